@@ -1,0 +1,83 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fdb-operator
+---
+# What managing clusters takes. The operator cannot delete a volume, or run a command in a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fdb-operator
+rules:
+  - apiGroups: [apps.foundationdb.org]
+    resources: [foundationdbclusters]
+    verbs: [get, list, watch, patch] # patch removes the rotate-tls annotation
+  - apiGroups: [apps.foundationdb.org]
+    resources: [foundationdbclusters/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps, services]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete] # delete withdraws an application's Secret
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates/status]
+    verbs: [patch] # asks for a renewal
+  - apiGroups: [cert-manager.io]
+    resources: [certificaterequests]
+    verbs: [list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [issuers, clusterissuers]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get] # the label that faultDomain.key names
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch] # whether one accepts an application's Secret
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fdb-operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fdb-operator
+subjects:
+  - kind: ServiceAccount
+    name: fdb-operator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fdb-operator-leader
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fdb-operator-leader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fdb-operator-leader
+subjects:
+  - kind: ServiceAccount
+    name: fdb-operator

@@ -1,0 +1,5290 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: foundationdbclusters.apps.foundationdb.org
+spec:
+  group: apps.foundationdb.org
+  names:
+    kind: FoundationDBCluster
+    plural: foundationdbclusters
+    shortNames:
+    - fdb
+    singular: foundationdbcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: Available
+      type: string
+    - jsonPath: .status.tls.mode
+      name: TLS
+      type: string
+    - jsonPath: .status.runningVersion
+      name: Version
+      type: string
+    - jsonPath: .status.members
+      name: Members
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta2
+    schema:
+      openAPIV3Schema:
+        description: A FoundationDB database and the pods that run it.
+        properties:
+          spec:
+            description: What the database should be.
+            properties:
+              automationOptions:
+                description: What the operator may do unasked.
+                properties:
+                  cacheDatabaseStatusForReconciliation:
+                    description: Has no effect.
+                    type: boolean
+                  configureDatabase:
+                    description: Lets the operator run `configure`, the first one included. The default is true.
+                    type: boolean
+                  databaseInteractionMode:
+                    description: Has no effect.
+                    type: string
+                  deletionMode:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    enum:
+                    - All
+                    - Zone
+                    - ProcessGroup
+                    - None
+                    type: string
+                  failedPodDurationSeconds:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    type: integer
+                  ignoreLogGroupsForUpgrade:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    items:
+                      type: string
+                    maxItems: 10
+                    type: array
+                  ignoreMissingProcessesSeconds:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    type: integer
+                  ignorePendingPodsDuration:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    type: integer
+                  ignoreTerminatingPodsSeconds:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    type: integer
+                  killProcesses:
+                    description: Lets the operator restart processes. The default is true.
+                    type: boolean
+                  maintenanceModeOptions:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    properties:
+                      UseMaintenanceModeChecker:
+                        type: boolean
+                      maintenanceModeTimeSeconds:
+                        format: int64
+                        type: integer
+                      resetMaintenanceMode:
+                        type: boolean
+                    type: object
+                  maxConcurrentReplacements:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  podUpdateStrategy:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    enum:
+                    - Replace
+                    - ReplaceTransactionSystem
+                    - Delete
+                    type: string
+                  removalMode:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    enum:
+                    - All
+                    - Zone
+                    - ProcessGroup
+                    - None
+                    type: string
+                  replacements:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    properties:
+                      enabled:
+                        type: boolean
+                      failureDetectionTimeSeconds:
+                        format: int64
+                        type: integer
+                      faultDomainBasedReplacements:
+                        type: boolean
+                      maxConcurrentReplacements:
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      maxFaultDomainsWithTaintedProcessGroups:
+                        description: >-
+                          IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                          YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                          This allows you to have, for example, a JSON field that can accept a name or number.
+                        x-kubernetes-int-or-string: true
+                      taintReplacementOptions:
+                        items:
+                          properties:
+                            durationInSeconds:
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            key:
+                              type: string
+                          required:
+                          - durationInSeconds
+                          - key
+                          type: object
+                        maxItems: 32
+                        type: array
+                      taintReplacementTimeSeconds:
+                        format: int64
+                        type: integer
+                    type: object
+                  synchronizationMode:
+                    description: "Not supported yet: setting it blocks Ready."
+                    enum:
+                    - local
+                    - global
+                    type: string
+                  useLocalitiesForExclusion:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    type: boolean
+                  useManagementAPI:
+                    description: Has no effect.
+                    type: boolean
+                  useNonBlockingExcludes:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    type: boolean
+                  waitBetweenRemovalsSeconds:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int64
+                    type: integer
+                type: object
+              buggify:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                properties:
+                  blockRemoval:
+                    items:
+                      type: string
+                    type: array
+                  crashLoop:
+                    items:
+                      type: string
+                    type: array
+                  crashLoopContainers:
+                    items:
+                      properties:
+                        containerName:
+                          type: string
+                        targets:
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  emptyMonitorConf:
+                    type: boolean
+                  ignoreDuringRestart:
+                    items:
+                      type: string
+                    type: array
+                  noSchedule:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              configMap:
+                description: "ConfigMap holds configuration data for pods to consume. Not supported yet: when it is set, the SpecApplied condition names it."
+                properties:
+                  apiVersion:
+                    type: string
+                  binaryData:
+                    additionalProperties:
+                      format: byte
+                      type: string
+                    type: object
+                  data:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  immutable:
+                    type: boolean
+                  kind:
+                    type: string
+                  metadata:
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      creationTimestamp:
+                        format: date-time
+                        type: string
+                      deletionGracePeriodSeconds:
+                        format: int64
+                        type: integer
+                      deletionTimestamp:
+                        format: date-time
+                        type: string
+                      finalizers:
+                        items:
+                          type: string
+                        type: array
+                      generateName:
+                        type: string
+                      generation:
+                        format: int64
+                        type: integer
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      managedFields:
+                        items:
+                          properties:
+                            apiVersion:
+                              type: string
+                            fieldsType:
+                              type: string
+                            fieldsV1:
+                              type: object
+                            manager:
+                              type: string
+                            operation:
+                              type: string
+                            subresource:
+                              type: string
+                            time:
+                              format: date-time
+                              type: string
+                          type: object
+                        type: array
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      ownerReferences:
+                        items:
+                          properties:
+                            apiVersion:
+                              type: string
+                            blockOwnerDeletion:
+                              type: boolean
+                            controller:
+                              type: boolean
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          - uid
+                          type: object
+                        type: array
+                      resourceVersion:
+                        type: string
+                      selfLink:
+                        type: string
+                      uid:
+                        type: string
+                    type: object
+                type: object
+              coordinatorSelection:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                items:
+                  properties:
+                    priority:
+                      format: int64
+                      type: integer
+                    processClass:
+                      type: string
+                  type: object
+                type: array
+              dataCenter:
+                description: The `dcid` locality of every process.
+                type: string
+              dataHall:
+                description: The `data_hall` locality of every process.
+                type: string
+              databaseConfiguration:
+                description: Replication, storage engine and role counts.
+                properties:
+                  commit_proxies:
+                    description: The default is 2 once `grv_proxies` is set.
+                    format: int32
+                    type: integer
+                  excluded_servers:
+                    description: Has no effect.
+                    items:
+                      properties:
+                        address:
+                          type: string
+                        locality:
+                          type: string
+                      type: object
+                    maxItems: 1024
+                    type: array
+                  grv_proxies:
+                    description: The default is 1 once `commit_proxies` is set.
+                    format: int32
+                    type: integer
+                  log_routers:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int32
+                    type: integer
+                  log_spill:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  log_version:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  logs:
+                    description: Transaction logs. The default is 3.
+                    format: int32
+                    type: integer
+                  perpetual_storage_wiggle:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  perpetual_storage_wiggle_engine:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    type: string
+                  perpetual_storage_wiggle_locality:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    type: string
+                  proxies:
+                    description: >-
+                      Proxies of both kinds together, unless either is counted by itself. The default
+                      is 3.
+                    format: int32
+                    type: integer
+                  redundancy_mode:
+                    description: How many copies are kept. The default is `double`.
+                    enum:
+                    - single
+                    - double
+                    - triple
+                    - three_data_hall
+                    type: string
+                  regions:
+                    description: "Not supported yet: setting it blocks Ready."
+                    items:
+                      properties:
+                        datacenters:
+                          items:
+                            properties:
+                              id:
+                                type: string
+                              priority:
+                                format: int64
+                                type: integer
+                              satellite:
+                                format: int32
+                                maximum: 1.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                          type: array
+                        satellite_logs:
+                          format: int32
+                          type: integer
+                        satellite_redundancy_mode:
+                          type: string
+                      type: object
+                    type: array
+                  remote_logs:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int32
+                    type: integer
+                  resolvers:
+                    description: The default is 1.
+                    format: int32
+                    type: integer
+                  storage:
+                    description: The default number of storage pods.
+                    format: int32
+                    type: integer
+                  storage_engine:
+                    description: The default is `ssd-2`.
+                    enum:
+                    - ssd
+                    - ssd-1
+                    - ssd-2
+                    - memory
+                    - memory-1
+                    - memory-2
+                    - memory-radixtree-beta
+                    - ssd-redwood-1
+                    - ssd-redwood-1-experimental
+                    - ssd-rocksdb-experimental
+                    - ssd-rocksdb-v1
+                    - ssd-sharded-rocksdb
+                    - custom
+                    type: string
+                  storage_migration_type:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    pattern: ^(|disabled|aggressive|gradual)$
+                    type: string
+                  usable_regions:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int32
+                    type: integer
+                type: object
+              faultDomain:
+                description: What counts as one zone.
+                properties:
+                  key:
+                    description: >-
+                      The node label whose value is a pod's zone. The default,
+                      `kubernetes.io/hostname`, makes each node a zone; `foundationdb.org/none` makes each pod one, for tests.
+                    type: string
+                  value:
+                    description: "Not supported yet: setting it blocks Ready."
+                    type: string
+                  valueFrom:
+                    description: A pod field path, or `$VARIABLE`, that gives the zone in place of the label.
+                    type: string
+                  zoneCount:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int64
+                    type: integer
+                  zoneIndex:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int64
+                    type: integer
+                type: object
+              ignoreUpgradabilityChecks:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                type: boolean
+              imageType:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                enum:
+                - split
+                - unified
+                type: string
+              labels:
+                description: Labels for the objects that the operator makes.
+                properties:
+                  filterOnOwnerReference:
+                    description: Has no effect.
+                    type: boolean
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Put on every object. The default is `foundationdb.org/fdb-cluster-name`.
+                    type: object
+                  processClassLabels:
+                    description: The keys that hold a member's class.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                  processGroupIDLabels:
+                    description: The keys that hold a member's ID.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                  resourceLabels:
+                    additionalProperties:
+                      type: string
+                    description: Also put on every object, with the same default.
+                    type: object
+                type: object
+              lockOptions:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                properties:
+                  denyList:
+                    items:
+                      properties:
+                        allow:
+                          type: boolean
+                        id:
+                          type: string
+                      type: object
+                    type: array
+                  disableLocks:
+                    type: boolean
+                  lockDurationMinutes:
+                    format: int64
+                    type: integer
+                  lockKeyPrefix:
+                    type: string
+                type: object
+              logGroup:
+                description: The log group in trace files. The default is the cluster's name.
+                type: string
+              logServersPerPod:
+                description: Processes in each log and transaction pod. The default is 1.
+                format: int32
+                type: integer
+              mainContainer:
+                description: The image and the TLS mode of the database container.
+                properties:
+                  enableLivenessProbe:
+                    description: Has no effect.
+                    type: boolean
+                  enableReadinessProbe:
+                    description: Has no effect.
+                    type: boolean
+                  enableTls:
+                    description: >-
+                      Whether the database uses TLS. Unset, a new cluster does and any other stays as
+                      it is.
+                    type: boolean
+                  imageConfigs:
+                    description: >-
+                      Chooses the image. For each field, the first entry that applies to the version
+                      and sets it wins.
+                    items:
+                      properties:
+                        baseImage:
+                          description: The repository. The default is `foundationdb/fdb-kubernetes-monitor`.
+                          maxLength: 200
+                          type: string
+                        tag:
+                          description: The whole tag. The default is the version.
+                          maxLength: 100
+                          type: string
+                        tagSuffix:
+                          description: Goes after the version in the default tag.
+                          maxLength: 50
+                          type: string
+                        version:
+                          description: Limits this entry to one version.
+                          maxLength: 20
+                          type: string
+                      type: object
+                    maxItems: 100
+                    type: array
+                  peerVerificationRules:
+                    description: >-
+                      FoundationDB's rules for the certificates of peers and clients, such as
+                      `S.O=Acme`.
+                    maxLength: 10000
+                    type: string
+                type: object
+              maxZonesWithUnavailablePods:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                format: int64
+                type: integer
+              minimumUptimeSecondsForBounce:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                format: int64
+                minimum: 1.0
+                type: integer
+              partialConnectionString:
+                description: "Not supported yet: setting it blocks Ready."
+                properties:
+                  coordinators:
+                    items:
+                      type: string
+                    type: array
+                  databaseName:
+                    type: string
+                  generationID:
+                    type: string
+                type: object
+              processCounts:
+                description: "Pods for each class: 0 infers the count and -1 means none."
+                properties:
+                  backup:
+                    format: int32
+                    type: integer
+                  cluster_controller:
+                    format: int32
+                    type: integer
+                  commit_proxy:
+                    format: int32
+                    type: integer
+                  coordinator:
+                    format: int32
+                    type: integer
+                  data_distributor:
+                    format: int32
+                    type: integer
+                  fast_restore:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  grv_proxy:
+                    format: int32
+                    type: integer
+                  log:
+                    description: The default is the number of logs, plus the zones that may fail.
+                    format: int32
+                    type: integer
+                  master:
+                    format: int32
+                    type: integer
+                  proxy:
+                    format: int32
+                    type: integer
+                  ratekeeper:
+                    format: int32
+                    type: integer
+                  resolution:
+                    format: int32
+                    type: integer
+                  router:
+                    format: int32
+                    type: integer
+                  stateless:
+                    description: The default is one for each diskless role, plus the zones that may fail.
+                    format: int32
+                    type: integer
+                  storage:
+                    description: The default is 1, 3 or 5, for single, double or triple redundancy.
+                    format: int32
+                    type: integer
+                  storage_cache:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  test:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  tester:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    format: int32
+                    type: integer
+                  transaction:
+                    format: int32
+                    type: integer
+                  unset:
+                    format: int32
+                    type: integer
+                type: object
+              processGroupIDPrefix:
+                description: Goes before each member's ID.
+                maxLength: 43
+                pattern: ^[a-z0-9A-Z]([\-._a-z0-9A-Z])*[a-z0-9A-Z]$
+                type: string
+              processGroupsToRemove:
+                description: "Not supported yet: setting it blocks Ready."
+                items:
+                  type: string
+                maxItems: 500
+                type: array
+              processGroupsToRemoveWithoutExclusion:
+                description: "Not supported yet: setting it blocks Ready."
+                items:
+                  type: string
+                maxItems: 500
+                type: array
+              processes:
+                additionalProperties:
+                  properties:
+                    customParameters:
+                      description: >-
+                        Further fdbserver options, as `name=value`. A value of `$NAME` is read from the
+                        container's environment.
+                      items:
+                        maxLength: 100
+                        type: string
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-validations:
+                      - message: datadir is set by the operator
+                        rule: self.all(p, !p.matches('^ *datadir *='))
+                    podTemplate:
+                      description: The base of each pod. The database container is named `foundationdb`.
+                      properties:
+                        metadata:
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            creationTimestamp:
+                              format: date-time
+                              type: string
+                            deletionGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            deletionTimestamp:
+                              format: date-time
+                              type: string
+                            finalizers:
+                              items:
+                                type: string
+                              type: array
+                            generateName:
+                              type: string
+                            generation:
+                              format: int64
+                              type: integer
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            managedFields:
+                              items:
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  fieldsType:
+                                    type: string
+                                  fieldsV1:
+                                    type: object
+                                  manager:
+                                    type: string
+                                  operation:
+                                    type: string
+                                  subresource:
+                                    type: string
+                                  time:
+                                    format: date-time
+                                    type: string
+                                type: object
+                              type: array
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            ownerReferences:
+                              items:
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  blockOwnerDeletion:
+                                    type: boolean
+                                  controller:
+                                    type: boolean
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  uid:
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                - uid
+                                type: object
+                              type: array
+                            resourceVersion:
+                              type: string
+                            selfLink:
+                              type: string
+                            uid:
+                              type: string
+                          type: object
+                        spec:
+                          properties:
+                            activeDeadlineSeconds:
+                              format: int64
+                              type: integer
+                            affinity:
+                              properties:
+                                nodeAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          preference:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - preference
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      properties:
+                                        nodeSelectorTerms:
+                                          items:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                            type: object
+                                          type: array
+                                      required:
+                                      - nodeSelectorTerms
+                                      type: object
+                                  type: object
+                                podAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                                podAntiAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              matchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              mismatchLabelKeys:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              namespaces:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                        type: object
+                                      type: array
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      type: array
+                                  type: object
+                              type: object
+                            automountServiceAccountToken:
+                              type: boolean
+                            containers:
+                              items:
+                                properties:
+                                  args:
+                                    items:
+                                      type: string
+                                    type: array
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                  env:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          properties:
+                                            configMapKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                            fieldRef:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                              type: object
+                                            fileKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                              type: object
+                                            resourceFieldRef:
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-int-or-string: true
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                              type: object
+                                            secretKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                          type: object
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  envFrom:
+                                    items:
+                                      properties:
+                                        configMapRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                      type: object
+                                    type: array
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    properties:
+                                      postStart:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      preStop:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      stopSignal:
+                                        type: string
+                                    type: object
+                                  livenessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  name:
+                                    type: string
+                                  ports:
+                                    items:
+                                      properties:
+                                        containerPort:
+                                          format: int32
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          format: int32
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                      required:
+                                      - containerPort
+                                      type: object
+                                    type: array
+                                  readinessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  resizePolicy:
+                                    items:
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                      type: object
+                                    type: array
+                                  resources:
+                                    properties:
+                                      claims:
+                                        items:
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        type: array
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    items:
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                format: int32
+                                                type: integer
+                                              type: array
+                                          required:
+                                          - operator
+                                          type: object
+                                      required:
+                                      - action
+                                      type: object
+                                    type: array
+                                  securityContext:
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      capabilities:
+                                        properties:
+                                          add:
+                                            items:
+                                              type: string
+                                            type: array
+                                          drop:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        format: int64
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        format: int64
+                                        type: integer
+                                      seLinuxOptions:
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                        type: object
+                                      seccompProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      windowsOptions:
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                        type: object
+                                    type: object
+                                  startupProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    items:
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                      type: object
+                                    type: array
+                                  volumeMounts:
+                                    items:
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            dnsConfig:
+                              properties:
+                                nameservers:
+                                  items:
+                                    type: string
+                                  type: array
+                                options:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    type: object
+                                  type: array
+                                searches:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            dnsPolicy:
+                              type: string
+                            enableServiceLinks:
+                              type: boolean
+                            ephemeralContainers:
+                              items:
+                                properties:
+                                  args:
+                                    items:
+                                      type: string
+                                    type: array
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                  env:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          properties:
+                                            configMapKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                            fieldRef:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                              type: object
+                                            fileKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                              type: object
+                                            resourceFieldRef:
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-int-or-string: true
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                              type: object
+                                            secretKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                          type: object
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  envFrom:
+                                    items:
+                                      properties:
+                                        configMapRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                      type: object
+                                    type: array
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    properties:
+                                      postStart:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      preStop:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      stopSignal:
+                                        type: string
+                                    type: object
+                                  livenessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  name:
+                                    type: string
+                                  ports:
+                                    items:
+                                      properties:
+                                        containerPort:
+                                          format: int32
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          format: int32
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                      required:
+                                      - containerPort
+                                      type: object
+                                    type: array
+                                  readinessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  resizePolicy:
+                                    items:
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                      type: object
+                                    type: array
+                                  resources:
+                                    properties:
+                                      claims:
+                                        items:
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        type: array
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    items:
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                format: int32
+                                                type: integer
+                                              type: array
+                                          required:
+                                          - operator
+                                          type: object
+                                      required:
+                                      - action
+                                      type: object
+                                    type: array
+                                  securityContext:
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      capabilities:
+                                        properties:
+                                          add:
+                                            items:
+                                              type: string
+                                            type: array
+                                          drop:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        format: int64
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        format: int64
+                                        type: integer
+                                      seLinuxOptions:
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                        type: object
+                                      seccompProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      windowsOptions:
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                        type: object
+                                    type: object
+                                  startupProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  targetContainerName:
+                                    type: string
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    items:
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                      type: object
+                                    type: array
+                                  volumeMounts:
+                                    items:
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            hostAliases:
+                              items:
+                                properties:
+                                  hostnames:
+                                    items:
+                                      type: string
+                                    type: array
+                                  ip:
+                                    type: string
+                                required:
+                                - ip
+                                type: object
+                              type: array
+                            hostIPC:
+                              type: boolean
+                            hostNetwork:
+                              type: boolean
+                            hostPID:
+                              type: boolean
+                            hostUsers:
+                              type: boolean
+                            hostname:
+                              type: string
+                            hostnameOverride:
+                              type: string
+                            imagePullSecrets:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            initContainers:
+                              items:
+                                properties:
+                                  args:
+                                    items:
+                                      type: string
+                                    type: array
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                  env:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          properties:
+                                            configMapKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                            fieldRef:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                              type: object
+                                            fileKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                              type: object
+                                            resourceFieldRef:
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-int-or-string: true
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                              type: object
+                                            secretKeyRef:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                          type: object
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  envFrom:
+                                    items:
+                                      properties:
+                                        configMapRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          properties:
+                                            name:
+                                              type: string
+                                            optional:
+                                              type: boolean
+                                          required:
+                                          - name
+                                          type: object
+                                      type: object
+                                    type: array
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    properties:
+                                      postStart:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      preStop:
+                                        properties:
+                                          exec:
+                                            properties:
+                                              command:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            type: object
+                                          httpGet:
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                items:
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                                  type: object
+                                                type: array
+                                              path:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                            type: object
+                                          sleep:
+                                            properties:
+                                              seconds:
+                                                format: int64
+                                                type: integer
+                                            required:
+                                            - seconds
+                                            type: object
+                                          tcpSocket:
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                            type: object
+                                        type: object
+                                      stopSignal:
+                                        type: string
+                                    type: object
+                                  livenessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  name:
+                                    type: string
+                                  ports:
+                                    items:
+                                      properties:
+                                        containerPort:
+                                          format: int32
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          format: int32
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                      required:
+                                      - containerPort
+                                      type: object
+                                    type: array
+                                  readinessProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  resizePolicy:
+                                    items:
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                      type: object
+                                    type: array
+                                  resources:
+                                    properties:
+                                      claims:
+                                        items:
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        type: array
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    items:
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                format: int32
+                                                type: integer
+                                              type: array
+                                          required:
+                                          - operator
+                                          type: object
+                                      required:
+                                      - action
+                                      type: object
+                                    type: array
+                                  securityContext:
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      capabilities:
+                                        properties:
+                                          add:
+                                            items:
+                                              type: string
+                                            type: array
+                                          drop:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        format: int64
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        format: int64
+                                        type: integer
+                                      seLinuxOptions:
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                        type: object
+                                      seccompProfile:
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                        type: object
+                                      windowsOptions:
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                        type: object
+                                    type: object
+                                  startupProbe:
+                                    properties:
+                                      exec:
+                                        properties:
+                                          command:
+                                            items:
+                                              type: string
+                                            type: array
+                                        type: object
+                                      failureThreshold:
+                                        format: int32
+                                        type: integer
+                                      grpc:
+                                        properties:
+                                          port:
+                                            format: int32
+                                            type: integer
+                                          service:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      httpGet:
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            items:
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                              type: object
+                                            type: array
+                                          path:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                        type: object
+                                      initialDelaySeconds:
+                                        format: int32
+                                        type: integer
+                                      periodSeconds:
+                                        format: int32
+                                        type: integer
+                                      successThreshold:
+                                        format: int32
+                                        type: integer
+                                      tcpSocket:
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                        type: object
+                                      terminationGracePeriodSeconds:
+                                        format: int64
+                                        type: integer
+                                      timeoutSeconds:
+                                        format: int32
+                                        type: integer
+                                    type: object
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    items:
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                      type: object
+                                    type: array
+                                  volumeMounts:
+                                    items:
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            nodeName:
+                              type: string
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            os:
+                              properties:
+                                name:
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            overhead:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            preemptionPolicy:
+                              type: string
+                            priority:
+                              format: int32
+                              type: integer
+                            priorityClassName:
+                              type: string
+                            readinessGates:
+                              items:
+                                properties:
+                                  conditionType:
+                                    type: string
+                                required:
+                                - conditionType
+                                type: object
+                              type: array
+                            resourceClaims:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  resourceClaimName:
+                                    type: string
+                                  resourceClaimTemplateName:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            resources:
+                              properties:
+                                claims:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      request:
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  type: array
+                                limits:
+                                  additionalProperties:
+                                    x-kubernetes-int-or-string: true
+                                  type: object
+                                requests:
+                                  additionalProperties:
+                                    x-kubernetes-int-or-string: true
+                                  type: object
+                              type: object
+                            restartPolicy:
+                              type: string
+                            runtimeClassName:
+                              type: string
+                            schedulerName:
+                              type: string
+                            schedulingGates:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            securityContext:
+                              properties:
+                                appArmorProfile:
+                                  properties:
+                                    localhostProfile:
+                                      type: string
+                                    type:
+                                      type: string
+                                  required:
+                                  - type
+                                  type: object
+                                fsGroup:
+                                  format: int64
+                                  type: integer
+                                fsGroupChangePolicy:
+                                  type: string
+                                runAsGroup:
+                                  format: int64
+                                  type: integer
+                                runAsNonRoot:
+                                  type: boolean
+                                runAsUser:
+                                  format: int64
+                                  type: integer
+                                seLinuxChangePolicy:
+                                  type: string
+                                seLinuxOptions:
+                                  properties:
+                                    level:
+                                      type: string
+                                    role:
+                                      type: string
+                                    type:
+                                      type: string
+                                    user:
+                                      type: string
+                                  type: object
+                                seccompProfile:
+                                  properties:
+                                    localhostProfile:
+                                      type: string
+                                    type:
+                                      type: string
+                                  required:
+                                  - type
+                                  type: object
+                                supplementalGroups:
+                                  items:
+                                    format: int64
+                                    type: integer
+                                  type: array
+                                supplementalGroupsPolicy:
+                                  type: string
+                                sysctls:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                windowsOptions:
+                                  properties:
+                                    gmsaCredentialSpec:
+                                      type: string
+                                    gmsaCredentialSpecName:
+                                      type: string
+                                    hostProcess:
+                                      type: boolean
+                                    runAsUserName:
+                                      type: string
+                                  type: object
+                              type: object
+                            serviceAccount:
+                              type: string
+                            serviceAccountName:
+                              type: string
+                            setHostnameAsFQDN:
+                              type: boolean
+                            shareProcessNamespace:
+                              type: boolean
+                            subdomain:
+                              type: string
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            tolerations:
+                              items:
+                                properties:
+                                  effect:
+                                    type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  tolerationSeconds:
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    type: string
+                                type: object
+                              type: array
+                            topologySpreadConstraints:
+                              items:
+                                properties:
+                                  labelSelector:
+                                    properties:
+                                      matchExpressions:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                type: string
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    type: object
+                                  matchLabelKeys:
+                                    items:
+                                      type: string
+                                    type: array
+                                  maxSkew:
+                                    format: int32
+                                    type: integer
+                                  minDomains:
+                                    format: int32
+                                    type: integer
+                                  nodeAffinityPolicy:
+                                    type: string
+                                  nodeTaintsPolicy:
+                                    type: string
+                                  topologyKey:
+                                    type: string
+                                  whenUnsatisfiable:
+                                    type: string
+                                required:
+                                - maxSkew
+                                - topologyKey
+                                - whenUnsatisfiable
+                                type: object
+                              type: array
+                            volumes:
+                              items:
+                                properties:
+                                  awsElasticBlockStore:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      partition:
+                                        format: int32
+                                        type: integer
+                                      readOnly:
+                                        type: boolean
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                    type: object
+                                  azureDisk:
+                                    properties:
+                                      cachingMode:
+                                        type: string
+                                      diskName:
+                                        type: string
+                                      diskURI:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - diskName
+                                    - diskURI
+                                    type: object
+                                  azureFile:
+                                    properties:
+                                      readOnly:
+                                        type: boolean
+                                      secretName:
+                                        type: string
+                                      shareName:
+                                        type: string
+                                    required:
+                                    - secretName
+                                    - shareName
+                                    type: object
+                                  cephfs:
+                                    properties:
+                                      monitors:
+                                        items:
+                                          type: string
+                                        type: array
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretFile:
+                                        type: string
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      user:
+                                        type: string
+                                    required:
+                                    - monitors
+                                    type: object
+                                  cinder:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                    type: object
+                                  configMap:
+                                    properties:
+                                      defaultMode:
+                                        format: int32
+                                        type: integer
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                          type: object
+                                        type: array
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - name
+                                    type: object
+                                  csi:
+                                    properties:
+                                      driver:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                      nodePublishSecretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      readOnly:
+                                        type: boolean
+                                      volumeAttributes:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    required:
+                                    - driver
+                                    type: object
+                                  downwardAPI:
+                                    properties:
+                                      defaultMode:
+                                        format: int32
+                                        type: integer
+                                      items:
+                                        items:
+                                          properties:
+                                            fieldRef:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                              type: object
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                            resourceFieldRef:
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-int-or-string: true
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                              type: object
+                                          required:
+                                          - path
+                                          type: object
+                                        type: array
+                                    type: object
+                                  emptyDir:
+                                    properties:
+                                      medium:
+                                        type: string
+                                      sizeLimit:
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                  ephemeral:
+                                    properties:
+                                      volumeClaimTemplate:
+                                        properties:
+                                          metadata:
+                                            properties:
+                                              annotations:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                              creationTimestamp:
+                                                format: date-time
+                                                type: string
+                                              deletionGracePeriodSeconds:
+                                                format: int64
+                                                type: integer
+                                              deletionTimestamp:
+                                                format: date-time
+                                                type: string
+                                              finalizers:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              generateName:
+                                                type: string
+                                              generation:
+                                                format: int64
+                                                type: integer
+                                              labels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                              managedFields:
+                                                items:
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldsType:
+                                                      type: string
+                                                    fieldsV1:
+                                                      type: object
+                                                    manager:
+                                                      type: string
+                                                    operation:
+                                                      type: string
+                                                    subresource:
+                                                      type: string
+                                                    time:
+                                                      format: date-time
+                                                      type: string
+                                                  type: object
+                                                type: array
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                              ownerReferences:
+                                                items:
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    blockOwnerDeletion:
+                                                      type: boolean
+                                                    controller:
+                                                      type: boolean
+                                                    kind:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                    uid:
+                                                      type: string
+                                                  required:
+                                                  - apiVersion
+                                                  - kind
+                                                  - name
+                                                  - uid
+                                                  type: object
+                                                type: array
+                                              resourceVersion:
+                                                type: string
+                                              selfLink:
+                                                type: string
+                                              uid:
+                                                type: string
+                                            type: object
+                                          spec:
+                                            properties:
+                                              accessModes:
+                                                items:
+                                                  type: string
+                                                type: array
+                                              dataSource:
+                                                properties:
+                                                  apiGroup:
+                                                    type: string
+                                                  kind:
+                                                    type: string
+                                                  name:
+                                                    type: string
+                                                required:
+                                                - kind
+                                                - name
+                                                type: object
+                                              dataSourceRef:
+                                                properties:
+                                                  apiGroup:
+                                                    type: string
+                                                  kind:
+                                                    type: string
+                                                  name:
+                                                    type: string
+                                                  namespace:
+                                                    type: string
+                                                required:
+                                                - kind
+                                                - name
+                                                type: object
+                                              resources:
+                                                properties:
+                                                  limits:
+                                                    additionalProperties:
+                                                      x-kubernetes-int-or-string: true
+                                                    type: object
+                                                  requests:
+                                                    additionalProperties:
+                                                      x-kubernetes-int-or-string: true
+                                                    type: object
+                                                type: object
+                                              selector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            type: string
+                                                          type: array
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    type: array
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
+                                                type: object
+                                              storageClassName:
+                                                type: string
+                                              volumeAttributesClassName:
+                                                type: string
+                                              volumeMode:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                            type: object
+                                        required:
+                                        - spec
+                                        type: object
+                                    type: object
+                                  fc:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      lun:
+                                        format: int32
+                                        type: integer
+                                      readOnly:
+                                        type: boolean
+                                      targetWWNs:
+                                        items:
+                                          type: string
+                                        type: array
+                                      wwids:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  flexVolume:
+                                    properties:
+                                      driver:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                      options:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                    required:
+                                    - driver
+                                    type: object
+                                  flocker:
+                                    properties:
+                                      datasetName:
+                                        type: string
+                                      datasetUUID:
+                                        type: string
+                                    type: object
+                                  gcePersistentDisk:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      partition:
+                                        format: int32
+                                        type: integer
+                                      pdName:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - pdName
+                                    type: object
+                                  gitRepo:
+                                    properties:
+                                      directory:
+                                        type: string
+                                      repository:
+                                        type: string
+                                      revision:
+                                        type: string
+                                    required:
+                                    - repository
+                                    type: object
+                                  glusterfs:
+                                    properties:
+                                      endpoints:
+                                        type: string
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - endpoints
+                                    - path
+                                    type: object
+                                  hostPath:
+                                    properties:
+                                      path:
+                                        type: string
+                                      type:
+                                        type: string
+                                    required:
+                                    - path
+                                    type: object
+                                  image:
+                                    properties:
+                                      pullPolicy:
+                                        type: string
+                                      reference:
+                                        type: string
+                                    type: object
+                                  iscsi:
+                                    properties:
+                                      chapAuthDiscovery:
+                                        type: boolean
+                                      chapAuthSession:
+                                        type: boolean
+                                      fsType:
+                                        type: string
+                                      initiatorName:
+                                        type: string
+                                      iqn:
+                                        type: string
+                                      iscsiInterface:
+                                        type: string
+                                      lun:
+                                        format: int32
+                                        type: integer
+                                      portals:
+                                        items:
+                                          type: string
+                                        type: array
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      targetPortal:
+                                        type: string
+                                    required:
+                                    - iqn
+                                    - lun
+                                    - targetPortal
+                                    type: object
+                                  name:
+                                    type: string
+                                  nfs:
+                                    properties:
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      server:
+                                        type: string
+                                    required:
+                                    - path
+                                    - server
+                                    type: object
+                                  persistentVolumeClaim:
+                                    properties:
+                                      claimName:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - claimName
+                                    type: object
+                                  photonPersistentDisk:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      pdID:
+                                        type: string
+                                    required:
+                                    - pdID
+                                    type: object
+                                  portworxVolume:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                    type: object
+                                  projected:
+                                    properties:
+                                      defaultMode:
+                                        format: int32
+                                        type: integer
+                                      sources:
+                                        items:
+                                          properties:
+                                            clusterTrustBundle:
+                                              properties:
+                                                labelSelector:
+                                                  properties:
+                                                    matchExpressions:
+                                                      items:
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            items:
+                                                              type: string
+                                                            type: array
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                        type: object
+                                                      type: array
+                                                    matchLabels:
+                                                      additionalProperties:
+                                                        type: string
+                                                      type: object
+                                                  type: object
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                signerName:
+                                                  type: string
+                                              required:
+                                              - path
+                                              type: object
+                                            configMap:
+                                              properties:
+                                                items:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      mode:
+                                                        format: int32
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                    required:
+                                                    - key
+                                                    - path
+                                                    type: object
+                                                  type: array
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - name
+                                              type: object
+                                            downwardAPI:
+                                              properties:
+                                                items:
+                                                  items:
+                                                    properties:
+                                                      fieldRef:
+                                                        properties:
+                                                          apiVersion:
+                                                            type: string
+                                                          fieldPath:
+                                                            type: string
+                                                        required:
+                                                        - fieldPath
+                                                        type: object
+                                                      mode:
+                                                        format: int32
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                      resourceFieldRef:
+                                                        properties:
+                                                          containerName:
+                                                            type: string
+                                                          divisor:
+                                                            x-kubernetes-int-or-string: true
+                                                          resource:
+                                                            type: string
+                                                        required:
+                                                        - resource
+                                                        type: object
+                                                    required:
+                                                    - path
+                                                    type: object
+                                                  type: array
+                                              type: object
+                                            podCertificate:
+                                              properties:
+                                                certificateChainPath:
+                                                  type: string
+                                                credentialBundlePath:
+                                                  type: string
+                                                keyPath:
+                                                  type: string
+                                                keyType:
+                                                  type: string
+                                                maxExpirationSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                signerName:
+                                                  type: string
+                                                userAnnotations:
+                                                  additionalProperties:
+                                                    type: string
+                                                  type: object
+                                              required:
+                                              - keyType
+                                              - signerName
+                                              type: object
+                                            secret:
+                                              properties:
+                                                items:
+                                                  items:
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      mode:
+                                                        format: int32
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                    required:
+                                                    - key
+                                                    - path
+                                                    type: object
+                                                  type: array
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - name
+                                              type: object
+                                            serviceAccountToken:
+                                              properties:
+                                                audience:
+                                                  type: string
+                                                expirationSeconds:
+                                                  format: int64
+                                                  type: integer
+                                                path:
+                                                  type: string
+                                              required:
+                                              - path
+                                              type: object
+                                          type: object
+                                        type: array
+                                    type: object
+                                  quobyte:
+                                    properties:
+                                      group:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      registry:
+                                        type: string
+                                      tenant:
+                                        type: string
+                                      user:
+                                        type: string
+                                      volume:
+                                        type: string
+                                    required:
+                                    - registry
+                                    - volume
+                                    type: object
+                                  rbd:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      image:
+                                        type: string
+                                      keyring:
+                                        type: string
+                                      monitors:
+                                        items:
+                                          type: string
+                                        type: array
+                                      pool:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      user:
+                                        type: string
+                                    required:
+                                    - image
+                                    - monitors
+                                    type: object
+                                  scaleIO:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      gateway:
+                                        type: string
+                                      protectionDomain:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      sslEnabled:
+                                        type: boolean
+                                      storageMode:
+                                        type: string
+                                      storagePool:
+                                        type: string
+                                      system:
+                                        type: string
+                                      volumeName:
+                                        type: string
+                                    required:
+                                    - gateway
+                                    - secretRef
+                                    - system
+                                    type: object
+                                  secret:
+                                    properties:
+                                      defaultMode:
+                                        format: int32
+                                        type: integer
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                          type: object
+                                        type: array
+                                      optional:
+                                        type: boolean
+                                      secretName:
+                                        type: string
+                                    type: object
+                                  storageos:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        properties:
+                                          name:
+                                            type: string
+                                        required:
+                                        - name
+                                        type: object
+                                      volumeName:
+                                        type: string
+                                      volumeNamespace:
+                                        type: string
+                                    type: object
+                                  vsphereVolume:
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      storagePolicyID:
+                                        type: string
+                                      storagePolicyName:
+                                        type: string
+                                      volumePath:
+                                        type: string
+                                    required:
+                                    - volumePath
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            workloadRef:
+                              properties:
+                                name:
+                                  type: string
+                                podGroup:
+                                  type: string
+                                podGroupReplicaKey:
+                                  type: string
+                              required:
+                              - name
+                              - podGroup
+                              type: object
+                          required:
+                          - containers
+                          type: object
+                      type: object
+                    volumeClaimTemplate:
+                      description: The base of each data volume's claim. The default is 128G, ReadWriteOnce.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        metadata:
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            creationTimestamp:
+                              format: date-time
+                              type: string
+                            deletionGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            deletionTimestamp:
+                              format: date-time
+                              type: string
+                            finalizers:
+                              items:
+                                type: string
+                              type: array
+                            generateName:
+                              type: string
+                            generation:
+                              format: int64
+                              type: integer
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            managedFields:
+                              items:
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  fieldsType:
+                                    type: string
+                                  fieldsV1:
+                                    type: object
+                                  manager:
+                                    type: string
+                                  operation:
+                                    type: string
+                                  subresource:
+                                    type: string
+                                  time:
+                                    format: date-time
+                                    type: string
+                                type: object
+                              type: array
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            ownerReferences:
+                              items:
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  blockOwnerDeletion:
+                                    type: boolean
+                                  controller:
+                                    type: boolean
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  uid:
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                - uid
+                                type: object
+                              type: array
+                            resourceVersion:
+                              type: string
+                            selfLink:
+                              type: string
+                            uid:
+                              type: string
+                          type: object
+                        spec:
+                          properties:
+                            accessModes:
+                              items:
+                                type: string
+                              type: array
+                            dataSource:
+                              properties:
+                                apiGroup:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            dataSourceRef:
+                              properties:
+                                apiGroup:
+                                  type: string
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            resources:
+                              properties:
+                                limits:
+                                  additionalProperties:
+                                    x-kubernetes-int-or-string: true
+                                  type: object
+                                requests:
+                                  additionalProperties:
+                                    x-kubernetes-int-or-string: true
+                                  type: object
+                              type: object
+                            selector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                            storageClassName:
+                              type: string
+                            volumeAttributesClassName:
+                              type: string
+                            volumeMode:
+                              type: string
+                            volumeName:
+                              type: string
+                          type: object
+                        status:
+                          properties:
+                            accessModes:
+                              items:
+                                type: string
+                              type: array
+                            allocatedResourceStatuses:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            allocatedResources:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            capacity:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            conditions:
+                              items:
+                                properties:
+                                  lastProbeTime:
+                                    format: date-time
+                                    type: string
+                                  lastTransitionTime:
+                                    format: date-time
+                                    type: string
+                                  message:
+                                    type: string
+                                  reason:
+                                    type: string
+                                  status:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - status
+                                - type
+                                type: object
+                              type: array
+                            currentVolumeAttributesClassName:
+                              type: string
+                            modifyVolumeStatus:
+                              properties:
+                                status:
+                                  type: string
+                                targetVolumeAttributesClassName:
+                                  type: string
+                              required:
+                              - status
+                              type: object
+                            phase:
+                              type: string
+                          type: object
+                      type: object
+                  type: object
+                description: >-
+                  Settings for each process class. A setting that a class lacks is taken whole
+                  from `general`.
+                maxProperties: 32
+                type: object
+              replaceInstancesWhenResourcesChange:
+                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                type: boolean
+              routing:
+                description: How processes are addressed.
+                properties:
+                  defineDNSLocalityFields:
+                    description: Has no effect.
+                    type: boolean
+                  dnsDomain:
+                    description: The DNS suffix of this Kubernetes cluster. The default is `cluster.local`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  headlessService:
+                    description: Has no effect.
+                    type: boolean
+                  podIPFamily:
+                    description: "Not supported yet: setting it blocks Ready."
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 4 or 6
+                      rule: self in [0, 4, 6]
+                  publicIPSource:
+                    description: "Not supported yet: setting it blocks Ready."
+                    type: string
+                  useDNSInClusterFile:
+                    description: "Names coordinators by DNS. The default is true. Not supported yet: setting it blocks Ready."
+                    type: boolean
+                type: object
+              seedConnectionString:
+                description: "Not supported yet: setting it blocks Ready."
+                type: string
+              sidecarContainer:
+                description: Has no effect.
+                properties:
+                  enableLivenessProbe:
+                    type: boolean
+                  enableReadinessProbe:
+                    type: boolean
+                  enableTls:
+                    description: >-
+                      Whether the database uses TLS. Unset, a new cluster does and any other stays as
+                      it is.
+                    type: boolean
+                  imageConfigs:
+                    description: >-
+                      Chooses the image. For each field, the first entry that applies to the version
+                      and sets it wins.
+                    items:
+                      properties:
+                        baseImage:
+                          description: The repository. The default is `foundationdb/fdb-kubernetes-monitor`.
+                          maxLength: 200
+                          type: string
+                        tag:
+                          description: The whole tag. The default is the version.
+                          maxLength: 100
+                          type: string
+                        tagSuffix:
+                          description: Goes after the version in the default tag.
+                          maxLength: 50
+                          type: string
+                        version:
+                          description: Limits this entry to one version.
+                          maxLength: 20
+                          type: string
+                      type: object
+                    maxItems: 100
+                    type: array
+                  peerVerificationRules:
+                    description: >-
+                      FoundationDB's rules for the certificates of peers and clients, such as
+                      `S.O=Acme`.
+                    maxLength: 10000
+                    type: string
+                type: object
+              sidecarVariables:
+                description: Has no effect.
+                items:
+                  type: string
+                type: array
+              skip:
+                description: Makes the operator leave this cluster alone.
+                type: boolean
+              startup:
+                description: How processes are started.
+                properties:
+                  lateAfterSeconds:
+                    description: >-
+                      How long a member may keep the others waiting once most have reported. The
+                      default is 10.
+                    format: int32
+                    maximum: 3600.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              stopped:
+                description: >-
+                  Stops every process and deletes the pods. The volumes stay, and clearing it
+                  starts the processes again.
+                type: boolean
+              storageServersPerPod:
+                description: Processes in each storage pod. The default is 1.
+                format: int32
+                type: integer
+              tls:
+                description: >-
+                  Where certificates come from. Without it, a new cluster gets mutual TLS under a
+                  CA of its own.
+                properties:
+                  caBundleRef:
+                    description: Further roots to trust. With it, the source need not have a `ca.crt`.
+                    properties:
+                      key:
+                        description: The default is `ca.crt`.
+                        type: string
+                      kind:
+                        description: Secret or ConfigMap.
+                        enum:
+                        - Secret
+                        - ConfigMap
+                        type: string
+                      name:
+                        description: Its name, in the cluster's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  certManager:
+                    description: Has cert-manager issue the certificates.
+                    properties:
+                      issuerRef:
+                        description: The issuer, as in a cert-manager Certificate.
+                        properties:
+                          group:
+                            description: The default is `cert-manager.io`.
+                            type: string
+                          kind:
+                            description: "`Issuer` (the default), `ClusterIssuer`, or an external issuer's kind."
+                            type: string
+                          name:
+                            description: The issuer's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - issuerRef
+                    type: object
+                  certificate:
+                    description: What the operator or cert-manager puts in the certificates.
+                    properties:
+                      commonName:
+                        description: The common name of the servers' certificate. The default is `<cluster>-server`.
+                        maxLength: 64
+                        minLength: 1
+                        type: string
+                      duration:
+                        description: How long a certificate lasts. The default is 8760h.
+                        minLength: 2
+                        pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$
+                        type: string
+                      privateKey:
+                        description: The kind of key. The default is ECDSA on P-256.
+                        properties:
+                          algorithm:
+                            description: The default is ECDSA.
+                            enum:
+                            - ECDSA
+                            - RSA
+                            - Ed25519
+                            type: string
+                          size:
+                            description: >-
+                              256 (the default), 384 or 521 for ECDSA; 2048 (the default), 3072 or 4096 for
+                              RSA.
+                            format: int32
+                            type: integer
+                        type: object
+                      renewBefore:
+                        description: How long before its end it is renewed. The default is a third of its life.
+                        minLength: 2
+                        pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$
+                        type: string
+                      subject:
+                        description: The rest of the subject, for servers and applications alike.
+                        properties:
+                          countries:
+                            description: C.
+                            items:
+                              type: string
+                            type: array
+                          localities:
+                            description: L.
+                            items:
+                              type: string
+                            type: array
+                          organizationalUnits:
+                            description: OU.
+                            items:
+                              type: string
+                            type: array
+                          organizations:
+                            description: O.
+                            items:
+                              type: string
+                            type: array
+                          provinces:
+                            description: ST.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                  clients:
+                    description: Applications that each get a certificate and a Secret of their own.
+                    items:
+                      properties:
+                        commonName:
+                          description: Its certificate's common name.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Names the application. It is also its certificate's common name, by default.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: >-
+                            Where its Secret goes. Another namespace must name this cluster in its
+                            annotation `foundationdb.org/accept-client-secrets-from`.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        secretName:
+                          description: The default is `<cluster>-client-<name>`.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  gracePeriod:
+                    description: >-
+                      How long applications get to pick up a new root before the servers use it, and
+                      again to pick up their new certificate before the old root is dropped. The
+                      default is 24h, as FoundationDB clients reread files every 12h.
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$
+                    type: string
+                  passwordSecretRef:
+                    description: The password of an encrypted key in `secretRef`.
+                    properties:
+                      key:
+                        description: The default is `password`.
+                        type: string
+                      name:
+                        description: A Secret in the cluster's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  secretRef:
+                    description: >-
+                      Takes the servers' certificate from your own Secret. Nothing can then be issued
+                      to applications.
+                    properties:
+                      keys:
+                        description: Its keys, if they are not the usual ones.
+                        properties:
+                          ca:
+                            description: The default is `ca.crt`.
+                            type: string
+                          certificate:
+                            description: The default is `tls.crt`.
+                            type: string
+                          privateKey:
+                            description: The default is `tls.key`.
+                            type: string
+                        type: object
+                      name:
+                        description: A Secret in the cluster's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: choose secretRef or certManager, not both
+                  rule: "!(has(self.secretRef) && has(self.certManager))"
+                - message: passwordSecretRef needs secretRef
+                  rule: "!has(self.passwordSecretRef) || has(self.secretRef)"
+              trustedCAs:
+                description: Further PEM roots that every process trusts.
+                items:
+                  type: string
+                type: array
+              useExplicitListenAddress:
+                description: Has no effect.
+                type: boolean
+              version:
+                description: The FoundationDB version, such as 7.3.79.
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: must look like 7.3.79
+                  rule: self.matches('^[0-9]+\\.[0-9]+\\.[0-9]+(-rc[0-9]+)?$')
+                - message: must be 7.1.0 or later
+                  rule: "!self.matches('^([0-6]\\\\.|7\\\\.0\\\\.)')"
+            required:
+            - version
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                description: Ready, Available, TLSReady, Progressing, Degraded and SpecApplied.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              configured:
+                description: Whether the database has been created.
+                type: boolean
+              connectionString:
+                description: The content of the cluster file, once the database has been created.
+                type: string
+              databaseConfiguration:
+                description: The configuration that the database reports.
+                properties:
+                  commit_proxies:
+                    description: The default is 2 once `grv_proxies` is set.
+                    format: int32
+                    type: integer
+                  excluded_servers:
+                    items:
+                      properties:
+                        address:
+                          type: string
+                        locality:
+                          type: string
+                      type: object
+                    maxItems: 1024
+                    type: array
+                  grv_proxies:
+                    description: The default is 1 once `commit_proxies` is set.
+                    format: int32
+                    type: integer
+                  log_routers:
+                    format: int32
+                    type: integer
+                  log_spill:
+                    format: int32
+                    type: integer
+                  log_version:
+                    format: int32
+                    type: integer
+                  logs:
+                    description: Transaction logs. The default is 3.
+                    format: int32
+                    type: integer
+                  perpetual_storage_wiggle:
+                    format: int32
+                    type: integer
+                  perpetual_storage_wiggle_engine:
+                    type: string
+                  perpetual_storage_wiggle_locality:
+                    type: string
+                  proxies:
+                    description: >-
+                      Proxies of both kinds together, unless either is counted by itself. The default
+                      is 3.
+                    format: int32
+                    type: integer
+                  redundancy_mode:
+                    description: How many copies are kept. The default is `double`.
+                    enum:
+                    - single
+                    - double
+                    - triple
+                    - three_data_hall
+                    type: string
+                  regions:
+                    items:
+                      properties:
+                        datacenters:
+                          items:
+                            properties:
+                              id:
+                                type: string
+                              priority:
+                                format: int64
+                                type: integer
+                              satellite:
+                                format: int32
+                                maximum: 1.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                          type: array
+                        satellite_logs:
+                          format: int32
+                          type: integer
+                        satellite_redundancy_mode:
+                          type: string
+                      type: object
+                    type: array
+                  remote_logs:
+                    format: int32
+                    type: integer
+                  resolvers:
+                    description: The default is 1.
+                    format: int32
+                    type: integer
+                  storage:
+                    description: The default number of storage pods.
+                    format: int32
+                    type: integer
+                  storage_engine:
+                    description: The default is `ssd-2`.
+                    enum:
+                    - ssd
+                    - ssd-1
+                    - ssd-2
+                    - memory
+                    - memory-1
+                    - memory-2
+                    - memory-radixtree-beta
+                    - ssd-redwood-1
+                    - ssd-redwood-1-experimental
+                    - ssd-rocksdb-experimental
+                    - ssd-rocksdb-v1
+                    - ssd-sharded-rocksdb
+                    - custom
+                    type: string
+                  storage_migration_type:
+                    pattern: ^(|disabled|aggressive|gradual)$
+                    type: string
+                  usable_regions:
+                    format: int32
+                    type: integer
+                type: object
+              desiredProcessGroups:
+                format: int64
+                type: integer
+              generations:
+                description: "`reconciled` is the last generation that was Ready."
+                properties:
+                  hasExtraListeners:
+                    format: int64
+                    type: integer
+                  hasPendingRemoval:
+                    format: int64
+                    type: integer
+                  hasUnhealthyProcess:
+                    format: int64
+                    type: integer
+                  missingDatabaseStatus:
+                    format: int64
+                    type: integer
+                  needsBounce:
+                    format: int64
+                    type: integer
+                  needsConfigurationChange:
+                    format: int64
+                    type: integer
+                  needsCoordinatorChange:
+                    format: int64
+                    type: integer
+                  needsGrow:
+                    format: int64
+                    type: integer
+                  needsLockConfigurationChanges:
+                    format: int64
+                    type: integer
+                  needsMonitorConfUpdate:
+                    format: int64
+                    type: integer
+                  needsPodDeletion:
+                    format: int64
+                    type: integer
+                  needsServiceUpdate:
+                    format: int64
+                    type: integer
+                  needsShrink:
+                    format: int64
+                    type: integer
+                  reconciled:
+                    format: int64
+                    type: integer
+                type: object
+              hasIncorrectConfigMap:
+                type: boolean
+              hasIncorrectServiceConfig:
+                type: boolean
+              hasListenIPsForAllPods:
+                type: boolean
+              health:
+                description: The database's own word on its health.
+                properties:
+                  available:
+                    type: boolean
+                  dataMovementPriority:
+                    format: int64
+                    type: integer
+                  fullReplication:
+                    type: boolean
+                  healthy:
+                    type: boolean
+                type: object
+              imageTypes:
+                items:
+                  type: string
+                type: array
+              locks:
+                properties:
+                  lockDenyList:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              logServersPerDisk:
+                items:
+                  format: int64
+                  type: integer
+                type: array
+              maintenanceModeInfo:
+                properties:
+                  processGroups:
+                    items:
+                      type: string
+                    type: array
+                  startTimestamp:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  zoneID:
+                    type: string
+                type: object
+              members:
+                description: Ready members and desired members, such as `5/6`.
+                type: string
+              needsNewCoordinators:
+                type: boolean
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              problems:
+                description: Everything that is wrong, errors first.
+                items:
+                  properties:
+                    field:
+                      description: The path of a fault in the manifest.
+                      type: string
+                    file:
+                      description: A Secret's key, or a path in a container.
+                      type: string
+                    help:
+                      description: What to do.
+                      type: string
+                    message:
+                      description: What is wrong.
+                      type: string
+                    object:
+                      description: The object at fault, as `Kind/name`.
+                      type: string
+                    reason:
+                      description: Why it failed, in one word.
+                      type: string
+                    severity:
+                      description: "`error` blocks Ready; `warning` does not."
+                      type: string
+                    since:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    step:
+                      description: What the operator was doing.
+                      type: string
+                    variable:
+                      description: The environment variable at fault, or that names the file.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - step
+                  type: object
+                type: array
+              processGroups:
+                description: Each member.
+                items:
+                  properties:
+                    addresses:
+                      description: Its pod's IP address.
+                      items:
+                        type: string
+                      type: array
+                    exclusionSkipped:
+                      type: boolean
+                    exclusionTimestamp:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    faultDomain:
+                      description: Its zone.
+                      type: string
+                    lastExit:
+                      description: How and when one of them last ended.
+                      type: string
+                    processClass:
+                      type: string
+                    processGroupConditions:
+                      items:
+                        properties:
+                          timestamp:
+                            format: int64
+                            type: integer
+                          type:
+                            type: string
+                        type: object
+                      type: array
+                    processGroupID:
+                      description: Such as `storage-3`.
+                      type: string
+                    ready:
+                      description: Whether its processes run and the database lists them.
+                      type: boolean
+                    removalTimestamp:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    restarts:
+                      description: How often its processes have restarted in this container.
+                      format: int64
+                      type: integer
+                    startedAt:
+                      description: When its processes were last released.
+                      format: date-time
+                      type: string
+                    startsLast:
+                      description: Why it starts after the others, until it has run for 30 s.
+                      enum:
+                      - Late
+                      - FailedStart
+                      type: string
+                    tlsSerial:
+                      description: The serial of the certificate that its processes serve.
+                      type: string
+                  type: object
+                type: array
+              reconciledProcessGroups:
+                format: int64
+                type: integer
+              requiredAddresses:
+                description: The listeners that processes have.
+                properties:
+                  nonTLS:
+                    type: boolean
+                  tls:
+                    type: boolean
+                type: object
+              runningVersion:
+                description: The version of the pods.
+                type: string
+              startup:
+                description: The start that is under way.
+                properties:
+                  lateAt:
+                    description: When those that have not reported go to the back of the queue.
+                    format: date-time
+                    type: string
+                  started:
+                    description: How many have been.
+                    format: int64
+                    type: integer
+                  waiting:
+                    description: The members that have not been started.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - started
+                - waiting
+                type: object
+              storageServersPerDisk:
+                items:
+                  format: int64
+                  type: integer
+                type: array
+              tls:
+                description: The TLS mode and the certificate in use.
+                properties:
+                  clients:
+                    description: The applications' certificates.
+                    items:
+                      properties:
+                        expires:
+                          description: The earliest expiry in its chain.
+                          format: date-time
+                          type: string
+                        secret:
+                          description: As `namespace/name`.
+                          type: string
+                        serial:
+                          description: Its certificate's serial.
+                          type: string
+                      required:
+                      - secret
+                      - serial
+                      type: object
+                    type: array
+                  expires:
+                    description: The earliest expiry in that certificate's chain.
+                    format: date-time
+                    type: string
+                  keyFingerprints:
+                    description: SHA-256 of the public keys that this cluster's processes and applications hold.
+                    items:
+                      type: string
+                    type: array
+                  mode:
+                    description: "`Mutual`, `Off`, or `Both` during a change between them."
+                    type: string
+                  podClient:
+                    description: Which key the operator shows to this cluster's agents.
+                    type: string
+                  rotation:
+                    description: "The step of a rotation that is under way or next: `TrustBoth`, `RenewLeaf`, `SwapLeaves` or `DropOldRoots`."
+                    type: string
+                  serial:
+                    description: The serial of the certificate that processes are given.
+                    type: string
+                  source:
+                    description: "`Operator`, `CertManager`, `Secret` or `HandWired`."
+                    type: string
+                required:
+                - mode
+                type: object
+              waitingFor:
+                description: What the operator is waiting for.
+                items:
+                  properties:
+                    message:
+                      description: For what, in full.
+                      type: string
+                    reason:
+                      description: For what, in one word.
+                      type: string
+                    since:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    step:
+                      description: The step that waits.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - step
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: FoundationDBCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Assembles the lab's images from local files, as there may be no registry to pull from.
+
+# A root with a shell and the usual tools.
+base_root() {
+  local root=$1 tool
+  mkdir -p "$root"/{bin,etc,tmp,usr/bin,usr/lib,usr/local/bin}
+  chmod 755 "$root" && chmod 1777 "$root/tmp"
+  cp /bin/busybox "$root/bin/"
+  for tool in $("$root/bin/busybox" --list | grep -vx busybox); do ln -s busybox "$root/bin/$tool"; done
+  printf 'root:x:0:0::/:/bin/sh\nfdb:x:4059:4059::/var/fdb:/bin/sh\n' >"$root/etc/passwd"
+  printf 'root:x:0:\nfdb:x:4059:\n' >"$root/etc/group"
+}
+
+# Copies the shared libraries that the given files need. libfdb_c is not among them: it is mounted.
+add_libraries() {
+  local root=$1 library
+  while read -r library; do
+    install -D -m 755 "$library" "$root$library"
+  done < <(ldd "${@:2}" 2>/dev/null | grep -v libfdb_c | grep -oP '^\s(.* => )?\K/\S+' | sort -u)
+}
+
+# Builds our programs into $1, with the stand-in for what takes FoundationDB where there is none.
+build_programs() {
+  if has_real_fdb; then
+    "$ROOT/hack/build" --client-library "$FDB_DIST/$FDB_VERSION/lib" "$1"
+  else
+    "$ROOT/hack/build" "$1"
+    (cd "$ROOT" && cargo build --locked --example stand-in)
+    strip -o "$1/fdb-admin" "${CARGO_TARGET_DIR:-$ROOT/target}/debug/examples/stand-in"
+  fi
+}
+
+load_operator_image() {
+  local programs=$1 root=$LAB_DIR/image
+  rm -rf "$root" && base_root "$root"
+  cp "$programs"/* "$root/usr/local/bin/"
+  add_libraries "$root" "$programs"/*
+  if has_real_fdb; then add_libraries "$root" "$FDB_DIST/$FDB_VERSION"/{bin/fdbcli,lib/libfdb_c.so}; fi
+  "$ROOT/hack/lab" image docker.io/library/fdb-operator:dev "$root" \
+    '{"Entrypoint": ["/usr/local/bin/fdb-operator"], "User": "4059:4059", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}'
+  rm -rf "$root"
+}
+
+# Laid out like the official image, and under its name, so that stock manifests run unchanged.
+load_foundationdb_image() {
+  local version=$1 server=$2 cli=$3 library=$4 root=$LAB_DIR/image
+  rm -rf "$root" && base_root "$root"
+  install -m 755 "$server" "$root/usr/bin/fdbserver"
+  install -m 755 "$cli" "$root/usr/bin/fdbcli"
+  install -m 755 "$library" "$root/usr/lib/libfdb_c.so"
+  add_libraries "$root" "$server" "$cli"
+  install -d -o 4059 -g 4059 "$root/var/fdb" "$root/var/fdb/data"
+  echo "$version" >"$root/var/fdb/version"
+  "$ROOT/hack/lab" image "docker.io/foundationdb/fdb-kubernetes-monitor:$version" "$root" \
+    '{"User": "fdb", "WorkingDir": "/var/fdb", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}'
+  rm -rf "$root"
+}
+
+load_foundationdb_images() {
+  local programs=$1 dist
+  if has_real_fdb; then
+    for dist in "$FDB_DIST"/*/; do
+      load_foundationdb_image "$(basename "$dist")" "$dist/bin/fdbserver" "$dist/bin/fdbcli" "$dist/lib/libfdb_c.so"
+    done
+  else
+    load_foundationdb_image "$FDB_VERSION" "$programs/fdb-admin" "$programs/fdb-admin" /dev/null
+  fi
+}

@@ -1,0 +1,131 @@
+//! fdbserver's options. Names and order follow the official operator's.
+
+use super::settings::Settings;
+use crate::fdb::{self, ProcessClass};
+use crate::protocol::{Transport, layout};
+
+const MIB: u64 = 1 << 20;
+
+/// fdbserver ends itself when its resident size passes `--memory`, and that counts its own mapped code, which the
+/// kernel can drop. Under a smaller limit, enforcing it is left to the kernel.
+const SMALLEST_MEMORY: u64 = 512 * MIB;
+
+/// Everything that goes into a pod's command lines.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub class: ProcessClass,
+    pub servers: u16,
+    pub zone: String,
+    pub transport: Transport,
+    pub arguments: Vec<String>,
+}
+
+impl Launch {
+    /// The options of process `number`, or the name of a variable that one of them needs.
+    pub fn command_line(
+        &self,
+        settings: &Settings,
+        number: u16,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<String>, String> {
+        let Settings { member, ip, machine, dns_name, .. } = settings;
+        let data = settings.path(layout::DATA);
+        let addresses: Vec<String> = (self.transport.listeners.each())
+            .map(|tls| format!("[{ip}]:{}{}", fdb::port(number, tls), if tls { ":tls" } else { "" }))
+            .collect();
+        let mut line = vec![
+            format!("--cluster_file={}", data.join(super::volume::CLUSTER_FILE).display()),
+            format!("--seed_cluster_file={}", settings.path(layout::RUN).join(SEED_FILE).display()),
+            format!("--public_address={}", addresses.join(",")),
+            format!("--class={}", self.class),
+            format!("--logdir={}", settings.path(layout::TRACE_LOGS).display()),
+            format!("--datadir={}", data.join(number.to_string()).display()),
+            format!("--locality_process_id={member}-{number}"),
+            format!("--locality_instance_id={member}"),
+            format!("--locality_machineid={machine}"),
+            format!("--locality_zoneid={}", self.zone),
+            format!("--locality_dns_name={dns_name}"),
+        ];
+        if self.transport.listeners.has(true) && !self.transport.peer_rules.is_empty() {
+            line.push(format!("--tls_verify_peers={}", self.transport.peer_rules));
+        }
+        let overridden = |name: &str| self.arguments.iter().any(|argument| option_name(argument) == name);
+        let defaults = defaults(settings.memory_limit / u64::from(self.servers.max(1)));
+        line.extend(defaults.into_iter().filter(|option| !overridden(&option_name(option))));
+        for argument in &self.arguments {
+            line.push(
+                match argument.split_once('=').and_then(|(name, value)| Some((name, value.strip_prefix('$')?))) {
+                    Some((name, variable)) => format!("{name}={}", environment(variable).ok_or(variable)?),
+                    None => argument.clone(),
+                },
+            );
+        }
+        Ok(line)
+    }
+}
+
+/// The connection string of the orders, which fdbserver reads only when its volume has none.
+pub const SEED_FILE: &str = "seed.cluster";
+
+/// fdbserver treats `-` and `_` alike.
+fn option_name(argument: &str) -> String {
+    argument.trim_start_matches('-').split('=').next().unwrap_or_default().replace('-', "_").to_lowercase()
+}
+
+/// Options that `customParameters` may replace. The caches keep FoundationDB's own ratios to the whole.
+fn defaults(memory_limit: u64) -> [String; 6] {
+    let memory = (memory_limit - (memory_limit / 10).min(512 * MIB)).max(SMALLEST_MEMORY);
+    [
+        format!("--memory={}MiB", memory / MIB),
+        format!("--cache_memory={}MiB", (memory_limit / 4 / MIB).max(1)),
+        format!("--storage_memory={}MiB", (memory_limit / 8 / MIB).max(1)),
+        "--logsize=10MiB".into(),
+        "--maxlogssize=100MiB".into(),
+        "--knob_tls_cert_refresh_delay_seconds=2".into(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::agent::Cli;
+    use crate::protocol::Listeners;
+
+    fn line(memory_limit: u64, servers: u16, arguments: &[&str]) -> Result<Vec<String>, String> {
+        let flags = format!(
+            "agent run --member=log-1 --ip=10.0.0.1 --node=n --machine=n --zone=n --dns-name=d --memory-limit={memory_limit}"
+        );
+        let Cli::Run(settings) = Cli::parse_from(flags.split(' ')) else { panic!() };
+        let launch = Launch {
+            class: ProcessClass::Log,
+            servers,
+            zone: "z".into(),
+            transport: Transport { listeners: Listeners::Both, peer_rules: String::new() },
+            arguments: arguments.iter().map(|argument| argument.to_string()).collect(),
+        };
+        launch.command_line(&settings, servers, |name| (name == "RACK").then(|| "r 1".into()))
+    }
+
+    #[test]
+    fn servers_share_the_memory_limit() {
+        let line = line(16 << 30, 2, &[]).unwrap();
+        for option in ["--memory=7680MiB", "--cache_memory=2048MiB", "--storage_memory=1024MiB"] {
+            assert!(line.contains(&option.into()), "{option} in {line:?}");
+        }
+        assert!(line.contains(&"--public_address=[10.0.0.1]:4502:tls,[10.0.0.1]:4503".into()));
+    }
+
+    #[test]
+    fn a_parameter_replaces_the_default_however_it_is_spelt() {
+        let line = line(1 << 30, 1, &["--cache-memory=1MiB"]).unwrap();
+        assert_eq!(line.iter().filter(|option| option.contains("cache")).collect::<Vec<_>>(), ["--cache-memory=1MiB"]);
+    }
+
+    #[test]
+    fn variables_are_expanded_or_named() {
+        assert_eq!(line(1 << 30, 1, &["--locality_rack=$RACK"]).unwrap().last().unwrap(), "--locality_rack=r 1");
+        assert_eq!(line(1 << 30, 1, &["--locality_rack=$NONE"]).unwrap_err(), "NONE");
+    }
+}

@@ -1,0 +1,28 @@
+//! Reads listening ports from `/proc`. Connecting to find out would count as a failed handshake.
+
+use std::collections::BTreeSet;
+
+const LISTEN: &str = "0A";
+
+pub fn ports() -> BTreeSet<u16> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(listening_port).collect()
+}
+
+fn listening_port(line: &str) -> Option<u16> {
+    let mut columns = line.split_whitespace().skip(1);
+    let (local, _remote, state) = (columns.next()?, columns.next()?, columns.next()?);
+    u16::from_str_radix(local.rsplit(':').next()?, 16).ok().filter(|_| state == LISTEN)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::listening_port;
+
+    #[test]
+    fn only_listening_sockets_count() {
+        assert_eq!(listening_port("   0: 0501F40A:1194 00000000:0000 0A 00000000:00000000"), Some(4500));
+        assert_eq!(listening_port("   1: 0501F40A:1194 0601F40A:9C40 01 00000000:00000000"), None);
+        assert_eq!(listening_port("  sl  local_address rem_address   st"), None);
+    }
+}

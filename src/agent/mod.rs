@@ -1,0 +1,87 @@
+//! PID 1 of a database container: holds, starts and supervises fdbserver, and reports to the operator.
+
+mod command_line;
+mod documents;
+mod hand_wired;
+mod listening;
+mod process;
+mod server;
+mod settings;
+mod stage;
+mod status_poller;
+mod supervisor;
+mod tls_files;
+mod trace;
+mod volume;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tokio::net::TcpListener;
+
+use crate::problem::{Problem, Reason, Step};
+use crate::runtime::{self, LogFormat, OwnedTask};
+use settings::Settings;
+
+/// Supervises fdbserver in a pod made by fdb-operator.
+#[derive(Debug, clap::Parser)]
+#[command(name = "fdb-agent", version)]
+pub enum Cli {
+    /// Run this pod's processes.
+    Run(Box<Settings>),
+    /// Copy this program into a folder.
+    Install { folder: PathBuf },
+    /// Put this image's programs in the shared volume if it has another version than the main container, then idle.
+    Stage {
+        #[arg(long)]
+        main_container_version: String,
+    },
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<(), Problem> {
+        runtime::start_logging(LogFormat::Text);
+        let shutdown = runtime::shutdown_signal().map_err(|error| failed("signals cannot be caught", &error))?;
+        match self {
+            Self::Run(settings) => supervise(*settings, shutdown).await,
+            Self::Install { folder } => stage::install_agent(&folder),
+            Self::Stage { main_container_version } => {
+                stage::stage_programs(Path::new("/"), &main_container_version)?;
+                shutdown.await;
+                Ok(())
+            }
+        }
+    }
+}
+
+async fn supervise(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Problem> {
+    let bind = async |port| {
+        let listener = TcpListener::bind((settings.ip, port)).await;
+        listener.map_err(|error| failed(&format!("port {port} cannot be opened"), &error))
+    };
+    let (operator, kubelet) = (bind(settings.port).await?, bind(settings.readiness_port).await?);
+    let (supervisor, handle) = supervisor::Supervisor::new(settings)?;
+    let _tasks = [
+        OwnedTask::spawn(server::serve_operator(operator, handle.clone())),
+        OwnedTask::spawn(server::serve_readiness(kubelet, handle)),
+    ];
+    supervisor.run(shutdown).await;
+    Ok(())
+}
+
+fn failed(what: &str, error: &io::Error) -> Problem {
+    Problem::new(Step::StartAgent, Reason::AgentFailed, format!("{what}: {error}"))
+}
+
+/// Writes `content` so that a reader sees all of it or none, and only the owner and group can.
+fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    use std::io::Write;
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o660)).tempfile_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    std::fs::File::open(folder)?.sync_all()
+}

@@ -1,0 +1,191 @@
+//! One fdbserver: its runs, its exits and the wait between them.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::{mpsc, oneshot};
+
+use super::command_line::Launch;
+use super::supervisor::Event;
+use crate::problem::shorten;
+use crate::protocol::{Exit, ProcessReport, Running, ServedTls};
+use crate::{fdb, runtime};
+
+/// fdbserver listens before it opens its data, so an exit before this is a failed start.
+pub const STABLE_AFTER: Duration = Duration::from_secs(30);
+const KEPT_LINES: usize = 4;
+const MAX_LINE_BYTES: u64 = 4096;
+
+pub struct Process {
+    pub number: u16,
+    pub report: ProcessReport,
+    run: Option<Run>,
+    failures: u32,
+    not_before: Instant,
+    stderr: VecDeque<String>,
+    /// When it last began to reread its TLS files, in Unix time.
+    pub reload_began: f64,
+    /// A handshake that checks what it serves is under way.
+    pub being_checked: bool,
+}
+
+struct Run {
+    since: Instant,
+    /// Dropping it ends the process.
+    keep_alive: Option<oneshot::Sender<()>>,
+}
+
+impl Process {
+    pub fn new(number: u16) -> Self {
+        Self {
+            number,
+            report: ProcessReport::default(),
+            run: None,
+            failures: 0,
+            not_before: Instant::now(),
+            stderr: VecDeque::new(),
+            reload_began: 0.0,
+            being_checked: false,
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.run.is_some()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.run.is_none() && Instant::now() >= self.not_before
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.report.running.as_ref().is_some_and(|running| !running.listening)
+    }
+
+    /// Ends the wait after a failure, because something has changed that may cure it.
+    pub fn retry_now(&mut self) {
+        self.not_before = Instant::now();
+    }
+
+    pub fn spawn(
+        &mut self,
+        mut command: Command,
+        launch: &Launch,
+        tls: Option<ServedTls>,
+        events: &mpsc::Sender<Event>,
+    ) {
+        self.stderr.clear();
+        self.report.warnings.clear();
+        let child = match command.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn() {
+            Ok(child) => child,
+            Err(error) => return self.record_exit(format!("could not be run: {error}"), true),
+        };
+        tracing::info!(process = self.number, pid = child.id(), "started fdbserver");
+        let (keep_alive, dropped) = oneshot::channel();
+        tokio::spawn(watch(self.number, child, dropped, events.clone()));
+        self.run = Some(Run { since: Instant::now(), keep_alive: Some(keep_alive) });
+        self.report.restarts += u32::from(self.report.last_exit.is_some());
+        self.report.running = Some(Running {
+            arguments: launch.arguments.clone(),
+            transport: launch.transport.clone(),
+            since: Timestamp::now(),
+            listening: false,
+            stable: false,
+            tls: tls.filter(|_| launch.transport.listeners.has(true)),
+        });
+    }
+
+    /// fdbserver has no clean shutdown: it is built to be killed at any moment.
+    pub fn stop(&mut self) {
+        if let Some(run) = &mut self.run {
+            run.keep_alive = None;
+            self.report.running = None;
+        }
+    }
+
+    pub fn check(&mut self, listening_ports: &BTreeSet<u16>) {
+        let (Some(run), Some(running)) = (&self.run, &mut self.report.running) else { return };
+        let mut ports = running.transport.listeners.each().map(|tls| fdb::port(self.number, tls));
+        running.listening |= ports.all(|port| listening_ports.contains(&port));
+        running.stable = running.listening && run.since.elapsed() >= STABLE_AFTER;
+    }
+
+    pub fn said(&mut self, line: &str) {
+        let line = shorten(line, 300);
+        if line.starts_with("WARNING")
+            && self.report.warnings.len() < KEPT_LINES
+            && !self.report.warnings.contains(&line)
+        {
+            self.report.warnings.push(line.clone());
+        }
+        // The first lines hold the cause; a backtrace or usage text follows.
+        if self.stderr.len() == KEPT_LINES && line.starts_with("ERROR") {
+            self.stderr.pop_front();
+        }
+        if self.stderr.len() < KEPT_LINES && !line.is_empty() {
+            self.stderr.push_back(line);
+        }
+    }
+
+    pub fn exited(&mut self, status: Option<ExitStatus>) {
+        let Some(run) = self.run.take() else { return };
+        self.report.running = None;
+        if run.keep_alive.is_none() {
+            self.record_exit("was stopped by the operator".into(), false);
+            return self.retry_now();
+        }
+        let how = match status.map(|status| (status.code(), status.signal().and_then(|n| Signal::try_from(n).ok()))) {
+            Some((Some(code), _)) => format!("exited with code {code}"),
+            Some((_, Some(Signal::SIGKILL))) => "was killed by SIGKILL, as happens when memory runs out".into(),
+            Some((_, Some(signal))) => format!("was killed by {signal}"),
+            _ => "ended".into(),
+        };
+        // Code 0 is how fdbcli's `kill` restarts a process.
+        self.record_exit(how, run.since.elapsed() < STABLE_AFTER && !status.is_some_and(|status| status.success()));
+    }
+
+    fn record_exit(&mut self, how: String, early: bool) {
+        self.failures = if early { self.failures + 1 } else { 0 };
+        self.not_before = Instant::now() + runtime::backoff(self.failures);
+        tracing::warn!(process = self.number, "fdbserver {how}");
+        let stderr = Vec::from(std::mem::take(&mut self.stderr)).join(" ");
+        self.report.last_exit = Some(Exit { at: Timestamp::now(), how, stderr, early });
+    }
+}
+
+/// Passes on the child's standard error, then its exit.
+async fn watch(number: u16, mut child: Child, dropped: oneshot::Receiver<()>, events: mpsc::Sender<Event>) {
+    let stderr = child.stderr.take();
+    let relay = async {
+        let Some(mut stderr) = stderr.map(BufReader::new) else { return };
+        let mut line = Vec::new();
+        while (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
+            let text = String::from_utf8_lossy(&line).trim_end().to_owned();
+            tracing::warn!(process = number, "fdbserver: {text}");
+            let _ = events.send(Event::Stderr(number, text)).await;
+            line.clear();
+        }
+    };
+    let wait = async {
+        tokio::select! {
+            _ = child.wait() => {}
+            _ = dropped => { let _ = child.start_kill(); }
+        }
+        child.wait().await.ok()
+    };
+    tokio::pin!(relay, wait);
+    let status = tokio::select! {
+        () = &mut relay => wait.await,
+        status = &mut wait => {
+            // A grandchild could hold the pipe open for ever.
+            let _ = tokio::time::timeout(Duration::from_millis(500), relay).await;
+            status
+        }
+    };
+    let _ = events.send(Event::Exited(number, status)).await;
+}

@@ -1,0 +1,75 @@
+//! The agent's two ports.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::supervisor::{Event, Handle};
+use crate::http::{self, Method, Request, Response, StatusCode};
+use crate::protocol::{COMMAND_PATH, REPORT_PATH, WATCH_SECONDS, Watch};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn serve_operator(listener: TcpListener, handle: Handle) {
+    http::accept_forever(listener, |stream| {
+        let handle = handle.clone();
+        async move {
+            let Some(config) = handle.server_config.borrow().clone() else { return };
+            match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
+                Ok(Ok(stream)) => http::answer(stream, |request| route(request, handle.clone())).await,
+                Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
+                Err(_) => tracing::debug!("a connection did not shake hands in time"),
+            }
+        }
+    })
+    .await;
+}
+
+pub async fn serve_readiness(listener: TcpListener, handle: Handle) {
+    http::accept_forever(listener, |stream| {
+        let ready = handle.report.borrow().is_ready();
+        let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        http::answer(stream, move |_| async move { http::response(status, "") })
+    })
+    .await;
+}
+
+async fn route(request: Request, mut handle: Handle) -> Response {
+    let handled = match (request.method(), request.uri().path()) {
+        (&Method::POST, REPORT_PATH) => wait_for_news(request, &mut handle).await,
+        (&Method::POST, COMMAND_PATH) => obey(request, &handle).await,
+        _ => Err((StatusCode::NOT_FOUND, "this agent has no such call".into())),
+    };
+    match handled {
+        Ok(()) => http::response(StatusCode::OK, serde_json::to_vec(&*handle.report.borrow()).unwrap_or_default()),
+        Err((status, why)) => http::response(status, why),
+    }
+}
+
+type Refusal = (StatusCode, String);
+
+async fn parse<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
+    let bytes =
+        http::read_body(request.into_body()).await.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+    // serde's own message can quote the body, which can hold a key.
+    serde_json::from_slice(&bytes).map_err(|_| (StatusCode::BAD_REQUEST, "this agent cannot parse the request".into()))
+}
+
+async fn wait_for_news(request: Request, handle: &mut Handle) -> Result<(), Refusal> {
+    let Watch { seen, poll_database } = parse(request).await?;
+    let _ = handle.events.send(Event::Watched { poll_database }).await;
+    let news = handle.report.wait_for(|report| seen != Some((report.boot.clone(), report.revision)));
+    let _ = timeout(Duration::from_secs(WATCH_SECONDS), news).await;
+    Ok(())
+}
+
+async fn obey(request: Request, handle: &Handle) -> Result<(), Refusal> {
+    let (answer, answered) = oneshot::channel();
+    let _ = handle.events.send(Event::Command(Box::new(parse(request).await?), answer)).await;
+    let outcome = answered.await.unwrap_or_else(|_| Err("the agent is shutting down".into()));
+    outcome.map_err(|why| (StatusCode::CONFLICT, why))
+}

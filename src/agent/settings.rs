@@ -1,0 +1,45 @@
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use crate::protocol::{AGENT_PORT, READINESS_PORT};
+
+/// What the pod's spec tells the agent. All that can change while the pod lives is in the orders.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    #[arg(long, env = "FDB_INSTANCE_ID")]
+    pub member: String,
+    #[arg(long, env = "FDB_POD_IP")]
+    pub ip: IpAddr,
+    #[arg(long, env = "FDB_NODE_NAME")]
+    pub node: String,
+    #[arg(long, env = "FDB_MACHINE_ID")]
+    pub machine: String,
+    /// The zone, unless the orders give one.
+    #[arg(long, env = "FDB_ZONE_ID")]
+    pub zone: String,
+    #[arg(long, env = "FDB_DNS_NAME")]
+    pub dns_name: String,
+    /// The container's memory limit, in bytes.
+    #[arg(long, env = "FDB_MEMORY_LIMIT")]
+    pub memory_limit: u64,
+    /// Wait for orders that give the zone of this node.
+    #[arg(long)]
+    pub zone_from_orders: bool,
+    #[arg(long, default_value_t = AGENT_PORT)]
+    pub port: u16,
+    #[arg(long, default_value_t = READINESS_PORT)]
+    pub readiness_port: u16,
+    /// Seconds without word from the operator after which a member that has run before starts by itself.
+    #[arg(long, default_value_t = 60)]
+    pub operator_silence: u64,
+    /// Where the pod's files are.
+    #[arg(long, default_value = "/")]
+    pub root: PathBuf,
+}
+
+impl Settings {
+    /// One of the paths in [`crate::protocol::layout`].
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path.trim_start_matches('/'))
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads the database's status with the image's own fdbcli, which always matches the servers.
+
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::sync::mpsc;
+
+use super::settings::Settings;
+use super::supervisor::Event;
+use crate::fdb::{DatabaseStatus, cli};
+use crate::protocol::layout;
+
+const TIMEOUT: Duration = Duration::from_secs(12);
+const WHILE_HEALTHY: Duration = Duration::from_secs(5);
+const WHILE_CHANGING: Duration = Duration::from_secs(1);
+
+pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
+    let mut was_available = false;
+    loop {
+        let status = read(&settings).await;
+        let available = status.as_ref().is_ok_and(|status| status.available);
+        let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
+        // One poll can meet a recovery that lasts a moment; an outage is told when the next agrees.
+        if (available || !was_available) && events.send(Event::Database(status)).await.is_err() {
+            return;
+        }
+        was_available = available;
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn read(settings: &Settings) -> Result<DatabaseStatus, String> {
+    let mut fdbcli = Command::new(settings.path(layout::PROGRAMS).join("fdbcli"));
+    cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
+    // With this set, every poll would leave a trace file behind.
+    fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");
+    let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", TIMEOUT).await?;
+    DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
+        true => format!("the output of `status json` cannot be parsed: {error}"),
+        false => format!("`status json` failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
+    })
+}

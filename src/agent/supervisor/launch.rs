@@ -1,0 +1,154 @@
+//! When processes may start, and starting them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Supervisor;
+use crate::agent::command_line::{Launch, SEED_FILE};
+use crate::agent::process::Process;
+use crate::agent::{failed, replace_file, volume};
+use crate::fdb::cli;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{MemberOrders, MemberState, Start, layout};
+
+/// In the memory volume: tells a restarted container that this pod was already released.
+const RELEASED_FILE: &str = "released";
+
+impl Supervisor {
+    fn member(&self) -> Option<&MemberOrders> {
+        self.orders.get()?.members.get(&self.settings.member)
+    }
+
+    fn released_file(&self) -> PathBuf {
+        self.settings.path(layout::RUN).join(RELEASED_FILE)
+    }
+
+    pub(super) fn zone(&self) -> Option<String> {
+        if !self.settings.zone_from_orders {
+            return Some(self.settings.zone.clone());
+        }
+        self.member()?.zone.as_ref().filter(|zone| zone.node == self.settings.node).map(|zone| zone.zone.clone())
+    }
+
+    /// What a start would run, or why there can be none.
+    pub(super) fn launch(&self) -> Result<Launch, String> {
+        let (orders, member) = self.orders.get().zip(self.member()).ok_or("it has no orders")?;
+        if member.state == MemberState::Stopped {
+            return Err("its orders say stopped".into());
+        }
+        if let Some(obstacle) = &self.obstacle {
+            return Err(obstacle.message());
+        }
+        if orders.connection_string.is_none() {
+            return Err("its orders have no connection string".into());
+        }
+        if orders.transport.listeners.has(true) && self.tls.usable().is_none() {
+            return Err("it has no TLS files that work".into());
+        }
+        Ok(Launch {
+            class: member.class,
+            servers: member.servers,
+            zone: self.zone().ok_or("its orders have no zone for this node")?,
+            transport: orders.transport.clone(),
+            arguments: orders.arguments.get(&member.class).cloned().unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn apply_orders(&mut self) {
+        if self.member().is_some_and(|member| member.state == MemberState::Stopped) {
+            self.start = None;
+            let _ = std::fs::remove_file(self.released_file());
+            self.processes.iter_mut().for_each(Process::stop);
+        }
+        self.processes.iter_mut().for_each(Process::retry_now);
+        self.judge_tls();
+        self.check_volume();
+    }
+
+    pub(super) fn check_volume(&mut self) {
+        self.obstacle = self.find_obstacle().err();
+    }
+
+    fn find_obstacle(&self) -> Result<(), Problem> {
+        let Some(orders) = self.orders.get() else { return Ok(()) };
+        volume::prepare(&self.settings.path(layout::DATA), orders, !self.processes.iter().any(Process::is_alive))?;
+        if let Some(current) = orders.connection_string.as_ref().map(ToString::to_string) {
+            let seed = self.settings.path(layout::RUN).join(SEED_FILE);
+            if !std::fs::read_to_string(&seed).is_ok_and(|written| written == current) {
+                for path in [self.settings.path(layout::RUN_CLUSTER_FILE), seed] {
+                    replace_file(&path, current.as_bytes())
+                        .map_err(|error| failed("it cannot be written", &error).file(path.display()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn resume_after_restart(&mut self) {
+        if self.released_file().exists() {
+            tracing::info!("this pod was released before the container restarted");
+            self.start = Some(Start { at: Timestamp::now(), by_operator: false });
+        }
+    }
+
+    pub(super) fn start_if_operator_is_silent(&mut self) {
+        let silent = self.last_word.elapsed() >= Duration::from_secs(self.settings.operator_silence);
+        let has_run = self.member().is_some_and(|member| member.state == MemberState::Run);
+        if self.start.is_none() && silent && has_run && self.launch().is_ok() {
+            tracing::info!("starting without word from the operator");
+            let _ = self.begin(Start { at: Timestamp::now(), by_operator: false });
+        }
+    }
+
+    pub(super) fn begin(&mut self, start: Start) -> Result<(), String> {
+        if self.start.is_none() {
+            self.launch()?;
+            if let Err(error) = replace_file(&self.released_file(), b"") {
+                tracing::warn!(%error, "a restarted container will wait for the operator");
+            }
+            self.start = Some(start);
+        }
+        Ok(())
+    }
+
+    pub(super) fn restart(&mut self) -> Result<(), String> {
+        // Nothing is stopped that could not be started again.
+        let launch = self.launch()?;
+        for process in &mut self.processes {
+            if process.report.running.as_ref().is_some_and(|running| !running.transport.acts_like(&launch.transport)) {
+                process.stop();
+                // What it last read is about the processes as they were.
+                (self.poller, self.database) = (None, None);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn spawn_due(&mut self) {
+        let servers = self.member().map_or(0, |member| member.servers);
+        let missing = self.processes.len() as u16 + 1..=servers;
+        self.processes.extend(missing.map(Process::new));
+        if self.start.is_none() || !self.processes.iter().any(Process::is_due) {
+            return;
+        }
+        self.check_volume();
+        let Ok(launch) = self.launch() else { return };
+        for process in self.processes.iter_mut().filter(|process| process.is_due()) {
+            match launch.command_line(&self.settings, process.number, |name| std::env::var(name).ok()) {
+                Ok(arguments) => {
+                    let mut command =
+                        tokio::process::Command::new(self.settings.path(layout::PROGRAMS).join("fdbserver"));
+                    cli::use_tls_files(command.args(arguments), &self.settings.path(layout::RUN_TLS));
+                    process.spawn(command, &launch, self.tls.usable().cloned(), &self.events);
+                }
+                Err(variable) => {
+                    let cause = "a custom parameter reads it, and the container does not have it";
+                    let problem = Problem::new(Step::StartProcesses, Reason::VariableUnset, cause).variable(&variable);
+                    self.obstacle = Some(problem.help("Set it in the pod template, or remove the parameter."));
+                }
+            }
+        }
+    }
+}

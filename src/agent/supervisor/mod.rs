@@ -1,0 +1,265 @@
+//! The agent's one owner of state. Everything else sends it events and reads its report.
+
+mod launch;
+mod reload;
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::unistd::Pid;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::documents::Newest;
+use super::hand_wired::HandWiredFiles;
+use super::process::Process;
+use super::settings::Settings;
+use super::tls_files::TlsFiles;
+use super::trace::TraceFollower;
+use super::{failed, listening, status_poller};
+use crate::fdb::DatabaseStatus;
+use crate::problem::Problem;
+use crate::protocol::{
+    Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Start, WATCH_SECONDS, layout,
+};
+use crate::runtime::OwnedTask;
+use crate::tls::pinned::Identity;
+
+const TICK: Duration = Duration::from_secs(1);
+/// The next member's start waits on this one's listening.
+const TICK_WHILE_STARTING: Duration = Duration::from_millis(50);
+
+pub enum Event {
+    Command(Box<Command>, oneshot::Sender<Result<(), String>>),
+    Watched {
+        poll_database: bool,
+    },
+    Stderr(u16, String),
+    Exited(u16, Option<ExitStatus>),
+    /// The outcome of a handshake with a process that has reloaded: the files that it serves, if they are the new ones.
+    Checked(u16, Option<ServedTls>),
+    Database(Result<DatabaseStatus, String>),
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub events: mpsc::Sender<Event>,
+    pub report: watch::Receiver<Report>,
+    pub server_config: watch::Receiver<Option<Arc<rustls::ServerConfig>>>,
+}
+
+pub struct Supervisor {
+    settings: Settings,
+    orders: Newest<Orders>,
+    delivered_tls: Newest<ActiveTls>,
+    access: Newest<Access>,
+    tls: TlsFiles,
+    hand_wired: HandWiredFiles,
+    trace: TraceFollower,
+    processes: Vec<Process>,
+    start: Option<Start>,
+    /// Why processes cannot be started, TLS files aside.
+    obstacle: Option<Problem>,
+    last_word: Instant,
+    last_judged: Instant,
+    last_reload_request: Instant,
+    poller: Option<OwnedTask>,
+    poll_until: Instant,
+    database: Option<Result<DatabaseStatus, String>>,
+    zombie: Option<Pid>,
+    events: mpsc::Sender<Event>,
+    inbox: mpsc::Receiver<Event>,
+    report: watch::Sender<Report>,
+    server_config: watch::Sender<Option<Arc<rustls::ServerConfig>>>,
+}
+
+impl Supervisor {
+    pub fn new(settings: Settings) -> Result<(Self, Handle), Problem> {
+        let run = settings.path(layout::RUN);
+        let tls = TlsFiles::open(settings.path(layout::RUN_TLS))
+            .map_err(|error| failed("the memory volume cannot be written", &error).file(run.display()))?;
+        let (events, inbox) = mpsc::channel(64);
+        let now = Instant::now();
+        let mut supervisor = Self {
+            orders: Newest::open(settings.path(layout::ORDERS), &run),
+            delivered_tls: Newest::open(settings.path(layout::ACTIVE_TLS), &run),
+            access: Newest::open(settings.path(layout::ACCESS), &run),
+            tls,
+            hand_wired: HandWiredFiles::default(),
+            trace: TraceFollower::new(settings.path(layout::TRACE_LOGS)),
+            processes: Vec::new(),
+            start: None,
+            obstacle: None,
+            last_word: now,
+            last_judged: now,
+            last_reload_request: now,
+            poller: None,
+            poll_until: now,
+            database: None,
+            zombie: None,
+            events: events.clone(),
+            inbox,
+            report: watch::Sender::new(Report {
+                boot: format!("{:x}", Timestamp::now().as_nanosecond()),
+                agent_version: env!("CARGO_PKG_VERSION").into(),
+                version: std::fs::read_to_string(settings.path(layout::VERSION_FILE)).unwrap_or_default().trim().into(),
+                member: settings.member.clone(),
+                ..Report::default()
+            }),
+            server_config: watch::Sender::new(None),
+            settings,
+        };
+        supervisor.apply_access();
+        supervisor.apply_orders();
+        supervisor.resume_after_restart();
+        supervisor.advance();
+        let (report, server_config) = (supervisor.report.subscribe(), supervisor.server_config.subscribe());
+        Ok((supervisor, Handle { events, report, server_config }))
+    }
+
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        tokio::pin!(shutdown);
+        loop {
+            let starting = self.processes.iter().any(Process::is_starting);
+            tokio::select! {
+                () = &mut shutdown => break,
+                Some(event) = self.inbox.recv() => self.handle(event),
+                _ = ticks.tick() => self.tick(),
+                () = tokio::time::sleep(TICK_WHILE_STARTING), if starting => {}
+            }
+            self.advance();
+        }
+        tracing::info!("shutting down");
+        self.processes.iter_mut().for_each(Process::stop);
+        while self.processes.iter().any(Process::is_alive) {
+            if let Some(exit @ Event::Exited(..)) = self.inbox.recv().await {
+                self.handle(exit);
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Command(command, answer) => {
+                self.last_word = Instant::now();
+                let outcome = self.obey(*command);
+                // The caller's answer is the report, which must already show the command's effect.
+                self.advance();
+                let _ = answer.send(outcome);
+            }
+            Event::Watched { poll_database } => {
+                self.last_word = Instant::now();
+                if poll_database {
+                    self.poll_until = self.last_word + Duration::from_secs(3 * WATCH_SECONDS);
+                }
+            }
+            Event::Stderr(number, line) => self.process(number).into_iter().for_each(|process| process.said(&line)),
+            Event::Exited(number, status) => {
+                self.process(number).into_iter().for_each(|process| process.exited(status))
+            }
+            Event::Checked(number, served) => self.checked(number, served),
+            Event::Database(status) => self.database = self.poller.is_some().then_some(status),
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), String> {
+        match command {
+            Command::Orders(orders) => self.orders.offer(orders).then(|| self.apply_orders()),
+            Command::Tls(tls) => self.delivered_tls.offer(tls).then(|| self.judge_tls()),
+            Command::Access(access) => self.access.offer(access).then(|| self.apply_access()),
+            Command::Start(at) => return self.begin(Start { at, by_operator: true }),
+            Command::Restart => return self.restart(),
+        };
+        Ok(())
+    }
+
+    fn tick(&mut self) {
+        if self.access.read_mount() {
+            self.apply_access();
+        }
+        if self.orders.read_mount() {
+            self.apply_orders();
+        }
+        // Files also go bad, or good, with nothing but time.
+        if self.delivered_tls.read_mount() || self.last_judged.elapsed() >= reload::JUDGE_EVERY {
+            self.judge_tls();
+            self.check_volume();
+        }
+        self.follow_trace();
+        self.chase_reloads();
+        self.start_if_operator_is_silent();
+        self.reap_orphan();
+    }
+
+    /// Brings processes and the poller in line with the state, then publishes it.
+    fn advance(&mut self) {
+        self.spawn_due();
+        let ports =
+            if self.processes.iter().any(Process::is_starting) { listening::ports() } else { Default::default() };
+        self.processes.iter_mut().for_each(|process| process.check(&ports));
+
+        // With files that cannot work, every poll would be a failed handshake from a database pod's address.
+        if Instant::now() >= self.poll_until || self.launch().is_err() {
+            (self.poller, self.database) = (None, None);
+        } else if self.poller.is_none() {
+            self.poller = Some(OwnedTask::spawn(status_poller::poll(self.settings.clone(), self.events.clone())));
+        }
+        self.publish();
+    }
+
+    fn publish(&self) {
+        let previous = self.report.borrow().clone();
+        let mut report = Report {
+            zone: self.zone().unwrap_or_default(),
+            generations: Generations {
+                orders: self.orders.generation(),
+                tls: self.delivered_tls.generation(),
+                access: self.access.generation(),
+            },
+            start: self.start,
+            processes: self.processes.iter().map(|process| process.report.clone()).collect(),
+            tls: self.tls.usable().cloned(),
+            hand_wired: self.hand_wired.report(self.tls.installed().0),
+            can_start: self.launch().is_ok(),
+            problems: self.tls.problems().iter().chain(&self.obstacle).cloned().collect(),
+            database: self.database.clone(),
+            ..previous.clone()
+        };
+        if report != previous {
+            for problem in report.problems.iter().filter(|problem| !previous.problems.contains(problem)) {
+                tracing::warn!(reason = %problem.reason, "{problem}");
+            }
+            report.revision += 1;
+            self.report.send_replace(report);
+        }
+    }
+
+    fn process(&mut self, number: u16) -> Option<&mut Process> {
+        self.processes.iter_mut().find(|process| process.number == number)
+    }
+
+    fn apply_access(&mut self) {
+        let Some(access) = self.access.get() else { return };
+        match Identity::new(&access.identity).and_then(|identity| identity.server(&access.list.operator_keys)) {
+            Ok(config) => drop(self.server_config.send_replace(Some(config))),
+            Err(error) => {
+                tracing::error!(folder = layout::ACCESS, %error, "the agent's own certificate cannot be used")
+            }
+        }
+    }
+
+    /// As PID 1 we inherit what `kubectl exec` leaves behind. Our own children are reaped at once by tokio, so a
+    /// zombie that lasts from one tick to the next is not ours.
+    fn reap_orphan(&mut self) {
+        let peek = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT);
+        let zombie = peek.ok().and_then(|status| status.pid());
+        if zombie.is_some() && zombie == self.zombie {
+            let _ = waitpid(zombie, Some(WaitPidFlag::WNOHANG));
+        }
+        self.zombie = zombie;
+    }
+}

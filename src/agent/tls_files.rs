@@ -1,0 +1,144 @@
+//! The TLS files that this pod's processes read: only ever the last that passed judgement.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use openssl::pkey::PKey;
+use openssl::ssl::{Ssl, SslContext, SslMethod};
+use openssl::x509::X509;
+
+use super::documents::read_entries;
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{self, ServedTls};
+use crate::tls::environment::Loaded;
+use crate::tls::{self, Accepted, Bundle, Certificate};
+
+/// The key and the roots always have this modification time, so only the certificate's can start a reload.
+const FIXED_TIME: Duration = Duration::from_secs(1);
+
+pub struct TlsFiles {
+    /// A link to the folder that holds the three files.
+    link: PathBuf,
+    installed: Bundle,
+    installed_at: Timestamp,
+    /// Absent when the installed files would not work.
+    usable: Option<ServedTls>,
+    problems: Vec<Problem>,
+}
+
+impl TlsFiles {
+    pub fn open(link: PathBuf) -> io::Result<Self> {
+        let kept = read_entries(&link).ok().and_then(|entries| protocol::bundle_from(&entries));
+        let installed = kept.clone().unwrap_or_default();
+        let mut files = Self { link, installed, installed_at: Timestamp::now(), usable: None, problems: Vec::new() };
+        if kept.is_none() {
+            // FoundationDB's programs take empty files as no TLS, but complain of missing ones.
+            files.install(Bundle::default())?;
+        }
+        Ok(files)
+    }
+
+    pub fn usable(&self) -> Option<&ServedTls> {
+        self.usable.as_ref()
+    }
+
+    pub fn installed(&self) -> (&Bundle, Timestamp) {
+        (&self.installed, self.installed_at)
+    }
+
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// Installs the offered files if they passed, and otherwise keeps the last good ones while those still work.
+    pub fn consider(&mut self, offer: Loaded, rules: &str, now: Timestamp) {
+        self.problems = offer.problems;
+        let mut accepted = offer.accepted;
+        if let Some(Accepted { bundle, .. }) = accepted.as_ref().filter(|new| new.bundle != self.installed)
+            && let Err(error) = self.install(bundle.clone())
+        {
+            let problem = Problem::new(Step::LoadPodTls, Reason::AgentFailed, format!("it cannot be written: {error}"));
+            self.problems.push(problem.file(self.link.display()));
+            accepted = None;
+        }
+        let accepted = accepted.or_else(|| tls::judge(self.installed.files(), rules, now).accepted);
+        self.usable = accepted.as_ref().map(ServedTls::of);
+    }
+
+    /// fdbserver reads the files one by one when any time changes. So they are swapped with their times unchanged,
+    /// and a reload is asked for only once all three are in place.
+    fn install(&mut self, bundle: Bundle) -> io::Result<()> {
+        let parent = self.link.parent().unwrap_or(Path::new("."));
+        let folder = tempfile::Builder::new().prefix("tls-").tempdir_in(parent)?;
+        let fixed = SystemTime::UNIX_EPOCH + FIXED_TIME;
+        let certificate_time = self.certificate_time().unwrap_or(fixed);
+        for (name, content) in protocol::bundle_entries(&bundle) {
+            let path = folder.path().join(&name);
+            super::replace_file(&path, content.as_bytes())?;
+            File::open(path)?.set_modified(if name == TLS_FILE_NAMES[0] { certificate_time } else { fixed })?;
+        }
+        let previous = fs::read_link(&self.link);
+        let staged = self.link.with_extension("new");
+        let _ = fs::remove_file(&staged);
+        std::os::unix::fs::symlink(folder.path(), &staged)?;
+        fs::rename(staged, &self.link)?;
+        let _ = folder.keep();
+        if let Ok(previous) = previous {
+            let _ = fs::remove_dir_all(previous);
+        }
+        if let Some(leaf) = bundle.leaf() {
+            tracing::info!(serial = leaf.serial, roots = bundle.roots().0.len(), "installed TLS files");
+        }
+        (self.installed, self.installed_at) = (bundle, Timestamp::now());
+        self.ask_for_reload()
+    }
+
+    /// fdbserver compares whole seconds, so the time moves on by at least one.
+    pub fn ask_for_reload(&self) -> io::Result<()> {
+        let next = (self.certificate_time()? + Duration::from_secs(1)).max(SystemTime::now());
+        File::open(self.link.join(TLS_FILE_NAMES[0]))?.set_modified(next)
+    }
+
+    fn certificate_time(&self) -> io::Result<SystemTime> {
+        fs::metadata(self.link.join(TLS_FILE_NAMES[0]))?.modified()
+    }
+}
+
+/// The operator's files, judged again: this node's clock may disagree. The operator gives the warnings itself.
+pub fn judge_delivered(bundle: &Bundle, mount: &Path, rules: &str, now: Timestamp) -> Loaded {
+    let verdict = tls::judge(bundle.files(), rules, now);
+    let problems = (verdict.findings.iter().filter(|finding| finding.is_error()))
+        .map(|finding| match TLS_FILE_NAMES.get(finding.input as usize) {
+            Some(name) => finding.problem(Step::LoadPodTls).file(mount.join(name).display()),
+            None => finding.problem(Step::LoadPodTls),
+        })
+        .collect();
+    Loaded { accepted: verdict.accepted, problems }
+}
+
+/// The serial that the process at `address` presents. A failed handshake locks this pod's address out for a
+/// while, so call it only once the process is known to trust `identity`.
+pub fn served_serial(address: SocketAddr, identity: &Bundle) -> Result<String, crate::http::Error> {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    let mut context = SslContext::builder(SslMethod::tls_client())?;
+    let mut chain = X509::stack_from_pem(identity.certificate.as_bytes())?.into_iter();
+    context.set_certificate(&*chain.next().ok_or("there is no certificate")?)?;
+    chain.try_for_each(|link| context.add_extra_chain_cert(link))?;
+    context.set_private_key(&*PKey::private_key_from_pem(identity.key.0.as_bytes())?)?;
+    let ssl = Ssl::new(&context.build())?;
+    let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    let mut stream = ssl.connect(stream)?;
+    // In TLS 1.3 the client finishes first. Hanging up before the server has would count as a failure.
+    stream.get_ref().set_read_timeout(Some(Duration::from_secs(1)))?;
+    let _ = stream.read(&mut [0]);
+    let served = stream.ssl().peer_certificate().ok_or("it presented no certificate")?;
+    let _ = stream.shutdown();
+    Ok(Certificate::new(served)?.serial)
+}

@@ -1,0 +1,107 @@
+//! Follows fdbserver's trace files, the only place where it tells of most errors and of reloading its TLS files.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, PartialEq)]
+pub enum TraceEvent {
+    /// At this Unix time.
+    ReloadBegan(f64),
+    Reloaded,
+    /// The whole line.
+    Error(String),
+}
+
+pub struct TraceFollower {
+    folder: PathBuf,
+    offsets: BTreeMap<String, u64>,
+}
+
+impl TraceFollower {
+    /// Starts after what earlier containers wrote.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { offsets: sizes(&folder), folder }
+    }
+
+    /// What was written since the last call, each with its file's name, which holds the process's address.
+    pub fn read(&mut self) -> Vec<(String, TraceEvent)> {
+        let sizes = sizes(&self.folder);
+        self.offsets.retain(|name, _| sizes.contains_key(name));
+        let mut events = Vec::new();
+        for (name, size) in sizes {
+            let offset = self.offsets.entry(name.clone()).or_default();
+            if *offset < size {
+                // A file can be rolled away at any moment; the next call goes on with its successor.
+                let _ = read_lines(&self.folder.join(&name), offset, |line| {
+                    events.extend(parse(line).map(|event| (name.clone(), event)));
+                });
+            }
+        }
+        events
+    }
+}
+
+fn sizes(folder: &Path) -> BTreeMap<String, u64> {
+    (fs::read_dir(folder).into_iter().flatten().flatten())
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?.len())))
+        .filter(|(name, _)| name.starts_with("trace."))
+        .collect()
+}
+
+fn read_lines(path: &Path, offset: &mut u64, mut each: impl FnMut(&str)) -> io::Result<()> {
+    let mut reader = BufReader::new(File::open(path)?);
+    reader.seek(SeekFrom::Start(*offset))?;
+    let mut line = Vec::new();
+    while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        *offset += line.len() as u64;
+        each(&String::from_utf8_lossy(&line));
+        line.clear();
+    }
+    Ok(())
+}
+
+/// XML and JSON traces both start with severity, time, date and type, in quotes.
+fn parse(line: &str) -> Option<TraceEvent> {
+    let field = |name: &str| {
+        let mut parts = line.split('"').take(16).skip_while(|part| !part.trim_end_matches('=').ends_with(name)).skip(1);
+        parts.find(|part| part.trim() != ":")
+    };
+    if field("Severity")? == "40" {
+        return Some(TraceEvent::Error(line.trim().into()));
+    }
+    match field("Type")? {
+        "TLSCertificateRefreshBegin" => Some(TraceEvent::ReloadBegan(field("Time")?.parse().ok()?)),
+        "TLSCertificateRefreshSucceeded" => Some(TraceEvent::Reloaded),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_formats_are_read() {
+        let xml = r#"<Event Severity="10" Time="17.5" DateTime="d" Type="TLSCertificateRefreshBegin" ID="0" />"#;
+        let json = r#"{  "Severity": "10", "Time": "17.5", "DateTime": "d", "Type": "TLSCertificateRefreshBegin" }"#;
+        assert_eq!(
+            [parse(xml), parse(json)],
+            [Some(TraceEvent::ReloadBegan(17.5)), Some(TraceEvent::ReloadBegan(17.5))]
+        );
+    }
+
+    #[test]
+    fn half_a_line_waits_for_the_rest() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("trace.1.xml");
+        let mut follower = TraceFollower::new(folder.path().into());
+        fs::write(&file, r#"<Event Severity="40" Time="1""#).unwrap();
+        assert_eq!(follower.read(), []);
+        let whole = r#"<Event Severity="40" Time="1" Type="Broken" />"#;
+        fs::write(&file, format!("{whole}\n")).unwrap();
+        assert_eq!(follower.read(), [("trace.1.xml".into(), TraceEvent::Error(whole.into()))]);
+        assert_eq!(follower.read(), []);
+    }
+}

@@ -1,0 +1,75 @@
+//! Guards the data volume. A storage server that meets a new database deletes its own files.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::fdb::ConnectionString;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::Orders;
+
+pub const CLUSTER_FILE: &str = "fdb.cluster";
+const OWNER_FILE: &str = "cluster-id";
+const DATA_PREFIXES: [&str; 5] = ["storage-", "log-", "log2-", "logqueue-", "coordination-"];
+
+/// Refuses a volume that holds FoundationDB files and was not marked by this cluster.
+fn check(data: &Path, cluster_id: &str) -> Result<(), Problem> {
+    let owner = match fs::read_to_string(data.join(OWNER_FILE)) {
+        Ok(owner) if owner.trim() == cluster_id => return Ok(()),
+        Ok(owner) => format!("cluster ID {}", owner.trim()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "an unknown cluster".into(),
+        Err(error) => return Err(unusable(&data.join(OWNER_FILE), &error)),
+    };
+    match find_data(data, true).map_err(|error| unusable(data, &error))? {
+        None => Ok(()),
+        Some(file) => {
+            let cause = format!("the volume holds FoundationDB data of {owner}, which a start here could erase");
+            Err(Problem::new(Step::StartProcesses, Reason::ForeignData, cause)
+                .file(file)
+                .help("Bind this member's claim to an empty volume."))
+        }
+    }
+}
+
+/// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators.
+pub fn prepare(data: &Path, orders: &Orders, idle: bool) -> Result<(), Problem> {
+    check(data, &orders.cluster_id)?;
+    let write = |name: &str, content: &str| {
+        super::replace_file(&data.join(name), content.as_bytes()).map_err(|error| unusable(&data.join(name), &error))
+    };
+    if !fs::read_to_string(data.join(OWNER_FILE)).is_ok_and(|owner| owner.trim() == orders.cluster_id) {
+        write(OWNER_FILE, &orders.cluster_id)?;
+    }
+    let kept = fs::read_to_string(data.join(CLUSTER_FILE)).unwrap_or_default();
+    let kept = kept.lines().find_map(|line| line.parse::<ConnectionString>().ok());
+    match (kept, &orders.connection_string) {
+        (Some(kept), Some(current)) if idle && orders.superseded.contains(&kept.id) => {
+            write(CLUSTER_FILE, &current.to_string())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn find_data(folder: &Path, top: bool) -> io::Result<Option<String>> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name == CLUSTER_FILE || DATA_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+            return Ok(Some(entry.path().display().to_string()));
+        }
+        // Each process has a folder named by its number, or elsewhere by its port.
+        if top
+            && name.parse::<u16>().is_ok()
+            && entry.file_type()?.is_dir()
+            && let Some(found) = find_data(&entry.path(), false)?
+        {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Problem {
+    Problem::new(Step::StartProcesses, Reason::AgentFailed, format!("the data volume cannot be used: {error}"))
+        .file(path.display())
+        .help("Check that it has room, and that the pod's user or fsGroup may write to it.")
+}

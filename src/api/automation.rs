@@ -1,0 +1,131 @@
+//! The official operator's settings for its own behaviour. `support` says which of them work here.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AutomationOptions {
+    /// Lets the operator run `configure`, the first one included. The default is true.
+    pub configure_database: Option<bool>,
+    /// Lets the operator restart processes. The default is true.
+    pub kill_processes: Option<bool>,
+    pub cache_database_status_for_reconciliation: Option<bool>,
+    pub database_interaction_mode: Option<String>,
+    pub deletion_mode: Option<BatchMode>,
+    pub failed_pod_duration_seconds: Option<i64>,
+    #[schemars(length(max = 10))]
+    pub ignore_log_groups_for_upgrade: Option<Vec<String>>,
+    pub ignore_missing_processes_seconds: Option<i64>,
+    pub ignore_pending_pods_duration: Option<i64>,
+    pub ignore_terminating_pods_seconds: Option<i64>,
+    pub maintenance_mode_options: Option<MaintenanceModeOptions>,
+    #[schemars(range(min = 0))]
+    pub max_concurrent_replacements: Option<i64>,
+    pub pod_update_strategy: Option<PodUpdateStrategy>,
+    pub removal_mode: Option<BatchMode>,
+    pub replacements: Option<Replacements>,
+    pub synchronization_mode: Option<SynchronizationMode>,
+    pub use_localities_for_exclusion: Option<bool>,
+    #[serde(rename = "useManagementAPI")]
+    pub use_management_api: Option<bool>,
+    pub use_non_blocking_excludes: Option<bool>,
+    pub wait_between_removals_seconds: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum BatchMode {
+    All,
+    Zone,
+    ProcessGroup,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PodUpdateStrategy {
+    Replace,
+    ReplaceTransactionSystem,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SynchronizationMode {
+    Local,
+    Global,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MaintenanceModeOptions {
+    #[serde(rename = "UseMaintenanceModeChecker")]
+    pub use_maintenance_mode_checker: Option<bool>,
+    pub maintenance_mode_time_seconds: Option<i64>,
+    pub reset_maintenance_mode: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacements {
+    pub enabled: Option<bool>,
+    pub failure_detection_time_seconds: Option<i64>,
+    pub fault_domain_based_replacements: Option<bool>,
+    #[schemars(range(min = 0))]
+    pub max_concurrent_replacements: Option<i64>,
+    pub max_fault_domains_with_tainted_process_groups: Option<IntOrString>,
+    #[schemars(length(max = 32))]
+    pub taint_replacement_options: Option<Vec<TaintReplacement>>,
+    pub taint_replacement_time_seconds: Option<i64>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaintReplacement {
+    pub key: String,
+    #[schemars(range(min = 0))]
+    pub duration_in_seconds: i64,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LockOptions {
+    pub deny_list: Option<Vec<LockDenial>>,
+    pub disable_locks: Option<bool>,
+    pub lock_duration_minutes: Option<i64>,
+    pub lock_key_prefix: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LockDenial {
+    pub allow: Option<bool>,
+    pub id: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Buggify {
+    pub block_removal: Option<Vec<String>>,
+    pub crash_loop: Option<Vec<String>>,
+    pub crash_loop_containers: Option<Vec<CrashLoopContainer>>,
+    pub empty_monitor_conf: Option<bool>,
+    pub ignore_during_restart: Option<Vec<String>>,
+    pub no_schedule: Option<Vec<String>>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CrashLoopContainer {
+    pub container_name: Option<String>,
+    pub targets: Option<Vec<String>>,
+}

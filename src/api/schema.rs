@@ -1,0 +1,61 @@
+//! The CRD, cut down to what `kubectl apply` can store in its annotation.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::support::{self, Support};
+use super::{FoundationDBCluster, cert_manager};
+
+/// Kubernetes' own types. Their descriptions alone exceed the 256 KiB that an annotation holds.
+const FOREIGN: [&str; 4] = ["podTemplate", "volumeClaimTemplate", "configMap", "conditions"];
+
+pub fn cluster_crd() -> serde_json::Result<Value> {
+    let mut crd = serde_json::to_value(FoundationDBCluster::crd())?;
+    if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
+        tidy(schema, "", false);
+    }
+    Ok(crd)
+}
+
+/// What we assume of cert-manager's resources, as CRDs.
+pub fn cert_manager_crds() -> serde_json::Result<Vec<Value>> {
+    use cert_manager::{Certificate, CertificateRequest, ClusterIssuer, Issuer};
+    [Certificate::crd(), CertificateRequest::crd(), Issuer::crd(), ClusterIssuer::crd()]
+        .iter()
+        .map(serde_json::to_value)
+        .collect()
+}
+
+fn tidy(schema: &mut Value, path: &str, foreign: bool) {
+    let Some(node) = schema.as_object_mut() else { return };
+    // An explicit null then means "unset", as it does with the official CRD.
+    node.remove("nullable");
+    if let Some(Value::Array(choices)) = node.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    // k8s-openapi requires it of whole objects, but a template need not have any.
+    if node.get("required") == Some(&json!(["metadata"])) {
+        node.remove("required");
+    }
+    let description = node.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
+    let note = path.strip_prefix("spec.").and_then(support::listed).and_then(|field| match field.support {
+        Support::Works => None,
+        Support::NoEffect => Some("Has no effect."),
+        Support::Ignored => Some("Not supported yet: when it is set, the SpecApplied condition names it."),
+        Support::Refused => Some("Not supported yet: setting it blocks Ready."),
+    });
+    let text: Vec<&str> = description.as_deref().filter(|_| !foreign).into_iter().chain(note).collect();
+    if !text.is_empty() {
+        node.insert("description".into(), json!(text.join(" ")));
+    }
+
+    let foreign = foreign || FOREIGN.iter().any(|name| path.rsplit('.').next() == Some(name));
+    for key in ["items", "additionalProperties"] {
+        if let Some(child) = node.get_mut(key) {
+            tidy(child, &format!("{path}.*"), foreign);
+        }
+    }
+    for (name, child) in node.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        tidy(child, format!("{path}.{name}").trim_start_matches('.'), foreign);
+    }
+}

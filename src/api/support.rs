@@ -1,0 +1,164 @@
+//! Which spec fields work. None is silently ignored: a test holds this table against the schema.
+
+use serde_json::Value;
+
+use super::ClusterSpec;
+use crate::problem::{Problem, Reason, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Works,
+    /// Means nothing with this operator, by design.
+    NoEffect,
+    /// Does not work yet, and going on without it is safe.
+    Ignored,
+    /// Does not work yet, and going on without it would give another database than the one asked for.
+    Refused,
+}
+
+pub struct Field {
+    /// Below `spec`. It stands for everything under it, too.
+    pub path: &'static str,
+    pub support: Support,
+    /// JSON values that ask for what the operator does anyway.
+    pub neutral: &'static [&'static str],
+}
+
+const fn field(support: Support, path: &'static str, neutral: &'static [&'static str]) -> Field {
+    Field { path, support, neutral }
+}
+
+use Support::{Ignored, NoEffect, Refused, Works};
+
+const NONE: &[&str] = &["0", "-1"];
+
+/// A path's entry is the longest that it starts with.
+pub const FIELDS: &[Field] = &[
+    field(Works, "version", &[]),
+    field(Works, "tls", &[]),
+    field(Works, "stopped", &[]),
+    field(Works, "startup", &[]),
+    field(Works, "skip", &[]),
+    field(Works, "processes", &[]),
+    field(Works, "trustedCAs", &[]),
+    field(Works, "processGroupIDPrefix", &[]),
+    field(Works, "dataCenter", &[]),
+    field(Works, "dataHall", &[]),
+    field(Works, "logGroup", &[]),
+    field(Works, "storageServersPerPod", &[]),
+    field(Works, "logServersPerPod", &[]),
+    field(Works, "processCounts", &[]),
+    field(Ignored, "processCounts.fast_restore", NONE),
+    field(Ignored, "processCounts.storage_cache", NONE),
+    field(Ignored, "processCounts.test", NONE),
+    field(Ignored, "processCounts.tester", NONE),
+    field(Works, "databaseConfiguration", &[]),
+    field(NoEffect, "databaseConfiguration.excluded_servers", &[]),
+    field(Refused, "databaseConfiguration.regions", &[]),
+    field(Refused, "databaseConfiguration.usable_regions", &["0", "1"]),
+    field(Refused, "databaseConfiguration.remote_logs", NONE),
+    field(Refused, "databaseConfiguration.log_routers", NONE),
+    field(Ignored, "databaseConfiguration.log_spill", &["0"]),
+    field(Ignored, "databaseConfiguration.log_version", &["0"]),
+    field(Ignored, "databaseConfiguration.perpetual_storage_wiggle", &["0"]),
+    field(Ignored, "databaseConfiguration.perpetual_storage_wiggle_engine", &[r#""none""#]),
+    field(Ignored, "databaseConfiguration.perpetual_storage_wiggle_locality", &[r#""0""#]),
+    field(Ignored, "databaseConfiguration.storage_migration_type", &[r#""disabled""#]),
+    field(Works, "faultDomain", &[]),
+    field(Refused, "faultDomain.value", &[]),
+    field(Refused, "faultDomain.zoneCount", &["0"]),
+    field(Refused, "faultDomain.zoneIndex", &["0"]),
+    field(Works, "mainContainer", &[]),
+    field(NoEffect, "mainContainer.enableLivenessProbe", &[]),
+    field(NoEffect, "mainContainer.enableReadinessProbe", &[]),
+    field(Works, "routing.dnsDomain", &[]),
+    field(Refused, "routing.useDNSInClusterFile", &["true"]),
+    field(Refused, "routing.publicIPSource", &[r#""pod""#]),
+    field(Refused, "routing.podIPFamily", &["0"]),
+    field(NoEffect, "routing.defineDNSLocalityFields", &[]),
+    field(NoEffect, "routing.headlessService", &[]),
+    field(Works, "labels", &[]),
+    field(NoEffect, "labels.filterOnOwnerReference", &[]),
+    field(Works, "automationOptions.configureDatabase", &[]),
+    field(Works, "automationOptions.killProcesses", &[]),
+    field(NoEffect, "automationOptions.cacheDatabaseStatusForReconciliation", &[]),
+    field(NoEffect, "automationOptions.databaseInteractionMode", &[]),
+    field(NoEffect, "automationOptions.useManagementAPI", &[]),
+    field(Ignored, "automationOptions.deletionMode", &[r#""Zone""#]),
+    field(Ignored, "automationOptions.removalMode", &[r#""Zone""#]),
+    field(Ignored, "automationOptions.podUpdateStrategy", &[r#""ReplaceTransactionSystem""#]),
+    field(Ignored, "automationOptions.failedPodDurationSeconds", &[]),
+    field(Ignored, "automationOptions.ignoreLogGroupsForUpgrade", &[]),
+    field(Ignored, "automationOptions.ignoreMissingProcessesSeconds", &[]),
+    field(Ignored, "automationOptions.ignorePendingPodsDuration", &[]),
+    field(Ignored, "automationOptions.ignoreTerminatingPodsSeconds", &[]),
+    field(Ignored, "automationOptions.maintenanceModeOptions", &[]),
+    field(Ignored, "automationOptions.maxConcurrentReplacements", &[]),
+    field(Ignored, "automationOptions.replacements", &[r#"{"enabled":false}"#, r#"{"maxConcurrentReplacements":1}"#]),
+    field(Ignored, "automationOptions.useLocalitiesForExclusion", &["true"]),
+    field(Ignored, "automationOptions.useNonBlockingExcludes", &["false"]),
+    field(Ignored, "automationOptions.waitBetweenRemovalsSeconds", &[]),
+    field(Refused, "automationOptions.synchronizationMode", &[r#""local""#]),
+    field(Ignored, "buggify", &[]),
+    field(Ignored, "configMap", &[]),
+    field(Ignored, "coordinatorSelection", &[]),
+    field(Ignored, "ignoreUpgradabilityChecks", &["false"]),
+    field(Ignored, "imageType", &[r#""unified""#]),
+    field(Ignored, "lockOptions", &[r#"{"disableLocks":true}"#]),
+    field(Ignored, "maxZonesWithUnavailablePods", &[]),
+    field(Ignored, "minimumUptimeSecondsForBounce", &["600"]),
+    field(Ignored, "replaceInstancesWhenResourcesChange", &["false"]),
+    field(Refused, "partialConnectionString", &[]),
+    field(Refused, "processGroupsToRemove", &[]),
+    field(Refused, "processGroupsToRemoveWithoutExclusion", &[]),
+    field(Refused, "seedConnectionString", &[]),
+    field(NoEffect, "sidecarContainer", &[]),
+    field(NoEffect, "sidecarVariables", &[]),
+    field(NoEffect, "useExplicitListenAddress", &[]),
+];
+
+/// The entry for exactly this path.
+pub fn listed(path: &str) -> Option<&'static Field> {
+    FIELDS.iter().find(|field| field.path == path)
+}
+
+/// One problem for each field that is set and does not work yet.
+pub fn check(spec: &ClusterSpec) -> Vec<Problem> {
+    let spec = serde_json::to_value(spec).unwrap_or_default();
+    let is_set = |field: &&Field| {
+        let value = spec.pointer(&format!("/{}", field.path.replace('.', "/")));
+        value.is_some_and(|value| !is_blank(value) && !field.neutral.contains(&value.to_string().as_str()))
+    };
+    (FIELDS.iter().filter(is_set))
+        .filter_map(|field| match field.support {
+            Works | NoEffect => None,
+            Ignored => Some(ignored(field.path, "it is not supported yet, and is ignored")),
+            Refused => Some(refused(field.path, "this setting")),
+        })
+        .collect()
+}
+
+pub fn ignored(path: &str, cause: &str) -> Problem {
+    Problem::new(Step::ValidateSpec, Reason::FieldNotSupported, cause).field(format!("spec.{path}"))
+}
+
+pub fn refused(path: &str, what: &str) -> Problem {
+    Problem::new(
+        Step::ValidateSpec,
+        Reason::FieldRefused,
+        format!("{what} is not supported yet, and is unsafe to ignore"),
+    )
+    .field(format!("spec.{path}"))
+    .help("Remove it. Until then a running cluster is kept up, and a new one is not created.")
+}
+
+/// The official operator writes empty groups back into the spec.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_blank),
+        _ => false,
+    }
+}

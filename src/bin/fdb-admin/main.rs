@@ -1,0 +1,37 @@
+//! The only program that links libfdb_c. Its code stays out of the library so that nothing else has to.
+
+mod database;
+
+use std::io::Write;
+
+use clap::Parser;
+use fdb_operator::fdb::admin::{Answer, Arguments, Request};
+
+use database::Database;
+
+type Error = Box<dyn std::error::Error>;
+
+fn main() -> Result<(), Error> {
+    let arguments = Arguments::parse();
+    let network = foundationdb::api::FdbApiBuilder::default().build()?;
+    // SAFETY: the network is booted once, and its guard is dropped before the process exits.
+    #[allow(unsafe_code)]
+    let network = unsafe { network.boot() }?;
+    let served = serve(arguments);
+    drop(network);
+    served
+}
+
+fn serve(arguments: Arguments) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let database = Database::open(arguments)?;
+    for line in std::io::stdin().lines() {
+        let answer = match serde_json::from_str(&line?)? {
+            Request::CreateDatabase(configuration) => runtime.block_on(database.create(&configuration)),
+            Request::CheckCreated => runtime.block_on(database.check_created()),
+            Request::SetCoordinators(coordinators) => runtime.block_on(database.set_coordinators(&coordinators)),
+        };
+        writeln!(std::io::stdout(), "\n{}", serde_json::to_string(&answer.unwrap_or_else(Answer::Failed))?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Carries out a plan's actions. One that fails stops no other.
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use kube::Api;
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+
+use super::action::{Action, Change, Verb, Write};
+use super::names::Names;
+use crate::fdb::admin::Answer;
+use crate::operator::Context;
+use crate::operator::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
+use crate::pod_client::Agents;
+use crate::problem::{Problem, Reason, Step};
+
+pub enum Outcome {
+    Done,
+    /// It rested on a view that is out of date, or its agent fell silent. The next pass will see.
+    Overtaken,
+    NotYet(String),
+    Failed(Box<Problem>),
+}
+
+/// The outcomes, in the order of `actions`.
+pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[Action]) -> Vec<Outcome> {
+    let perform = async |index: usize| (index, perform(context, names, agents, &actions[index]).await);
+    let (writes, calls): (Vec<usize>, Vec<usize>) =
+        (0..actions.len()).partition(|index| matches!(actions[*index].change, Change::Write(_) | Change::Issue(_)));
+    // Writes keep their order, as pods are created in start order. Calls go at once, so a slow agent delays no other.
+    let in_order = async {
+        let mut outcomes = Vec::new();
+        for index in writes {
+            outcomes.push(perform(index).await);
+        }
+        outcomes
+    };
+    let (mut outcomes, others) =
+        tokio::join!(in_order, join_all(calls.into_iter().map(|index| perform(index)).collect::<Vec<_>>()));
+    outcomes.extend(others);
+    outcomes.sort_by_key(|(index, _)| *index);
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Action) -> Outcome {
+    match &action.change {
+        Change::Write(write) => write_all(context, action.step, write).await,
+        Change::Issue(issuance) => {
+            match tokio::task::block_in_place(|| issuance.perform(action.step, Timestamp::now())) {
+                Ok(write) => write_all(context, action.step, &write).await,
+                Err(problem) => Outcome::Failed(problem.into()),
+            }
+        }
+        Change::Command { pod, commands } => match agents.send(pod, commands).await {
+            Ok(()) => Outcome::Done,
+            Err(error) => {
+                tracing::debug!(pod, error, "a command was not taken");
+                Outcome::Overtaken
+            }
+        },
+        Change::Admin { target, request, on_success } => {
+            match (context.admins.ask(&names.to_string(), target, request).await, on_success) {
+                (Answer::Done, Some(write)) => write_all(context, action.step, write).await,
+                (Answer::Done, None) => Outcome::Done,
+                (Answer::NotYet(why), _) => Outcome::NotYet(why),
+                (Answer::Failed(why), _) => {
+                    let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {action}: {why}"));
+                    Outcome::Failed(
+                        problem
+                            .help("It is tried again. Check that the operator's pod can reach the database's.")
+                            .into(),
+                    )
+                }
+            }
+        }
+    }
+}
+
+async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
+    let mut next = Some(first);
+    while let Some(write) = next {
+        match send(context, write).await {
+            Ok(()) => next = write.then.as_deref(),
+            Err(error) if error.code() == Some(409) && write.verb == Verb::Create => {
+                return name_taken(context, step, write).await;
+            }
+            Err(error) if error.code() == Some(409) || error.code() == Some(404) && write.verb != Verb::Create => {
+                return Outcome::Overtaken;
+            }
+            Err(error) => {
+                return Outcome::Failed(write.locate(error.problem(step, &format!("{} it", write.verb))).into());
+            }
+        }
+    }
+    Outcome::Done
+}
+
+/// Pods and claims are found by label, so one of the same name without it is seen only here.
+async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
+    let ours =
+        serde_json::from_value(write.body["metadata"].clone()).ok().and_then(|metadata| Names::owner_of(&metadata));
+    match within_deadline(api(context, write).get_metadata(&write.name)).await {
+        Ok(existing) if Names::owner_of(&existing.metadata) != ours => {
+            Outcome::Failed(write.locate(super::plan::not_owned(step)).into())
+        }
+        _ => Outcome::Overtaken,
+    }
+}
+
+fn api(context: &Context, write: &Write) -> Api<DynamicObject> {
+    Api::namespaced_with(context.client.clone(), &write.namespace, &write.resource)
+}
+
+async fn send(context: &Context, write: &Write) -> Result<(), CallError> {
+    let (api, name) = (api(context, write), write.name.as_str());
+    let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+    let patch = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    let object = || serde_json::from_value::<DynamicObject>(write.body.clone()).map_err(kube::Error::SerdeError);
+    within_deadline(async {
+        match write.verb {
+            Verb::Create => api.create(&post, &object()?).await.map(drop),
+            Verb::Replace => api.replace(name, &post, &object()?).await.map(drop),
+            Verb::Patch => api.patch(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
+            Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
+            Verb::Delete => {
+                let preconditions = Some(Preconditions { uid: object()?.metadata.uid, resource_version: None });
+                api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await.map(drop)
+            }
+        }
+    })
+    .await
+}

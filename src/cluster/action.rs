@@ -1,0 +1,135 @@
+//! What a plan asks for, as data. No action depends on another of the same pass, so any of them may fail.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Resource;
+use kube::api::ApiResource;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::resources;
+use crate::fdb::{admin, admin_pool};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Access, AccessList, Command, Document, bundle_entries};
+use crate::tls::{Bundle, issue};
+
+pub struct Action {
+    pub step: Step,
+    pub change: Change,
+}
+
+pub enum Change {
+    Write(Write),
+    Issue(Box<Issuance>),
+    /// In order, stopping at the first that fails.
+    Command {
+        pod: String,
+        commands: Vec<Command>,
+    },
+    Admin {
+        target: admin_pool::Target,
+        request: admin::Request,
+        on_success: Option<Box<Write>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Create,
+    /// Fails if the object has changed since it was read.
+    Replace,
+    /// A JSON merge patch.
+    Patch,
+    #[strum(to_string = "set the status of")]
+    PatchStatus,
+    Delete,
+}
+
+pub struct Write {
+    pub verb: Verb,
+    pub resource: ApiResource,
+    pub namespace: String,
+    pub name: String,
+    /// Its `metadata.uid` keeps a write from reaching a later object of the same name.
+    pub body: Value,
+    /// Made only if this one succeeds.
+    pub then: Option<Box<Write>>,
+}
+
+impl Write {
+    fn new<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, body: Value) -> Self {
+        let (namespace, name) = (object.meta().namespace.clone(), object.meta().name.clone());
+        let (namespace, name) = (namespace.unwrap_or_default(), name.unwrap_or_default());
+        Self { verb, resource: ApiResource::erase::<K>(&()), namespace, name, body, then: None }
+    }
+
+    /// Replaces `object` if it was read from the API, and otherwise creates it.
+    pub fn put<K: Resource<DynamicType = ()> + Serialize>(object: &K) -> Self {
+        let verb = if object.meta().resource_version.is_some() { Verb::Replace } else { Verb::Create };
+        Self::new(verb, object, json!(object))
+    }
+
+    pub fn patch<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, mut patch: Value) -> Self {
+        patch["metadata"]["uid"] = json!(object.meta().uid);
+        Self::new(verb, object, patch)
+    }
+
+    pub fn delete<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        Self::patch(Verb::Delete, object, json!({}))
+    }
+
+    pub fn then(self, next: Self) -> Self {
+        Self { then: Some(next.into()), ..self }
+    }
+
+    pub fn locate(&self, problem: Problem) -> Problem {
+        problem.object(&self.resource.kind, &self.namespace, &self.name)
+    }
+}
+
+/// Makes a key, which takes randomness and so is no part of planning, and stores it.
+pub struct Issuance {
+    /// Complete but for its data.
+    pub secret: Secret,
+    pub request: issue::Request,
+    pub issuer: Option<Bundle>,
+    /// Present when this is the agents' identity.
+    pub access: Option<AccessList>,
+}
+
+impl Issuance {
+    pub fn perform(&self, step: Step, now: Timestamp) -> Result<Write, Problem> {
+        let bundle = issue::issue(&self.request, self.issuer.as_ref(), now).map_err(|error| {
+            let problem = Problem::new(step, Reason::IssueFailed, format!("no certificate could be made: {error}"));
+            Write::put(&self.secret).locate(problem).help("Check spec.tls.certificate.")
+        })?;
+        let entries = match self.access.clone() {
+            None => bundle_entries(&bundle),
+            Some(mut list) => {
+                list.agent_keys.extend(bundle.leaf().map(|leaf| leaf.key_fingerprint));
+                Access { identity: bundle, list }.to_entries()
+            }
+        };
+        Ok(Write::put(&resources::secret(self.secret.metadata.clone(), entries)))
+    }
+}
+
+/// One line for the log. It never holds an object's content.
+impl std::fmt::Display for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.change {
+            Change::Write(write) => write!(f, "{} {} {}", write.verb, write.resource.kind, write.name),
+            Change::Issue(issuance) => {
+                write!(f, "issue {}", issuance.secret.metadata.name.as_deref().unwrap_or_default())
+            }
+            Change::Command { pod, commands } => {
+                let names: Vec<&str> = commands.iter().map(Into::into).collect();
+                write!(f, "send {} to {pod}", names.join(", "))
+            }
+            Change::Admin { request: admin::Request::CreateDatabase(_), .. } => f.write_str("create the database"),
+            Change::Admin { request: admin::Request::CheckCreated, .. } => f.write_str("find the database"),
+            Change::Admin { request: admin::Request::SetCoordinators(_), .. } => f.write_str("change the coordinators"),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Role and pod counts, with the official operator's defaults.
+
+use std::collections::BTreeMap;
+
+use strum::IntoEnumIterator;
+
+use super::invalid;
+use crate::api::ClusterSpec;
+use crate::fdb::{Configuration, ProcessClass, Proxies, RedundancyMode, Version};
+use crate::problem::Problem;
+
+/// The orders list every member, and must fit in a ConfigMap.
+const MAX_MEMBERS: u32 = 3000;
+
+/// 0 or nothing means `default`, and a negative number means none.
+fn count(value: Option<i32>, default: u32) -> u32 {
+    match value {
+        None | Some(0) => default,
+        Some(value) => u32::try_from(value).unwrap_or(0).min(MAX_MEMBERS + 1),
+    }
+}
+
+pub fn configuration(spec: &ClusterSpec, version: Version, problems: &mut Vec<Problem>) -> Configuration {
+    let given = spec.database_configuration.clone().unwrap_or_default();
+    let redundancy = given.redundancy_mode.unwrap_or_default();
+    let mut role = |key: &str, value: Option<i32>, default: u32, least: u32| {
+        let count = count(value, default);
+        if !(least..=MAX_MEMBERS).contains(&count) {
+            let cause = format!("it must be from {least} to {MAX_MEMBERS}");
+            problems.push(invalid(&format!("spec.databaseConfiguration.{key}"), cause));
+        }
+        count
+    };
+    let proxies = if [given.commit_proxies, given.grv_proxies].iter().any(|count| count.unwrap_or(0) != 0) {
+        let commit = role("commit_proxies", given.commit_proxies, 2, 1);
+        Proxies::Split { commit, grv: role("grv_proxies", given.grv_proxies, 1, 1) }
+    } else {
+        Proxies::Combined(role("proxies", given.proxies, 3, 2))
+    };
+    let configuration = Configuration {
+        version,
+        redundancy,
+        engine: given.storage_engine.unwrap_or_default(),
+        logs: role("logs", given.logs, if redundancy == RedundancyMode::ThreeDataHall { 4 } else { 3 }, 1),
+        proxies,
+        resolvers: role("resolvers", given.resolvers, 1, 1),
+    };
+    if configuration.arguments().is_none() {
+        let cause = format!("FoundationDB {version} cannot be configured with this engine");
+        problems.push(invalid("spec.databaseConfiguration.storage_engine", cause));
+    }
+    configuration
+}
+
+/// Only the classes that have members.
+pub fn pods(
+    spec: &ClusterSpec,
+    configuration: &Configuration,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<ProcessClass, u32> {
+    use ProcessClass::*;
+    let given = spec.process_counts.clone().unwrap_or_default();
+    let tolerance = configuration.redundancy.fault_tolerance();
+    let unless_dedicated = |classes: &[ProcessClass], roles: u32| {
+        if classes.iter().any(|class| count(given.of(*class), 0) > 0) { 0 } else { roles }
+    };
+    let singletons =
+        [Master, ClusterController, Ratekeeper, DataDistributor].map(|class| unless_dedicated(&[class], 1));
+    let proxies = match configuration.proxies {
+        Proxies::Combined(total) => unless_dedicated(&[Proxy], total),
+        Proxies::Split { commit, grv } => unless_dedicated(&[CommitProxy], commit) + unless_dedicated(&[GrvProxy], grv),
+    };
+    let diskless = singletons.iter().sum::<u32>() + unless_dedicated(&[Resolution], configuration.resolvers) + proxies;
+    let default = |class| match class {
+        Storage => count(spec.database_configuration.as_ref().and_then(|given| given.storage), 2 * tolerance + 1),
+        Log => configuration.logs + tolerance,
+        Stateless if diskless > 0 => diskless + tolerance,
+        _ => 0,
+    };
+    let counts: BTreeMap<ProcessClass, u32> = ProcessClass::iter()
+        .map(|class| (class, count(given.of(class), default(class))))
+        .filter(|(_, count)| *count > 0)
+        .collect();
+
+    let total = |wanted: fn(ProcessClass) -> bool| {
+        counts.iter().filter(|(class, _)| wanted(**class)).map(|(_, n)| n).sum::<u32>()
+    };
+    let mode = configuration.redundancy;
+    let (holders, stateful) = (total(ProcessClass::holds_data) as usize, total(ProcessClass::is_stateful) as usize);
+    if total(|_| true) > MAX_MEMBERS {
+        problems.push(invalid("spec.processCounts", format!("a cluster can have at most {MAX_MEMBERS} members")));
+    } else if holders < mode.replicas() || stateful < mode.coordinators() {
+        let cause = format!(
+            "{mode} redundancy needs {} pods with volumes, {} of them storage or log pods; there are {stateful} and {holders}",
+            mode.coordinators(),
+            mode.replicas(),
+        );
+        problems.push(invalid("spec.processCounts", cause).help("Raise the counts, or lower redundancy_mode."));
+    }
+    counts
+}

@@ -1,0 +1,206 @@
+//! The spec, checked and with its defaults filled in. The planner takes nothing else.
+
+mod counts;
+mod parameters;
+mod tls;
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodTemplateSpec};
+use regex_lite::Regex;
+
+use super::names::Names;
+use super::record::MemberRecord;
+use super::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
+use crate::api::processes::{ImageConfig, ProcessSettings};
+use crate::api::{ClusterSpec, support};
+use crate::fdb::{Configuration, ProcessClass, RedundancyMode, Version};
+use crate::problem::{Problem, Reason, Step};
+pub use tls::{ClientSpec, DesiredTls, SERVER};
+
+pub const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
+pub const NO_FAULT_DOMAIN_KEY: &str = "foundationdb.org/none";
+const DEFAULT_IMAGE: &str = "foundationdb/fdb-kubernetes-monitor";
+const MAX_HOSTNAME_BYTES: usize = 63;
+
+pub struct Desired<'a> {
+    pub spec: &'a ClusterSpec,
+    pub version: Version,
+    pub configuration: Configuration,
+    pub counts: BTreeMap<ProcessClass, u32>,
+    /// fdbserver's options for each class.
+    pub arguments: BTreeMap<ProcessClass, Vec<String>>,
+    pub tls: DesiredTls,
+    pub dns_domain: String,
+    pub fault_domain_key: String,
+    pub late_after: SignedDuration,
+}
+
+pub(super) fn invalid(path: &str, cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Step::ValidateSpec, Reason::InvalidSpec, cause).field(path)
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+}
+
+fn non_empty(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+impl<'a> Desired<'a> {
+    /// Adds every fault and warning to `problems`, and returns nothing if the spec cannot be acted on.
+    pub fn new(names: &Names, spec: &'a ClusterSpec, problems: &mut Vec<Problem>) -> Option<Self> {
+        problems.extend(support::check(spec));
+        let version = match spec.version.parse::<Version>() {
+            Ok(version) if version.at_least(7, 1) => version,
+            other => {
+                let cause = other.err().unwrap_or_else(|| "versions before 7.1.0 are not supported".into());
+                problems
+                    .push(Problem::new(Step::ValidateSpec, Reason::VersionNotSupported, cause).field("spec.version"));
+                return None;
+            }
+        };
+        let configuration = counts::configuration(spec, version, problems);
+        let counts = counts::pods(spec, &configuration, problems);
+        let dns_domain = spec.routing.as_ref().and_then(|routing| non_empty(&routing.dns_domain));
+        let key = spec.fault_domain.as_ref().and_then(|domain| non_empty(&domain.key));
+        let late_after = spec.startup.as_ref().and_then(|startup| startup.late_after_seconds);
+        let desired = Self {
+            spec,
+            version,
+            configuration,
+            arguments: counts
+                .keys()
+                .map(|class| (*class, parameters::arguments(names, spec, *class, problems)))
+                .collect(),
+            tls: DesiredTls::new(names, spec, problems),
+            counts,
+            dns_domain: dns_domain.unwrap_or("cluster.local").trim_end_matches('.').into(),
+            fault_domain_key: key.unwrap_or(HOSTNAME_KEY).into(),
+            late_after: SignedDuration::from_secs(late_after.unwrap_or(10).into()),
+        };
+        desired.check_names(names, problems);
+        desired.check_values(problems);
+        desired.check_templates(problems);
+        (!problems.iter().any(|problem| problem.reason == Reason::InvalidSpec)).then_some(desired)
+    }
+
+    fn check_names(&self, names: &Names, problems: &mut Vec<Problem>) {
+        let pod_name = |(class, count): (&ProcessClass, &u32)| {
+            MemberRecord { class: *class, index: *count, servers: 1 }.pod_name(names)
+        };
+        if !matches("^[a-z]([-a-z0-9]*[a-z0-9])?$", &names.cluster) {
+            problems.push(invalid(
+                "metadata.name",
+                "it also names a Service, so it must start with a letter and have no dots",
+            ));
+        } else if let Some(pod) = self.counts.iter().map(pod_name).find(|pod| pod.len() > MAX_HOSTNAME_BYTES) {
+            problems.push(invalid("metadata.name", format!("pod {pod} would have a host name of over 63 characters")));
+        }
+        if !matches(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", &self.dns_domain) {
+            problems.push(invalid("spec.routing.dnsDomain", "it is not a DNS name in lower case"));
+        }
+    }
+
+    fn check_values(&self, problems: &mut Vec<Problem>) {
+        if self.configuration.redundancy == RedundancyMode::ThreeDataHall {
+            problems.push(support::refused("databaseConfiguration.redundancy_mode", "three_data_hall"));
+        }
+        if self.fault_domain_key == "foundationdb.org/kubernetes-cluster" {
+            problems.push(support::refused("faultDomain.key", "a database across several Kubernetes clusters"));
+        }
+        for (field, servers) in [
+            ("storageServersPerPod", self.spec.storage_servers_per_pod),
+            ("logServersPerPod", self.spec.log_servers_per_pod),
+        ] {
+            if servers.is_some_and(|servers| servers > 64) {
+                problems.push(invalid(&format!("spec.{field}"), "a pod can run at most 64 servers"));
+            }
+        }
+    }
+
+    fn check_templates(&self, problems: &mut Vec<Problem>) {
+        for (class, settings) in self.spec.processes.iter().flatten() {
+            if class != "general" && class.parse::<ProcessClass>().is_err() {
+                problems
+                    .push(support::ignored(&format!("processes.{class}"), "there is no such class, so it is ignored"));
+            }
+            let spec = settings.pod_template.as_ref().and_then(|template| template.spec.as_ref());
+            let ours = |container: &&Container| [MAIN_CONTAINER, SIDECAR_CONTAINER].contains(&container.name.as_str());
+            for container in spec.iter().flat_map(|spec| &spec.containers).filter(ours) {
+                let path = format!("processes.{class}.podTemplate.spec.containers[{}]", container.name);
+                if container.image.as_ref().is_some_and(|image| image.contains(':')) {
+                    let problem = invalid(&format!("spec.{path}.image"), "its tag must follow spec.version");
+                    problems.push(problem.help("Use spec.mainContainer.imageConfigs."));
+                }
+                if container.command.is_some() || container.args.is_some() {
+                    problems.push(support::ignored(&path, "its command and args are ignored, as it runs fdb-agent"));
+                }
+            }
+        }
+    }
+
+    pub fn pod_template(&self, class: ProcessClass) -> Option<&'a PodTemplateSpec> {
+        setting(self.spec, class, |settings| settings.pod_template.as_ref()).map(|(_, template)| template)
+    }
+
+    pub fn claim_template(&self, class: ProcessClass) -> Option<&'a PersistentVolumeClaim> {
+        setting(self.spec, class, |settings| settings.volume_claim_template.as_ref()).map(|(_, template)| template)
+    }
+
+    pub fn servers_per_pod(&self, class: ProcessClass) -> u16 {
+        let servers = match class {
+            ProcessClass::Storage => self.spec.storage_servers_per_pod,
+            ProcessClass::Log | ProcessClass::Transaction => self.spec.log_servers_per_pod,
+            _ => None,
+        };
+        servers.and_then(|servers| u16::try_from(servers).ok()).unwrap_or(1).max(1)
+    }
+
+    pub fn image(&self, version: Version, repository: Option<&str>) -> String {
+        let version = version.to_string();
+        let configs = self.spec.main_container.iter().flat_map(|container| container.image_configs.iter().flatten());
+        let applicable: Vec<&ImageConfig> =
+            configs.filter(|config| non_empty(&config.version).is_none_or(|only| only == version)).collect();
+        let first = |field: fn(&ImageConfig) -> &Option<String>| applicable.iter().find_map(|c| non_empty(field(c)));
+        let repository = repository.or(first(|config| &config.base_image)).unwrap_or(DEFAULT_IMAGE);
+        match first(|config| &config.tag) {
+            Some(tag) => format!("{repository}:{tag}"),
+            None => format!("{repository}:{version}{}", first(|config| &config.tag_suffix).unwrap_or_default()),
+        }
+    }
+
+    pub fn id_prefix(&self) -> Option<String> {
+        non_empty(&self.spec.process_group_id_prefix).map(Into::into)
+    }
+
+    pub fn zone_value_from(&self) -> Option<&'a str> {
+        non_empty(&self.spec.fault_domain.as_ref()?.value_from)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.spec.stopped == Some(true)
+    }
+
+    pub fn may_configure(&self) -> bool {
+        self.spec.automation_options.as_ref().and_then(|options| options.configure_database) != Some(false)
+    }
+
+    pub fn may_restart(&self) -> bool {
+        self.spec.automation_options.as_ref().and_then(|options| options.kill_processes) != Some(false)
+    }
+}
+
+/// A class's own setting or else the general one, with the key that it stands under.
+fn setting<'a, T>(
+    spec: &'a ClusterSpec,
+    class: ProcessClass,
+    pick: impl Fn(&'a ProcessSettings) -> Option<T>,
+) -> Option<(String, T)> {
+    [class.to_string(), "general".into()].into_iter().find_map(|key| {
+        let value = pick(spec.processes.as_ref()?.get(&key)?)?;
+        Some((key, value))
+    })
+}

@@ -1,0 +1,122 @@
+//! A member of the record, with what was observed of it.
+
+use std::cmp::Reverse;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
+
+use super::record::{MemberRecord, Record};
+use super::resources::pod::MAIN_CONTAINER;
+use super::snapshot::Snapshot;
+use crate::fdb::ProcessClass;
+use crate::pod_client::Contact;
+use crate::protocol::Report;
+
+#[derive(Clone)]
+pub struct Member<'a> {
+    pub id: String,
+    pub class: ProcessClass,
+    pub servers: u16,
+    pub pod_name: String,
+    pub pod: Option<&'a Pod>,
+    pub claim: Option<&'a PersistentVolumeClaim>,
+    pub contact: Option<&'a Contact>,
+}
+
+/// In start order: the highest index first, and equal indexes by class name.
+pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
+    let mut sorted: Vec<&MemberRecord> = record.members.iter().collect();
+    sorted.sort_by_key(|member| (Reverse(member.index), member.class));
+    (sorted.into_iter())
+        .map(|member| {
+            let pod_name = member.pod_name(snapshot.names());
+            let pod = snapshot.pods.get(&pod_name);
+            Member {
+                id: record.member_id(member),
+                class: member.class,
+                servers: member.servers,
+                pod,
+                claim: snapshot.claims.get(&claim_name(&pod_name)),
+                contact: snapshot.agents.get(&pod_name).filter(|_| pod.is_some_and(is_live)),
+                pod_name,
+            }
+        })
+        .collect()
+}
+
+pub fn claim_name(pod_name: &str) -> String {
+    format!("{pod_name}-data")
+}
+
+pub fn phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+}
+
+/// Neither being deleted nor finished.
+pub fn is_live(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_none() && !matches!(phase(pod), "Failed" | "Succeeded")
+}
+
+pub fn pod_ip(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.pod_ip.as_deref()
+}
+
+pub fn node_name(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+impl<'a> Member<'a> {
+    pub fn report(&self) -> Option<&'a Report> {
+        self.contact?.as_ref().ok()
+    }
+
+    pub fn live_pod(&self) -> Option<&'a Pod> {
+        self.pod.filter(|pod| is_live(pod))
+    }
+
+    pub fn pod_condition(&self, kind: &str) -> Option<&'a PodCondition> {
+        self.live_pod()?.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+    }
+
+    /// The kubelet's word, for when the agent's cannot be had.
+    pub fn pod_is_ready(&self) -> bool {
+        self.pod_condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    pub fn unschedulable(&self) -> Option<&'a PodCondition> {
+        self.pod_condition("PodScheduled").filter(|scheduled| scheduled.status == "False")
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &'a ContainerStatus> + use<'a> {
+        let status = self.live_pod().and_then(|pod| pod.status.as_ref());
+        status
+            .into_iter()
+            .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
+            .flatten()
+    }
+
+    pub fn main_container_runs(&self) -> bool {
+        let runs = |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
+        self.containers().any(|status| status.name == MAIN_CONTAINER && runs(status))
+    }
+
+    /// Its processes may be running, but its agent does not answer.
+    pub fn is_out_of_sight(&self) -> bool {
+        self.report().is_none() && self.live_pod().is_some_and(|pod| phase(pod) == "Running")
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.report().map_or_else(|| self.pod_is_ready(), |report| report.start.is_some())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.report().is_some_and(Report::is_ready)
+    }
+}
+
+/// `a, b, c and 4 more`, so that a message about many members stays short.
+pub fn list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 6;
+    let names: Vec<T> = names.into_iter().collect();
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}

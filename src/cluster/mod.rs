@@ -1,0 +1,15 @@
+//! One pass over one cluster: observe, plan, act, report. Only `observe` and `act` do I/O, with `reconcile` around them.
+
+pub mod act;
+pub mod action;
+pub mod desired;
+pub mod journal;
+pub mod member;
+pub mod names;
+pub mod observe;
+pub mod plan;
+pub mod reconcile;
+pub mod record;
+pub mod report;
+pub mod resources;
+pub mod snapshot;

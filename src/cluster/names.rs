@@ -1,0 +1,119 @@
+//! The names of a cluster's objects, and of our labels and annotations.
+
+use kube::api::ObjectMeta;
+
+/// Marks an object as the operator's, with its cluster's name. `spec.labels` cannot change it.
+pub const CLUSTER_LABEL: &str = "foundationdb.org/managed-cluster";
+/// Beside it, on a Secret in another namespace.
+pub const NAMESPACE_LABEL: &str = "foundationdb.org/managed-cluster-namespace";
+pub const CLUSTER_ID_LABEL: &str = "foundationdb.org/cluster-id";
+pub const CLASS_LABEL: &str = "foundationdb.org/managed-class";
+
+/// On a pod or claim: a digest of the settings that it was made from.
+pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
+/// On a pod: the node label that gives its zone.
+pub const ZONE_LABEL_ANNOTATION: &str = "foundationdb.org/zone-label";
+/// On a pod: changing it makes the kubelet refresh the mounts at once.
+pub const REFRESH_ANNOTATION: &str = "foundationdb.org/refresh-mounts";
+/// On a Secret or Certificate: what it was last issued for.
+pub const ISSUED_FOR_ANNOTATION: &str = "foundationdb.org/issued-for";
+/// On a Certificate: the roots that it was last renewed to follow.
+pub const FOLLOWS_ANNOTATION: &str = "foundationdb.org/renewed-for-roots";
+/// On a cluster, from its user: `leaf` or `ca`.
+pub const ROTATE_ANNOTATION: &str = "foundationdb.org/rotate-tls";
+/// On a namespace, from its owner: `namespace/cluster`, separated by commas.
+pub const ACCEPT_CLIENTS_ANNOTATION: &str = "foundationdb.org/accept-client-secrets-from";
+
+pub const CLUSTER_FILE_KEY: &str = "cluster-file";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Names {
+    pub namespace: String,
+    pub cluster: String,
+}
+
+impl Names {
+    pub fn of(cluster: &ObjectMeta) -> Self {
+        Self {
+            namespace: cluster.namespace.clone().unwrap_or_default(),
+            cluster: cluster.name.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The cluster that an object of ours belongs to.
+    pub fn owner_of(object: &ObjectMeta) -> Option<Self> {
+        let labels = object.labels.as_ref()?;
+        let namespace = labels.get(NAMESPACE_LABEL).or(object.namespace.as_ref())?.clone();
+        Some(Self { namespace, cluster: labels.get(CLUSTER_LABEL)?.clone() })
+    }
+
+    pub fn owns(&self, object: &ObjectMeta) -> bool {
+        Self::owner_of(object).as_ref() == Some(self)
+    }
+
+    pub fn with(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.cluster)
+    }
+
+    pub fn record(&self) -> String {
+        self.with("state")
+    }
+
+    pub fn orders(&self) -> String {
+        self.with("orders")
+    }
+
+    pub fn config(&self) -> String {
+        self.with("config")
+    }
+
+    pub fn agent(&self) -> String {
+        self.with("agent")
+    }
+
+    pub fn active_tls(&self) -> String {
+        self.with("tls-active")
+    }
+
+    pub fn ca(&self) -> String {
+        self.with("tls-ca")
+    }
+
+    pub fn client(&self) -> String {
+        self.with("client")
+    }
+
+    /// Where the operator keeps what it issued to `holder`.
+    pub fn issued(&self, holder: &str) -> String {
+        self.with(&format!("tls-{holder}"))
+    }
+
+    /// The cert-manager Certificate for `holder`, and its Secret.
+    pub fn certificate(&self, holder: &str) -> String {
+        self.with(&format!("cert-{holder}"))
+    }
+
+    /// Whether the operator needs this Secret name for itself.
+    pub fn reserves(&self, secret: &str) -> bool {
+        secret == self.agent()
+            || [self.issued(""), self.certificate("")].iter().any(|prefix| secret.starts_with(prefix))
+    }
+
+    pub fn dns_name(&self, pod: &str, domain: &str) -> String {
+        format!("{pod}.{}.{}.svc.{domain}", self.cluster, self.namespace)
+    }
+}
+
+impl std::fmt::Display for Names {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.cluster)
+    }
+}
+
+pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    object.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn label<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    object.labels.as_ref()?.get(key).map(String::as_str)
+}

@@ -1,0 +1,277 @@
+//! Takes the snapshot. Pods come from the watch; all that decisions about data rest on is read afresh.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret, Service};
+use kube::api::{ListParams, ObjectMeta};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::desired::{Desired, SERVER};
+use super::member::{self, Member};
+use super::names::{CLUSTER_LABEL, Names, ZONE_LABEL_ANNOTATION, annotation};
+use super::record::{Phase, Record, TlsSource};
+use super::snapshot::{CertManagerObjects, Cluster, Snapshot};
+use crate::api::cert_manager::{self, Certificate, CertificateRequest, ClusterIssuer, Issuer};
+use crate::api::tls::{BundleKind, IssuerRef};
+use crate::operator::{Context, Input, kube_calls};
+use crate::pod_client::{Agents, Credentials, Peer};
+use crate::problem::{Problem, Step};
+use crate::protocol::{AGENT_PORT, Access, Orders};
+use crate::tls;
+
+const DNS_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -> Result<Snapshot, Problem> {
+    let mut snapshot = Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), nonce()?);
+    if snapshot.cluster.is_skipped() {
+        agents.forget_all();
+        return Ok(snapshot);
+    }
+    let reader = Reader { context, names: snapshot.names().clone() };
+    let record_name = reader.names.record();
+    snapshot.config_maps.extend(reader.get(&reader.api(), &record_name).await?.map(|map| (record_name, map)));
+    let record = snapshot.record().and_then(Result::ok);
+    reader.read_objects(&mut snapshot, record.as_ref()).await?;
+    snapshot.pods = context.pods_of(&reader.names);
+
+    let keys = context.keys_in_use().into_iter().chain(keys_in_secrets(&snapshot)).collect();
+    let is_hand_wired = record.as_ref().is_some_and(|record| record.tls.is_hand_wired());
+    let (operator, identities) = context.identity.borrow().for_cluster(&keys, is_hand_wired);
+    snapshot.operator = operator;
+    let access = snapshot.document::<Access>(&reader.names.agent());
+    let (Some(record), Some(access), false) = (&record, access, identities.is_empty()) else {
+        agents.forget_all();
+        return Ok(snapshot);
+    };
+    let credentials = Credentials { identities, agent_keys: access.list.agent_keys };
+    snapshot.agents = agents.follow(peers(&snapshot, record), &credentials).await;
+    if record.phase == Phase::Configured {
+        snapshot.database = agents.database(&snapshot.agents);
+    }
+    snapshot.nodes = reader.nodes(&snapshot, record).await?;
+    if !record.has_started() {
+        snapshot.dns = resolve_members(&snapshot, record).await;
+    }
+    snapshot.now = Timestamp::now();
+    Ok(snapshot)
+}
+
+fn nonce() -> Result<String, Problem> {
+    let mut bytes = [0; 16];
+    openssl::rand::rand_bytes(&mut bytes)
+        .map_err(|error| Problem::new(Step::Observe, crate::problem::Reason::InternalError, error))?;
+    Ok(hex::encode(bytes))
+}
+
+struct Reader<'a> {
+    context: &'a Context,
+    names: Names,
+}
+
+trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Kind for K {}
+
+fn by_name<K: Kind>(objects: impl IntoIterator<Item = K>) -> BTreeMap<String, K> {
+    objects.into_iter().map(|object| (object.name_any(), object)).collect()
+}
+
+impl Reader<'_> {
+    fn api<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.context.client.clone(), &self.names.namespace)
+    }
+
+    async fn get<K: Kind>(&self, api: &Api<K>, name: &str) -> Result<Option<K>, Problem> {
+        let (kind, namespace) = (K::kind(&()), api.namespace().unwrap_or_default());
+        // Noted before the read, so that a change at any later moment causes another pass.
+        self.context
+            .note_input(&self.names, Input { kind: kind.to_string(), namespace: namespace.into(), name: name.into() });
+        kube_calls::within_deadline(api.get_opt(name))
+            .await
+            .map_err(|error| error.problem(Step::Observe, "read").object(&kind, namespace, name))
+    }
+
+    /// `None` when the kind is not installed.
+    async fn list<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+        ours: bool,
+    ) -> Result<Option<Vec<K>>, Problem> {
+        let selector = if ours { format!("{CLUSTER_LABEL}={}", self.names.cluster) } else { String::new() };
+        match kube_calls::within_deadline(self.api::<K>().list(&ListParams::default().labels(&selector))).await {
+            Ok(list) => Ok(Some(list.items)),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => {
+                Err(error.problem(Step::Observe, &format!("list {} in {}", K::plural(&()), self.names.namespace)))
+            }
+        }
+    }
+
+    async fn read_objects(&self, snapshot: &mut Snapshot, record: Option<&Record>) -> Result<(), Problem> {
+        let spec = snapshot.cluster.spec.clone().ok();
+        let desired = spec.as_ref().and_then(|spec| Desired::new(&self.names, spec, &mut Vec::new()));
+        let Some(record) = record else {
+            snapshot.claims = by_name(self.list(false).await?.unwrap_or_default());
+            return Ok(());
+        };
+        snapshot.missing_client = self.context.admins.missing_file(record.running_version);
+        let mut wanted = Wanted::new(&self.names, record, desired.as_ref());
+
+        let namespaces = Api::<Namespace>::all(self.context.client.clone());
+        for namespace in wanted
+            .secrets
+            .iter()
+            .map(|(namespace, _)| namespace)
+            .filter(|namespace| **namespace != self.names.namespace)
+            .collect::<BTreeSet<_>>()
+        {
+            // An operator confined to one namespace may not look, and so must not write there either.
+            let found = if self.context.is_confined { None } else { self.get(&namespaces, namespace).await? };
+            snapshot.namespaces.extend(found.map(|found| (namespace.clone(), found.metadata)));
+        }
+        wanted
+            .secrets
+            .retain(|(namespace, _)| *namespace == self.names.namespace || snapshot.namespaces.contains_key(namespace));
+
+        let (config_maps, services) = (self.api::<ConfigMap>(), self.api::<Service>());
+        let secret = async |(namespace, name): &(String, String)| {
+            self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
+        };
+        let (secrets, maps, service, claims, cert_manager) = tokio::try_join!(
+            try_join_all(wanted.secrets.iter().map(|key| secret(key)).collect::<Vec<_>>()),
+            try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
+            self.get(&services, &self.names.cluster),
+            self.list::<PersistentVolumeClaim>(true),
+            self.cert_manager(record),
+        )?;
+        snapshot.secrets =
+            wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))).collect();
+        snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
+        (snapshot.service, snapshot.claims, snapshot.cert_manager) =
+            (service, by_name(claims.unwrap_or_default()), cert_manager);
+        Ok(())
+    }
+
+    async fn cert_manager(&self, record: &Record) -> Result<Option<CertManagerObjects>, Problem> {
+        if !record.tls.has_certificates {
+            return Ok(None);
+        }
+        let Some(certificates) = self.list::<Certificate>(true).await? else { return Ok(None) };
+        let requests = self.list::<CertificateRequest>(true).await?.unwrap_or_default();
+        let issuer = match &record.tls.source {
+            TlsSource::CertManager { issuer_ref } => self.issuer_status(issuer_ref).await,
+            _ => None,
+        };
+        Ok(Some(CertManagerObjects { certificates: by_name(certificates), requests, issuer }))
+    }
+
+    /// It only adds to an explanation, so failing to read it is no problem of its own.
+    async fn issuer_status(&self, issuer: &IssuerRef) -> Option<cert_manager::Status> {
+        match (issuer.group.as_deref().unwrap_or(cert_manager::GROUP), issuer.kind.as_deref().unwrap_or("Issuer")) {
+            (cert_manager::GROUP, "Issuer") => self.get(&self.api::<Issuer>(), &issuer.name).await.ok()??.status,
+            (cert_manager::GROUP, "ClusterIssuer") => {
+                self.get(&Api::<ClusterIssuer>::all(self.context.client.clone()), &issuer.name).await.ok()??.status
+            }
+            _ => None,
+        }
+    }
+
+    async fn nodes(&self, snapshot: &Snapshot, record: &Record) -> Result<BTreeMap<String, ObjectMeta>, Problem> {
+        let orders = snapshot.document::<Orders>(&self.names.orders()).unwrap_or_default();
+        let unknown = |member: &Member| {
+            let pod = member.live_pod()?;
+            let (node, key) = (member::node_name(pod)?, annotation(&pod.metadata, ZONE_LABEL_ANNOTATION)?);
+            let known = orders.members.get(&member.id).and_then(|orders| orders.zone.as_ref());
+            known.is_none_or(|known| known.node != node || known.label != key).then(|| node.to_owned())
+        };
+        let names: BTreeSet<String> = member::members(snapshot, record).iter().filter_map(unknown).collect();
+        let api = Api::<Node>::all(self.context.client.clone());
+        let nodes = try_join_all(names.iter().map(|name| self.get(&api, name)).collect::<Vec<_>>()).await?;
+        Ok(nodes.into_iter().flatten().map(|node| (node.name_any(), node.metadata)).collect())
+    }
+}
+
+/// The Secrets and ConfigMaps that a plan may look at.
+struct Wanted {
+    secrets: BTreeSet<(String, String)>,
+    config_maps: BTreeSet<String>,
+}
+
+impl Wanted {
+    fn new(names: &Names, record: &Record, desired: Option<&Desired>) -> Self {
+        let mut local = vec![names.agent(), names.active_tls()];
+        let mut wanted =
+            Self { secrets: record.client_secrets.clone(), config_maps: [names.orders(), names.config()].into() };
+        let clients = desired.map(|desired| desired.tls.clients.as_slice()).unwrap_or_default();
+        wanted.secrets.extend(clients.iter().map(|client| (client.namespace.clone(), client.secret.clone())));
+        let holders = clients.iter().map(|client| client.holder.as_str()).chain([SERVER]);
+        match &record.tls.source {
+            TlsSource::Operator => local.extend(holders.map(|holder| names.issued(holder)).chain([names.ca()])),
+            TlsSource::CertManager { .. } => local.extend(holders.map(|holder| names.certificate(holder))),
+            TlsSource::Secret { secret_ref, password_ref } => {
+                local
+                    .extend(password_ref.iter().map(|password| password.name.clone()).chain([secret_ref.name.clone()]));
+            }
+            TlsSource::HandWired => {}
+        }
+        if let Some(bundle) = desired.and_then(|desired| desired.spec.tls.as_ref()?.ca_bundle_ref.as_ref()) {
+            match bundle.kind {
+                BundleKind::Secret => local.push(bundle.name.clone()),
+                BundleKind::ConfigMap => drop(wanted.config_maps.insert(bundle.name.clone())),
+            }
+        }
+        wanted.secrets.extend(local.into_iter().map(|name| (names.namespace.clone(), name)));
+        wanted
+    }
+}
+
+/// The keys of the leaf certificates in this cluster's Secrets, whatever those call them.
+fn keys_in_secrets(snapshot: &Snapshot) -> Vec<String> {
+    let entries = snapshot.secrets.values().flat_map(|secret| secret.data.iter().flatten());
+    let leaves =
+        entries.filter(|(key, _)| *key != "ca.crt").filter_map(|(_, content)| tls::Certificate::from_pem(&content.0));
+    leaves.map(|leaf| leaf.key_fingerprint).collect()
+}
+
+fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
+    let members = member::members(snapshot, record);
+    let peer = |name: &String, pod| {
+        let member = members.iter().find(|member| member.pod_name == *name);
+        let address = SocketAddr::new(member::pod_ip(pod)?.parse().ok()?, AGENT_PORT);
+        let prefers_polling = member.is_some_and(|member| !member.class.is_stateful());
+        Some(Peer { pod_uid: pod.uid()?, address, member: member.map(|member| member.id.clone()), prefers_polling })
+    };
+    snapshot
+        .pods
+        .iter()
+        .filter(|(_, pod)| member::is_live(pod))
+        .filter_map(|(name, pod)| Some((name.clone(), peer(name, pod)?)))
+        .collect()
+}
+
+/// Only members whose agent has answered: by then the name exists, and no miss is left in a resolver's cache.
+async fn resolve_members(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Result<(), String>> {
+    let members = member::members(snapshot, record);
+    let mut lookups = Vec::new();
+    for member in members.iter().filter(|member| member.class.is_stateful() && member.report().is_some()) {
+        let name = snapshot.names().dns_name(&member.pod_name, &record.dns_domain);
+        let (pod, ip) =
+            (member.pod_name.clone(), member.pod.and_then(member::pod_ip).and_then(|ip| ip.parse::<IpAddr>().ok()));
+        lookups.push(async move {
+            let outcome = match tokio::time::timeout(DNS_TIMEOUT, tokio::net::lookup_host(format!("{name}.:0"))).await {
+                Ok(Ok(mut addresses)) => addresses
+                    .any(|address| Some(address.ip()) == ip)
+                    .then_some(())
+                    .ok_or("leads to another address than its pod's".into()),
+                Ok(Err(error)) => Err(format!("does not resolve: {error}")),
+                Err(_) => Err("does not resolve: the lookup timed out".into()),
+            };
+            (pod, outcome)
+        });
+    }
+    join_all(lookups).await.into_iter().collect()
+}

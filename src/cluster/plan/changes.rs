@@ -1,0 +1,93 @@
+//! Names the edits that the operator cannot make to a cluster that has started.
+
+use strum::IntoEnumIterator;
+
+use super::{Pass, pods};
+use crate::cluster::member::{Member, list};
+use crate::cluster::names::{INPUTS_ANNOTATION, annotation};
+use crate::cluster::resources::claim;
+use crate::fdb::ProcessClass;
+use crate::problem::{Problem, Reason, Step};
+
+const REVERT: &str = "This cannot be changed yet; restore the earlier value.";
+const STOP_AND_START: &str = "Set spec.stopped and clear it again to apply this, or restore the earlier value.";
+
+pub fn name_unapplied(pass: &mut Pass) {
+    let (desired, record) = (pass.desired, pass.record);
+    let mut changes: Vec<(String, String, &str)> = Vec::new();
+    let mut name = |field: &str, cause: String, help| changes.push((format!("spec.{field}"), cause, help));
+
+    if desired.version != record.running_version {
+        name("version", format!("the cluster runs {}", record.running_version), REVERT);
+    }
+    if desired.id_prefix() != record.id_prefix {
+        name(
+            "processGroupIDPrefix",
+            format!("members have the prefix {:?}", record.id_prefix.as_deref().unwrap_or_default()),
+            REVERT,
+        );
+    }
+    if desired.dns_domain != record.dns_domain {
+        name("routing.dnsDomain", format!("coordinators are named under {}", record.dns_domain), REVERT);
+    }
+    if desired.tls.source.as_ref().is_some_and(|source| *source != pass.next.tls.source) {
+        name("tls", "running pods cannot move to or from hand-wired files".into(), STOP_AND_START);
+    }
+    for class in ProcessClass::iter() {
+        let count = record.count(class);
+        if count > desired.counts.get(&class).map_or(0, |wanted| *wanted as usize) {
+            name(
+                &format!("processCounts.{class}"),
+                format!("the class has {count} members, and none is removed"),
+                REVERT,
+            );
+        }
+        if let Some(member) =
+            record.members.iter().find(|m| m.class == class && m.servers != desired.servers_per_pod(class))
+        {
+            let field = if class == ProcessClass::Storage { "storageServersPerPod" } else { "logServersPerPod" };
+            name(field, format!("existing {class} pods run {}", member.servers), REVERT);
+        }
+    }
+    if let Some(live) =
+        pass.snapshot.status().and_then(|status| status.configuration.as_ref()).filter(|_| desired.may_configure())
+    {
+        for (key, value) in desired.configuration.differences(live) {
+            let help =
+                "The operator does not reconfigure a database yet; restore the value, or run `configure` with fdbcli.";
+            name(&format!("databaseConfiguration.{key}"), format!("the database has {value}"), help);
+        }
+    }
+
+    let mut name_members = |field, what: &str, help, is_affected: &dyn Fn(&Member) -> bool| {
+        let ids: Vec<&String> =
+            pass.members.iter().filter(|member| is_affected(member)).map(|member| &member.id).collect();
+        if !ids.is_empty() {
+            name(field, format!("the {what} of {} are from before the last edit", list(ids)), help);
+        }
+    };
+    if !desired.is_stopped() {
+        name_members("processes", "pods", STOP_AND_START, &|member| {
+            pods::is_outdated(pass, member) && !pods::is_due_for_replacement(pass, member)
+        });
+        name_members("processes", "options", STOP_AND_START, &|member| {
+            let wanted = desired.arguments.get(&member.class);
+            member.report().is_some_and(|report| {
+                report.is_ready() && report.running().any(|run| wanted.is_some_and(|wanted| *wanted != run.arguments))
+            })
+        });
+    }
+    name_members(
+        "processes",
+        "claims",
+        "A claim is never replaced or resized yet; restore volumeClaimTemplate, or delete a claim that holds nothing.",
+        &|member| {
+            let digest = |metadata| annotation(metadata, INPUTS_ANNOTATION).map(str::to_owned);
+            let wanted = claim::build(&pass.stamp, desired, member);
+            member.claim.is_some_and(|claim| digest(&claim.metadata) != digest(&wanted.metadata))
+        },
+    );
+    for (field, cause, help) in changes {
+        pass.problem(Problem::new(Step::ApplyChanges, Reason::ChangeNotApplied, cause).field(field).help(help));
+    }
+}

@@ -1,0 +1,162 @@
+//! What applications mount: `<cluster>-config`, and a Secret each.
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::tls::TlsState;
+use super::{Pass, WaitReason};
+use crate::api::status::ClientStatus;
+use crate::cluster::action::Write;
+use crate::cluster::desired::ClientSpec;
+use crate::cluster::names::{ACCEPT_CLIENTS_ANNOTATION, CLUSTER_FILE_KEY, annotation};
+use crate::cluster::resources::{self, pod::CA_FILE_KEY};
+use crate::cluster::snapshot::text_entries;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{ActiveTls, Entries, bundle_entries, bundle_from};
+use crate::tls::{self, Accepted, Bundle};
+
+const STEP: Step = Step::PublishClients;
+
+pub fn publish(pass: &mut Pass, tls: &TlsState) {
+    publish_config(pass);
+    let admitted: Vec<&ClientSpec> = pass.desired.tls.clients.iter().filter(|client| admit(pass, client)).collect();
+    withdraw_others(pass, &admitted);
+    let Some(cluster_file) = pass.record.published_connection_string() else { return };
+    let mut statuses = Vec::new();
+    for client in admitted {
+        let key = (client.namespace.clone(), client.secret.clone());
+        // Recorded first, so that a Secret can be withdrawn whenever the operator dies.
+        let is_recorded = client.field.is_none() || pass.record.client_secrets.contains(&key);
+        let stored = pass.snapshot.secrets.get(&key);
+        let (files, identity) = files(pass, tls, client, stored);
+        statuses.extend(identity.map(|Accepted { leaf, expires, .. }| ClientStatus {
+            secret: format!("{}/{}", client.namespace, client.secret),
+            serial: leaf.serial,
+            expires: Some(Time(expires)),
+        }));
+        if let Some(mut entries) = files.filter(|_| is_recorded) {
+            entries.insert(CLUSTER_FILE_KEY.into(), cluster_file.clone());
+            pass.ensure(
+                STEP,
+                stored,
+                resources::secret(pass.stamp.in_namespace(&client.namespace, &client.secret), entries),
+            );
+        }
+        if stored.is_none() {
+            pass.wait(
+                STEP,
+                WaitReason::WaitingForCertificates,
+                format!("publishing Secret {}/{}", client.namespace, client.secret),
+            );
+        }
+    }
+    if let Some(status) = &mut pass.plan.tls {
+        status.clients = (!statuses.is_empty()).then_some(statuses);
+    }
+}
+
+fn publish_config(pass: &mut Pass) {
+    let mut entries = Entries::from([("running-version".into(), pass.record.running_version.to_string())]);
+    entries.extend(pass.record.published_connection_string().map(|text| (CLUSTER_FILE_KEY.into(), text)));
+    entries.extend(pass.desired.spec.trusted_cas.as_ref().map(|roots| (CA_FILE_KEY.into(), roots.join("\n"))));
+    let name = pass.names.config();
+    pass.ensure(STEP, pass.snapshot.config_maps.get(&name), resources::config_map(pass.stamp.owned(&name), entries));
+}
+
+fn admit(pass: &mut Pass, client: &ClientSpec) -> bool {
+    let Some(field) = &client.field else { return true };
+    let tls = &pass.record.tls;
+    let names_us = |namespace| {
+        annotation(namespace, ACCEPT_CLIENTS_ANNOTATION)
+            .is_some_and(|list| list.split(',').any(|entry| entry.trim() == pass.names.to_string()))
+    };
+    let problem = if tls.in_use() && !tls.source.can_issue() {
+        Problem::new(
+            STEP,
+            Reason::CannotIssue,
+            "nothing can issue its certificate, and applications never get a server's key",
+        )
+        .help("Remove it and issue the certificate from your own CA, or use the operator's CA or cert-manager.")
+    } else if client.namespace != pass.names.namespace
+        && !pass.snapshot.namespaces.get(&client.namespace).is_some_and(names_us)
+    {
+        let cause =
+            format!("namespace {} does not exist, or does not accept Secrets from this cluster", client.namespace);
+        let help = format!(
+            "Its owner can run: kubectl annotate namespace {} {ACCEPT_CLIENTS_ANNOTATION}={}",
+            client.namespace, pass.names
+        );
+        Problem::new(STEP, Reason::NamespaceNotOptedIn, cause).help(help)
+    } else {
+        return true;
+    };
+    pass.problem(problem.field(field));
+    false
+}
+
+fn withdraw_others(pass: &mut Pass, admitted: &[&ClientSpec]) {
+    let listed = admitted.iter().filter(|client| client.field.is_some());
+    pass.next.client_secrets = listed.map(|client| (client.namespace.clone(), client.secret.clone())).collect();
+    for key in &pass.record.client_secrets {
+        if let Some(secret) = pass.snapshot.secrets.get(key).filter(|secret| pass.names.owns(&secret.metadata))
+            && pass.next.client_secrets.insert(key.clone())
+        {
+            pass.write(STEP, Write::delete(secret));
+        }
+    }
+}
+
+/// The TLS entries of an application's Secret, or `None` if it should not be made yet; and the identity among them.
+fn files(
+    pass: &mut Pass,
+    tls: &TlsState,
+    client: &ClientSpec,
+    stored: Option<&Secret>,
+) -> (Option<Entries>, Option<Accepted>) {
+    let kept = stored.filter(|secret| pass.names.owns(&secret.metadata)).map(text_entries);
+    if !pass.record.tls.is_managed() {
+        // An application's variables may still name the files, so they stay.
+        return (Some(kept.unwrap_or_default()), None);
+    }
+    let Some(active) = &tls.active else { return (kept, None) };
+    let roots = active.bundle.roots();
+    let admitted = |bundle: &Bundle| {
+        tls::judge(bundle.trusting(&roots).files(), &pass.record.tls.transport.peer_rules, pass.now).accepted
+    };
+    let old = kept.as_ref().and_then(bundle_from).as_ref().and_then(admitted);
+    // Under a new root, only once every server trusts that.
+    let is_safe = |new: &Accepted| tls.is_loaded || old.as_ref().is_none_or(|old| old.root == new.root);
+    let new = tls.issued.get(&client.holder).and_then(|issued| admitted(&issued.bundle)).filter(is_safe);
+    match new.or(old) {
+        Some(identity) => (Some(bundle_entries(&identity.bundle)), Some(identity)),
+        None if pass.record.tls.source.can_issue() => (kept, None),
+        None => (Some([("ca.crt".into(), active.bundle.ca.clone())].into()), None),
+    }
+}
+
+fn secrets<'a>(pass: &'a Pass) -> impl Iterator<Item = (String, Entries)> + 'a {
+    pass.desired.tls.clients.iter().filter_map(|client| {
+        let secret = pass.snapshot.secrets.get(&(client.namespace.clone(), client.secret.clone()))?;
+        pass.names
+            .owns(&secret.metadata)
+            .then(|| (format!("{}/{}", client.namespace, client.secret), text_entries(secret)))
+    })
+}
+
+/// The identities that applications hold, by Secret.
+pub fn published(pass: &Pass) -> Vec<(String, Bundle)> {
+    secrets(pass).filter_map(|(name, entries)| Some((name, bundle_from(&entries)?))).collect()
+}
+
+/// The Secrets whose applications would be cut off if the servers went from `current` to `next`.
+pub fn not_prepared_for(pass: &Pass, current: &ActiveTls, next: &Accepted) -> Vec<String> {
+    let works_with = |identity: &Bundle, servers: &Bundle| {
+        tls::judge(identity.trusting(&servers.roots()).files(), "", pass.now).accepted.is_some()
+    };
+    let is_behind = |entries: &Entries| {
+        let loses_trust = bundle_from(entries)
+            .is_some_and(|identity| works_with(&identity, &current.bundle) && !works_with(&identity, &next.bundle));
+        entries.get("ca.crt") != Some(&current.bundle.ca) || loses_trust && pass.record.tls.source.can_issue()
+    };
+    secrets(pass).filter(|(_, entries)| is_behind(entries)).map(|(name, _)| name).collect()
+}

@@ -1,0 +1,48 @@
+//! `configure new`: the one command that can destroy old data.
+
+use super::coordinators::not_enough_zones;
+use super::start::Queue;
+use super::tls::TlsState;
+use super::{Pass, WaitReason, pods};
+use crate::cluster::action::Change;
+use crate::cluster::record::{Phase, Record};
+use crate::fdb::admin::Request;
+use crate::problem::{Reason, Step};
+
+pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
+    if pass.record.phase != Phase::Creating || !pass.record.has_started() || !queue.is_idle() {
+        return;
+    }
+    let all_claims_are_ours =
+        pass.members.iter().all(|member| member.claim.is_none() || pods::has_own_claim(pass, member));
+    if !all_claims_are_ours || pass.has_problem(&[Reason::FieldRefused, Reason::ClientMissing]) {
+        return;
+    }
+    let configuration = pass.desired.configuration;
+    let listening = pass.members.iter().filter_map(|member| {
+        member.report().filter(|report| report.is_listening()).map(|report| (member.class, report.zone.as_str()))
+    });
+    if let Some(shortfall) = configuration.shortfall(listening) {
+        return match pass.members.iter().all(|member| member.is_ready()) {
+            true => pass.problem(not_enough_zones(Step::ConfigureDatabase, shortfall)),
+            false => pass.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, shortfall),
+        };
+    }
+    let Some(target) = tls.admin_target(pass.record) else { return };
+    let request = match pass.desired.may_configure() {
+        true => Request::CreateDatabase(configuration),
+        false => Request::CheckCreated,
+    };
+    // It must follow any other change to the record in this pass, and so would be refused as stale.
+    if pass.next == *pass.record {
+        let configured = pass.record_write(&Record { phase: Phase::Configured, ..pass.record.clone() });
+        pass.act(Step::ConfigureDatabase, Change::Admin { target, request, on_success: Some(configured.into()) });
+    }
+    match pass.desired.may_configure() {
+        true => pass.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, "creating the database"),
+        false => {
+            let message = "automationOptions.configureDatabase is false; run `configure new` with fdbcli in a pod";
+            pass.wait(Step::ConfigureDatabase, WaitReason::ConfigureDisabled, message);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! From a snapshot to actions, waits and problems, with no I/O and no memory.
+//!
+//! Each step acts only on what is already stored, so a write is always read back before anything builds on it.
+
+mod agent_access;
+mod changes;
+mod clients;
+mod coordinators;
+mod database;
+mod health;
+mod orders;
+mod pass;
+mod pods;
+mod record;
+mod start;
+mod tls;
+mod transport;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::action::Action;
+use super::desired::Desired;
+use super::snapshot::Snapshot;
+use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
+use crate::problem::{Problem, Step};
+pub use health::{describe_outage, is_listed};
+use pass::Pass;
+pub use pass::not_owned;
+
+#[derive(Default)]
+pub struct Plan {
+    pub actions: Vec<Action>,
+    pub waits: Vec<Wait>,
+    pub problems: Vec<Problem>,
+    /// When time alone will change the plan.
+    pub recheck_at: Option<Timestamp>,
+    /// For status. Where a plan has none, the previous status stands.
+    pub startup: Option<Startup>,
+    pub tls: Option<TlsStatus>,
+}
+
+#[derive(Default)]
+pub struct Startup {
+    pub round: Option<StartupStatus>,
+    pub starts_last: BTreeMap<String, StartsLast>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub step: Step,
+    pub reason: WaitReason,
+    pub message: String,
+}
+
+/// Public, as the reasons of `Ready` and `Progressing`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+pub enum WaitReason {
+    Preparing,
+    WaitingForCertificates,
+    WaitingForPods,
+    StartingProcesses,
+    CreatingDatabase,
+    ConfigureDisabled,
+    WaitingForDatabase,
+    ChangingTransport,
+    RotatingTls,
+    Stopping,
+    Stopped,
+    Skipped,
+}
+
+impl WaitReason {
+    /// A rotation can take days, during which the cluster serves as it should.
+    pub fn blocks_ready(self) -> bool {
+        self != Self::RotatingTls
+    }
+
+    /// Whether the operator is working towards something, rather than resting as told.
+    pub fn is_progress(self) -> bool {
+        !matches!(self, Self::Stopped | Self::Skipped | Self::ConfigureDisabled)
+    }
+}
+
+impl Plan {
+    pub fn wait(&mut self, step: Step, reason: WaitReason, message: impl Into<String>) {
+        self.waits.push(Wait { step, reason, message: message.into() });
+    }
+}
+
+pub fn plan(snapshot: &Snapshot) -> Plan {
+    let mut plan = Plan::default();
+    if snapshot.cluster.is_skipped() {
+        plan.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
+        return plan;
+    }
+    plan.problems.extend(snapshot.operator.problems.iter().cloned());
+    let spec = snapshot.cluster.spec.as_ref().map_err(|problem| plan.problems.push(problem.clone())).ok();
+    let Some(desired) = spec.and_then(|spec| Desired::new(snapshot.names(), spec, &mut plan.problems)) else {
+        return plan;
+    };
+    let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
+
+    let mut pass = Pass::new(snapshot, &desired, &record, plan);
+    record::follow_spec(&mut pass);
+    // Every other step would work from settings that are about to change.
+    if !record.has_started() && pass.next != record {
+        return pass.finish();
+    }
+    let tls = tls::plan(&mut pass);
+    agent_access::plan(&mut pass);
+    coordinators::follow_database(&mut pass);
+    transport::choose_listeners(&mut pass, &tls);
+    clients::publish(&mut pass, &tls);
+    let queue = start::queue(&mut pass);
+    let orders_are_current = orders::write(&mut pass, &tls, &queue);
+    pods::plan(&mut pass, &tls);
+    orders::push(&mut pass);
+    if !desired.is_stopped() {
+        coordinators::choose(&mut pass, &queue);
+        if orders_are_current {
+            start::release_next(&mut pass, &queue);
+            transport::restart_outdated(&mut pass);
+        }
+        database::create(&mut pass, &tls, &queue);
+        health::check(&mut pass);
+    }
+    changes::name_unapplied(&mut pass);
+    pass.finish()
+}

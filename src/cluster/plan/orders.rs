@@ -1,0 +1,110 @@
+//! Writes the orders, and pushes whatever is stored to the agents that lack it.
+
+use super::start::Queue;
+use super::tls::TlsState;
+use super::{Pass, WaitReason};
+use crate::cluster::member::{Member, node_name};
+use crate::cluster::names::{ZONE_LABEL_ANNOTATION, annotation, label};
+use crate::cluster::resources;
+use crate::fdb::ProcessClass;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Command, Document, MemberOrders, MemberState, NodeZone, Orders, TlsFrom};
+
+/// Returns whether the stored orders are already the wanted ones.
+pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue) -> bool {
+    let (record, stored) = (pass.record, pass.orders.clone().unwrap_or_default());
+    let members = pass.members.clone();
+    let mut orders = Orders {
+        generation: stored.generation,
+        cluster_id: record.cluster_id.clone(),
+        connection_string: record.connection_string.clone(),
+        superseded: record.superseded.clone(),
+        transport: record.tls.transport.clone(),
+        tls_from: record.tls.in_use().then_some(if record.tls.is_hand_wired() {
+            TlsFrom::HandWired
+        } else {
+            TlsFrom::Operator
+        }),
+        root_change: tls.root_change.clone(),
+        arguments: members.iter().map(|member| (member.class, arguments(pass, &stored, member.class))).collect(),
+        members: (members.iter())
+            .map(|member| {
+                let before = stored.members.get(&member.id);
+                let (state, zone) = (state(pass, member, before, queue), zone(pass, member, before));
+                (member.id.clone(), MemberOrders { class: member.class, servers: member.servers, state, zone })
+            })
+            .collect(),
+    };
+    if orders != stored {
+        orders.generation = pass.next_generation(Some(stored.generation), |held| held.orders);
+    }
+    // Ready promises that a member comes back without the operator, which takes `run` in its orders.
+    if !pass.desired.is_stopped()
+        && queue.is_idle()
+        && stored.members.values().any(|member| member.state != MemberState::Run)
+        && orders != stored
+    {
+        pass.wait(Step::SendOrders, WaitReason::StartingProcesses, "recording which members have started");
+    }
+    let name = pass.names.orders();
+    let wanted = resources::config_map(pass.stamp.owned(&name), orders.to_entries());
+    pass.ensure(Step::SendOrders, pass.snapshot.config_maps.get(&name), wanted)
+}
+
+/// New options reach a class only while none of it works. Otherwise an untried option would lie in wait for the
+/// next crash of every process.
+fn arguments(pass: &Pass, stored: &Orders, class: ProcessClass) -> Vec<String> {
+    let works = |member: &Member| member.report().map_or_else(|| member.pod_is_ready(), |report| report.is_ready());
+    let is_working = pass.members.iter().any(|member| member.class == class && works(member));
+    let (kept, wanted) = (stored.arguments.get(&class), pass.desired.arguments.get(&class));
+    if is_working { kept.or(wanted) } else { wanted.or(kept) }.cloned().unwrap_or_default()
+}
+
+fn state(pass: &Pass, member: &Member, before: Option<&MemberOrders>, queue: &Queue) -> MemberState {
+    // Once for all when the queue rests, not once for each start: every change is pushed to every agent.
+    let has_started = member.is_released() && queue.is_idle();
+    match before.map(|before| before.state) {
+        _ if pass.desired.is_stopped() => MemberState::Stopped,
+        Some(MemberState::Run) => MemberState::Run,
+        Some(MemberState::Stopped) => MemberState::New,
+        _ if has_started => MemberState::Run,
+        _ => MemberState::New,
+    }
+}
+
+fn zone(pass: &mut Pass, member: &Member, before: Option<&MemberOrders>) -> Option<NodeZone> {
+    let known = before.and_then(|before| before.zone.clone());
+    let Some((pod, node)) = member.live_pod().and_then(|pod| Some((pod, node_name(pod)?))) else { return known };
+    let key = annotation(&pod.metadata, ZONE_LABEL_ANNOTATION)?;
+    if let Some(known) = known.filter(|known| known.node == node && known.label == key) {
+        return Some(known);
+    }
+    let zone = label(pass.snapshot.nodes.get(node)?, key).filter(|zone| !zone.is_empty());
+    if zone.is_none() {
+        let problem = Problem::new(
+            Step::SendOrders,
+            Reason::NodeLabelMissing,
+            format!("its node {node} has no label {key}, so it has no zone"),
+        );
+        pass.problem(
+            pass.at(problem, "Pod", &member.pod_name)
+                .field("spec.faultDomain.key")
+                .help("Label the node, or change the key."),
+        );
+    }
+    Some(NodeZone { node: node.into(), label: key.into(), zone: zone?.into() })
+}
+
+pub fn push(pass: &mut Pass) {
+    for member in pass.members.clone().iter() {
+        let Some(held) = member.report().map(|report| report.generations) else { continue };
+        let commands = [
+            pass.access.as_ref().filter(|access| access.generation() > held.access).cloned().map(Command::Access),
+            pass.active.as_ref().filter(|tls| tls.generation > held.tls).cloned().map(Command::Tls),
+            pass.orders.as_ref().filter(|orders| orders.generation > held.orders).cloned().map(Command::Orders),
+        ];
+        for command in commands.into_iter().flatten() {
+            pass.command(Step::SendOrders, member, command);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! What the steps of one plan share.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Plan, WaitReason};
+use crate::cluster::action::{Action, Change, Write};
+use crate::cluster::desired::Desired;
+use crate::cluster::member::{self, Member};
+use crate::cluster::names::Names;
+use crate::cluster::record::Record;
+use crate::cluster::resources::{self, Maintained, Stamp, merge_metadata};
+use crate::cluster::snapshot::Snapshot;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Access, ActiveTls, Command, Generations, Orders};
+
+pub struct Pass<'a> {
+    pub snapshot: &'a Snapshot,
+    pub desired: &'a Desired<'a>,
+    pub names: &'a Names,
+    pub now: Timestamp,
+    /// As stored. Steps decide by this one.
+    pub record: &'a Record,
+    /// As it should become. Steps edit this one, and it is written once.
+    pub next: Record,
+    pub stamp: Stamp,
+    /// In start order.
+    pub members: std::rc::Rc<[Member<'a>]>,
+    pub orders: Option<Orders>,
+    pub active: Option<ActiveTls>,
+    pub access: Option<Access>,
+    pub plan: Plan,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(snapshot: &'a Snapshot, desired: &'a Desired<'a>, record: &'a Record, plan: Plan) -> Self {
+        let names = snapshot.names();
+        Self {
+            snapshot,
+            desired,
+            names,
+            now: snapshot.now,
+            record,
+            next: record.clone(),
+            stamp: Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id),
+            members: member::members(snapshot, record).into(),
+            orders: snapshot.document(&names.orders()),
+            active: snapshot.document(&names.active_tls()),
+            access: snapshot.document(&names.agent()),
+            plan,
+        }
+    }
+
+    pub fn finish(mut self) -> Plan {
+        if self.next != *self.record {
+            let write = self.record_write(&self.next);
+            self.plan.actions.insert(0, Action { step: Step::WriteRecord, change: Change::Write(write) });
+            if self.next.tls.transport != self.record.tls.transport || !self.record.has_started() {
+                self.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
+            }
+        }
+        self.plan
+    }
+
+    pub fn record_write(&self, record: &Record) -> Write {
+        let stored = self.snapshot.config_maps.get(&self.names.record());
+        let mut metadata = stored.map(|stored| stored.metadata.clone()).unwrap_or_default();
+        merge_metadata(&mut metadata, &self.stamp.kept(&self.names.record()));
+        Write::put(&resources::config_map(metadata, record.entries()))
+    }
+
+    pub fn act(&mut self, step: Step, change: Change) {
+        self.plan.actions.push(Action { step, change });
+    }
+
+    pub fn write(&mut self, step: Step, write: Write) {
+        self.act(step, Change::Write(write));
+    }
+
+    /// Commands to one agent go in one action, so that they arrive in order.
+    pub fn command(&mut self, step: Step, member: &Member, command: Command) {
+        for action in &mut self.plan.actions {
+            if let Change::Command { pod, commands } = &mut action.change
+                && *pod == member.pod_name
+            {
+                action.step = step;
+                return commands.push(command);
+            }
+        }
+        self.act(step, Change::Command { pod: member.pod_name.clone(), commands: vec![command] });
+    }
+
+    pub fn wait(&mut self, step: Step, reason: WaitReason, message: impl Into<String>) {
+        self.plan.wait(step, reason, message);
+    }
+
+    pub fn problem(&mut self, problem: Problem) {
+        if !self.plan.problems.contains(&problem) {
+            self.plan.problems.push(problem);
+        }
+    }
+
+    pub fn has_problem(&self, reasons: &[Reason]) -> bool {
+        self.plan.problems.iter().any(|problem| reasons.contains(&problem.reason))
+    }
+
+    pub fn at(&self, problem: Problem, kind: &str, name: &str) -> Problem {
+        problem.object(kind, &self.names.namespace, name)
+    }
+
+    /// Whether `time` has come. If not, there will be a pass when it does.
+    pub fn has_come(&mut self, time: Timestamp) -> bool {
+        if self.now < time {
+            self.plan.recheck_at = Some(self.plan.recheck_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        self.now >= time
+    }
+
+    pub fn has_lasted(&mut self, since: Timestamp, duration: SignedDuration) -> bool {
+        self.has_come(after(since, duration))
+    }
+
+    /// No process runs or could be disturbed.
+    pub fn is_cold(&self) -> bool {
+        !self.record.has_started() || self.desired.is_stopped() && self.snapshot.pods.is_empty()
+    }
+
+    /// Higher than any that an agent can hold, even if the stored object was lost or the clock went back.
+    pub fn next_generation(&self, stored: Option<u64>, held: fn(&Generations) -> u64) -> u64 {
+        let reported = self.members.iter().filter_map(Member::report).map(|report| held(&report.generations));
+        let highest = reported.chain(stored).max().unwrap_or(0);
+        highest.saturating_add(1).max(self.now.as_millisecond().unsigned_abs())
+    }
+
+    /// `wanted` as it may be written over `stored`: never, if someone else made that.
+    pub fn over<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> Option<K> {
+        let Some(stored) = stored else { return Some(wanted) };
+        if !self.names.owns(stored.meta()) {
+            self.problem(Write::delete(stored).locate(not_owned(step)));
+            return None;
+        }
+        let mut updated = stored.clone();
+        merge_metadata(updated.meta_mut(), wanted.meta());
+        updated.take_content(wanted);
+        Some(updated)
+    }
+
+    /// Returns whether `stored` is already as wanted.
+    pub fn ensure<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> bool {
+        let Some(updated) = self.over(step, stored, wanted) else { return false };
+        let is_current = stored == Some(&updated);
+        if !is_current {
+            self.write(step, Write::put(&updated));
+        }
+        is_current
+    }
+}
+
+pub fn not_owned(step: Step) -> Problem {
+    Problem::new(step, Reason::ObjectNotOwned, "it exists, and was not made for this cluster")
+        .help("It has not been touched. Delete it, or give the cluster another name.")
+}
+
+pub fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(if duration.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+}

@@ -1,0 +1,158 @@
+//! Opens the record, or writes the first one, and keeps it in step with the spec.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use strum::IntoEnumIterator;
+
+use super::{Pass, Plan, WaitReason};
+use crate::cluster::action::{Action, Change, Write};
+use crate::cluster::desired::Desired;
+use crate::cluster::member::list;
+use crate::cluster::names::{Names, label};
+use crate::cluster::record::{self, MemberRecord, Phase, Record, TlsRecord, TlsSource};
+use crate::cluster::resources::{self, Stamp};
+use crate::cluster::snapshot::Snapshot;
+use crate::fdb::ProcessClass;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Listeners, Transport};
+
+pub fn open(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) -> Option<Record> {
+    let names = snapshot.names();
+    let at_record = |reason, cause: String| {
+        Problem::new(Step::WriteRecord, reason, cause).object("ConfigMap", &names.namespace, &names.record())
+    };
+    match snapshot.record() {
+        Some(Ok(record)) => return Some(record),
+        Some(Err(cause)) => plan.problems.push(
+            at_record(Reason::RecordUnreadable, cause)
+                .file(record::KEY)
+                .help("Restore it, or run the operator that wrote it. Nothing is changed until then."),
+        ),
+        None => {
+            let claims: Vec<&String> = snapshot.claims.keys().filter(|name| may_hold_data(snapshot, name)).collect();
+            if claims.is_empty() {
+                create(snapshot, desired, plan);
+            } else {
+                let cause =
+                    format!("it does not exist, but claims do ({}), and a new database would erase them", list(claims));
+                let help = "Restore the ConfigMap. To start afresh and lose that data, delete the claims.";
+                plan.problems.push(at_record(Reason::RecordMissing, cause).help(help));
+            }
+        }
+    }
+    None
+}
+
+/// Ours, the official operator's for a cluster of this name, or one whose name a member would take.
+fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
+    let names = snapshot.names();
+    let labelled = snapshot.claims.get(claim).is_some_and(|claim| {
+        names.owns(&claim.metadata)
+            || label(&claim.metadata, "foundationdb.org/fdb-cluster-name") == Some(&names.cluster)
+    });
+    labelled || has_member_name(names, claim)
+}
+
+fn has_member_name(names: &Names, claim: &str) -> bool {
+    let member = claim.strip_prefix(&names.with("")).and_then(|rest| rest.strip_suffix("-data")?.rsplit_once('-'));
+    member.is_some_and(|(class, index)| {
+        class.parse().is_ok_and(ProcessClass::is_stateful) && index.parse::<u32>().is_ok()
+    })
+}
+
+fn create(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) {
+    let enabled = desired.tls.enabled.unwrap_or(snapshot.settings.tls_by_default);
+    let mut record = Record {
+        format: record::FORMAT,
+        cluster_id: snapshot.nonce.to_lowercase(),
+        phase: Phase::Creating,
+        connection_string: None,
+        superseded: Vec::new(),
+        coordinators_changed_at: None,
+        running_version: desired.version,
+        id_prefix: None,
+        dns_domain: String::new(),
+        tls: TlsRecord {
+            enabled,
+            source: desired.tls.default_source.clone(),
+            transport: Transport::default(),
+            has_certificates: false,
+            leaf_rotations: 0,
+            ca_rotations: 0,
+            rotation_taken: None,
+        },
+        last_index: BTreeMap::new(),
+        members: Vec::new(),
+        client_secrets: BTreeSet::new(),
+    };
+    update(&mut record, desired, true);
+    let metadata = Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id).kept(&snapshot.names().record());
+    let change = Change::Write(Write::put(&resources::config_map(metadata, record.entries())));
+    plan.actions.push(Action { step: Step::WriteRecord, change });
+    plan.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
+}
+
+pub fn follow_spec(pass: &mut Pass) {
+    let is_cold = pass.is_cold();
+    update(&mut pass.next, pass.desired, is_cold);
+    if let Some(file) = &pass.snapshot.missing_client {
+        let version = pass.record.running_version;
+        let problem = Problem::new(
+            Step::ValidateSpec,
+            Reason::ClientMissing,
+            format!("the operator cannot manage {version} without it"),
+        );
+        let help = format!(
+            "Add an init container for {} to the operator's Deployment, as docs/install.md shows.",
+            version.series()
+        );
+        pass.problem(problem.file(file.display()).field("spec.version").help(help));
+    }
+}
+
+fn update(record: &mut Record, desired: &Desired, is_cold: bool) {
+    let is_unstarted = !record.has_started();
+    let tls = &mut record.tls;
+    tls.enabled = desired.tls.enabled.unwrap_or(tls.enabled);
+    if let Some(source) =
+        desired.tls.source.clone().or_else(|| is_unstarted.then(|| desired.tls.default_source.clone()))
+    {
+        // The operator cannot lead running pods from files that it does not hold, or to them.
+        let crosses_hand_wiring = (source == TlsSource::HandWired) != (tls.source == TlsSource::HandWired);
+        if !crosses_hand_wiring || is_cold || tls.transport.listeners == Listeners::Plain {
+            tls.source = source;
+        }
+    }
+    tls.has_certificates |= tls.uses_cert_manager();
+    if is_cold {
+        tls.transport.peer_rules.clone_from(&desired.tls.peer_rules);
+    }
+    if is_unstarted {
+        tls.transport.listeners = Listeners::only(tls.enabled);
+        record.running_version = desired.version;
+        record.id_prefix = desired.id_prefix();
+        record.dns_domain.clone_from(&desired.dns_domain);
+    }
+    for class in ProcessClass::iter() {
+        resize(record, desired, class, is_unstarted);
+    }
+}
+
+fn resize(record: &mut Record, desired: &Desired, class: ProcessClass, is_unstarted: bool) {
+    let (wanted, servers) =
+        (desired.counts.get(&class).map_or(0, |count| *count as usize), desired.servers_per_pod(class));
+    if is_unstarted {
+        let mut kept = 0;
+        record.members.retain_mut(|member| {
+            if member.class == class {
+                (kept, member.servers) = (kept + 1, servers);
+            }
+            member.class != class || kept <= wanted
+        });
+    }
+    for _ in record.count(class)..wanted {
+        let index = record.last_index.entry(class).or_default();
+        *index = index.saturating_add(1);
+        record.members.push(MemberRecord { class, index: *index, servers });
+    }
+}

@@ -1,0 +1,83 @@
+//! The operator as the issuer, with a CA for this cluster alone.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use kube::api::ObjectMeta;
+
+use super::source::Source;
+use super::{Pass, holders};
+use crate::cluster::action::{Change, Issuance};
+use crate::cluster::names::{ISSUED_FOR_ANNOTATION, annotation};
+use crate::cluster::plan::WaitReason;
+use crate::cluster::plan::pass::after;
+use crate::cluster::resources;
+use crate::cluster::snapshot::text_entries;
+use crate::problem::{Reason, Step};
+use crate::protocol::bundle_from;
+use crate::tls::issue::Request;
+use crate::tls::{self, Accepted, Bundle, Files, Roots};
+
+const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
+
+/// What has been issued and needs no renewal, by holder.
+pub fn plan(pass: &mut Pass, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
+    let mut issued = BTreeMap::new();
+    let Some(ca) = authority(pass) else { return issued };
+    for (holder, request) in holders(pass) {
+        let name = pass.names.issued(&holder);
+        let purpose =
+            tls::digest(serde_json::json!([request, ca.certificate, pass.record.tls.leaf_rotations]).to_string());
+        // Judged without the peer rules: a new certificate would fail them just as this one does.
+        let sound = stored(pass, &name, &purpose).and_then(|bundle| tls::judge(bundle.files(), "", pass.now).accepted);
+        let renews_at = sound.map(|sound| match pass.desired.tls.renew_before {
+            Some(before) => after(sound.leaf.not_after, -before),
+            None => sound.leaf.time_at_fraction(2, 3),
+        });
+        if renews_at.is_none_or(|time| pass.has_come(time)) {
+            issue(pass, pass.stamp.owned(&name), purpose, request, Some(ca.clone()));
+        } else if let Some(accepted) = Source::usual(&name).load(pass, extra_roots) {
+            issued.insert(holder, accepted);
+        }
+    }
+    issued
+}
+
+fn stored(pass: &Pass, name: &str, purpose: &str) -> Option<Bundle> {
+    let secret = pass
+        .snapshot
+        .secret(name)
+        .filter(|secret| annotation(&secret.metadata, ISSUED_FOR_ANNOTATION) == Some(purpose))?;
+    Some(bundle_from(&text_entries(secret)).unwrap_or_default())
+}
+
+fn authority(pass: &mut Pass) -> Option<Bundle> {
+    let name = pass.names.ca();
+    let purpose = format!("{}/{}", pass.record.cluster_id, pass.record.tls.ca_rotations);
+    let current = stored(pass, &name, &purpose);
+    if current.as_ref().is_none_or(|ca| ca.leaf().is_some_and(|root| pass.has_come(root.time_at_fraction(2, 3)))) {
+        let request = Request::ca(&format!("{}.{} CA", pass.names.cluster, pass.names.namespace), CA_LIFETIME);
+        issue(pass, pass.stamp.kept(&name), purpose, request, None);
+        return None;
+    }
+    // A damaged CA is reported, not replaced: someone may have a copy, and every application trusts it.
+    let ca = current?;
+    let verdict = tls::judge(Files { client_only: true, ..ca.files() }, "", pass.now);
+    for finding in verdict.findings.iter().filter(|finding| finding.reason != Reason::CertificateExpiring) {
+        let problem = Source::usual(&name).locate(pass, finding);
+        pass.problem(problem.help("Restore the Secret, or delete it to have the cluster move to a new CA."));
+    }
+    verdict.accepted.map(|accepted| accepted.bundle)
+}
+
+fn issue(pass: &mut Pass, mut metadata: ObjectMeta, purpose: String, request: Request, issuer: Option<Bundle>) {
+    let name = metadata.name.clone().unwrap_or_default();
+    metadata.annotations = Some([(ISSUED_FOR_ANNOTATION.into(), purpose)].into());
+    if let Some(secret) =
+        pass.over(Step::IssueCertificates, pass.snapshot.secret(&name), resources::secret(metadata, [].into()))
+    {
+        pass.act(Step::IssueCertificates, Change::Issue(Issuance { secret, request, issuer, access: None }.into()));
+        let reason = if pass.active.is_some() { WaitReason::RotatingTls } else { WaitReason::WaitingForCertificates };
+        pass.wait(Step::IssueCertificates, reason, format!("issuing {name}"));
+    }
+}

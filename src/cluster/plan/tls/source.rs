@@ -1,0 +1,164 @@
+//! Reads and judges the Secret that certificates come from.
+
+use k8s_openapi::api::core::v1::Secret;
+
+use super::Pass;
+use crate::api::tls::{BundleKind, PasswordRef, SecretRef};
+use crate::cluster::member::list;
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::problem::{Problem, Reason, Step};
+use crate::tls::{self, Accepted, Files, Finding, Input, Roots};
+
+const STEP: Step = Step::LoadClusterTls;
+pub const RULES_FIELD: &str = "spec.mainContainer.peerVerificationRules";
+
+/// A Secret that holds a certificate, and under which keys.
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub keys: [&'a str; 3],
+    pub password: Option<&'a [u8]>,
+}
+
+impl<'a> Source<'a> {
+    pub fn usual(name: &'a str) -> Self {
+        Self { name, keys: TLS_FILE_NAMES, password: None }
+    }
+
+    pub fn locate(&self, pass: &Pass, finding: &Finding) -> Problem {
+        match self.keys.get(finding.input as usize) {
+            Some(key) => pass.at(finding.problem(STEP), "Secret", self.name).file(key),
+            None => finding.problem(STEP).field(RULES_FIELD),
+        }
+    }
+
+    /// Reports every fault.
+    pub fn load(&self, pass: &mut Pass, extra_roots: &Roots) -> Option<Accepted> {
+        let secret = find_secret(pass, self.name)?;
+        let [certificate, key, _] = self.keys.map(|key| entry(secret, key));
+        let own_roots = entry(secret, self.keys[Input::Ca as usize]);
+        let extra = extra_roots.pem();
+        let ca = match own_roots {
+            Some(own) if extra.is_empty() => Some(own.to_vec()),
+            None if extra.is_empty() => None,
+            own => Some([own.unwrap_or_default(), b"\n", extra.as_bytes()].concat()),
+        };
+        for (name, content) in self.keys.into_iter().zip([certificate, key, ca.as_deref()]) {
+            if content.is_none() {
+                let help = match name == self.keys[Input::Ca as usize] {
+                    true => "FoundationDB needs the root. Add it, or name a bundle in spec.tls.caBundleRef.",
+                    false => "Add it, or map the key names in spec.tls.secretRef.keys.",
+                };
+                pass.problem(
+                    pass.at(missing_key(name, secret.data.iter().flatten().map(|(key, _)| key)), "Secret", self.name)
+                        .help(help),
+                );
+            }
+        }
+        let files = Files { certificate, key, ca: ca.as_deref(), password: self.password, client_only: false };
+        let verdict = tls::judge(files, &pass.record.tls.transport.peer_rules, pass.now);
+        for finding in &verdict.findings {
+            pass.problem(self.locate(pass, finding));
+        }
+        verdict.accepted
+    }
+}
+
+fn entry<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(&secret.data.as_ref()?.get(key)?.0)
+}
+
+fn missing_key<'a>(key: &str, present: impl Iterator<Item = &'a String>) -> Problem {
+    let cause = match list(present) {
+        present if present.is_empty() => "there is no such key, nor any other".into(),
+        present => format!("there is no such key; it has {present}"),
+    };
+    Problem::new(STEP, Reason::FileMissing, cause).file(key)
+}
+
+fn find_secret<'a>(pass: &mut Pass<'a>, name: &str) -> Option<&'a Secret> {
+    let secret = pass.snapshot.secret(name);
+    if secret.is_none() {
+        let problem = Problem::new(STEP, Reason::SecretMissing, "the Secret does not exist");
+        pass.problem(
+            pass.at(problem, "Secret", name).help("Create it in the cluster's namespace, or correct its name."),
+        );
+    }
+    secret
+}
+
+fn read_key<'a>(pass: &mut Pass<'a>, name: &str, key: &str) -> Option<&'a [u8]> {
+    let secret = find_secret(pass, name)?;
+    let content = entry(secret, key);
+    if content.is_none() {
+        let problem = missing_key(key, secret.data.iter().flatten().map(|(key, _)| key));
+        pass.problem(pass.at(problem, "Secret", name).help("Add it, or name the right key in spec.tls."));
+    }
+    content
+}
+
+pub fn users(
+    pass: &mut Pass,
+    secret: &SecretRef,
+    password: Option<&PasswordRef>,
+    extra_roots: &Roots,
+) -> Option<Accepted> {
+    let mapped = secret.keys.clone().unwrap_or_default();
+    let [certificate, key, ca] = TLS_FILE_NAMES;
+    let keys = [(&mapped.certificate, certificate), (&mapped.private_key, key), (&mapped.ca, ca)];
+    let keys = keys.map(|(mapped, usual)| mapped.as_deref().unwrap_or(usual));
+    let password = match password {
+        Some(password) => Some(read_key(pass, &password.name, password.key.as_deref().unwrap_or("password"))?),
+        None => None,
+    };
+    let accepted = Source { name: &secret.name, keys, password }.load(pass, extra_roots);
+    // Even with no Secret to look in, say which file is wanted.
+    for problem in
+        pass.plan.problems.iter_mut().filter(|problem| problem.step == STEP && problem.reason == Reason::SecretMissing)
+    {
+        problem.file.get_or_insert_with(|| keys[0].into());
+    }
+    accepted
+}
+
+/// `trustedCAs` and `caBundleRef`, or nothing if either is at fault: going on without would drop their roots.
+pub fn extra_roots(pass: &mut Pass) -> Option<Roots> {
+    let spec = pass.desired.spec;
+    let mut parts = Vec::new();
+    for (index, pem) in spec.trusted_cas.iter().flatten().enumerate() {
+        let roots = tls::read_roots(pem.as_bytes());
+        parts.push(
+            roots
+                .map_err(|finding| pass.problem(finding.problem(STEP).field(format!("spec.trustedCAs[{index}]"))))
+                .ok(),
+        );
+    }
+    if let Some(bundle) = spec.tls.as_ref().and_then(|tls| tls.ca_bundle_ref.as_ref()) {
+        let key = bundle.key.as_deref().unwrap_or(TLS_FILE_NAMES[Input::Ca as usize]);
+        let content = match bundle.kind {
+            BundleKind::Secret => read_key(pass, &bundle.name, key),
+            BundleKind::ConfigMap => read_config_map(pass, &bundle.name, key),
+        };
+        let kind = bundle.kind.to_string();
+        parts.push(content.and_then(|content| {
+            tls::read_roots(content)
+                .map_err(|finding| pass.problem(pass.at(finding.problem(STEP), &kind, &bundle.name).file(key)))
+                .ok()
+        }));
+    }
+    Some(Roots(parts.into_iter().collect::<Option<Vec<_>>>()?.concat()))
+}
+
+fn read_config_map<'a>(pass: &mut Pass<'a>, name: &str, key: &str) -> Option<&'a [u8]> {
+    let problem = match pass.snapshot.config_maps.get(name) {
+        None => Problem::new(STEP, Reason::ConfigMapMissing, "the ConfigMap does not exist").file(key),
+        Some(map) => {
+            let text = map.data.as_ref().and_then(|data| data.get(key)).map(String::as_bytes);
+            match text.or_else(|| Some(&map.binary_data.as_ref()?.get(key)?.0)) {
+                Some(content) => return Some(content),
+                None => missing_key(key, map.data.iter().flatten().map(|(key, _)| key)),
+            }
+        }
+    };
+    pass.problem(pass.at(problem, "ConfigMap", name).help("Create it, or correct spec.tls.caBundleRef."));
+    None
+}

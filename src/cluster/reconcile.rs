@@ -1,0 +1,169 @@
+//! Runs the stages of a pass, and decides when the next one is due.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::{DynamicObject, PostParams};
+use serde_json::json;
+
+use super::act::{Outcome, act};
+use super::journal::{Journal, News};
+use super::names::Names;
+use super::plan::{Plan, plan};
+use super::snapshot::{Cluster, Snapshot};
+use super::{observe, report};
+use crate::api::ClusterStatus;
+use crate::operator::kube_calls::{FIELD_MANAGER, within_deadline};
+use crate::operator::{Context, events};
+use crate::pod_client::Agents;
+use crate::problem::{Problem, Reason, Step};
+use crate::runtime;
+
+/// Every input has a watch, so this only bounds the cost of a missed event.
+const RESYNC: Duration = Duration::from_secs(60);
+
+/// What is kept between passes. None of it is progress: losing it costs only some log lines and a new connection.
+pub struct Memory {
+    pub agents: Agents,
+    journal: Journal,
+    /// Passes in a row that failed, or that repeated the last one's actions to no effect.
+    fruitless: u32,
+    last_actions: Vec<String>,
+}
+
+impl Memory {
+    pub fn new(agents: Agents) -> Self {
+        Self { agents, journal: Journal::default(), fruitless: 0, last_actions: Vec::new() }
+    }
+
+    /// For a pass that could not get as far as status.
+    fn give_up(&mut self, context: &Context, names: &Names, problem: Problem) -> Duration {
+        let problems = [problem];
+        self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
+        context.metrics.record_failure(names, &problems);
+        self.fruitless += 1;
+        runtime::backoff(self.fruitless)
+    }
+}
+
+/// Returns the longest wait before the next pass, or `None` if the cluster is gone.
+pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) -> Option<Duration> {
+    let object = match within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)).await {
+        Ok(object) => object.filter(|object| object.metadata.deletion_timestamp.is_none())?,
+        Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
+    };
+    let cluster = Cluster::parse(&object);
+    let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents).await {
+        Ok(snapshot) => {
+            let plan = plan_guarded(&snapshot);
+            (snapshot, plan)
+        }
+        Err(problem) => {
+            (Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), String::new()), failed(problem))
+        }
+    };
+
+    let outcomes = act(context, names, &memory.agents, &plan.actions).await;
+    let actions: Vec<String> = plan.actions.iter().map(ToString::to_string).collect();
+    let is_repeat = !actions.is_empty() && actions == memory.last_actions;
+    let made_progress =
+        !is_repeat && outcomes.iter().any(|outcome| matches!(outcome, Outcome::Done | Outcome::Overtaken));
+    absorb(names, &mut plan, outcomes, is_repeat);
+    memory.last_actions = actions;
+
+    let status = report::status(&snapshot, &plan);
+    let is_written = match write_status(context, object, &snapshot, &status).await {
+        Ok(is_written) => is_written,
+        Err(problem) => {
+            plan.problems.push(problem);
+            true
+        }
+    };
+    tell(context, &snapshot, &plan, &status, &mut memory.journal).await;
+
+    let is_failing = is_repeat || plan.problems.iter().any(Problem::is_error);
+    memory.fruitless = if is_failing && !made_progress { memory.fruitless + 1 } else { 0 };
+    let until_recheck =
+        plan.recheck_at.map(|time| time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    let pause = match () {
+        () if made_progress || !is_written => Duration::ZERO,
+        () if is_failing || !plan.actions.is_empty() => runtime::backoff(memory.fruitless),
+        () => RESYNC,
+    };
+    Some(until_recheck.map_or(pause, |until: Duration| until.min(pause)))
+}
+
+fn failed(problem: Problem) -> Plan {
+    Plan { problems: vec![problem], ..Plan::default() }
+}
+
+/// A bug met by one cluster is reported on it, and the others carry on.
+fn plan_guarded(snapshot: &Snapshot) -> Plan {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| plan(snapshot))).unwrap_or_else(|_| {
+        failed(
+            Problem::new(Step::Observe, Reason::InternalError, "planning panicked, and nothing was changed")
+                .help("Please report it, with the operator's log."),
+        )
+    })
+}
+
+/// Logs what was done, and adds to the plan what was not.
+fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, is_repeat: bool) {
+    for (action, outcome) in plan.actions.iter().zip(outcomes) {
+        match outcome {
+            Outcome::Done if !is_repeat => tracing::info!(cluster = %names, step = %action.step, "{action}"),
+            Outcome::Done | Outcome::Overtaken => {
+                tracing::debug!(cluster = %names, step = %action.step, "again: {action}")
+            }
+            Outcome::NotYet(why) => {
+                for wait in plan.waits.iter_mut().filter(|wait| wait.step == action.step) {
+                    wait.message = format!("{}: {why}", wait.message);
+                }
+            }
+            Outcome::Failed(problem) => plan.problems.push(*problem),
+        }
+    }
+    report::in_order(&mut plan.problems);
+}
+
+/// Returns false if the resource changed meanwhile, in which case this status is already out of date.
+async fn write_status(
+    context: &Context,
+    mut object: DynamicObject,
+    snapshot: &Snapshot,
+    status: &ClusterStatus,
+) -> Result<bool, Problem> {
+    if *status == snapshot.cluster.status {
+        return Ok(true);
+    }
+    object.data["status"] = json!(status);
+    let names = snapshot.names();
+    let parameters = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+    match within_deadline(context.clusters(&names.namespace).replace_status(&names.cluster, &parameters, &object)).await
+    {
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+        Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
+    }
+}
+
+async fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, status: &ClusterStatus, journal: &mut Journal) {
+    let (cluster, previous) = (&snapshot.cluster, &snapshot.cluster.status);
+    let news = journal.update(&plan.problems, snapshot.now);
+    context.metrics.record(&cluster.names, status, &plan.problems, &news);
+    let mut notes = Vec::new();
+    for item in &news {
+        item.log(&cluster.names.to_string());
+        // What the last operator put in status, it also told in an Event.
+        if let News::Began(problem) | News::Changed(problem) = item
+            && !previous.problems.iter().flatten().any(|told| told.message == problem.message())
+        {
+            notes.push(events::Note::of(problem));
+        }
+    }
+    if status.is("Ready") && !previous.is("Ready") {
+        tracing::info!(cluster = %cluster.names, "ready");
+        notes.push(events::Note::ready());
+    }
+    events::publish(context, &cluster.metadata, notes).await;
+}

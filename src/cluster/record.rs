@@ -1,0 +1,147 @@
+//! `<cluster>-state`: all that protects the data, kept where deleting the resource cannot reach it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::{Deserialize, Serialize};
+
+use super::names::Names;
+use crate::api::tls::{IssuerRef, PasswordRef, SecretRef};
+use crate::fdb::{ConnectionString, ProcessClass, Version};
+use crate::protocol::{Listeners, Transport};
+
+pub const KEY: &str = "record.json";
+/// Raised when an older operator could do harm with the record. It then refuses to touch the cluster.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    pub cluster_id: String,
+    pub phase: Phase,
+    /// No process starts before it is set.
+    pub connection_string: Option<ConnectionString>,
+    /// IDs of earlier connection strings, the newest last.
+    pub superseded: Vec<String>,
+    pub coordinators_changed_at: Option<Timestamp>,
+    pub running_version: Version,
+    pub id_prefix: Option<String>,
+    pub dns_domain: String,
+    pub tls: TlsRecord,
+    /// The highest index ever given in each class.
+    pub last_index: BTreeMap<ProcessClass, u32>,
+    pub members: Vec<MemberRecord>,
+    /// Applications' Secrets that may exist, as namespace and name. Those in other namespaces have no owner.
+    pub client_secrets: BTreeSet<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Creating,
+    Configured,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsRecord {
+    /// The mode to reach. `transport` is how far the cluster has come.
+    pub enabled: bool,
+    pub source: TlsSource,
+    pub transport: Transport,
+    /// Whether cert-manager Certificates of ours may exist. Otherwise cert-manager is never asked for anything.
+    pub has_certificates: bool,
+    /// How many rotations have been asked for.
+    pub leaf_rotations: u64,
+    pub ca_rotations: u64,
+    /// The request that has been counted, while its annotation is still to be removed.
+    pub rotation_taken: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "kind", rename_all_fields = "camelCase")]
+pub enum TlsSource {
+    Operator,
+    CertManager { issuer_ref: IssuerRef },
+    Secret { secret_ref: SecretRef, password_ref: Option<PasswordRef> },
+    HandWired,
+}
+
+impl TlsSource {
+    pub fn can_issue(&self) -> bool {
+        matches!(self, Self::Operator | Self::CertManager { .. })
+    }
+}
+
+impl TlsRecord {
+    /// Whether processes need TLS files, now or soon.
+    pub fn in_use(&self) -> bool {
+        self.enabled || self.transport.listeners != Listeners::Plain
+    }
+
+    pub fn is_hand_wired(&self) -> bool {
+        self.in_use() && self.source == TlsSource::HandWired
+    }
+
+    pub fn uses_cert_manager(&self) -> bool {
+        self.in_use() && matches!(self.source, TlsSource::CertManager { .. })
+    }
+
+    /// Whether the operator delivers the files.
+    pub fn is_managed(&self) -> bool {
+        self.in_use() && self.source != TlsSource::HandWired
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemberRecord {
+    pub class: ProcessClass,
+    pub index: u32,
+    pub servers: u16,
+}
+
+impl MemberRecord {
+    pub fn pod_name(&self, names: &Names) -> String {
+        names.with(&format!("{}-{}", self.class.to_string().replace('_', "-"), self.index))
+    }
+}
+
+impl Record {
+    pub fn read(config_map: &ConfigMap) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let text = config_map.data.as_ref().and_then(|data| data.get(KEY)).ok_or("there is no such key")?;
+        let Header { format } = serde_json::from_str(text).map_err(|error| format!("it does not parse: {error}"))?;
+        if format > FORMAT {
+            return Err(format!("it has format {format}, from a later operator; this one reads up to {FORMAT}"));
+        }
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+            .map_err(|error| format!("it does not parse: {error}"))
+    }
+
+    pub fn entries(&self) -> BTreeMap<String, String> {
+        [(KEY.into(), serde_json::to_string_pretty(self).unwrap_or_default())].into()
+    }
+
+    pub fn member_id(&self, member: &MemberRecord) -> String {
+        let prefix = self.id_prefix.as_ref().map(|prefix| format!("{prefix}-")).unwrap_or_default();
+        format!("{prefix}{}-{}", member.class, member.index)
+    }
+
+    pub fn count(&self, class: ProcessClass) -> usize {
+        self.members.iter().filter(|member| member.class == class).count()
+    }
+
+    /// Until then no process has run, and every setting may still change.
+    pub fn has_started(&self) -> bool {
+        self.connection_string.is_some()
+    }
+
+    /// What clients may have: nothing until the database exists.
+    pub fn published_connection_string(&self) -> Option<String> {
+        self.connection_string.as_ref().filter(|_| self.phase == Phase::Configured).map(ToString::to_string)
+    }
+}

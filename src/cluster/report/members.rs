@@ -1,0 +1,41 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
+use crate::api::status::ProcessGroup;
+use crate::cluster::member::{Member, pod_ip};
+use crate::cluster::plan::{Plan, is_listed};
+use crate::cluster::snapshot::{Database, Snapshot};
+
+pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<ProcessGroup> {
+    let mut groups: Vec<ProcessGroup> = members.iter().map(|member| group(snapshot, plan, member)).collect();
+    groups.sort_by(|a, b| a.process_group_id.cmp(&b.process_group_id));
+    groups
+}
+
+/// What an agent cannot be asked stays as it last said.
+fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
+    let mut group = snapshot.cluster.status.member(&member.id).cloned().unwrap_or_default();
+    let is_joined = match &snapshot.database {
+        Database::Status(status) if status.available => is_listed(status, member),
+        Database::Awaited => group.ready == Some(true),
+        _ => false,
+    };
+    group.process_group_id = Some(member.id.clone());
+    group.process_class = Some(member.class.to_string());
+    group.addresses = member.live_pod().and_then(pod_ip).map(|ip| vec![ip.into()]);
+    group.ready = Some(member.is_ready() && is_joined);
+    if let Some(startup) = &plan.startup {
+        group.starts_last = startup.starts_last.get(&member.id).copied();
+    }
+    if let Some(report) = member.report() {
+        let exit = report.processes.iter().filter_map(|process| process.last_exit.as_ref()).max_by_key(|exit| exit.at);
+        let mut serials: Vec<&str> =
+            report.running().filter_map(|running| Some(running.tls.as_ref()?.serial.as_str())).collect();
+        serials.dedup();
+        group.fault_domain = Some(report.zone.clone()).filter(|zone| !zone.is_empty());
+        group.started_at = report.start.map(|start| MicroTime(start.at)).or(group.started_at);
+        group.restarts = Some(report.processes.iter().map(|process| i64::from(process.restarts)).sum());
+        group.last_exit = exit.map(|exit| format!("{} at {:.0}", exit.how, exit.at));
+        group.tls_serial = (!serials.is_empty()).then(|| serials.join(", "));
+    }
+    group
+}

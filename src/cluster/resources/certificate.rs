@@ -1,0 +1,38 @@
+use super::Stamp;
+use crate::api::cert_manager::{self, Certificate, CertificateKey, CertificateSpec};
+use crate::api::tls::{IssuerRef, KeyAlgorithm};
+use crate::cluster::desired::DesiredTls;
+use crate::tls::issue::{KeyKind, Request};
+
+/// Asks cert-manager for what the operator would otherwise issue itself.
+pub fn build(stamp: &Stamp, tls: &DesiredTls, issuer: &IssuerRef, holder: &str, request: &Request) -> Certificate {
+    let name = stamp.names.certificate(holder);
+    let (algorithm, size) = match request.key {
+        KeyKind::P256 => (KeyAlgorithm::Ecdsa, Some(256)),
+        KeyKind::P384 => (KeyAlgorithm::Ecdsa, Some(384)),
+        KeyKind::P521 => (KeyAlgorithm::Ecdsa, Some(521)),
+        KeyKind::Rsa(bits) => (KeyAlgorithm::Rsa, i32::try_from(bits).ok()),
+        KeyKind::Ed25519 => (KeyAlgorithm::Ed25519, None),
+    };
+    // As Go writes a duration, so that cert-manager rewriting the object changes nothing.
+    let go_duration = |duration: jiff::SignedDuration| match (duration.as_hours(), duration.as_mins() % 60) {
+        (0, minutes) => format!("{minutes}m{}s", duration.as_secs() % 60),
+        (hours, minutes) => format!("{hours}h{minutes}m{}s", duration.as_secs() % 60),
+    };
+    let spec = CertificateSpec {
+        secret_name: name.clone(),
+        issuer_ref: IssuerRef {
+            name: issuer.name.clone(),
+            kind: Some(issuer.kind.clone().unwrap_or_else(|| "Issuer".into())),
+            group: Some(issuer.group.clone().unwrap_or_else(|| cert_manager::GROUP.into())),
+        },
+        common_name: Some(request.common_name.clone()),
+        subject: tls.profile.subject.clone(),
+        dns_names: (!request.dns_names.is_empty()).then(|| request.dns_names.clone()),
+        duration: Some(go_duration(request.lifetime)),
+        renew_before: tls.renew_before.map(go_duration),
+        usages: Some(["digital signature", "server auth", "client auth"].map(Into::into).into()),
+        private_key: Some(CertificateKey { algorithm: Some(algorithm), size, rotation_policy: Some("Always".into()) }),
+    };
+    Certificate { metadata: stamp.owned(&name), spec, status: None }
+}

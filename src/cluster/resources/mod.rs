@@ -1,0 +1,62 @@
+//! Builds the objects that a cluster should have.
+
+pub mod certificate;
+pub mod claim;
+mod metadata;
+pub mod pod;
+pub mod service;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde::Serialize;
+
+use crate::api::cert_manager::Certificate;
+use crate::protocol::Entries;
+pub use metadata::{Stamp, merge_metadata};
+
+pub fn config_map(metadata: ObjectMeta, entries: Entries) -> ConfigMap {
+    ConfigMap { metadata, data: (!entries.is_empty()).then_some(entries), ..ConfigMap::default() }
+}
+
+pub fn secret(metadata: ObjectMeta, entries: Entries) -> Secret {
+    let data = entries.into_iter().map(|(key, value)| (key, ByteString(value.into_bytes()))).collect();
+    Secret { metadata, data: Some(data), ..Secret::default() }
+}
+
+/// A kind whose objects are kept as the operator wants them. What it does not set is left as others set it.
+pub trait Maintained: Resource<DynamicType = ()> + Clone + PartialEq + Serialize {
+    fn take_content(&mut self, wanted: Self);
+}
+
+impl Maintained for ConfigMap {
+    fn take_content(&mut self, wanted: Self) {
+        self.data = wanted.data;
+    }
+}
+
+impl Maintained for Secret {
+    fn take_content(&mut self, wanted: Self) {
+        self.data = wanted.data;
+    }
+}
+
+impl Maintained for Certificate {
+    fn take_content(&mut self, wanted: Self) {
+        self.spec = wanted.spec;
+    }
+}
+
+impl Maintained for Service {
+    fn take_content(&mut self, wanted: Self) {
+        let (spec, wanted) = (self.spec.get_or_insert_default(), wanted.spec.unwrap_or_default());
+        (spec.selector, spec.publish_not_ready_addresses) = (wanted.selector, wanted.publish_not_ready_addresses);
+    }
+}
+
+/// A digest of the settings that an object was made from. Hashing the object itself would make every pod look
+/// outdated whenever a new operator builds it a little differently.
+fn inputs_digest(inputs: impl Serialize) -> String {
+    crate::tls::digest(serde_json::json!(inputs).to_string())
+}

@@ -1,0 +1,118 @@
+use k8s_openapi::api::core::v1::{
+    Container, EnvVar, EnvVarSource, HTTPGetAction, ObjectFieldSelector, Probe, ResourceFieldSelector,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::volumes::{self, CLIENT_CONFIG};
+use super::{PodBuilder, add_missing};
+use crate::cluster::desired::NO_FAULT_DOMAIN_KEY;
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::protocol::{READINESS_PORT, layout};
+use crate::tls::environment::{CA_FILE, FILE_VARIABLES};
+
+/// In the operator's image.
+const AGENT_PROGRAM: &str = "/usr/local/bin/fdb-agent";
+
+impl PodBuilder<'_> {
+    pub(super) fn main(&self, mut container: Container) -> Container {
+        let mut arguments = vec!["run".into()];
+        arguments.extend(self.zone_label().map(|_| "--zone-from-orders".into()));
+        self.run_agent(&mut container, arguments, ("1", "8Gi"));
+        add_missing(&mut container.env, self.variables(), |variable| &variable.name);
+        add_missing(&mut container.volume_mounts, volumes::main_mounts(), |mount| &mount.name);
+        container.readiness_probe.get_or_insert_with(|| Probe {
+            http_get: Some(HTTPGetAction { port: IntOrString::Int(READINESS_PORT.into()), ..HTTPGetAction::default() }),
+            period_seconds: Some(2),
+            timeout_seconds: Some(3),
+            failure_threshold: Some(2),
+            ..Probe::default()
+        });
+        container
+    }
+
+    pub(super) fn sidecar(&self, mut container: Container) -> Container {
+        let arguments = vec!["stage".into(), format!("--main-container-version={}", self.record.running_version)];
+        self.run_agent(&mut container, arguments, ("100m", "256Mi"));
+        add_missing(&mut container.volume_mounts, volumes::sidecar_mounts(), |mount| &mount.name);
+        container
+    }
+
+    /// It borrows the sidecar's resources, which meets a quota without raising what the pod requests.
+    pub(super) fn installer(&self, main: &Container, sidecar: &Container) -> Container {
+        Container {
+            name: "fdb-agent-install".into(),
+            image: Some(self.settings.agent_image.clone()),
+            image_pull_policy: self.settings.agent_pull_policy.clone(),
+            command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),
+            resources: sidecar.resources.clone(),
+            security_context: main.security_context.clone(),
+            volume_mounts: Some(vec![volumes::installer_mount()]),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            ..Container::default()
+        }
+    }
+
+    fn run_agent(&self, container: &mut Container, arguments: Vec<String>, (cpu, memory): (&str, &str)) {
+        let repository = container.image.as_deref().filter(|image| !image.is_empty());
+        container.image = Some(self.desired.image(self.record.running_version, repository));
+        container.command = Some(vec![format!("{}/fdb-agent", layout::AGENT)]);
+        container.args = Some(arguments);
+        container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
+        let resources = container.resources.get_or_insert_default();
+        // Limits alone are left for Kubernetes to copy: a default request could exceed them.
+        if resources.limits.is_none() {
+            let defaults =
+                [("cpu", cpu), ("memory", memory)].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+            resources.limits = Some(resources.requests.get_or_insert_with(|| defaults.into()).clone());
+        }
+    }
+
+    fn variables(&self) -> Vec<EnvVar> {
+        let per_pod = self.desired.fault_domain_key == NO_FAULT_DOMAIN_KEY;
+        let machine = if per_pod { "metadata.name" } else { "spec.nodeName" };
+        let zone = match self.desired.zone_value_from().filter(|_| !per_pod) {
+            Some(source) => match source.strip_prefix('$') {
+                Some(variable) => literal("FDB_ZONE_ID", &format!("$({variable})")),
+                None => from_field("FDB_ZONE_ID", source),
+            },
+            None => from_field("FDB_ZONE_ID", machine),
+        };
+        let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..ResourceFieldSelector::default() };
+        let mut variables = vec![
+            from_field("FDB_POD_NAME", "metadata.name"),
+            from_field("FDB_POD_NAMESPACE", "metadata.namespace"),
+            from_field("FDB_NODE_NAME", "spec.nodeName"),
+            from_field("FDB_POD_IP", "status.podIP"),
+            from_field("FDB_PUBLIC_IP", "status.podIP"),
+            from_field("FDB_MACHINE_ID", machine),
+            zone,
+            literal("FDB_INSTANCE_ID", &self.member.id),
+            literal("FDB_DNS_NAME", &self.stamp.names.dns_name(&self.member.pod_name, &self.record.dns_domain)),
+            from_source(
+                "FDB_MEMORY_LIMIT",
+                EnvVarSource { resource_field_ref: Some(limit), ..EnvVarSource::default() },
+            ),
+            literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
+        ];
+        if self.uses_trusted_cas() {
+            variables.push(literal(CA_FILE, &format!("{CLIENT_CONFIG}/ca.pem")));
+        }
+        let files = FILE_VARIABLES.into_iter().zip(TLS_FILE_NAMES);
+        variables.extend(files.map(|((_, variable), file)| literal(variable, &format!("{}/{file}", layout::RUN_TLS))));
+        variables
+    }
+}
+
+fn literal(name: &str, value: &str) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value.into()), value_from: None }
+}
+
+fn from_field(name: &str, path: &str) -> EnvVar {
+    let field = ObjectFieldSelector { field_path: path.into(), api_version: None };
+    from_source(name, EnvVarSource { field_ref: Some(field), ..EnvVarSource::default() })
+}
+
+fn from_source(name: &str, source: EnvVarSource) -> EnvVar {
+    EnvVar { name: name.into(), value: None, value_from: Some(source) }
+}

@@ -1,0 +1,122 @@
+//! A member's pod. The template's variables, volumes and mounts win over ours by name.
+
+mod containers;
+mod security;
+mod volumes;
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ObjectMeta;
+
+use super::{Stamp, inputs_digest};
+use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
+use crate::cluster::member::Member;
+use crate::cluster::names::{CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION};
+use crate::cluster::record::Record;
+use crate::cluster::snapshot::Settings;
+pub use volumes::CA_FILE_KEY;
+
+pub const MAIN_CONTAINER: &str = "foundationdb";
+pub const SIDECAR_CONTAINER: &str = "foundationdb-kubernetes-sidecar";
+/// Of the official operator's split image. Templates that mention it get no such container.
+const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
+
+pub struct PodBuilder<'a> {
+    pub stamp: &'a Stamp,
+    pub desired: &'a Desired<'a>,
+    pub record: &'a Record,
+    pub settings: &'a Settings,
+    pub member: &'a Member<'a>,
+}
+
+impl PodBuilder<'_> {
+    /// What can be brought up to date on a running pod.
+    pub fn metadata(&self) -> ObjectMeta {
+        let template = self.desired.pod_template(self.member.class).and_then(|template| template.metadata.as_ref());
+        let mut metadata = self.stamp.for_member(self.stamp.owned(&self.member.pod_name), self.member, template);
+        metadata.labels.get_or_insert_default().insert(CLASS_LABEL.into(), self.member.class.to_string());
+        metadata
+    }
+
+    /// The agent's image is no part of it, so upgrading the operator outdates no pod.
+    pub fn inputs_digest(&self) -> String {
+        let Self { desired, record, member, .. } = self;
+        let image = desired.image(record.running_version, None);
+        let zone = (&desired.fault_domain_key, desired.zone_value_from());
+        inputs_digest((self.template(), image, zone, &record.dns_domain, &member.id, self.uses_trusted_cas()))
+    }
+
+    pub fn build(&self) -> Pod {
+        let mut spec = self.template();
+        let mut take = |name: &str| match spec.containers.iter().position(|container| container.name == name) {
+            Some(position) => spec.containers.remove(position),
+            None => Container { name: name.into(), ..Container::default() },
+        };
+        let (mut main, mut sidecar) = (self.main(take(MAIN_CONTAINER)), self.sidecar(take(SIDECAR_CONTAINER)));
+        let mut installer = self.installer(&main, &sidecar);
+        security::restrict(&mut spec, [&mut main, &mut sidecar, &mut installer]);
+        // First, so that `kubectl exec` and `kubectl logs` choose it.
+        spec.containers.splice(0..0, [main, sidecar]);
+        let init_containers = spec.init_containers.get_or_insert_default();
+        init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
+        init_containers.push(installer);
+        add_missing(&mut spec.volumes, self.volumes(), |volume| &volume.name);
+        (spec.hostname, spec.subdomain) = (Some(self.member.pod_name.clone()), Some(self.stamp.names.cluster.clone()));
+        spec.enable_service_links.get_or_insert(false);
+        if spec.service_account_name.is_none() {
+            spec.automount_service_account_token.get_or_insert(false);
+        }
+        self.spread(&mut spec);
+
+        let mut metadata = self.metadata();
+        let annotations = metadata.annotations.get_or_insert_default();
+        annotations.insert(INPUTS_ANNOTATION.into(), self.inputs_digest());
+        annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| MAIN_CONTAINER.into());
+        annotations.extend(self.zone_label().map(|key| (ZONE_LABEL_ANNOTATION.into(), key.into())));
+        Pod { metadata, spec: Some(spec), status: None }
+    }
+
+    fn template(&self) -> PodSpec {
+        self.desired.pod_template(self.member.class).and_then(|template| template.spec.clone()).unwrap_or_default()
+    }
+
+    /// The node label that gives the zone. A pod cannot read it, so the operator sends it in the orders.
+    fn zone_label(&self) -> Option<&str> {
+        let key = self.desired.fault_domain_key.as_str();
+        (![HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY].contains(&key) && self.desired.zone_value_from().is_none()).then_some(key)
+    }
+
+    /// With hand-wired files, `trustedCAs` is the default CA file, as with the official operator.
+    fn uses_trusted_cas(&self) -> bool {
+        self.record.tls.is_hand_wired() && self.desired.spec.trusted_cas.as_ref().is_some_and(|roots| !roots.is_empty())
+    }
+
+    fn spread(&self, spec: &mut PodSpec) {
+        if self.desired.fault_domain_key == NO_FAULT_DOMAIN_KEY {
+            return;
+        }
+        let cluster = (CLUSTER_LABEL.to_owned(), self.stamp.names.cluster.clone());
+        let class = (CLASS_LABEL.to_owned(), self.member.class.to_string());
+        let term = |labels| WeightedPodAffinityTerm {
+            weight: 1,
+            pod_affinity_term: PodAffinityTerm {
+                topology_key: self.desired.fault_domain_key.clone(),
+                label_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+                ..PodAffinityTerm::default()
+            },
+        };
+        let anti_affinity = spec.affinity.get_or_insert_default().pod_anti_affinity.get_or_insert_default();
+        // The second term spreads small classes over different zones, as the coordinators need.
+        let terms = [term([cluster.clone(), class].into()), term([cluster].into())];
+        anti_affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default().extend(terms);
+    }
+}
+
+fn add_missing<T>(list: &mut Option<Vec<T>>, ours: impl IntoIterator<Item = T>, name: fn(&T) -> &String) {
+    let list = list.get_or_insert_default();
+    for item in ours {
+        if !list.iter().any(|theirs| name(theirs) == name(&item)) {
+            list.push(item);
+        }
+    }
+}

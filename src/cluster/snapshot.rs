@@ -1,0 +1,163 @@
+//! Everything that a pass knows.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use kube::api::{DynamicObject, ObjectMeta};
+
+use super::names::Names;
+use super::record::Record;
+use crate::api::cert_manager::{self, Certificate, CertificateRequest};
+use crate::api::{ClusterSpec, ClusterStatus};
+use crate::fdb::DatabaseStatus;
+use crate::pod_client::{Contact, OperatorTls};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Document, Entries};
+
+/// The resource, parsed a part at a time so that a bad spec can still be given a status.
+#[derive(Clone)]
+pub struct Cluster {
+    pub names: Names,
+    pub metadata: ObjectMeta,
+    pub spec: Result<ClusterSpec, Problem>,
+    pub status: ClusterStatus,
+}
+
+impl Cluster {
+    pub fn parse(object: &DynamicObject) -> Self {
+        let spec = serde_path_to_error::deserialize(&object.data["spec"]).map_err(|error| {
+            let field = format!("spec.{}", error.path());
+            Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("it cannot be parsed: {}", error.inner()))
+                .field(field.trim_end_matches('.'))
+                .help("Correct the value.")
+        });
+        let status = serde::Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
+        Self { names: Names::of(&object.metadata), metadata: object.metadata.clone(), spec, status }
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.skip == Some(true))
+    }
+}
+
+/// The operator's flags that the planner reads.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub agent_image: String,
+    pub agent_pull_policy: Option<String>,
+    pub tls_by_default: bool,
+}
+
+/// It holds keys, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    /// 32 random letters and digits, for a new ID.
+    pub nonce: String,
+    pub settings: Settings,
+    pub cluster: Cluster,
+    pub operator: OperatorTls,
+    /// A file that the operator lacks for this cluster's version.
+    pub missing_client: Option<PathBuf>,
+    pub config_maps: BTreeMap<String, ConfigMap>,
+    /// By namespace and name.
+    pub secrets: BTreeMap<(String, String), Secret>,
+    pub service: Option<Service>,
+    /// Ours. While there is no record, every claim in the namespace.
+    pub claims: BTreeMap<String, PersistentVolumeClaim>,
+    pub pods: BTreeMap<String, Pod>,
+    /// By pod name.
+    pub agents: BTreeMap<String, Contact>,
+    pub database: Database,
+    /// The nodes whose zone is not in the orders yet.
+    pub nodes: BTreeMap<String, ObjectMeta>,
+    /// Other namespaces that applications' Secrets should go to.
+    pub namespaces: BTreeMap<String, ObjectMeta>,
+    /// By pod name, while coordinators are being chosen: whether its DNS name leads to it.
+    pub dns: BTreeMap<String, Result<(), String>>,
+    /// Absent when it is not installed, or not used.
+    pub cert_manager: Option<CertManagerObjects>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Database {
+    /// There is no running process to ask from.
+    #[default]
+    NotPolled,
+    /// An agent has been asked, and has not answered yet.
+    Awaited,
+    Unreadable(String),
+    Status(DatabaseStatus),
+}
+
+#[derive(Clone, Default)]
+pub struct CertManagerObjects {
+    pub certificates: BTreeMap<String, Certificate>,
+    pub requests: Vec<CertificateRequest>,
+    /// Known only for cert-manager's own kinds of issuer.
+    pub issuer: Option<cert_manager::Status>,
+}
+
+impl Snapshot {
+    /// A cluster with no objects.
+    pub fn new(cluster: Cluster, settings: Settings, now: Timestamp, nonce: String) -> Self {
+        Self {
+            now,
+            nonce,
+            settings,
+            cluster,
+            operator: OperatorTls::default(),
+            missing_client: None,
+            config_maps: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            service: None,
+            claims: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            database: Database::NotPolled,
+            nodes: BTreeMap::new(),
+            namespaces: BTreeMap::new(),
+            dns: BTreeMap::new(),
+            cert_manager: None,
+        }
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.cluster.names
+    }
+
+    pub fn record(&self) -> Option<Result<Record, String>> {
+        self.config_maps.get(&self.names().record()).map(Record::read)
+    }
+
+    pub fn secret(&self, name: &str) -> Option<&Secret> {
+        self.secrets.get(&(self.names().namespace.clone(), name.into()))
+    }
+
+    /// What a ConfigMap or Secret of ours holds.
+    pub fn document<D: Document>(&self, name: &str) -> Option<D> {
+        let ours = |metadata| self.names().owns(metadata);
+        let in_map = self.config_maps.get(name).filter(|map| ours(&map.metadata)).and_then(|map| map.data.clone());
+        D::from_entries(
+            &in_map.or_else(|| self.secret(name).filter(|secret| ours(&secret.metadata)).map(text_entries))?,
+        )
+    }
+
+    pub fn status(&self) -> Option<&DatabaseStatus> {
+        match &self.database {
+            Database::Status(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.status().is_some_and(|status| status.available)
+    }
+}
+
+pub fn text_entries(secret: &Secret) -> Entries {
+    let entries = secret.data.iter().flatten();
+    entries.map(|(key, value)| (key.clone(), String::from_utf8_lossy(&value.0).into_owned())).collect()
+}

@@ -1,0 +1,128 @@
+//! The `fdb-admin` children. libfdb_c holds one TLS identity and one protocol a process, so each cluster has its own.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::{Mutex, Semaphore};
+
+use super::admin::{Answer, Request};
+use super::{ConnectionString, Version, cli};
+use crate::tls::{Bundle, environment};
+
+const DEADLINE: Duration = Duration::from_secs(60);
+const IDLE_LIFE: Duration = Duration::from_secs(20);
+
+/// All that a child is started with. When any of it changes, the child is replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub version: Version,
+    pub connection_string: ConnectionString,
+    pub tls: Option<Bundle>,
+}
+
+pub struct AdminPool {
+    program: PathBuf,
+    /// Holds `<x.y>/libfdb_c.so` and `<x.y>/fdbcli`.
+    clients: PathBuf,
+    size: usize,
+    busy: Semaphore,
+    idle: Mutex<HashMap<String, (Admin, Instant)>>,
+}
+
+struct Admin {
+    target: Target,
+    child: Child,
+    requests: ChildStdin,
+    answers: Lines<BufReader<ChildStdout>>,
+    _files: tempfile::TempDir,
+}
+
+impl AdminPool {
+    pub fn new(program: PathBuf, clients: PathBuf, size: usize) -> Self {
+        Self { program, clients, size, busy: Semaphore::new(size), idle: Mutex::default() }
+    }
+
+    /// A file that managing `version` needs and that is not there.
+    pub fn missing_file(&self, version: Version) -> Option<PathBuf> {
+        let folder = self.clients.join(version.series());
+        [self.program.clone(), folder.join("libfdb_c.so"), folder.join("fdbcli")]
+            .into_iter()
+            .find(|path| !path.exists())
+    }
+
+    pub async fn ask(&self, cluster: &str, target: &Target, request: &Request) -> Answer {
+        let Ok(_permit) = self.busy.try_acquire() else {
+            return Answer::NotYet("every fdb-admin process is busy with another cluster".into());
+        };
+        let mut admin = match self.take_or_start(cluster, target).await {
+            Ok(admin) => admin,
+            Err(error) => return Answer::Failed(format!("{} cannot be started: {error}", self.program.display())),
+        };
+        match tokio::time::timeout(DEADLINE, admin.exchange(request)).await {
+            Ok(Ok(answer)) => {
+                self.idle.lock().await.insert(cluster.into(), (admin, Instant::now()));
+                answer
+            }
+            Ok(Err(error)) => Answer::Failed(error.to_string()),
+            Err(_) => Answer::Failed(format!("fdb-admin gave no answer in {} s and was killed", DEADLINE.as_secs())),
+        }
+    }
+
+    pub async fn reap_idle(&self) {
+        self.idle.lock().await.retain(|_, (_, since)| since.elapsed() < IDLE_LIFE);
+    }
+
+    async fn take_or_start(&self, cluster: &str, target: &Target) -> io::Result<Admin> {
+        let mut idle = self.idle.lock().await;
+        if let Some((admin, _)) = idle.remove(cluster).filter(|(admin, _)| admin.target == *target) {
+            return Ok(admin);
+        }
+        let in_use = self.size - self.busy.available_permits();
+        if idle.len() + in_use > self.size
+            && let Some(oldest) = idle.iter().min_by_key(|(_, (_, since))| *since).map(|(name, _)| name.clone())
+        {
+            idle.remove(&oldest);
+        }
+        self.start(target)
+    }
+
+    fn start(&self, target: &Target) -> io::Result<Admin> {
+        let files = tempfile::Builder::new().prefix("fdb-admin-").tempdir()?;
+        let cluster_file = files.path().join("fdb.cluster");
+        std::fs::write(&cluster_file, target.connection_string.to_string())?;
+        let bundle = target.tls.clone().unwrap_or_default();
+        for (name, content) in cli::TLS_FILE_NAMES.into_iter().zip([bundle.certificate, bundle.key.0, bundle.ca]) {
+            std::fs::write(files.path().join(name), content)?;
+        }
+        let client = self.clients.join(target.version.series());
+        let mut command = Command::new(&self.program);
+        cli::use_tls_files(&mut command, files.path());
+        command.env_remove(environment::VERIFY_PEERS).env("LD_LIBRARY_PATH", &client);
+        command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli"));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (requests, answers) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
+        Ok(Admin { target: target.clone(), child, requests, answers: BufReader::new(answers).lines(), _files: files })
+    }
+}
+
+impl Admin {
+    async fn exchange(&mut self, request: &Request) -> io::Result<Answer> {
+        let line = format!("{}\n", serde_json::to_string(request)?);
+        if self.requests.write_all(line.as_bytes()).await.is_ok() {
+            // libfdb_c prints notices of its own to standard output.
+            while let Some(line) = self.answers.next_line().await? {
+                if let Ok(answer) = serde_json::from_str(&line) {
+                    return Ok(answer);
+                }
+            }
+        }
+        let exit = self.child.wait().await?;
+        Err(io::Error::other(format!("fdb-admin ended ({exit}); the operator's log has its last words")))
+    }
+}

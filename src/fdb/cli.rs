@@ -1,0 +1,45 @@
+//! Runs one fdbcli command.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use crate::tls::environment;
+
+/// The names of the three TLS files, in a Secret and in a folder alike.
+pub const TLS_FILE_NAMES: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
+
+/// Points a FoundationDB program at the TLS files in `folder`, whatever our own environment says.
+pub fn use_tls_files(command: &mut Command, folder: &Path) {
+    for ((_, variable), name) in environment::FILE_VARIABLES.into_iter().zip(TLS_FILE_NAMES) {
+        command.env(variable, folder.join(name));
+    }
+    command.env_remove(environment::PASSWORD);
+}
+
+pub struct Output {
+    pub succeeded: bool,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn words(&self) -> String {
+        format!("{} {}", String::from_utf8_lossy(&self.stdout).trim(), String::from_utf8_lossy(&self.stderr).trim())
+    }
+}
+
+pub async fn run(mut fdbcli: Command, cluster_file: &Path, command: &str, timeout: Duration) -> Result<Output, String> {
+    fdbcli.arg("-C").arg(cluster_file).args(["--timeout", &timeout.as_secs().to_string(), "--exec", command]);
+    let running = fdbcli.stdin(Stdio::null()).kill_on_drop(true).output();
+    // fdbcli's own clock starts only once it has loaded.
+    match tokio::time::timeout(timeout + Duration::from_secs(15), running).await {
+        Ok(Ok(output)) => {
+            Ok(Output { succeeded: output.status.success(), stdout: output.stdout, stderr: output.stderr })
+        }
+        Ok(Err(error)) => Err(format!("fdbcli cannot be run: {error}")),
+        Err(_) => Err("fdbcli hung and was killed".into()),
+    }
+}

@@ -1,0 +1,156 @@
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LiveConfiguration, ProcessClass, Version};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RedundancyMode {
+    Single,
+    #[default]
+    Double,
+    Triple,
+    ThreeDataHall,
+}
+
+impl RedundancyMode {
+    /// How many zones may fail.
+    pub fn fault_tolerance(self) -> u32 {
+        match self {
+            Self::Single => 0,
+            Self::Double => 1,
+            Self::Triple | Self::ThreeDataHall => 2,
+        }
+    }
+
+    pub fn replicas(self) -> usize {
+        self.fault_tolerance() as usize + 1
+    }
+
+    pub fn coordinators(self) -> usize {
+        2 * self.fault_tolerance() as usize + 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StorageEngine {
+    Ssd,
+    #[serde(rename = "ssd-1")]
+    Ssd1,
+    #[default]
+    #[serde(rename = "ssd-2")]
+    Ssd2,
+    Memory,
+    #[serde(rename = "memory-1")]
+    Memory1,
+    #[serde(rename = "memory-2")]
+    Memory2,
+    MemoryRadixtreeBeta,
+    #[serde(rename = "ssd-redwood-1")]
+    Redwood,
+    #[serde(rename = "ssd-redwood-1-experimental")]
+    RedwoodExperimental,
+    SsdRocksdbExperimental,
+    SsdRocksdbV1,
+    SsdShardedRocksdb,
+    Custom,
+}
+
+impl StorageEngine {
+    /// What `configure` calls it in `version`, if that version has it.
+    pub fn token(self, version: Version) -> Option<&'static str> {
+        match self {
+            Self::Ssd | Self::Ssd2 => Some("ssd-2"),
+            Self::Ssd1 => Some("ssd-1"),
+            Self::Memory | Self::Memory2 => Some("memory-2"),
+            Self::Memory1 => Some("memory-1"),
+            Self::MemoryRadixtreeBeta => Some("memory-radixtree-beta"),
+            Self::Redwood | Self::RedwoodExperimental if version.at_least(7, 3) => Some("ssd-redwood-1"),
+            Self::RedwoodExperimental => Some("ssd-redwood-1-experimental"),
+            Self::SsdRocksdbExperimental | Self::SsdRocksdbV1 => Some("ssd-rocksdb-v1"),
+            Self::SsdShardedRocksdb if version.at_least(7, 2) => Some("ssd-sharded-rocksdb"),
+            Self::Redwood | Self::SsdShardedRocksdb | Self::Custom => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Proxies {
+    /// FoundationDB divides them between the two roles.
+    Combined(u32),
+    Split {
+        commit: u32,
+        grv: u32,
+    },
+}
+
+impl Proxies {
+    pub fn total(self) -> u32 {
+        match self {
+            Self::Combined(total) => total,
+            Self::Split { commit, grv } => commit + grv,
+        }
+    }
+}
+
+/// What `configure` is given. It holds no free text, so nothing can be slipped into the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Configuration {
+    pub version: Version,
+    pub redundancy: RedundancyMode,
+    pub engine: StorageEngine,
+    pub logs: u32,
+    pub proxies: Proxies,
+    pub resolvers: u32,
+}
+
+impl Configuration {
+    pub fn arguments(&self) -> Option<String> {
+        let proxies = match self.proxies {
+            Proxies::Combined(total) => format!("proxies={total}"),
+            Proxies::Split { commit, grv } => format!("commit_proxies={commit} grv_proxies={grv}"),
+        };
+        let Self { redundancy, logs, resolvers, .. } = self;
+        Some(format!("{redundancy} {} logs={logs} resolvers={resolvers} {proxies}", self.engine.token(self.version)?))
+    }
+
+    /// Why these processes, each with its zone, could not keep the copies that this asks for.
+    pub fn shortfall<'a>(&self, processes: impl IntoIterator<Item = (ProcessClass, &'a str)>) -> Option<String> {
+        let zones: BTreeSet<&str> =
+            processes.into_iter().filter(|(class, _)| class.holds_data()).map(|(_, zone)| zone).collect();
+        let (needed, found) = (self.redundancy.replicas(), zones.len());
+        (found < needed).then(|| {
+            format!("{} redundancy needs storage or log processes in {needed} zones, and has {found}", self.redundancy)
+        })
+    }
+
+    /// The keys of `databaseConfiguration` on which the database differs, with its value.
+    pub fn differences(&self, live: &LiveConfiguration) -> Vec<(&'static str, String)> {
+        let engine = self.engine.token(self.version).unwrap_or_default();
+        let canonical = |name: &str| name.replace("memory-1", "memory").replace("memory-2", "memory");
+        let mut differences = Vec::new();
+        if let Some(mode) = live.redundancy_mode.as_ref().filter(|mode| **mode != self.redundancy.to_string()) {
+            differences.push(("redundancy_mode", mode.clone()));
+        }
+        if let Some(name) = live.storage_engine.as_ref().filter(|name| canonical(name) != canonical(engine)) {
+            differences.push(("storage_engine", name.clone()));
+        }
+        let mut counts = vec![("logs", self.logs, live.logs), ("resolvers", self.resolvers, live.resolvers)];
+        match self.proxies {
+            Proxies::Combined(total) => counts.push(("proxies", total, live.proxies)),
+            Proxies::Split { commit, grv } => {
+                counts
+                    .extend([("commit_proxies", commit, live.commit_proxies), ("grv_proxies", grv, live.grv_proxies)]);
+            }
+        }
+        differences.extend(counts.into_iter().filter_map(|(key, wanted, actual)| {
+            actual.filter(|actual| *actual != i64::from(wanted)).map(|actual| (key, actual.to_string()))
+        }));
+        differences
+    }
+}

@@ -1,0 +1,85 @@
+//! One HTTP/1 exchange on a connection, for the agent's port, the probes and the metrics.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+
+pub use hyper::{Method, StatusCode};
+
+pub type Request = hyper::Request<Incoming>;
+pub type Response = hyper::Response<Full<Bytes>>;
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+const MAX_BODY_BYTES: usize = 8 << 20;
+
+pub fn response(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response
+}
+
+pub async fn read_body(body: Incoming) -> Result<Bytes, Error> {
+    Ok(Limited::new(body, MAX_BODY_BYTES).collect().await?.to_bytes())
+}
+
+/// Gives each connection its own task, so that a slow one holds up no other.
+pub async fn accept_forever<F>(listener: TcpListener, connection: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
+                tokio::spawn(connection(stream));
+            }
+            // Out of descriptors; connections that time out will free some.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+pub async fn answer<F>(stream: impl AsyncRead + AsyncWrite + Unpin, handler: impl Fn(Request) -> F)
+where
+    F: Future<Output = Response>,
+{
+    let service = service_fn(|request| {
+        let response = handler(request);
+        async move { Ok::<_, Infallible>(response.await) }
+    });
+    let served = hyper::server::conn::http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(Duration::from_secs(10))
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+    if let Err(error) = served {
+        tracing::debug!(%error, "a connection ended early");
+    }
+}
+
+pub async fn ask(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    method: Method,
+    path: &str,
+    body: Vec<u8>,
+) -> Result<(StatusCode, Bytes), Error> {
+    let request = hyper::Request::builder().method(method).uri(path).header("host", "fdb-agent");
+    let request = request.body(Full::new(Bytes::from(body)))?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let exchange = async move {
+        let response = sender.send_request(request).await?;
+        Ok::<_, Error>((response.status(), read_body(response.into_body()).await?))
+    };
+    match tokio::join!(exchange, connection) {
+        (Err(_), Err(cause)) => Err(cause.into()),
+        (result, _) => result,
+    }
+}

@@ -1,0 +1,13 @@
+//! A TLS-first Kubernetes operator for FoundationDB. `docs/architecture.md` shows how the parts fit.
+
+pub mod agent;
+pub mod api;
+pub mod cluster;
+pub mod fdb;
+pub mod http;
+pub mod operator;
+pub mod pod_client;
+pub mod problem;
+pub mod protocol;
+pub mod runtime;
+pub mod tls;

@@ -1,0 +1,117 @@
+//! What every pass shares.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::channel::mpsc::UnboundedSender;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::reflector::Store;
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
+
+use super::metrics::Metrics;
+use crate::api::FoundationDBCluster;
+use crate::cluster::names::Names;
+use crate::cluster::reconcile::Memory;
+use crate::cluster::snapshot::Settings;
+use crate::fdb::admin_pool::AdminPool;
+use crate::pod_client::{Agents, OperatorIdentity};
+
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    /// The name of the operator's pod.
+    pub instance: String,
+    /// It watches one namespace, and may have no rights elsewhere.
+    pub is_confined: bool,
+    pub identity: watch::Sender<OperatorIdentity>,
+    pub admins: AdminPool,
+    pub metrics: Arc<Metrics>,
+    pub(super) pods: Store<Pod>,
+    pub(super) cluster_store: Store<DynamicObject>,
+    pub(super) wake: UnboundedSender<Names>,
+    pub(super) tracked: Mutex<BTreeMap<Names, Tracked>>,
+}
+
+/// An object that a pass read by name, and whose change should cause another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Input {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+pub(super) struct Tracked {
+    memory: Arc<tokio::sync::Mutex<Memory>>,
+    inputs: BTreeSet<Input>,
+}
+
+pub(super) fn cluster_resource() -> ApiResource {
+    ApiResource::erase::<FoundationDBCluster>(&())
+}
+
+impl Context {
+    /// Untyped, so that one resource that does not parse cannot fail a list or a watch.
+    pub fn clusters(&self, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, &cluster_resource())
+    }
+
+    pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {
+        self.pods
+            .state_filter(|pod| names.owns(&pod.metadata))
+            .iter()
+            .map(|pod| (pod.name_any(), Pod::clone(pod)))
+            .collect()
+    }
+
+    /// The keys that any cluster's processes hold and that we did not make. None of them may open any agent.
+    pub fn keys_in_use(&self) -> Vec<String> {
+        let keys = |cluster: &Arc<DynamicObject>| {
+            serde_json::from_value::<Vec<String>>(cluster.data["status"]["tls"]["keyFingerprints"].clone()).ok()
+        };
+        self.cluster_store.state().iter().filter_map(keys).flatten().collect()
+    }
+
+    pub fn note_input(&self, names: &Names, input: Input) {
+        if let Some(tracked) = self.tracked().get_mut(names) {
+            tracked.inputs.insert(input);
+        }
+    }
+
+    pub(super) fn wake(&self, names: Names) {
+        // It fails only while shutting down.
+        let _ = self.wake.unbounded_send(names);
+    }
+
+    pub(super) fn wake_readers_of(&self, input: &Input) {
+        self.tracked()
+            .iter()
+            .filter(|(_, tracked)| tracked.inputs.contains(input))
+            .for_each(|(names, _)| self.wake(names.clone()));
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.tracked().keys().for_each(|names| self.wake(names.clone()));
+    }
+
+    pub(super) fn memory(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
+        let mut tracked = self.tracked();
+        let entry = tracked.entry(names.clone()).or_insert_with(|| {
+            let (wake, names) = (self.wake.clone(), names.clone());
+            let agents = Agents::new(move || drop(wake.unbounded_send(names.clone())));
+            Tracked { memory: Arc::new(Memory::new(agents).into()), inputs: BTreeSet::new() }
+        });
+        entry.memory.clone()
+    }
+
+    /// Drops all that is kept for clusters that are gone, their connections to agents included.
+    pub(super) fn retain(&self, exists: impl Fn(&Names) -> bool) {
+        self.tracked().retain(|names, _| exists(names));
+        self.metrics.retain(exists);
+    }
+
+    fn tracked(&self) -> MutexGuard<'_, BTreeMap<Names, Tracked>> {
+        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,181 @@
+//! Turns changes to any input into passes.
+
+use std::convert::Infallible;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::{FutureExt, Stream, StreamExt};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Pod, Secret, Service};
+use kube::api::{DynamicObject, ObjectMeta};
+use kube::core::PartialObjectMeta;
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::{ObjectRef, store::Writer};
+use kube::runtime::watcher::{self, Event};
+use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+
+use super::context::{Context, Input, cluster_resource};
+use crate::api::cert_manager::{Certificate, CertificateRequest};
+use crate::cluster::names::{CLUSTER_LABEL, Names};
+use crate::cluster::reconcile::reconcile;
+use crate::problem::cause_chain;
+use crate::runtime::OwnedTask;
+
+/// Gathers the events of one moment into one pass.
+const DEBOUNCE: Duration = Duration::from_millis(5);
+
+pub struct Feeds {
+    pub namespace: Option<String>,
+    pub pods: Writer<Pod>,
+    pub clusters: Writer<DynamicObject>,
+    pub woken: UnboundedReceiver<Names>,
+}
+
+fn reference(names: &Names) -> ObjectRef<DynamicObject> {
+    ObjectRef::new_with(&names.cluster, cluster_resource()).within(&names.namespace)
+}
+
+/// Runs until it is dropped.
+pub async fn run(context: Arc<Context>, feeds: Feeds) {
+    let namespace = feeds.namespace.as_deref();
+    let (all, ours) = (watcher::Config::default(), watcher::Config::default().labels(CLUSTER_LABEL));
+    let pods = watch::<Pod>(api(&context, namespace), ours.clone(), true).reflect(feeds.pods);
+    let mut watches = vec![
+        wake_on(&context, pods),
+        wake_on_kind::<PersistentVolumeClaim>(&context, namespace, &ours, true),
+        wake_on_kind::<Service>(&context, namespace, &ours, true),
+        // Only their metadata is seen, and none of it is kept.
+        wake_on_kind::<Secret>(&context, namespace, &all, true),
+        wake_on_kind::<ConfigMap>(&context, namespace, &all, true),
+        // These fail until cert-manager is installed. Each watch backs off by itself, so that costs the others nothing.
+        wake_on_kind::<Certificate>(&context, namespace, &ours, false),
+        wake_on_kind::<CertificateRequest>(&context, namespace, &ours, false),
+    ];
+    if namespace.is_none() {
+        watches.push(wake_on(
+            &context,
+            watch(Api::<PartialObjectMeta<Namespace>>::all(context.client.clone()), all.clone(), true),
+        ));
+    }
+    // A pass with an empty cache would take every pod for missing.
+    if context.pods.wait_until_ready().await.is_err() {
+        return;
+    }
+
+    let clusters = namespace.map_or_else(
+        || Api::all_with(context.client.clone(), &cluster_resource()),
+        |namespace| context.clusters(namespace),
+    );
+    let clusters = watch(clusters, all, true).reflect(feeds.clusters);
+    let tidy = context.clone();
+    let clusters = clusters
+        .inspect(move |event| {
+            if matches!(event, Ok(Event::Delete(_) | Event::InitDone)) {
+                tidy.retain(|names| tidy.cluster_store.get(&reference(names)).is_some());
+            }
+        })
+        .applied_objects()
+        // Our own status writes change neither.
+        .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default());
+    Controller::for_stream_with(clusters, context.cluster_store.clone(), cluster_resource())
+        .with_config(controller::Config::default().debounce(DEBOUNCE))
+        .reconcile_on(feeds.woken.map(|names| reference(&names)))
+        .run(pass, |_, _: &Infallible, _| Action::await_change(), context)
+        .for_each(|_| async {})
+        .await;
+}
+
+async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Infallible> {
+    let names = Names::of(&cluster.metadata);
+    // In a task of its own, so that clusters use both cores and a panic ends one pass only.
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let _task = OwnedTask::spawn(
+        async move {
+            let memory = context.memory(&names);
+            let next = reconcile(&context, &names, &mut *memory.lock().await).await;
+            if next.is_none() {
+                context.retain(|other| *other != names);
+            }
+            let _ = done.send(next);
+        }
+        .boxed(),
+    );
+    Ok(outcome
+        .await
+        .unwrap_or(Some(crate::runtime::backoff(u32::MAX)))
+        .map_or_else(Action::await_change, Action::requeue))
+}
+
+fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+    context: &Context,
+    namespace: Option<&str>,
+) -> Api<K> {
+    namespace.map_or_else(
+        || Api::all(context.client.clone()),
+        |namespace| Api::namespaced(context.client.clone(), namespace),
+    )
+}
+
+/// Logs a failure once, when it begins.
+pub(super) fn watch<K>(
+    api: Api<K>,
+    config: watcher::Config,
+    must_work: bool,
+) -> impl Stream<Item = watcher::Result<Event<K>>> + Send
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let mut last_error = String::new();
+    watcher::watcher(api, config).modify(|object| object.meta_mut().managed_fields = None).default_backoff().inspect(
+        move |event| match event {
+            // The server ends a watch whose place is too old as a matter of course.
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
+            Err(error) if must_work && cause_chain(error) != last_error => {
+                last_error = cause_chain(error);
+                tracing::warn!(url, "a watch fails, and is being retried: {last_error}");
+            }
+            Ok(Event::Apply(_) | Event::InitDone) => last_error.clear(),
+            _ => {}
+        },
+    )
+}
+
+fn wake_on_kind<K>(
+    context: &Arc<Context>,
+    namespace: Option<&str>,
+    config: &watcher::Config,
+    must_work: bool,
+) -> OwnedTask
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static,
+{
+    wake_on(context, watch(api::<PartialObjectMeta<K>>(context, namespace), config.clone(), must_work))
+}
+
+fn wake_on<K>(
+    context: &Arc<Context>,
+    events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,
+) -> OwnedTask
+where
+    K: Resource<DynamicType = ()> + Send,
+{
+    let context = context.clone();
+    OwnedTask::spawn(events.touched_objects().for_each(move |object| {
+        if let Ok(ObjectMeta { name: Some(name), namespace, .. }) = object.as_ref().map(Resource::meta) {
+            context.wake_readers_of(&Input {
+                kind: K::kind(&()).into(),
+                namespace: namespace.clone().unwrap_or_default(),
+                name: name.clone(),
+            });
+        }
+        if let Some(names) = object.ok().and_then(|object| Names::owner_of(object.meta())) {
+            context.wake(names);
+        }
+        async {}
+    }))
+}

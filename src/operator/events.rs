@@ -1,0 +1,69 @@
+//! Events on a cluster. kube's recorder merges Events whose text differs, so they are created directly.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Resource};
+
+use super::Context;
+use super::kube_calls::within_deadline;
+use crate::api::FoundationDBCluster;
+use crate::problem::{Problem, Step, shorten};
+
+const MAX_NOTE_BYTES: usize = 1024;
+/// Status has the rest.
+const MOST_IN_A_PASS: usize = 8;
+
+pub struct Note {
+    kind: &'static str,
+    step: Step,
+    reason: String,
+    text: String,
+}
+
+impl Note {
+    pub fn of(problem: &Problem) -> Self {
+        Self { kind: "Warning", step: problem.step, reason: problem.reason.to_string(), text: problem.to_string() }
+    }
+
+    pub fn ready() -> Self {
+        Self { kind: "Normal", step: Step::CheckDatabase, reason: "Ready".into(), text: "The cluster is ready.".into() }
+    }
+}
+
+/// An Event that cannot be written fails nothing.
+pub async fn publish(context: &Context, cluster: &ObjectMeta, notes: Vec<Note>) {
+    let api = Api::<Event>::namespaced(context.client.clone(), cluster.namespace.as_deref().unwrap_or_default());
+    for note in notes.into_iter().take(MOST_IN_A_PASS) {
+        let event = Event {
+            metadata: ObjectMeta {
+                generate_name: cluster
+                    .name
+                    .as_ref()
+                    .map(|name| format!("{}-", &name[..name.floor_char_boundary(50)].trim_end_matches('.'))),
+                ..ObjectMeta::default()
+            },
+            regarding: Some(ObjectReference {
+                api_version: Some(FoundationDBCluster::api_version(&()).into()),
+                kind: Some(FoundationDBCluster::kind(&()).into()),
+                name: cluster.name.clone(),
+                namespace: cluster.namespace.clone(),
+                uid: cluster.uid.clone(),
+                ..ObjectReference::default()
+            }),
+            type_: Some(note.kind.into()),
+            action: Some(note.step.to_string()),
+            reason: Some(note.reason),
+            note: Some(shorten(&note.text, MAX_NOTE_BYTES)),
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some("foundationdb.org/fdb-operator".into()),
+            reporting_instance: Some(context.instance.clone()),
+            ..Event::default()
+        };
+        if let Err(error) = within_deadline(api.create(&PostParams::default(), &event)).await {
+            return tracing::debug!(%error, "an Event was not written");
+        }
+    }
+}

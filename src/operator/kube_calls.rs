@@ -1,0 +1,50 @@
+//! Every call to Kubernetes has a deadline: kube's client has none, and retries for minutes.
+
+use std::time::Duration;
+
+use crate::problem::{Problem, Reason, Step, cause_chain};
+
+pub const FIELD_MANAGER: &str = "fdb-operator";
+const DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("{}", .0.message)]
+    Answered(Box<kube::core::Status>),
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl From<kube::Error> for CallError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Answered(status),
+            other => Self::Unanswered(cause_chain(&other)),
+        }
+    }
+}
+
+impl CallError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Answered(status) => Some(status.code),
+            Self::Unanswered(_) => None,
+        }
+    }
+
+    /// `what` completes "could not ...".
+    pub fn problem(&self, step: Step, what: &str) -> Problem {
+        match self.code() {
+            Some(400 | 403 | 413 | 422) => {
+                Problem::new(step, Reason::ObjectRefused, format!("Kubernetes refused to {what}: {self}"))
+                    .help("Check the manifest, the namespace's quotas and admission policies, and the operator's RBAC.")
+            }
+            _ => Problem::new(step, Reason::ApiError, format!("could not {what}: {self}")).help("It is tried again."),
+        }
+    }
+}
+
+pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    let late = |_| CallError::Unanswered(format!("the API server gave no answer in {} s", DEADLINE.as_secs()));
+    Ok(tokio::time::timeout(DEADLINE, call).await.map_err(late)??)
+}

@@ -1,0 +1,35 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::net::TcpListener;
+
+use super::metrics::Metrics;
+use crate::http::{self, Request, Response, StatusCode};
+
+/// Bad TLS files do not make the operator unready: it must keep running to report them.
+pub async fn serve(listener: TcpListener, is_ready: Arc<AtomicBool>, metrics: Arc<Metrics>) {
+    http::accept_forever(listener, |stream| {
+        let (is_ready, metrics) = (is_ready.clone(), metrics.clone());
+        http::answer(stream, move |request| {
+            std::future::ready(route(&request, is_ready.load(Ordering::Relaxed), &metrics))
+        })
+    })
+    .await;
+}
+
+fn route(request: &Request, is_ready: bool, metrics: &Metrics) -> Response {
+    match request.uri().path() {
+        "/readyz" if !is_ready => http::response(StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        "/healthz" | "/readyz" => http::response(StatusCode::OK, "ok\n"),
+        "/metrics" => {
+            let mut response = http::response(StatusCode::OK, metrics.render());
+            let format =
+                hyper::header::HeaderValue::from_static("application/openmetrics-text; version=1.0.0; charset=utf-8");
+            response.headers_mut().insert(hyper::header::CONTENT_TYPE, format);
+            response
+        }
+        _ => http::response(StatusCode::NOT_FOUND, "not found\n"),
+    }
+}

@@ -1,0 +1,198 @@
+//! `fdb-operator run`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DynamicObject, ListParams};
+use kube::runtime::reflector::store::Writer;
+use kube::{Api, Client};
+use tokio::net::TcpListener;
+
+use super::context::{Context, cluster_resource};
+use super::controller::{self, Feeds};
+use super::kube_calls::within_deadline;
+use super::leader::Election;
+use super::metrics::Metrics;
+use super::{own_pod, probes};
+use crate::cluster::snapshot::Settings;
+use crate::fdb::admin_pool::AdminPool;
+use crate::pod_client::OperatorIdentity;
+use crate::problem::{Problem, Reason, Step, cause_chain};
+use crate::runtime::{self, LogFormat, OwnedTask};
+use crate::tls::environment::Variables;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Manage this namespace only. Empty means all.
+    #[arg(long, env = "WATCH_NAMESPACE", default_value = "")]
+    watch_namespace: String,
+    /// Whether a new cluster whose manifest does not say uses TLS.
+    #[arg(long, value_enum, default_value = "on")]
+    default_tls: Switch,
+    /// The image from which pods copy fdb-agent. The default is the operator's own.
+    #[arg(long, env = "FDB_AGENT_IMAGE")]
+    agent_image: Option<String>,
+    /// Holds <x.y>/libfdb_c.so and <x.y>/fdbcli for each FoundationDB series.
+    #[arg(long, env = "FDB_BINARY_DIR", default_value = "/usr/bin/fdb")]
+    client_dir: PathBuf,
+    /// The fdb-admin program.
+    #[arg(long, default_value = "/usr/local/bin/fdb-admin")]
+    admin_program: PathBuf,
+    /// The most fdb-admin processes at one time.
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
+    max_admins: u16,
+    /// Serves /metrics, /healthz and /readyz.
+    #[arg(long, default_value = "[::]:8080")]
+    http_address: SocketAddr,
+    /// The Lease that decides which replica acts.
+    #[arg(long, default_value = "fdb-operator")]
+    leader_election_id: String,
+    /// The name of the operator's pod.
+    #[arg(long, env = "POD_NAME")]
+    pod_name: String,
+    #[arg(long, value_enum, default_value_t)]
+    log_format: LogFormat,
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Step::StartOperator, Reason::InternalError, cause)
+}
+
+pub async fn run(options: Options) -> Result<(), Problem> {
+    runtime::start_logging(options.log_format);
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let shutdown = runtime::shutdown_signal().map_err(cannot_start)?;
+    let client = Client::try_default()
+        .await
+        .map_err(|error| cannot_start(format!("there is no way to Kubernetes: {}", cause_chain(&error))))?;
+    let (is_ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::default()));
+    let _probes =
+        OwnedTask::spawn(probes::serve(listen(options.http_address).await?, is_ready.clone(), metrics.clone()));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+
+    let election = Election {
+        api: Api::default_namespaced(client.clone()),
+        name: options.leader_election_id.clone(),
+        identity: options.pod_name.clone(),
+    };
+    let mut is_leader = false;
+    let work = async {
+        let pod = until_it_works(|| own_pod::read(&client, &options.pod_name)).await;
+        until_it_works(|| check_crd(&client, &options.watch_namespace)).await;
+        is_ready.store(true, Ordering::Relaxed);
+        let renewed = election.acquire().await;
+        is_leader = true;
+        tracing::info!("leading");
+        tokio::select! {
+            lost = election.hold(renewed) => Err(lost),
+            ended = lead(&options, &client, pod, metrics) => ended,
+        }
+    };
+    // A pass may be cut short anywhere, as it may by a crash.
+    tokio::select! {
+        ended = work => return ended,
+        () = shutdown => tracing::info!("shutting down"),
+    }
+    if is_leader {
+        election.release().await;
+    }
+    Ok(())
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener, Problem> {
+    let listener = match TcpListener::bind(address).await {
+        // The node has no IPv6.
+        Err(_) if address.ip().is_unspecified() => TcpListener::bind(("0.0.0.0", address.port())).await,
+        bound => bound,
+    };
+    listener.map_err(|error| cannot_start(format!("{address} cannot be opened: {error}")))
+}
+
+/// What is missing at start may be installed at any moment, and exiting would only add a crash loop's delay.
+async fn until_it_works<T, F: Future<Output = Result<T, Problem>>>(attempt: impl Fn() -> F) -> T {
+    let mut told = None;
+    for failures in 1.. {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(problem) if told.as_ref() != Some(&problem) => {
+                tracing::error!(reason = %problem.reason, "{}", told.insert(problem.clone()))
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(runtime::backoff(failures)).await;
+    }
+    std::future::pending().await
+}
+
+async fn check_crd(client: &Client, namespace: &str) -> Result<(), Problem> {
+    let api: Api<DynamicObject> = match namespace {
+        "" => Api::all_with(client.clone(), &cluster_resource()),
+        namespace => Api::namespaced_with(client.clone(), namespace, &cluster_resource()),
+    };
+    within_deadline(api.list(&ListParams::default().limit(1))).await.map(drop).map_err(|error| match error.code() {
+        Some(404) => {
+            Problem::new(Step::StartOperator, Reason::ApiError, "the FoundationDBCluster resource is not installed")
+                .help("Run: kubectl apply -k crds")
+        }
+        _ => error.problem(Step::StartOperator, "list FoundationDBClusters"),
+    })
+}
+
+fn settings(options: &Options, pod: &Pod) -> Result<Settings, Problem> {
+    let containers = pod.spec.as_ref().map(|spec| spec.containers.as_slice()).unwrap_or_default();
+    let own = containers.iter().find(|container| container.name == own_pod::CONTAINER).or(containers.first());
+    let agent_image = options.agent_image.clone().or_else(|| own?.image.clone());
+    Ok(Settings {
+        agent_image: agent_image.ok_or_else(|| cannot_start("the agent's image is not known; set --agent-image"))?,
+        agent_pull_policy: own.filter(|_| options.agent_image.is_none()).and_then(|own| own.image_pull_policy.clone()),
+        tls_by_default: options.default_tls == Switch::On,
+    })
+}
+
+async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics>) -> Result<(), Problem> {
+    let self_issued = until_it_works(|| own_pod::self_issued_identity(client)).await;
+    let namespace = Some(options.watch_namespace.clone()).filter(|namespace| !namespace.is_empty());
+    let (wake, woken) = futures::channel::mpsc::unbounded();
+    let feeds = Feeds { pods: Writer::default(), clusters: Writer::new(cluster_resource()), woken, namespace };
+    let context = Arc::new(Context {
+        client: client.clone(),
+        settings: settings(options, &pod)?,
+        instance: options.pod_name.clone(),
+        is_confined: feeds.namespace.is_some(),
+        identity: tokio::sync::watch::Sender::new(OperatorIdentity::new(
+            Variables::from_environment(),
+            self_issued,
+            Timestamp::now(),
+        )),
+        admins: AdminPool::new(options.admin_program.clone(), options.client_dir.clone(), options.max_admins.into()),
+        metrics,
+        pods: feeds.pods.as_reader(),
+        cluster_store: feeds.clusters.as_reader(),
+        wake,
+        tracked: Default::default(),
+    });
+    let reaper = context.clone();
+    let _tasks = [
+        OwnedTask::spawn(own_pod::follow_tls_files(context.clone())),
+        OwnedTask::spawn(own_pod::hasten_mounts(client.clone(), pod)),
+        OwnedTask::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                reaper.admins.reap_idle().await;
+            }
+        }),
+    ];
+    controller::run(context, feeds).await;
+    Err(cannot_start("the watches ended"))
+}

@@ -1,0 +1,194 @@
+//! Keeps a standing call open to each of a cluster's agents, so that news ends any wait at once.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{Contact, Credentials, Silence};
+use crate::cluster::snapshot::Database;
+use crate::protocol::{COMMAND_PATH, Command, REPORT_PATH, Report, WATCH_SECONDS, Watch};
+use crate::runtime::OwnedTask;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A pass gives a new pod's first call this long, so that a new operator does not take silence for an outage.
+const FIRST_CALL_WAIT: Duration = Duration::from_secs(2);
+/// Longer than one poll and one pause between passes.
+const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
+
+type Wake = Arc<dyn Fn() + Send + Sync>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peer {
+    pub pod_uid: String,
+    pub address: SocketAddr,
+    /// An agent that answers for any other member has inherited the address.
+    pub member: Option<String>,
+    /// Polling costs memory and CPU, which a pod with no data can best spare.
+    pub prefers_polling: bool,
+}
+
+pub struct Agents {
+    links: BTreeMap<String, Link>,
+    poller: Option<(String, Instant)>,
+    wake: Wake,
+}
+
+struct Link {
+    line: Arc<Line>,
+    _task: OwnedTask,
+}
+
+struct Line {
+    peer: Peer,
+    settings: watch::Sender<LineSettings>,
+    contact: watch::Sender<Option<Contact>>,
+    wake: Wake,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct LineSettings {
+    credentials: Credentials,
+    poll_database: bool,
+}
+
+impl Agents {
+    pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { links: BTreeMap::new(), poller: None, wake: Arc::new(wake) }
+    }
+
+    /// Follows exactly `peers`, by pod name, and returns what each last said. An address is forgotten with its pod.
+    pub async fn follow(
+        &mut self,
+        peers: BTreeMap<String, Peer>,
+        credentials: &Credentials,
+    ) -> BTreeMap<String, Contact> {
+        self.links.retain(|pod, link| peers.get(pod) == Some(&link.line.peer));
+        let mut first_calls = Vec::new();
+        for (pod, peer) in peers {
+            let link = self.links.entry(pod).or_insert_with(|| {
+                let settings =
+                    watch::Sender::new(LineSettings { credentials: credentials.clone(), poll_database: false });
+                let line =
+                    Arc::new(Line { peer, settings, contact: watch::Sender::new(None), wake: self.wake.clone() });
+                first_calls.push(line.contact.subscribe());
+                Link { _task: OwnedTask::spawn(line.clone().listen()), line }
+            });
+            link.line.set(|settings| settings.credentials.clone_from(credentials));
+        }
+        let all_answered = async {
+            for contact in &mut first_calls {
+                let _ = contact.wait_for(Option::is_some).await;
+            }
+        };
+        let _ = tokio::time::timeout(FIRST_CALL_WAIT, all_answered).await;
+        self.links.iter().filter_map(|(pod, link)| Some((pod.clone(), link.line.contact.borrow().clone()?))).collect()
+    }
+
+    pub fn forget_all(&mut self) {
+        self.links.clear();
+    }
+
+    /// Has one agent poll the database, and returns what it last saw.
+    pub fn database(&mut self, contacts: &BTreeMap<String, Contact>) -> Database {
+        let able = || {
+            let reports = contacts.iter().filter_map(|(pod, contact)| Some((pod, contact.as_ref().ok()?)));
+            reports.filter(|(_, report)| report.can_start && report.start.is_some())
+        };
+        let current = self.poller.as_ref().map(|(pod, _)| pod.clone());
+        let prefers = |pod: &String| self.links.get(pod).is_some_and(|link| link.line.peer.prefers_polling);
+        let chosen = able()
+            .max_by_key(|(pod, report)| (Some(*pod) == current.as_ref(), report.database.is_some(), prefers(pod)));
+        for (pod, link) in &self.links {
+            link.line.set(|settings| settings.poll_database = chosen.is_some_and(|(chosen, _)| chosen == pod));
+        }
+        let Some((pod, report)) = chosen else {
+            self.poller = None;
+            return Database::NotPolled;
+        };
+        let unanswered_since =
+            self.poller.take().filter(|(was, _)| was == pod && report.database.is_none()).map(|(_, since)| since);
+        let (_, since) = self.poller.insert((pod.clone(), unanswered_since.unwrap_or_else(Instant::now)));
+        match report.database.clone() {
+            Some(Ok(status)) => Database::Status(status),
+            Some(Err(error)) => Database::Unreadable(error),
+            None if since.elapsed() < FIRST_STATUS_WAIT => Database::Awaited,
+            None => Database::Unreadable(format!("the agent in {pod} has not reported it")),
+        }
+    }
+
+    pub async fn send(&self, pod: &str, commands: &[Command]) -> Result<(), String> {
+        let line = &self.links.get(pod).ok_or("the pod is gone")?.line;
+        let credentials = line.settings.borrow().credentials.clone();
+        for command in commands {
+            line.note(credentials.call(line.peer.address, COMMAND_PATH, command, CALL_TIMEOUT).await)?;
+        }
+        Ok(())
+    }
+}
+
+impl Line {
+    fn set(&self, change: impl FnOnce(&mut LineSettings)) {
+        self.settings.send_if_modified(|settings| {
+            let before = settings.clone();
+            change(settings);
+            *settings != before
+        });
+    }
+
+    async fn listen(self: Arc<Self>) {
+        let mut settings = self.settings.subscribe();
+        let mut failures = 0;
+        loop {
+            let LineSettings { credentials, poll_database } = settings.borrow_and_update().clone();
+            let last = self.contact.borrow().clone().and_then(Result::ok);
+            let watch = Watch { seen: last.map(|report| (report.boot, report.revision)), poll_database };
+            let deadline = CALL_TIMEOUT + Duration::from_secs(if watch.seen.is_some() { WATCH_SECONDS } else { 0 });
+            let round = async {
+                let heard = self.note(credentials.call(self.peer.address, REPORT_PATH, &watch, deadline).await);
+                failures = if heard.is_ok() { 0 } else { failures + 1 };
+                // Quickly at first, as a new pod's agent is about to listen. Even news gets a pause, which bounds
+                // what a chattering agent can cost.
+                tokio::time::sleep(Duration::from_millis(match failures {
+                    0 => 20,
+                    1..=40 => 250,
+                    _ => 2000,
+                }))
+                .await;
+            };
+            tokio::select! {
+                () = round => {}
+                _ = settings.changed() => {}
+            }
+        }
+    }
+
+    /// Keeps the outcome of a call, unless a later report is already here.
+    fn note(&self, outcome: Result<Report, String>) -> Result<(), String> {
+        let outcome = outcome.and_then(|report| match &self.peer.member {
+            Some(member) if *member != report.member => Err(format!("member {} answers at its address", report.member)),
+            _ => Ok(report),
+        });
+        let result = outcome.as_ref().map(drop).map_err(Clone::clone);
+        let is_news = self.contact.send_if_modified(|contact| {
+            match (&mut *contact, outcome) {
+                (Some(Ok(known)), Ok(report)) if known.boot == report.boot && known.revision >= report.revision => {
+                    return false;
+                }
+                (Some(Err(silence)), Err(error)) => {
+                    silence.error = error;
+                    return false;
+                }
+                (_, outcome) => *contact = Some(outcome.map_err(|error| Silence { since: Timestamp::now(), error })),
+            }
+            true
+        });
+        if is_news {
+            (self.wake)();
+        }
+        result
+    }
+}

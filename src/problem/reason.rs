@@ -1,0 +1,110 @@
+use serde::{Deserialize, Serialize};
+
+/// Why a step failed. The names are public, and `docs/errors.md` explains each.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+pub enum Reason {
+    // The manifest.
+    InvalidSpec,
+    FieldRefused,
+    FieldNotSupported,
+    ChangeNotApplied,
+    VersionNotSupported,
+
+    // Finding TLS files.
+    SecretMissing,
+    ConfigMapMissing,
+    VariableUnset,
+    VariableEmpty,
+    FileMissing,
+    FileUnreadable,
+
+    // Reading them.
+    FileEmpty,
+    FileTooLarge,
+    InvalidPem,
+    PemIgnored,
+    FilesSwapped,
+    KeyEncrypted,
+    WrongPassword,
+
+    // Judging them.
+    KeyMismatch,
+    KeyNotSupported,
+    WeakCryptography,
+    ChainOrder,
+    UntrustedCertificate,
+    InvalidChain,
+    CertificateExpired,
+    CertificateNotYetValid,
+    CertificateExpiring,
+    WrongUsage,
+    PeerRulesInvalid,
+    PeerRulesReject,
+    PeerRulesPermissive,
+
+    // Issuing and rotating them.
+    IssueFailed,
+    CannotIssue,
+    CertManagerMissing,
+    CertificateNotIssued,
+    NamespaceNotOptedIn,
+
+    // Kubernetes.
+    ApiError,
+    ObjectRefused,
+    ObjectNotOwned,
+    PodUnschedulable,
+    ImageUnavailable,
+    ContainerFailing,
+    NodeLabelMissing,
+    DnsFailed,
+
+    // Stored state.
+    RecordMissing,
+    RecordUnreadable,
+    VolumesMissing,
+    ForeignData,
+
+    // Agents and processes.
+    AgentUnreachable,
+    AgentFailed,
+    MemberLate,
+    ProcessExited,
+    ProcessMissing,
+    ServerWarning,
+
+    // The database.
+    NotEnoughFaultDomains,
+    ClientMissing,
+    AdminFailed,
+    DatabaseUnavailable,
+
+    InternalError,
+    /// Sent by an agent of a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Blocks `Ready`.
+    Error,
+    Warning,
+}
+
+impl Reason {
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::FieldNotSupported
+            | Self::PemIgnored
+            | Self::CertificateExpiring
+            | Self::PeerRulesPermissive
+            | Self::ServerWarning => Severity::Warning,
+            _ => Severity::Error,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+use serde::{Deserialize, Serialize};
+
+/// What was being done. The names are public: they appear in status and in metrics.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+pub enum Step {
+    StartOperator,
+    Observe,
+    ValidateSpec,
+    LoadOperatorTls,
+    WriteRecord,
+    IssueCertificates,
+    LoadClusterTls,
+    RotateTls,
+    AdmitOperator,
+    CreateService,
+    CreateVolumes,
+    CreatePods,
+    ContactAgents,
+    ChooseCoordinators,
+    SendOrders,
+    StartAgent,
+    LoadPodTls,
+    StartProcesses,
+    RestartProcesses,
+    StopProcesses,
+    ConfigureDatabase,
+    ChangeCoordinators,
+    PublishClients,
+    CheckDatabase,
+    ApplyChanges,
+    WriteStatus,
+    /// Sent by an agent of a later release.
+    #[serde(other)]
+    Unknown,
+}

@@ -1,0 +1,235 @@
+//! The three things that the operator stores for a pod to mount, and also pushes. The higher generation wins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::fdb::{ConnectionString, ProcessClass};
+use crate::tls::rotation::Phase;
+use crate::tls::{Bundle, Hidden};
+
+/// The keys of a ConfigMap or Secret, or the files of its mount.
+pub type Entries = BTreeMap<String, String>;
+
+pub trait Document: Clone + Serialize + DeserializeOwned {
+    /// The entry that holds everything but PEM.
+    const FILE: &str;
+
+    fn generation(&self) -> u64;
+    fn to_entries(&self) -> Entries;
+    fn from_entries(entries: &Entries) -> Option<Self>;
+}
+
+pub fn bundle_entries(bundle: &Bundle) -> Entries {
+    let contents = [&bundle.certificate, &bundle.key.0, &bundle.ca];
+    TLS_FILE_NAMES.into_iter().zip(contents).map(|(name, content)| (name.into(), content.clone())).collect()
+}
+
+pub fn bundle_from(entries: &Entries) -> Option<Bundle> {
+    let [certificate, key, ca] = TLS_FILE_NAMES.map(|name| entries.get(name).cloned());
+    Some(Bundle { certificate: certificate?, key: Hidden(key?), ca: ca? })
+}
+
+fn with_json<D: Document>(mut entries: Entries, value: &impl Serialize) -> Entries {
+    entries.insert(D::FILE.into(), serde_json::to_string(value).unwrap_or_default());
+    entries
+}
+
+fn json<D: Document, T: DeserializeOwned>(entries: &Entries) -> Option<T> {
+    serde_json::from_str(entries.get(D::FILE)?).ok()
+}
+
+/// `<cluster>-orders`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Orders {
+    pub generation: u64,
+    pub cluster_id: String,
+    pub connection_string: Option<ConnectionString>,
+    /// IDs of earlier connection strings. A volume that still has one gets the current string.
+    #[serde(default)]
+    pub superseded: Vec<String>,
+    pub transport: Transport,
+    /// Absent while the cluster neither uses TLS nor is about to.
+    pub tls_from: Option<TlsFrom>,
+    /// For hand-wired files: how far every pod may go towards these roots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_change: Option<RootChange>,
+    /// Options beyond those that the agent derives from the pod. A value of `$NAME` is read from the environment.
+    pub arguments: BTreeMap<ProcessClass, Vec<String>>,
+    pub members: BTreeMap<String, MemberOrders>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TlsFrom {
+    Operator,
+    /// The files that the pod template's `FDB_TLS_*` name.
+    HandWired,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RootChange {
+    /// The digest of the roots that the change ends with.
+    pub roots: String,
+    pub phase: Phase,
+}
+
+/// The settings that decide who can talk to a process. Changing them takes a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Transport {
+    pub listeners: Listeners,
+    #[serde(default)]
+    pub peer_rules: String,
+}
+
+impl Transport {
+    /// Peer rules mean nothing without a TLS listener.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        self.listeners == other.listeners && (self.listeners == Listeners::Plain || self.peer_rules == other.peer_rules)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Listeners {
+    #[default]
+    Tls,
+    Plain,
+    Both,
+}
+
+impl Listeners {
+    pub fn only(tls: bool) -> Self {
+        if tls { Self::Tls } else { Self::Plain }
+    }
+
+    pub fn has(self, tls: bool) -> bool {
+        self == Self::Both || self == Self::only(tls)
+    }
+
+    /// Whether each listener uses TLS, the primary first.
+    pub fn each(self) -> impl Iterator<Item = bool> {
+        [true, false].into_iter().filter(move |tls| self.has(*tls))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemberOrders {
+    pub class: ProcessClass,
+    pub servers: u16,
+    pub state: MemberState,
+    /// Without it the zone is the pod's `FDB_ZONE_ID`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<NodeZone>,
+}
+
+/// A zone read from a node's label. It holds only on that node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeZone {
+    pub node: String,
+    pub label: String,
+    pub zone: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemberState {
+    /// Starts only when told to.
+    New,
+    /// Also starts by itself when the operator is silent.
+    Run,
+    Stopped,
+}
+
+impl Document for Orders {
+    const FILE: &str = "orders.json";
+
+    fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    fn to_entries(&self) -> Entries {
+        with_json::<Self>(Entries::new(), self)
+    }
+
+    fn from_entries(entries: &Entries) -> Option<Self> {
+        json::<Self, _>(entries)
+    }
+}
+
+/// `<cluster>-tls-active`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveTls {
+    pub generation: u64,
+    /// When a root was last added or first served. Grace periods count from here.
+    pub grace_from: Option<Timestamp>,
+    pub bundle: Bundle,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stamp {
+    generation: u64,
+    grace_from: Option<Timestamp>,
+}
+
+impl Document for ActiveTls {
+    const FILE: &str = "generation.json";
+
+    fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    fn to_entries(&self) -> Entries {
+        with_json::<Self>(
+            bundle_entries(&self.bundle),
+            &Stamp { generation: self.generation, grace_from: self.grace_from },
+        )
+    }
+
+    fn from_entries(entries: &Entries) -> Option<Self> {
+        let Stamp { generation, grace_from } = json::<Self, _>(entries)?;
+        Some(Self { generation, grace_from, bundle: bundle_from(entries)? })
+    }
+}
+
+/// `<cluster>-agent`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    /// What the agents present to the operator.
+    pub identity: Bundle,
+    pub list: AccessList,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessList {
+    pub generation: u64,
+    /// Fingerprints of the keys that agents admit.
+    pub operator_keys: BTreeSet<String>,
+    /// Fingerprints of the keys that the operator expects of agents: two, while the identity is being replaced.
+    pub agent_keys: BTreeSet<String>,
+    /// The count of requested rotations that `identity` answers.
+    #[serde(default)]
+    pub rotation: u64,
+}
+
+impl Document for Access {
+    const FILE: &str = "access.json";
+
+    fn generation(&self) -> u64 {
+        self.list.generation
+    }
+
+    fn to_entries(&self) -> Entries {
+        with_json::<Self>(bundle_entries(&self.identity), &self.list)
+    }
+
+    fn from_entries(entries: &Entries) -> Option<Self> {
+        Some(Self { identity: bundle_from(entries)?, list: json::<Self, _>(entries)? })
+    }
+}

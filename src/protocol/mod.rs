@@ -1,0 +1,52 @@
+//! What the operator and the agents say to each other.
+//!
+//! Old agents outlive operator upgrades, so within `/v1` fields may be added, with defaults, and never changed.
+
+mod documents;
+pub mod layout;
+mod report;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use documents::{
+    Access, AccessList, ActiveTls, Document, Entries, Listeners, MemberOrders, MemberState, NodeZone, Orders,
+    RootChange, TlsFrom, Transport, bundle_entries, bundle_from,
+};
+pub use report::{Exit, Generations, HandWired, ProcessReport, Report, Running, ServedTls, Start};
+
+/// Mutual TLS, for the operator alone.
+pub const AGENT_PORT: u16 = 4480;
+/// Plain HTTP, for the kubelet. It tells only whether the pod is ready.
+pub const READINESS_PORT: u16 = 4481;
+
+/// `POST` a [`Watch`]; the answer is a [`Report`].
+pub const REPORT_PATH: &str = "/v1/report";
+/// `POST` a [`Command`]; the answer is a [`Report`], or 409 and the reason.
+pub const COMMAND_PATH: &str = "/v1/command";
+
+/// How long an agent holds a [`Watch`] while nothing changes.
+pub const WATCH_SECONDS: u64 = 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Watch {
+    /// The boot and revision of the report that the caller already has.
+    pub seen: Option<(String, u64)>,
+    /// Makes this the agent that polls the database's status.
+    pub poll_database: bool,
+}
+
+/// Every command is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Command {
+    Orders(Orders),
+    Tls(ActiveTls),
+    Access(Access),
+    /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
+    Start(Timestamp),
+    /// Restarts the processes whose [`Transport`] is not that of the orders.
+    Restart,
+}

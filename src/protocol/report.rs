@@ -1,0 +1,156 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Transport;
+use crate::fdb::DatabaseStatus;
+use crate::problem::Problem;
+use crate::tls::Bundle;
+use crate::tls::rotation::Phase;
+
+/// What an agent knows. It holds states and the times they began, so it is constant while nothing happens.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// Differs for each run of the agent.
+    pub boot: String,
+    /// Rises with every change within a boot.
+    pub revision: u64,
+    pub agent_version: String,
+    /// The FoundationDB version of the image.
+    pub version: String,
+    pub member: String,
+    /// The zone that its processes are, or would be, started in.
+    pub zone: String,
+    pub generations: Generations,
+    /// Absent while the processes are held.
+    pub start: Option<Start>,
+    pub processes: Vec<ProcessReport>,
+    /// The files that a process would be started with.
+    pub tls: Option<ServedTls>,
+    pub hand_wired: Option<HandWired>,
+    /// Whether a start would be obeyed.
+    pub can_start: bool,
+    pub problems: Vec<Problem>,
+    /// Only from the agent that was asked to poll it.
+    pub database: Option<Result<DatabaseStatus, String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Generations {
+    pub orders: u64,
+    pub tls: u64,
+    pub access: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Start {
+    pub at: Timestamp,
+    pub by_operator: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProcessReport {
+    pub running: Option<Running>,
+    pub restarts: u32,
+    pub last_exit: Option<Exit>,
+    /// What the server warned of on standard error, such as an unknown knob.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Running {
+    /// As in the orders, with `$NAME` unexpanded.
+    pub arguments: Vec<String>,
+    pub transport: Transport,
+    pub since: Timestamp,
+    pub listening: bool,
+    /// It has run for long enough that its start counts as a success.
+    pub stable: bool,
+    /// The files that it has loaded.
+    pub tls: Option<ServedTls>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub at: Timestamp,
+    pub how: String,
+    pub stderr: String,
+    /// It failed before it was stable.
+    pub early: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServedTls {
+    /// Of the certificate and the roots together.
+    pub digest: String,
+    pub serial: String,
+    pub key_fingerprint: String,
+    pub expires: Timestamp,
+}
+
+/// What the operator cannot read for itself of a pod's hand-wired files. The key is not among it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HandWired {
+    pub certificate: String,
+    pub ca: String,
+    /// The digest of the mounted roots.
+    pub mounted_roots: String,
+    /// The step towards the mounted files that awaits the operator's word.
+    pub awaits: Option<Phase>,
+    pub grace_from: Option<Timestamp>,
+}
+
+impl ServedTls {
+    pub fn digest_of(bundle: &Bundle) -> String {
+        crate::tls::digest(format!("{}\n{}", bundle.certificate, bundle.ca))
+    }
+
+    pub fn of(accepted: &crate::tls::Accepted) -> Self {
+        Self {
+            digest: Self::digest_of(&accepted.bundle),
+            serial: accepted.leaf.serial.clone(),
+            key_fingerprint: accepted.leaf.key_fingerprint.clone(),
+            expires: accepted.expires,
+        }
+    }
+}
+
+impl ProcessReport {
+    /// The exit that marks it as failing, until it has run for long enough again.
+    pub fn failure(&self) -> Option<&Exit> {
+        self.last_exit.as_ref().filter(|exit| exit.early && !self.running.as_ref().is_some_and(|run| run.stable))
+    }
+}
+
+impl Report {
+    pub fn running(&self) -> impl Iterator<Item = &Running> {
+        self.processes.iter().filter_map(|process| process.running.as_ref())
+    }
+
+    fn all_run(&self, test: impl Fn(&Running) -> bool) -> bool {
+        !self.processes.is_empty() && self.running().filter(|run| test(run)).count() == self.processes.len()
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.all_run(|run| run.listening)
+    }
+
+    pub fn is_stable(&self) -> bool {
+        self.all_run(|run| run.stable)
+    }
+
+    pub fn failure(&self) -> Option<&Exit> {
+        self.processes.iter().find_map(ProcessReport::failure)
+    }
+
+    /// Every process listens, none keeps failing, and a TLS listener has files that work.
+    pub fn is_ready(&self) -> bool {
+        self.is_listening() && self.failure().is_none() && self.can_start
+    }
+}

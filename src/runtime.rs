@@ -1,0 +1,67 @@
+//! What the long-running programs share: logs and signals.
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Logs to standard error, filtered by `RUST_LOG`.
+pub fn start_logging(format: LogFormat) {
+    // kube's own complaints repeat on every retry, and we report each of them once ourselves.
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kube=off,fdb_operator=info".into());
+    let builder = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .with_target(false);
+    match format {
+        LogFormat::Text => builder.init(),
+        LogFormat::Json => builder.json().flatten_event(true).init(),
+    }
+}
+
+/// Completes on SIGTERM or SIGINT. The handlers are in place as soon as this returns.
+pub fn shutdown_signal() -> std::io::Result<impl Future<Output = ()> + Send + Sync> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// A task that ends with its owner.
+pub struct OwnedTask(tokio::task::JoinHandle<()>);
+
+impl OwnedTask {
+    pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(task))
+    }
+}
+
+impl Drop for OwnedTask {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// The wait before attempt `failures + 1`: 1 s, doubling up to 30 s.
+pub fn backoff(failures: u32) -> std::time::Duration {
+    std::time::Duration::from_secs((1u64 << failures.saturating_sub(1).min(5)).min(30))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn backoff_runs_from_one_second_to_thirty() {
+        let seconds = [1, 2, 3, 5, 6, 7, u32::MAX].map(|failures| super::backoff(failures).as_secs());
+        assert_eq!(seconds, [1, 2, 4, 16, 30, 30, 30]);
+    }
+}

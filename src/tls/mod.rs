@@ -1,0 +1,27 @@
+//! Reads, judges and issues certificates. Knows nothing of Kubernetes.
+//!
+//! FoundationDB leaves these decisions to OpenSSL, so the judge asks OpenSSL too. rustls, which is stricter,
+//! carries only our own connections to the agents.
+
+mod bundle;
+mod certificate;
+mod chain;
+pub mod environment;
+mod finding;
+pub mod issue;
+mod judge;
+mod pem;
+pub mod pinned;
+pub mod rotation;
+pub mod rules;
+
+pub use bundle::{Bundle, Hidden, Roots};
+pub use certificate::Certificate;
+pub use finding::{Finding, Input};
+pub use judge::{Accepted, Files, Verdict, judge};
+pub use pem::{MAX_FILE_BYTES, read_roots};
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(openssl::sha::sha256(bytes.as_ref()))
+}
