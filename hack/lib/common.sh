@@ -6,6 +6,7 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/fdb-operator
 export ROOT
 export FDB_DIST=${FDB_DIST-$CACHE/foundationdb}
 export CERT_MANAGER_DIST=${CERT_MANAGER_DIST-$CACHE/cert-manager}
+export UPSTREAM_OPERATOR_DIST=${UPSTREAM_OPERATOR_DIST-$CACHE/upstream-operator}
 export FDB_VERSION=7.3.79
 export LAB_TOOLS=${LAB_TOOLS:-$CACHE/kubernetes}
 export LAB_NAME=${LAB_NAME:-fdb-dev}

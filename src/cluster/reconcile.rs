@@ -64,10 +64,11 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     };
 
     let outcomes = act(context, names, &memory.agents, &plan.actions).await;
-    let actions: Vec<String> = plan.actions.iter().map(ToString::to_string).collect();
+    let taken =
+        plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));
+    let actions: Vec<String> = taken.map(|(action, _)| action.to_string()).collect();
     let is_repeat = !actions.is_empty() && actions == memory.last_actions;
-    let made_progress =
-        !is_repeat && outcomes.iter().any(|outcome| matches!(outcome, Outcome::Done | Outcome::Overtaken));
+    let made_progress = !is_repeat && !actions.is_empty();
     absorb(names, &mut plan, outcomes, is_repeat);
     memory.last_actions = actions;
 
@@ -81,13 +82,13 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     };
     tell(context, &snapshot, &plan, &status, &mut memory.journal).await;
 
-    let is_failing = is_repeat || plan.problems.iter().any(Problem::is_error);
+    let is_failing = !plan.actions.is_empty() || plan.problems.iter().any(Problem::is_error);
     memory.fruitless = if is_failing && !made_progress { memory.fruitless + 1 } else { 0 };
     let until_recheck =
         plan.recheck_at.map(|time| time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     let pause = match () {
         () if made_progress || !is_written => Duration::ZERO,
-        () if is_failing || !plan.actions.is_empty() => runtime::backoff(memory.fruitless),
+        () if is_failing => runtime::backoff(memory.fruitless),
         () => RESYNC,
     };
     Some(until_recheck.map_or(pause, |until: Duration| until.min(pause)))

@@ -14,7 +14,7 @@ spec:
   processCounts:
     storage: 3
     log: 2
-    stateless: -1
+    stateless: 1 # with none, FoundationDB waits 10 to 30 s before it elects a cluster controller
   processes:
     general:
       podTemplate:

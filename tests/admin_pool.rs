@@ -1,0 +1,44 @@
+//! The pool of `fdb-admin` children, with a shell script that answers with its process ID.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+use std::os::unix::fs::PermissionsExt;
+
+use fdb_operator::fdb::admin::{Answer, Request};
+use fdb_operator::fdb::admin_pool::{AdminPool, Target};
+use fdb_operator::tls::Bundle;
+
+const SCRIPT: &str = r#"#!/bin/sh
+while read -r request; do
+  case $request in *Coordinators*) exit 3 ;; esac
+  echo "a notice from libfdb_c"
+  echo "{\"notYet\": \"$$\"}"
+done
+"#;
+
+#[tokio::test]
+async fn children_are_reused_replaced_bounded_and_outlived() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("fdb-admin");
+    std::fs::write(&program, SCRIPT).unwrap();
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    let pool = AdminPool::new(program, folder.path().into(), 2);
+    let plain = Target { version: "7.3.79".parse().unwrap(), connection_string: "a:b@c:1".parse().unwrap(), tls: None };
+    let secured = Target { tls: Some(Bundle::default()), ..plain.clone() };
+    let child = async |cluster, target| match pool.ask(cluster, target, &Request::CheckCreated).await {
+        Answer::NotYet(pid) => pid,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(pool.missing_file(plain.version), Some(folder.path().join("7.3/libfdb_c.so")));
+
+    let first = child("a", &plain).await;
+    assert_eq!(child("a", &plain).await, first);
+    let replaced = child("a", &secured).await;
+    assert_ne!(replaced, first);
+    let [_, kept] = [child("b", &plain).await, child("c", &plain).await];
+    assert_ne!(child("a", &secured).await, replaced, "the oldest made room");
+    assert_eq!(child("c", &plain).await, kept);
+
+    let died = pool.ask("c", &plain, &Request::SetCoordinators(Vec::new())).await;
+    assert!(matches!(&died, Answer::Failed(why) if why.contains("exit status: 3")), "{died:?}");
+    assert_ne!(child("c", &plain).await, kept);
+}

@@ -1,0 +1,171 @@
+//! The agent as a program, with a shell script for fdbserver.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+use std::fs;
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fdb_operator::fdb::ProcessClass;
+use fdb_operator::pod_client::Credentials;
+use fdb_operator::problem::Reason;
+use fdb_operator::protocol::*;
+use fdb_operator::tls::issue::{Request, issue};
+use fdb_operator::tls::pinned::Identity;
+use fdb_operator::tls::Bundle;
+use jiff::{SignedDuration, Timestamp};
+
+const CALL: Duration = Duration::from_secs(20);
+
+fn identity(name: &str) -> Bundle {
+    issue(&Request::ca(name, SignedDuration::from_hours(1)), None, Timestamp::now()).unwrap()
+}
+
+fn orders(generation: u64, state: MemberState) -> Orders {
+    Orders {
+        generation,
+        cluster_id: "ours".into(),
+        connection_string: Some("db:new@host:4500:tls".parse().unwrap()),
+        superseded: vec!["old".into()],
+        tls_from: Some(TlsFrom::Operator),
+        members: [("log-1".into(), MemberOrders { class: ProcessClass::Log, servers: 1, state, zone: None })].into(),
+        ..Orders::default()
+    }
+}
+
+struct Pod {
+    root: tempfile::TempDir,
+    address: SocketAddr,
+    operator: Credentials,
+    agent: Option<tokio::process::Child>,
+}
+
+impl Pod {
+    fn new(state: MemberState) -> Self {
+        let (own, operator) = (identity("agent"), Identity::new(&identity("operator")).unwrap());
+        let list = AccessList { generation: 1, operator_keys: [operator.key_fingerprint.clone()].into(), ..AccessList::default() };
+        let operator = Credentials { identities: vec![operator], agent_keys: [own.leaf().unwrap().key_fingerprint].into() };
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let pod = Self { root: tempfile::tempdir().unwrap(), address, operator, agent: None };
+        for folder in [layout::DATA, layout::RUN, layout::PROGRAMS] {
+            fs::create_dir_all(pod.path(folder)).unwrap();
+        }
+        // It lives as long as the agent that started it.
+        let server = pod.path("/usr/bin/fdbserver");
+        fs::write(&server, "#!/bin/sh\nwhile kill -0 $PPID; do sleep 0.1; done\n").unwrap();
+        fs::set_permissions(server, PermissionsExt::from_mode(0o755)).unwrap();
+        pod.mount(layout::ACCESS, &Access { identity: own, list });
+        pod.mount(layout::ACTIVE_TLS, &ActiveTls { generation: 1, grace_from: None, bundle: identity("db") });
+        pod.mount(layout::ORDERS, &orders(1, state));
+        pod
+    }
+
+    fn path(&self, path: &str) -> PathBuf {
+        self.root.path().join(&path[1..])
+    }
+
+    /// As the kubelet does: a new folder behind `..data`.
+    fn mount(&self, at: &str, document: &impl Document) {
+        let folder = self.path(at).join(format!("..{}", document.generation()));
+        fs::create_dir_all(&folder).unwrap();
+        document.to_entries().iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
+        symlink(folder, self.path(at).join("..next")).unwrap();
+        fs::rename(self.path(at).join("..next"), self.path(at).join("..data")).unwrap();
+    }
+
+    /// Starts the container, or restarts it.
+    async fn boot(&mut self, silence: u32) {
+        if let Some(mut earlier) = self.agent.take() {
+            earlier.kill().await.unwrap();
+        }
+        let flags = format!(
+            "run --member=log-1 --ip=127.0.0.1 --node=n --machine=n --zone=z --dns-name=d --memory-limit=1073741824 \
+             --readiness-port=0 --port={} --operator-silence={silence} --root",
+            self.address.port()
+        );
+        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_fdb-agent"));
+        command.args(flags.split_whitespace()).arg(self.root.path()).env("RUST_LOG", "off").kill_on_drop(true);
+        self.agent = Some(command.stderr(std::process::Stdio::null()).spawn().unwrap());
+    }
+
+    async fn until(&self, test: impl Fn(&Report) -> bool) -> Report {
+        for _ in 0..300 {
+            match self.operator.call(self.address, REPORT_PATH, &Watch::default(), CALL).await {
+                Ok(report) if test(&report) => return report,
+                _ => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+        panic!("the agent never got there");
+    }
+
+    async fn send(&self, command: Command) -> Result<Report, String> {
+        self.until(|_| true).await;
+        self.operator.call(self.address, COMMAND_PATH, &command, CALL).await
+    }
+}
+
+#[tokio::test]
+async fn only_a_member_that_has_run_starts_without_the_operator() {
+    for (state, starts) in [(MemberState::Run, true), (MemberState::New, false), (MemberState::Stopped, false)] {
+        let mut pod = Pod::new(state);
+        pod.boot(2).await;
+        assert_eq!(pod.until(|_| true).await.start, None);
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        assert_eq!(pod.until(|_| true).await.running().count(), usize::from(starts), "{state:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_restarted_container_keeps_the_pushed_orders_and_starts_at_once() {
+    let mut pod = Pod::new(MemberState::New);
+    fs::write(pod.path(layout::DATA).join("cluster-id"), "ours").unwrap();
+    fs::write(pod.path(layout::DATA).join("fdb.cluster"), "# a comment\ndb:old@gone:4501\n").unwrap();
+    pod.boot(600).await;
+    pod.send(Command::Orders(orders(5, MemberState::New))).await.unwrap();
+    assert_eq!(pod.send(Command::Orders(orders(4, MemberState::Stopped))).await.unwrap().generations.orders, 5);
+    pod.send(Command::Start(Timestamp::now())).await.unwrap();
+    assert_eq!(fs::read_to_string(pod.path(layout::DATA).join("fdb.cluster")).unwrap(), "db:new@host:4500:tls");
+
+    pod.boot(600).await;
+    let report = pod.until(|_| true).await;
+    assert_eq!((report.generations.orders, report.running().count()), (5, 1));
+    pod.mount(layout::ORDERS, &orders(6, MemberState::Stopped));
+    pod.until(|report| report.start.is_none() && report.running().count() == 0).await;
+}
+
+#[tokio::test]
+async fn bad_files_never_replace_the_last_good_ones() {
+    let mut pod = Pod::new(MemberState::New);
+    pod.boot(600).await;
+    let good = pod.until(|_| true).await.tls.unwrap();
+    let key = || fs::read_to_string(pod.path(layout::RUN_TLS).join("tls.key")).unwrap();
+    let (before, bundle) = (key(), Bundle { key: identity("other").key, ..identity("db") });
+    let report = pod.send(Command::Tls(ActiveTls { generation: 2, grace_from: None, bundle })).await.unwrap();
+    assert_eq!((report.problems[0].reason, key()), (Reason::KeyMismatch, before));
+    pod.boot(600).await;
+    assert_eq!(pod.until(|_| true).await.tls, Some(good));
+}
+
+#[tokio::test]
+async fn another_databases_volume_is_never_started_on() {
+    let mut pod = Pod::new(MemberState::Run);
+    fs::create_dir(pod.path(layout::DATA).join("1")).unwrap();
+    fs::write(pod.path(layout::DATA).join("1/storage-abc.sqlite"), "data").unwrap();
+    pod.boot(0).await;
+    assert!(pod.send(Command::Start(Timestamp::now())).await.unwrap_err().contains("could erase"));
+    let report = pod.until(|_| true).await;
+    assert_eq!((report.problems[0].reason, report.start), (Reason::ForeignData, None));
+}
+
+#[tokio::test]
+async fn each_side_admits_only_the_listed_key() {
+    let mut pod = Pod::new(MemberState::New);
+    pod.boot(600).await;
+    pod.until(|_| true).await;
+    let stranger = Credentials { identities: vec![Identity::new(&identity("operator")).unwrap()], ..pod.operator.clone() };
+    let expects_another = Credentials { agent_keys: ["another".into()].into(), ..pod.operator.clone() };
+    for credentials in [stranger, expects_another] {
+        assert!(credentials.call(pod.address, REPORT_PATH, &Watch::default(), CALL).await.unwrap_err().starts_with("TLS failed"));
+    }
+}

@@ -1,0 +1,97 @@
+import itertools
+import os
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import lab
+import operator_pod
+from clusters import Cluster
+
+COUNTER = itertools.count(int(time.time()) % 100000 * 100)
+
+
+def pytest_report_header():
+    return f"End to end on {lab.WHICH_FDB}."
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            terminalreporter.line(f"seen in {report.head_line}: {name}: {value}")
+    terminalreporter.line(f"End to end on {lab.WHICH_FDB}.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_fdb") and not lab.IS_REAL:
+        pytest.skip("needs real FoundationDB, and FDB_DIST has none")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        logs = lab.kubectl("-n", operator_pod.NAMESPACE, "logs", "deployment/fdb-operator", "--tail=40", check=False)
+        report.sections.append(("the operator's log", logs.stdout))
+
+
+@contextmanager
+def new_namespace(level="restricted"):
+    name = f"test-{next(COUNTER)}"
+    lab.kubectl("create", "namespace", name)
+    lab.kubectl("label", "namespace", name, f"pod-security.kubernetes.io/enforce={level}")
+    try:
+        yield name
+    finally:
+        lab.kubectl("-n", name, "delete", "fdb,jobs", "--all")
+        lab.kubectl("-n", name, "delete", "pods", "--all", "--grace-period=1", "--wait=false")
+        lab.kubectl("delete", "namespace", name, "--wait=false")
+
+
+@pytest.fixture
+def namespace():
+    """It enforces the `restricted` level, so every scenario shows that the pods meet it."""
+    with new_namespace() as name:
+        yield name
+
+
+@pytest.fixture
+def other_namespace():
+    with new_namespace() as name:
+        yield name
+
+
+@pytest.fixture
+def permissive_namespace():
+    with new_namespace("baseline") as name:
+        yield name
+
+
+@pytest.fixture
+def cluster(namespace):
+    return Cluster(namespace)
+
+
+@pytest.fixture(scope="module")
+def running():
+    """The base sample, shared by a module's scenarios, with one key in it."""
+    with new_namespace() as name:
+        cluster = Cluster(name).create()
+        lab.kubectl("-n", name, "wait", "--for=condition=Ready", "fdb/sample", "--timeout=240s")
+        cluster.put("known", "value")
+        yield cluster
+
+
+@pytest.fixture
+def outside_file():
+    """Finds a file of another project, which is no part of this one."""
+
+    def find(variable, name):
+        path = Path(os.environ.get(variable) or "/nonexistent", name)
+        if not path.exists():
+            pytest.skip(f"{variable} has no {name}")
+        return path
+
+    return find

@@ -1,0 +1,91 @@
+"""The lab's Kubernetes, through kubectl. The suite runs inside the lab's network."""
+
+import base64
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+LAB_DIR = Path(os.environ["LAB_DIR"])
+PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "image"
+VERSION = os.environ["FDB_VERSION"]
+FDB_IMAGE = f"foundationdb/fdb-kubernetes-monitor:{VERSION}"
+WHICH_FDB = (LAB_DIR / "foundationdb").read_text().strip()
+IS_REAL = WHICH_FDB.startswith("real")
+
+
+def kubectl(*arguments, stdin=None, check=True):
+    result = subprocess.run(["kubectl", *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=600)
+    if check:
+        assert result.returncode == 0, f"kubectl {arguments}: {result.stdout}{result.stderr}"
+        return result.stdout
+    return result
+
+
+def get(namespace, kind, name=None, *flags):
+    """The object, or None. Without a name, the list."""
+    text = kubectl("-n", namespace, "get", kind, *([name] if name else []), *flags, "--ignore-not-found", "-o", "json")
+    found = json.loads(text) if text.strip() else None
+    return found if name else (found or {}).get("items", [])
+
+
+def apply(namespace, *objects, check=True):
+    return kubectl("-n", namespace, "apply", "-f", "-", stdin=yaml.safe_dump_all(objects), check=check)
+
+
+def patch(namespace, kind, name, change, *flags):
+    kubectl("-n", namespace, "patch", kind, name, "--type=merge", "-p", json.dumps(change), *flags)
+
+
+def kustomize(folder):
+    return list(yaml.safe_load_all(kubectl("kustomize", ROOT / folder)))
+
+
+def manifest(api_version, kind, name, **rest):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **rest}
+
+
+def put_secret(namespace, name, files):
+    """Replaces all of its keys in one write."""
+    data = {key: base64.b64encode(text if isinstance(text, bytes) else text.encode()).decode() for key, text in files.items()}
+    verb = "replace" if get(namespace, "secret", name) else "create"
+    kubectl("-n", namespace, verb, "-f", "-", stdin=json.dumps(manifest("v1", "Secret", name, data=data)))
+
+
+def read_secret(namespace, name):
+    secret = get(namespace, "secret", name)
+    return secret and {key: base64.b64decode(value).decode() for key, value in secret.get("data", {}).items()}
+
+
+def refresh_mounts(namespace):
+    """Spares the kubelet's minute, for mounts that the operator does not push to."""
+    kubectl("-n", namespace, "annotate", "pods", "--all", "--overwrite", f"test/refresh={time.time()}", check=False)
+
+
+def eventually(what, probe, seconds=120, describe=None):
+    """The first true value of `probe`. The deadline is generous: it is no measure of speed."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"gave up after {seconds} s waiting for {what}\n{describe() if describe else ''}"
+        time.sleep(0.5)
+    return value
+
+
+def throughout(what, probe, seconds):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert probe(), what
+        time.sleep(1)
+
+
+def merged(base, change):
+    """As a JSON merge patch."""
+    if not isinstance(change, dict):
+        return change
+    base = base if isinstance(base, dict) else {}
+    return {key: merged(base.get(key), change[key]) if key in change else base[key]
+            for key in {**base, **change} if change.get(key, True) is not None}

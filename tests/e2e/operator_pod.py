@@ -1,0 +1,120 @@
+"""The operator's Deployment."""
+
+import json
+import os
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import lab
+from lab import eventually, kubectl
+
+NAMESPACE = "fdb-operator"
+SECRET = "fdb-operator-tls"
+
+
+def pods(namespace=NAMESPACE):
+    return lab.get(namespace, "pods", None, "-l", "app.kubernetes.io/name=fdb-operator")
+
+
+def pod():
+    (only,) = pods()
+    return only
+
+
+def logs():
+    return kubectl("-n", NAMESPACE, "logs", pod()["metadata"]["name"])
+
+
+def restarts():
+    return pod()["status"]["containerStatuses"][0]["restartCount"]
+
+
+def metrics():
+    return build_opener(ProxyHandler({})).open(f"http://{pod()['status']['podIP']}:8080/metrics", timeout=10).read().decode()
+
+
+def scale(replicas, namespace=NAMESPACE):
+    kubectl("-n", namespace, "scale", "deployment/fdb-operator", f"--replicas={replicas}")
+    settle(replicas, namespace)
+
+
+def settle(replicas=1, namespace=NAMESPACE):
+    kubectl("-n", namespace, "rollout", "status", "deployment/fdb-operator", "--timeout=180s")
+    eventually(f"{replicas} operator pods", lambda: len(pods(namespace)) == replicas)
+
+
+@contextmanager
+def stopped():
+    scale(0)
+    try:
+        yield
+    finally:
+        scale(1)
+
+
+def deploy(overlay, edit=lambda container: None):
+    objects = lab.kustomize(overlay)
+    deployment = next(item for item in objects if item["kind"] == "Deployment")
+    edit(deployment["spec"]["template"]["spec"]["containers"][0])
+    lab.apply(NAMESPACE, *objects)
+    settle()
+
+
+@contextmanager
+def deployed(overlay="config/overlays/tls-secret", edit=lambda container: None):
+    try:
+        deploy(overlay, edit)
+        yield
+    finally:
+        deploy("config/overlays/tls-secret")
+
+
+@contextmanager
+def own_files(files=None):
+    """Puts the operator's Secret back afterwards."""
+    before = lab.read_secret(NAMESPACE, SECRET)
+    try:
+        if files:
+            lab.put_secret(NAMESPACE, SECRET, files)
+        yield
+    finally:
+        lab.put_secret(NAMESPACE, SECRET, before)
+
+
+def process_id():
+    """Found by its container's ID, so it is never a process outside the lab."""
+    status = pod()["status"].get("containerStatuses", [{}])[0]
+    if "running" not in status.get("state", {}):
+        return None
+    container = status["containerID"].split("/")[-1]
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if container in (folder / "cgroup").read_text() and (folder / "comm").read_text() == "fdb-operator\n":
+                return int(folder.name)
+        except OSError:
+            continue
+    return None
+
+
+def kill(pid=None):
+    os.kill(pid or eventually("the operator to run", process_id), signal.SIGKILL)
+
+
+class Writes:
+    """The operator's writes, from the API server's audit log, but for its Lease."""
+
+    def __init__(self):
+        self.log = open(lab.LAB_DIR / "logs/audit.json", "rb")
+        self.log.seek(0, os.SEEK_END)
+
+    def new(self):
+        found = []
+        while (line := self.log.readline()).endswith(b"\n"):
+            event = json.loads(line)
+            is_write = event["verb"] not in ("get", "list", "watch") and "/leases" not in event["requestURI"]
+            if is_write and event["user"]["username"].endswith(":fdb-operator"):
+                found.append(f"{event['verb']} {event['requestURI']}")
+        self.log.seek(-len(line), os.SEEK_CUR)
+        return found

@@ -1,0 +1,63 @@
+"""A new database is never configured over existing data."""
+
+import pytest
+
+import lab
+from clusters import TINY, Cluster
+from lab import eventually, kubectl
+
+
+def delete(cluster):
+    kubectl("-n", cluster.namespace, "delete", "fdb", cluster.name, "--cascade=foreground")
+    eventually("the pods to go", lambda: not cluster.pods())
+
+
+@pytest.mark.core
+def test_the_data_outlives_the_resource_and_is_guarded_without_the_record(cluster):
+    cluster.create(TINY).ready().put("known", "value")
+    before, state = cluster.secret("client"), lab.get(cluster.namespace, "configmap", "sample-state")
+    delete(cluster)
+    kubectl("-n", cluster.namespace, "delete", "configmap", "sample-state")
+    cluster.create(TINY).problem("RecordMissing", containing="sample-storage-1-data")
+    lab.throughout("nothing is made", lambda: cluster.record() is None and not cluster.pods(), 3)
+
+    lab.apply(cluster.namespace, {**state, "metadata": {key: state["metadata"][key] for key in ["name", "labels"]}})
+    assert cluster.ready().has("known", "value")
+    assert [cluster.secret("client")[key] for key in ["cluster-file", "ca.crt"]] == [before["cluster-file"], before["ca.crt"]]
+
+
+def test_a_new_cluster_on_an_old_volume_starts_nothing(namespace):
+    old = Cluster(namespace).create(TINY).ready()
+    old.put("known", "value")
+    volume = lab.get(namespace, "pvc", "sample-storage-1-data")["spec"]["volumeName"]
+    delete(old)
+    kubectl("-n", namespace, "delete", "pvc", "--all")
+    old.create(TINY).problem("VolumesMissing")
+    delete(old)
+
+    lab.patch(namespace, "pv", volume, {"spec": {"claimRef": None}})
+    folder = lab.Path(lab.get(namespace, "pv", volume)["spec"]["local"]["path"])
+    contents = lambda: {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    before = contents()
+    new = Cluster(namespace, "new").create(TINY, {"processes": {"general": {"volumeClaimTemplate": {"spec": {"volumeName": volume}}}}})
+    new.problem("ForeignData", object="Pod/new-storage-1")
+    lab.throughout("no process starts", lambda: not new.server_pids("storage-1"), 5)
+    assert contents() == before != {}
+
+
+def test_objects_of_others_are_not_touched(cluster):
+    lab.put_secret(cluster.namespace, "sample-client", {"precious": "yes"})
+    cluster.create(TINY).problem("ObjectNotOwned", 180, object="Secret/sample-client")
+    assert cluster.secret("client") == {"precious": "yes"}
+    kubectl("-n", cluster.namespace, "delete", "secret", "sample-client")
+    cluster.ready()
+
+
+@pytest.mark.real_fdb
+def test_everything_but_the_volumes_and_the_record_can_be_lost_at_once(cluster):
+    cluster.create().ready().put("known", "value")
+    kubectl("-n", cluster.namespace, "delete", "service/sample", "configmap/sample-orders", "configmap/sample-config",
+            "secret/sample-agent", "secret/sample-tls-active", "secret/sample-client")
+    kubectl("-n", cluster.namespace, "delete", "pods", "--all")
+    eventually("new pods", lambda: len(cluster.pods()) == 6)
+    assert cluster.ready().has("known", "value")

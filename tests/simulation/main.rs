@@ -1,0 +1,215 @@
+//! The real planner against models, with the operator dying after each of its writes in turn.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod agent;
+mod rules;
+mod world;
+
+use fdb_operator::api::ClusterStatus;
+use fdb_operator::api::status::StartsLast;
+use serde_json::{Value, json};
+use world::{Fault, World};
+
+const ORDER: [&str; 5] = ["storage-3", "log-2", "storage-2", "log-1", "storage-1"];
+
+fn spec() -> Value {
+    json!({"version": "7.3.79", "processCounts": {"storage": 3, "log": 2, "stateless": -1}, "tls": {"gracePeriod": "2s"}})
+}
+
+fn small() -> Value {
+    let mut spec = spec();
+    json_patch::merge(&mut spec, &json!({"processCounts": {"storage": 1, "log": 1}, "databaseConfiguration": {"redundancy_mode": "single"}}));
+    spec
+}
+
+fn settled(spec: Value) -> World {
+    let mut world = World::new(spec);
+    world.settle();
+    world
+}
+
+fn with_faults(faults: &[(&str, Fault)]) -> World {
+    let mut world = World::new(spec());
+    world.faults = faults.iter().map(|(member, fault)| (format!("db-{member}"), *fault)).collect();
+    world
+}
+
+fn take_starts(world: &mut World) -> Vec<String> {
+    world.starts.drain(..).map(|(pod, _)| pod["db-".len()..].to_owned()).collect()
+}
+
+fn stop_and_start(world: &mut World) {
+    world.edit(json!({"spec": {"stopped": true}}));
+    world.run_until(|status| status.condition("Ready").unwrap().reason == "Stopped");
+    assert!(world.all::<Value>("Pod").is_empty());
+    world.edit(json!({"spec": {"stopped": null}}));
+}
+
+fn serves(members: &'static str) -> impl Fn(&ClusterStatus) -> bool {
+    move |status| status.is("Available") && status.members.as_deref() == Some(members)
+}
+
+/// Plays `scenario` from `start` undisturbed, and then once for each write with the operator dying on it.
+fn crash_everywhere(start: &World, scenario: impl Fn(&mut World)) {
+    let mut undisturbed = start.clone();
+    scenario(&mut undisturbed);
+    assert!(undisturbed.writes > start.writes + 10);
+    for write in start.writes + 1..=undisturbed.writes {
+        println!("dying on write {write}");
+        let mut world = start.clone();
+        world.crash_at = Some(write);
+        scenario(&mut world);
+        assert!(world.objects.keys().eq(undisturbed.objects.keys()));
+    }
+}
+
+#[test]
+fn creation_ends_in_one_database_wherever_the_operator_dies() {
+    crash_everywhere(&World::new(spec()), |world| {
+        world.settle();
+        assert_eq!(take_starts(world), ORDER);
+        assert_eq!(world.recorded_strings.len(), 1);
+        assert_eq!(world.status().connection_string, world.database.as_ref().map(ToString::to_string));
+    });
+}
+
+#[test]
+fn stop_and_start_keep_the_order_wherever_the_operator_dies() {
+    crash_everywhere(&settled(small()), |world| {
+        world.starts.clear();
+        stop_and_start(world);
+        world.settle();
+        assert_eq!(take_starts(world), ["log-1", "storage-1"]);
+    });
+}
+
+#[test]
+fn a_ca_change_locks_nobody_out_wherever_the_operator_dies() {
+    let start = settled(small());
+    crash_everywhere(&start, |world| {
+        world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": "ca"}}}));
+        world.settle();
+        let root = |world: &World, secret| world.object("Secret", secret).unwrap()["data"]["ca.crt"].clone();
+        assert_ne!(root(world, "db-tls-ca"), root(&start, "db-tls-ca"));
+        assert_eq!([root(world, "db-client"), root(world, "db-tls-active")], [(); 2].map(|()| root(world, "db-tls-ca")));
+        assert_eq!(world.record().unwrap().tls.ca_rotations, 1);
+        assert_eq!(world.starts, start.starts);
+    });
+}
+
+#[test]
+fn tls_goes_off_and_on_again_wherever_the_operator_dies() {
+    crash_everywhere(&settled(small()), |world| {
+        for (enabled, mode) in [(false, "Off"), (true, "Mutual")] {
+            world.edit(json!({"spec": {"mainContainer": {"enableTls": enabled}}}));
+            world.settle();
+            assert_eq!(world.status().tls.unwrap().mode, mode);
+            assert_eq!(world.status().connection_string.unwrap().ends_with(":tls"), enabled);
+            assert!(world.agents.values().all(|agent| agent.listens(enabled) && !agent.listens(!enabled)));
+        }
+    });
+}
+
+#[test]
+fn a_bad_highest_member_is_named_and_goes_last() {
+    for fault in [Fault::Unschedulable, Fault::RefusedAtAdmission, Fault::Crashing] {
+        let mut world = with_faults(&[("storage-3", fault)]);
+        assert!(world.run_until(serves("4/5")) < 30);
+        assert_eq!(take_starts(&mut world), ORDER[usize::from(fault != Fault::Crashing)..]);
+        let status = world.status();
+        assert_eq!(status.problems.as_ref().unwrap()[0].object.as_deref(), Some("Pod/db-storage-3"));
+        let mark = if fault == Fault::Crashing { StartsLast::FailedStart } else { StartsLast::Late };
+        assert_eq!(status.member("storage-3").unwrap().starts_last, Some(mark));
+
+        // Mended, it still goes last once; after running for 30 s it has its place back.
+        stop_and_start(&mut world);
+        world.faults.clear();
+        world.run_until(|status| status.is("Ready") && status.member("storage-3").unwrap().starts_last.is_none());
+        assert_eq!(take_starts(&mut world), [&ORDER[1..], &ORDER[..1]].concat());
+        stop_and_start(&mut world);
+        world.settle();
+        assert_eq!(take_starts(&mut world), ORDER);
+    }
+}
+
+#[test]
+fn a_slow_member_is_waited_for_and_late_ones_share_one_wait() {
+    let mut in_time = with_faults(&[("storage-3", Fault::Slow(9))]);
+    in_time.settle();
+    assert_eq!(take_starts(&mut in_time), ORDER);
+
+    let seconds_to_last_start = |faults: &[(&str, Fault)]| {
+        let mut world = with_faults(faults);
+        let began = world.now;
+        world.run_until(|status| status.member("storage-1").is_some_and(|member| member.started_at.is_some()));
+        world.now.duration_since(began).as_secs()
+    };
+    for fault in [Fault::Slow(150), Fault::Hanging] {
+        let (one, two) = (seconds_to_last_start(&[("storage-3", fault)]), seconds_to_last_start(&[("storage-3", fault), ("storage-2", fault)]));
+        assert!(one > 10 && two <= one, "{one} s with one late member, {two} s with two");
+    }
+}
+
+#[test]
+fn a_few_members_do_not_wait_for_ever_on_most() {
+    let mut world = settled(spec());
+    stop_and_start(&mut world);
+    world.faults = ORDER[..3].iter().map(|member| (format!("db-{member}"), Fault::Slow(9999))).collect();
+    world.starts.clear();
+    world.run_until(|status| status.is("Available"));
+    assert_eq!(take_starts(&mut world), ORDER[3..]);
+}
+
+#[test]
+fn a_settled_cluster_is_not_written_to_even_by_a_new_operator() {
+    let mut world = settled(spec());
+    (world.agent_image, world.writes) = ("operator:2".into(), 0);
+    for _ in 0..20 {
+        world.now += jiff::SignedDuration::from_hours(1);
+        world.pass();
+    }
+    assert_eq!(world.writes, 0);
+}
+
+#[test]
+fn certificates_and_the_ca_renew_by_themselves_for_years() {
+    let mut world = settled(small());
+    let ca = |world: &World| world.object("Secret", "db-client").unwrap()["data"]["ca.crt"].clone();
+    let first = ca(&world);
+    for _ in 0..8 * 4 {
+        world.now += jiff::SignedDuration::from_hours(90 * 24);
+        world.settle();
+        assert!(world.status().tls.unwrap().expires.unwrap().0 > world.now + jiff::SignedDuration::from_hours(100 * 24));
+    }
+    assert_ne!(ca(&world), first);
+}
+
+#[test]
+fn an_index_is_never_used_twice() {
+    let mut world = World::new(spec());
+    world.faults = ORDER.iter().map(|member| (format!("db-{member}"), Fault::Unschedulable)).collect();
+    world.run_until(|status| status.problems.is_some());
+    for storage in [2, 3] {
+        world.edit(json!({"spec": {"processCounts": {"storage": storage}}}));
+        world.run_until(|_| true);
+    }
+    world.faults.clear();
+    world.settle();
+    assert_eq!(take_starts(&mut world), [&["storage-4"], &ORDER[1..]].concat());
+    assert!(world.object("Pod", "db-storage-3").is_none());
+}
+
+#[test]
+fn a_record_that_is_missing_damaged_or_from_the_future_stops_everything() {
+    let start = settled(small());
+    for (text, reason) in [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 2}"#), "RecordUnreadable")] {
+        let mut world = start.clone();
+        let mut state = world.objects.remove(&("ConfigMap".into(), "db-state".into())).unwrap();
+        if let Some(text) = text {
+            state["data"]["record.json"] = json!(text);
+            world.store("ConfigMap", "db-state", state);
+        }
+        let plan = fdb_operator::cluster::plan::plan(&world.snapshot());
+        assert_eq!((plan.actions.len(), plan.problems[0].reason.to_string().as_str()), (0, reason));
+    }
+}
