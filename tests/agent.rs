@@ -11,9 +11,9 @@ use fdb_operator::fdb::ProcessClass;
 use fdb_operator::pod_client::Credentials;
 use fdb_operator::problem::Reason;
 use fdb_operator::protocol::*;
+use fdb_operator::tls::Bundle;
 use fdb_operator::tls::issue::{Request, issue};
 use fdb_operator::tls::pinned::Identity;
-use fdb_operator::tls::Bundle;
 use jiff::{SignedDuration, Timestamp};
 
 const CALL: Duration = Duration::from_secs(20);
@@ -44,8 +44,13 @@ struct Pod {
 impl Pod {
     fn new(state: MemberState) -> Self {
         let (own, operator) = (identity("agent"), Identity::new(&identity("operator")).unwrap());
-        let list = AccessList { generation: 1, operator_keys: [operator.key_fingerprint.clone()].into(), ..AccessList::default() };
-        let operator = Credentials { identities: vec![operator], agent_keys: [own.leaf().unwrap().key_fingerprint].into() };
+        let list = AccessList {
+            generation: 1,
+            operator_keys: [operator.key_fingerprint.clone()].into(),
+            ..AccessList::default()
+        };
+        let operator =
+            Credentials { identities: vec![operator], agent_keys: [own.leaf().unwrap().key_fingerprint].into() };
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let pod = Self { root: tempfile::tempdir().unwrap(), address, operator, agent: None };
         for folder in [layout::DATA, layout::RUN, layout::PROGRAMS] {
@@ -163,9 +168,16 @@ async fn each_side_admits_only_the_listed_key() {
     let mut pod = Pod::new(MemberState::New);
     pod.boot(600).await;
     pod.until(|_| true).await;
-    let stranger = Credentials { identities: vec![Identity::new(&identity("operator")).unwrap()], ..pod.operator.clone() };
+    let stranger =
+        Credentials { identities: vec![Identity::new(&identity("operator")).unwrap()], ..pod.operator.clone() };
     let expects_another = Credentials { agent_keys: ["another".into()].into(), ..pod.operator.clone() };
     for credentials in [stranger, expects_another] {
-        assert!(credentials.call(pod.address, REPORT_PATH, &Watch::default(), CALL).await.unwrap_err().starts_with("TLS failed"));
+        assert!(
+            credentials
+                .call(pod.address, REPORT_PATH, &Watch::default(), CALL)
+                .await
+                .unwrap_err()
+                .starts_with("TLS failed")
+        );
     }
 }

@@ -30,14 +30,21 @@ fn spec_fields() -> Vec<(String, Value)> {
         }
     }
     let mut found = Vec::new();
-    walk(&cluster_crd().unwrap()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], "", &mut found);
+    walk(
+        &cluster_crd().unwrap()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+        "",
+        &mut found,
+    );
     found
 }
 
 #[test]
 fn the_crd_is_current_and_fits_kubectl_apply() {
     let printed = Command::new(env!("CARGO_BIN_EXE_fdb-operator")).arg("crds").output().unwrap().stdout;
-    assert!(printed == read("crds/foundationdbclusters.yaml").as_bytes(), "run: cargo run -- crds > crds/foundationdbclusters.yaml");
+    assert!(
+        printed == read("crds/foundationdbclusters.yaml").as_bytes(),
+        "run: cargo run -- crds > crds/foundationdbclusters.yaml"
+    );
     assert!(cluster_crd().unwrap().to_string().len() < 200_000);
 }
 
@@ -63,7 +70,10 @@ fn every_field_is_accounted_for_and_ours_are_described() {
 fn every_reason_and_step_is_in_the_manual() {
     let manual = read("docs/errors.md");
     for reason in Reason::iter() {
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{reason}`"))).unwrap_or_else(|| panic!("{reason} is missing"));
+        let row = manual
+            .lines()
+            .find(|line| line.starts_with(&format!("| `{reason}`")))
+            .unwrap_or_else(|| panic!("{reason} is missing"));
         assert_eq!(row.split(" | ").filter(|cell| cell.len() > 5).count(), 3, "{reason} needs a cause and a fix");
     }
     for name in Step::iter().map(|step| step.to_string()).chain(WaitReason::iter().map(|reason| reason.to_string())) {
@@ -87,7 +97,9 @@ fn default_counts_are_the_official_operators() {
     assert_eq!(counts(json!({})), json!({"storage": 3, "log": 4, "stateless": 9}));
     assert_eq!(mode("triple"), json!({"storage": 5, "log": 5, "stateless": 10}));
     assert_eq!(
-        counts(json!({"processCounts": {"cluster_controller": 1, "log": -1}, "databaseConfiguration": {"grv_proxies": 2}})),
+        counts(
+            json!({"processCounts": {"cluster_controller": 1, "log": -1}, "databaseConfiguration": {"grv_proxies": 2}})
+        ),
         json!({"storage": 3, "cluster_controller": 1, "stateless": 9}),
     );
 }
@@ -96,9 +108,18 @@ fn default_counts_are_the_official_operators() {
 fn parameters_that_would_undo_the_operators_work_are_refused_unquoted() {
     let with = |parameters| check(json!({"processes": {"general": {"customParameters": parameters}}}));
     assert_eq!(with(json!(["knob_a = b=c"])).0["arguments"]["log"], json!(["--knob_a=b=c", "--loggroup=db"]));
-    for bad in [json!(["tls-password=hunter2"]), json!(["--x=hunter2"]), json!(["Public_Address=1"]), json!(["knob_a=1", "knob-a=2"]), json!(["d=/x"])] {
+    for bad in [
+        json!(["tls-password=hunter2"]),
+        json!(["--x=hunter2"]),
+        json!(["Public_Address=1"]),
+        json!(["knob_a=1", "knob-a=2"]),
+        json!(["d=/x"]),
+    ] {
         let (desired, problems) = with(bad.clone());
-        assert!(desired.is_null() && problems.len() == 1 && !problems[0].to_string().contains("hunter2"), "{bad}: {problems:?}");
+        assert!(
+            desired.is_null() && problems.len() == 1 && !problems[0].to_string().contains("hunter2"),
+            "{bad}: {problems:?}"
+        );
     }
 }
 
@@ -110,18 +131,28 @@ fn only_settings_that_ask_for_something_are_named() {
     });
     assert_eq!(support::check(&serde_json::from_value(stored_by_upstream).unwrap()), []);
     let (_, problems) = check(json!({"routing": {"useDNSInClusterFile": false}, "maxZonesWithUnavailablePods": 1}));
-    let named: Vec<_> = problems.iter().map(|problem| (problem.field.as_deref().unwrap(), problem.is_error())).collect();
+    let named: Vec<_> =
+        problems.iter().map(|problem| (problem.field.as_deref().unwrap(), problem.is_error())).collect();
     assert_eq!(named, [("spec.routing.useDNSInClusterFile", true), ("spec.maxZonesWithUnavailablePods", false)]);
 }
 
 #[test]
 fn recorded_status_documents_are_understood() {
-    let status = |name: &str| DatabaseStatus::parse(read(&format!("tests/recordings/status/{name}")).as_bytes()).unwrap();
+    let status =
+        |name: &str| DatabaseStatus::parse(read(&format!("tests/recordings/status/{name}")).as_bytes()).unwrap();
     let folder = std::fs::read_dir(format!("{}/tests/recordings/status", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let mut unavailable: Vec<String> =
-        folder.map(|entry| entry.unwrap().file_name().into_string().unwrap()).filter(|name| !status(name).available).collect();
+    let mut unavailable: Vec<String> = folder
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter(|name| !status(name).available)
+        .collect();
     unavailable.sort();
-    let expected = ["client-with-untrusted-certificate", "nothing-running", "quorum-lost", "unavailable-after-impossible-configure", "unconfigured"];
+    let expected = [
+        "client-with-untrusted-certificate",
+        "nothing-running",
+        "quorum-lost",
+        "unavailable-after-impossible-configure",
+        "unconfigured",
+    ];
     assert_eq!(unavailable, expected.map(|name| format!("{name}.json")));
     assert_eq!(status("one-coordinator-down.json").unreachable_coordinators.len(), 1);
     assert_eq!(status("unconfigured.json").classes_and_zones().count(), 5);

@@ -27,7 +27,12 @@ fn judge_recorded(case: &str, rules: &str) -> Verdict {
 }
 
 fn errors(verdict: &Verdict) -> Vec<(Input, Reason)> {
-    verdict.findings.iter().filter(|finding| finding.is_error()).map(|finding| (finding.input, finding.reason)).collect()
+    verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.is_error())
+        .map(|finding| (finding.input, finding.reason))
+        .collect()
 }
 
 fn fresh() -> Bundle {
@@ -38,8 +43,16 @@ fn fresh() -> Bundle {
 #[test]
 fn every_recorded_verdict_is_matched() {
     let verdicts: Value = serde_json::from_slice(&std::fs::read(recordings().join("verdicts.json")).unwrap()).unwrap();
-    let files = verdicts["files"].as_object().unwrap().iter().map(|(case, recorded)| (case, judge_recorded(case, ""), recorded));
-    let rules = verdicts["rules"].as_object().unwrap().iter().map(|(rule, recorded)| (rule, judge_recorded("ecdsa-p256", rule), recorded));
+    let files = verdicts["files"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(case, recorded)| (case, judge_recorded(case, ""), recorded));
+    let rules = verdicts["rules"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(rule, recorded)| (rule, judge_recorded("ecdsa-p256", rule), recorded));
     let mut count = 0;
     for (name, verdict, recorded) in files.chain(rules) {
         assert_eq!(verdict.accepted.is_some(), recorded["verdict"] == "works", "{name}: {:?}", verdict.findings);
@@ -89,21 +102,33 @@ fn the_usual_slips_are_recognised() {
     ];
     for (bytes, words) in slips {
         let verdict = judge(Files { certificate: Some(&bytes), ..good.files() }, "", Timestamp::now());
-        assert!(verdict.accepted.is_none() && verdict.findings[0].cause.contains(words), "{words}: {:?}", verdict.findings);
+        assert!(
+            verdict.accepted.is_none() && verdict.findings[0].cause.contains(words),
+            "{words}: {:?}",
+            verdict.findings
+        );
     }
 }
 
 #[test]
 fn all_faults_are_told_at_once() {
     let mixed = Bundle { key: fresh().key, ca: fresh().ca, ..fresh() };
-    let reasons: Vec<Reason> = errors(&judge(mixed.files(), "S.CN=web", Timestamp::now() + DAY * 2)).iter().map(|error| error.1).collect();
-    assert_eq!(reasons, [Reason::KeyMismatch, Reason::CertificateExpired, Reason::UntrustedCertificate, Reason::PeerRulesReject]);
+    let reasons: Vec<Reason> =
+        errors(&judge(mixed.files(), "S.CN=web", Timestamp::now() + DAY * 2)).iter().map(|error| error.1).collect();
+    assert_eq!(
+        reasons,
+        [Reason::KeyMismatch, Reason::CertificateExpired, Reason::UntrustedCertificate, Reason::PeerRulesReject]
+    );
 }
 
 #[test]
 fn what_is_handed_on_holds_no_stray_key() {
     let good = fresh();
-    let untidy = Bundle { certificate: good.certificate.clone() + &good.key.0, ca: good.key.0.clone() + &good.ca, key: Hidden(good.ca.clone() + &good.key.0) };
+    let untidy = Bundle {
+        certificate: good.certificate.clone() + &good.key.0,
+        ca: good.key.0.clone() + &good.ca,
+        key: Hidden(good.ca.clone() + &good.key.0),
+    };
     assert_eq!(judge(untidy.files(), "", Timestamp::now()).accepted.unwrap().bundle, good);
 }
 
@@ -112,7 +137,11 @@ fn rules_that_let_everyone_in_get_a_warning() {
     for (rules, warns) in [("Check.Valid=0", true), ("S.CN=db|", true), ("S.CN=db", false), ("Check.Valid=1", false)] {
         let verdict = judge(fresh().files(), rules, Timestamp::now());
         assert!(verdict.accepted.is_some());
-        assert_eq!(verdict.findings.iter().any(|finding| finding.reason == Reason::PeerRulesPermissive), warns, "{rules}");
+        assert_eq!(
+            verdict.findings.iter().any(|finding| finding.reason == Reason::PeerRulesPermissive),
+            warns,
+            "{rules}"
+        );
     }
 }
 
@@ -139,7 +168,10 @@ fn damaged_files_never_panic_leak_or_pass_for_others() {
         let verdict = judge(Files { certificate, key, ca, ..Files::default() }, "", Timestamp::now());
         assert_eq!(verdict.accepted.is_some(), errors(&verdict).is_empty(), "seed {seed}");
         for finding in &verdict.findings {
-            let pointed_at = finding.span.clone().map(|span| String::from_utf8_lossy(&files[finding.input as usize][span]).into_owned());
+            let pointed_at = finding
+                .span
+                .clone()
+                .map(|span| String::from_utf8_lossy(&files[finding.input as usize][span]).into_owned());
             assert!(!format!("{finding:?}{pointed_at:?}").contains(&secret), "seed {seed}");
         }
         if let Some(accepted) = verdict.accepted {
@@ -150,8 +182,28 @@ fn damaged_files_never_panic_leak_or_pass_for_others() {
 
 #[test]
 fn any_rule_text_parses_or_points_at_its_fault() {
-    const PIECES: [&str; 20] =
-        ["S.", "I.", "CN", "O", "subjectAltName", "Check.Valid", "=", ">=", "<=", ",", "|", "\\", " ", "db", "0", "DNS:", "é", ";", "\\2C", "S.CN=db"];
+    const PIECES: [&str; 20] = [
+        "S.",
+        "I.",
+        "CN",
+        "O",
+        "subjectAltName",
+        "Check.Valid",
+        "=",
+        ">=",
+        "<=",
+        ",",
+        "|",
+        "\\",
+        " ",
+        "db",
+        "0",
+        "DNS:",
+        "é",
+        ";",
+        "\\2C",
+        "S.CN=db",
+    ];
     let mut parsed = 0;
     for seed in 0..20_000 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -178,7 +230,10 @@ fn an_escaped_name_matches_itself_and_no_other() {
         let rule = format!("S.CN={}", name.chars().map(escape).collect::<String>());
         let leaf = issue(&Request::leaf(&name, DAY), Some(&ca), Timestamp::now()).unwrap();
         assert_eq!(errors(&judge(leaf.files(), &rule, Timestamp::now())), [], "{rule}");
-        assert_eq!(errors(&judge(leaf.files(), &format!("{rule}x"), Timestamp::now())), [(Input::Rules, Reason::PeerRulesReject)]);
+        assert_eq!(
+            errors(&judge(leaf.files(), &format!("{rule}x"), Timestamp::now())),
+            [(Input::Rules, Reason::PeerRulesReject)]
+        );
     }
 }
 
@@ -186,12 +241,15 @@ fn an_escaped_name_matches_itself_and_no_other() {
 fn the_command_exits_with_the_verdict_and_points_at_the_fault() {
     let (folder, good) = (tempfile::tempdir().unwrap(), fresh());
     let broken = format!("{}{}", good.key.0, &good.certificate[..100]);
-    for (name, text) in [("tls.crt", &good.certificate), ("tls.key", &good.key.0), ("ca.crt", &good.ca), ("broken", &broken)] {
+    for (name, text) in
+        [("tls.crt", &good.certificate), ("tls.key", &good.key.0), ("ca.crt", &good.ca), ("broken", &broken)]
+    {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let run = |flags: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fdb-operator"));
-        let output = command.current_dir(&folder).args(["check-tls", "--key=tls.key"]).args(flags.split(' ')).output().unwrap();
+        let output =
+            command.current_dir(&folder).args(["check-tls", "--key=tls.key"]).args(flags.split(' ')).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
     };
     assert_eq!(run("--cert=tls.crt --ca=ca.crt").0, 0);
@@ -203,5 +261,8 @@ fn the_command_exits_with_the_verdict_and_points_at_the_fault() {
     let (code, text) = run("--cert=tls.crt --ca=absent --verify-peers=S.CN=db,S.O=Acme --output=json");
     let report: Value = serde_json::from_str(&text).unwrap();
     assert_eq!((code, &report["works"]), (1, &Value::Bool(false)));
-    assert_eq!([&report["findings"][0]["reason"], &report["findings"][0]["file"], &report["findings"][1]["clause"]], ["FileMissing", "absent", "S.O=Acme"]);
+    assert_eq!(
+        [&report["findings"][0]["reason"], &report["findings"][0]["file"], &report["findings"][1]["clause"]],
+        ["FileMissing", "absent", "S.O=Acme"]
+    );
 }

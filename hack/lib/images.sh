@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Assembles the lab's images from local files, as there may be no registry to pull from.
 
+# shellcheck source=hack/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
 # A root with a shell and the usual tools.
 base_root() {
   local root=$1 tool

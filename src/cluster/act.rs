@@ -34,8 +34,7 @@ pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[A
         }
         outcomes
     };
-    let (mut outcomes, others) =
-        tokio::join!(in_order, join_all(calls.into_iter().map(|index| perform(index)).collect::<Vec<_>>()));
+    let (mut outcomes, others) = tokio::join!(in_order, join_all(calls.into_iter().map(&perform).collect::<Vec<_>>()));
     outcomes.extend(others);
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()

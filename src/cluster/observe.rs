@@ -141,8 +141,9 @@ impl Reader<'_> {
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
         };
-        let (secrets, maps, service, claims, cert_manager) = tokio::try_join!(
-            try_join_all(wanted.secrets.iter().map(|key| secret(key)).collect::<Vec<_>>()),
+        let (secrets, own_secrets, maps, service, claims, cert_manager) = tokio::try_join!(
+            try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
+            self.list::<Secret>(true),
             try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
             self.get(&services, &self.names.cluster),
             self.list::<PersistentVolumeClaim>(true),
@@ -150,6 +151,9 @@ impl Reader<'_> {
         )?;
         snapshot.secrets =
             wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))).collect();
+        for (name, secret) in by_name(own_secrets.unwrap_or_default()) {
+            snapshot.secrets.entry((self.names.namespace.clone(), name)).or_insert(secret);
+        }
         snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
         (snapshot.service, snapshot.claims, snapshot.cert_manager) =
             (service, by_name(claims.unwrap_or_default()), cert_manager);

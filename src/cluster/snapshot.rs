@@ -89,7 +89,7 @@ pub enum Database {
     /// An agent has been asked, and has not answered yet.
     Awaited,
     Unreadable(String),
-    Status(DatabaseStatus),
+    Status(Box<DatabaseStatus>),
 }
 
 #[derive(Clone, Default)]

@@ -113,7 +113,7 @@ impl Agents {
             self.poller.take().filter(|(was, _)| was == pod && report.database.is_none()).map(|(_, since)| since);
         let (_, since) = self.poller.insert((pod.clone(), unanswered_since.unwrap_or_else(Instant::now)));
         match report.database.clone() {
-            Some(Ok(status)) => Database::Status(status),
+            Some(Ok(status)) => Database::Status(status.into()),
             Some(Err(error)) => Database::Unreadable(error),
             None if since.elapsed() < FIRST_STATUS_WAIT => Database::Awaited,
             None => Database::Unreadable(format!("the agent in {pod} has not reported it")),

@@ -10,7 +10,7 @@ import applications
 import lab
 import operator_pod
 import pki
-from clusters import TINY
+from clusters import TINY, Cluster
 from lab import eventually, kubectl
 
 pytestmark = pytest.mark.real_fdb
@@ -150,6 +150,9 @@ def test_the_operators_own_files_rotate(cluster):
         lab.put_secret(operator_pod.NAMESPACE, operator_pod.SECRET, {**new, "tls.key": old["tls.key"]})
         cluster.problem("KeyMismatch", step="LoadOperatorTls")
         assert cluster.status()["members"] == "2/2", "it goes on with its last good files"
+        newcomer = Cluster(cluster.namespace, "newcomer").create(TINY)
+        newcomer.problem("KeyMismatch", step="LoadOperatorTls")
+        lab.throughout("but builds nothing new on them", lambda: not newcomer.pods(), 4)
     assert cluster.ready().incarnations() == before and operator_pod.restarts() == 0
 
 

@@ -105,7 +105,7 @@ def test_an_application_in_another_namespace(cluster, other_namespace, record_pr
     assert coordinator in output and "is `world'" in output
 
     cluster.edit({"tls": {"clients": clients[:1]}})
-    eventually("the Secret to be withdrawn", lambda: lab.read_secret(other_namespace, "database") is None)
+    eventually("the Secret to be withdrawn", lambda: lab.read_secret(other_namespace, "database") is None and not cluster.secret("tls-client-billing"))
     cluster.edit({"tls": {"clients": [{"name": "thief", "secretName": "sample-tls-ca"}]}})
     cluster.problem("InvalidSpec", field="spec.tls.clients[0].secretName")
 

@@ -21,8 +21,19 @@ impl Agent {
     /// With nothing in its mounts, as if the kubelet were behind.
     pub fn boot(pod: &Value) -> Self {
         let member = pod["metadata"]["labels"]["foundationdb.org/fdb-process-group-id"].as_str().unwrap();
-        let report = Report { member: member.into(), zone: member.into(), processes: vec![ProcessReport::default()], ..Report::default() };
-        Self { pod_uid: pod["metadata"]["uid"].as_str().unwrap().into(), report, loaded: None, installed: None, orders: Orders::default() }
+        let report = Report {
+            member: member.into(),
+            zone: member.into(),
+            processes: vec![ProcessReport::default()],
+            ..Report::default()
+        };
+        Self {
+            pod_uid: pod["metadata"]["uid"].as_str().unwrap().into(),
+            report,
+            loaded: None,
+            installed: None,
+            orders: Orders::default(),
+        }
     }
 
     pub fn listens(&self, tls: bool) -> bool {
@@ -32,9 +43,12 @@ impl Agent {
     pub fn obey(&mut self, command: &Command, now: Timestamp) {
         match command {
             Command::Access(access) => self.report.generations.access = access.list.generation,
-            Command::Orders(orders) => (self.report.generations.orders, self.orders) = (orders.generation, orders.clone()),
+            Command::Orders(orders) => {
+                (self.report.generations.orders, self.orders) = (orders.generation, orders.clone())
+            }
             Command::Tls(active) => {
-                let accepted = judge(active.bundle.files(), "", now).accepted.expect("rule 5: it was handed files that fail");
+                let accepted =
+                    judge(active.bundle.files(), "", now).accepted.expect("rule 5: it was handed files that fail");
                 (self.report.generations.tls, self.report.tls) = (active.generation, Some(ServedTls::of(&accepted)));
                 self.installed = Some((active.bundle.clone(), now));
             }
@@ -45,7 +59,8 @@ impl Agent {
             }
             Command::Restart => self.spawn(now),
         }
-        let is_stopped = self.orders.members.get(&self.report.member).is_none_or(|member| member.state == MemberState::Stopped);
+        let is_stopped =
+            self.orders.members.get(&self.report.member).is_none_or(|member| member.state == MemberState::Stopped);
         let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
         self.report.can_start = !is_stopped && has_files && self.orders.connection_string.is_some();
         if is_stopped {
@@ -79,14 +94,19 @@ impl Agent {
         }
         // Like fdbserver, it listens before it opens its data.
         if fault == Some(Fault::Crashing) && running.listening {
-            process.last_exit = Some(Exit { at: now, how: "exited with code 1".into(), stderr: String::new(), early: true });
+            process.last_exit =
+                Some(Exit { at: now, how: "exited with code 1".into(), stderr: String::new(), early: true });
             (process.running, self.loaded) = (None, None);
             return;
         }
         (running.listening, running.stable) = (age >= 1, age >= 30);
         // Each process notices new files in its own time.
         let delay = 1 + self.report.member.bytes().map(i64::from).sum::<i64>() % 4;
-        if let Some((bundle, _)) = self.installed.as_ref().filter(|(_, at)| running.tls.is_some() && now.duration_since(*at).as_secs() >= delay) {
+        if let Some((bundle, _)) = self
+            .installed
+            .as_ref()
+            .filter(|(_, at)| running.tls.is_some() && now.duration_since(*at).as_secs() >= delay)
+        {
             (running.tls, self.loaded) = (self.report.tls.clone(), Some(bundle.clone()));
         }
     }

@@ -18,7 +18,10 @@ fn spec() -> Value {
 
 fn small() -> Value {
     let mut spec = spec();
-    json_patch::merge(&mut spec, &json!({"processCounts": {"storage": 1, "log": 1}, "databaseConfiguration": {"redundancy_mode": "single"}}));
+    json_patch::merge(
+        &mut spec,
+        &json!({"processCounts": {"storage": 1, "log": 1}, "databaseConfiguration": {"redundancy_mode": "single"}}),
+    );
     spec
 }
 
@@ -91,7 +94,10 @@ fn a_ca_change_locks_nobody_out_wherever_the_operator_dies() {
         world.settle();
         let root = |world: &World, secret| world.object("Secret", secret).unwrap()["data"]["ca.crt"].clone();
         assert_ne!(root(world, "db-tls-ca"), root(&start, "db-tls-ca"));
-        assert_eq!([root(world, "db-client"), root(world, "db-tls-active")], [(); 2].map(|()| root(world, "db-tls-ca")));
+        assert_eq!(
+            [root(world, "db-client"), root(world, "db-tls-active")],
+            [(); 2].map(|()| root(world, "db-tls-ca"))
+        );
         assert_eq!(world.record().unwrap().tls.ca_rotations, 1);
         assert_eq!(world.starts, start.starts);
     });
@@ -145,7 +151,10 @@ fn a_slow_member_is_waited_for_and_late_ones_share_one_wait() {
         world.now.duration_since(began).as_secs()
     };
     for fault in [Fault::Slow(150), Fault::Hanging] {
-        let (one, two) = (seconds_to_last_start(&[("storage-3", fault)]), seconds_to_last_start(&[("storage-3", fault), ("storage-2", fault)]));
+        let (one, two) = (
+            seconds_to_last_start(&[("storage-3", fault)]),
+            seconds_to_last_start(&[("storage-3", fault), ("storage-2", fault)]),
+        );
         assert!(one > 10 && two <= one, "{one} s with one late member, {two} s with two");
     }
 }
@@ -179,7 +188,9 @@ fn certificates_and_the_ca_renew_by_themselves_for_years() {
     for _ in 0..8 * 4 {
         world.now += jiff::SignedDuration::from_hours(90 * 24);
         world.settle();
-        assert!(world.status().tls.unwrap().expires.unwrap().0 > world.now + jiff::SignedDuration::from_hours(100 * 24));
+        assert!(
+            world.status().tls.unwrap().expires.unwrap().0 > world.now + jiff::SignedDuration::from_hours(100 * 24)
+        );
     }
     assert_ne!(ca(&world), first);
 }
@@ -202,7 +213,9 @@ fn an_index_is_never_used_twice() {
 #[test]
 fn a_record_that_is_missing_damaged_or_from_the_future_stops_everything() {
     let start = settled(small());
-    for (text, reason) in [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 2}"#), "RecordUnreadable")] {
+    for (text, reason) in
+        [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 2}"#), "RecordUnreadable")]
+    {
         let mut world = start.clone();
         let mut state = world.objects.remove(&("ConfigMap".into(), "db-state".into())).unwrap();
         if let Some(text) = text {

@@ -21,13 +21,18 @@ pub fn check(world: &World) {
     for ((kind, name), object) in &world.objects {
         let outlives = kind == "PersistentVolumeClaim" || ["db-state", "db-tls-ca"].contains(&name.as_str());
         assert!(!outlives || object["metadata"]["ownerReferences"].is_null(), "rule 6: {name} has an owner");
-        assert!(kind == "Secret" || kind == "Pod" || !object.to_string().contains("PRIVATE KEY"), "rule 9: {name} holds a key");
+        assert!(
+            kind == "Secret" || kind == "Pod" || !object.to_string().contains("PRIVATE KEY"),
+            "rule 9: {name} holds a key"
+        );
         let is_configured = record.as_ref().is_some_and(|record| record.phase == Phase::Configured);
         assert!(is_configured || object["data"]["cluster-file"].is_null(), "{name} has a cluster file too early");
     }
 
     // Rule 5: every process and application trusts every process, and is trusted by it.
-    let client = world.object("Secret", "db-client").and_then(|secret| bundle_from(&text_entries(&serde::Deserialize::deserialize(secret).unwrap())));
+    let client = world
+        .object("Secret", "db-client")
+        .and_then(|secret| bundle_from(&text_entries(&serde::Deserialize::deserialize(secret).unwrap())));
     let servers: Vec<&Bundle> = world.agents.values().filter_map(|agent| agent.loaded.as_ref()).collect();
     for server in &servers {
         for peer in servers.iter().copied().chain(&client) {

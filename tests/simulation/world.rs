@@ -67,7 +67,11 @@ impl World {
             agent_image: "operator:1".into(),
             versions: 0,
         };
-        world.store(CLUSTER, "db", json!({"metadata": {"name": "db", "namespace": "prod", "generation": 1}, "spec": spec}));
+        world.store(
+            CLUSTER,
+            "db",
+            json!({"metadata": {"name": "db", "namespace": "prod", "generation": 1}, "spec": spec}),
+        );
         world
     }
 
@@ -112,10 +116,17 @@ impl World {
         loop {
             self.pass();
             let status = self.status();
-            if json!(status.observed_generation) == self.object(CLUSTER, "db").unwrap()["metadata"]["generation"] && done(&status) {
+            if json!(status.observed_generation) == self.object(CLUSTER, "db").unwrap()["metadata"]["generation"]
+                && done(&status)
+            {
                 return self.now.duration_since(began).as_secs();
             }
-            assert!(self.now.duration_since(began).as_secs() < 200, "stuck: {:#?} {:#?}", status.problems, status.waiting_for);
+            assert!(
+                self.now.duration_since(began).as_secs() < 200,
+                "stuck: {:#?} {:#?}",
+                status.problems,
+                status.waiting_for
+            );
         }
     }
 
@@ -140,7 +151,9 @@ impl World {
             plan.problems.extend(self.perform(action).err());
             crate::rules::check(self);
             // Creating the database counts as one write, and recording that as another.
-            if self.crash_at == Some(self.writes) && matches!(action.change, Change::Admin { .. }) || self.counts_a_write_and_dies() {
+            if self.crash_at == Some(self.writes) && matches!(action.change, Change::Admin { .. })
+                || self.counts_a_write_and_dies()
+            {
                 self.crash_at = None;
                 return;
             }
@@ -148,7 +161,9 @@ impl World {
         report::in_order(&mut plan.problems);
         let status = report::status(&snapshot, &plan);
         let mut cluster = self.object(CLUSTER, "db").unwrap().clone();
-        if status != snapshot.cluster.status && cluster["metadata"]["resourceVersion"] == json!(snapshot.cluster.metadata.resource_version) {
+        if status != snapshot.cluster.status
+            && cluster["metadata"]["resourceVersion"] == json!(snapshot.cluster.metadata.resource_version)
+        {
             cluster["status"] = json!(status);
             self.store(CLUSTER, "db", cluster);
             self.counts_a_write_and_dies();
@@ -169,7 +184,8 @@ impl World {
             if let Some(agent) = self.agents.get_mut(&name) {
                 agent.advance(self.now, fault);
             } else if fault == Some(Fault::Unschedulable) {
-                pod["status"] = json!({"conditions": [{"type": "PodScheduled", "status": "False", "lastTransitionTime": created}]});
+                pod["status"] =
+                    json!({"conditions": [{"type": "PodScheduled", "status": "False", "lastTransitionTime": created}]});
             } else if age >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
                 pod["status"] = json!({"phase": "Running", "podIP": "10.0.0.1"});
                 self.agents.insert(name.clone(), Agent::boot(&pod));
@@ -180,24 +196,30 @@ impl World {
 
     pub fn snapshot(&self) -> Snapshot {
         let cluster = Cluster::parse(&self.all(CLUSTER)["db"]);
-        let settings = Settings { agent_image: self.agent_image.clone(), agent_pull_policy: None, tls_by_default: true };
+        let settings =
+            Settings { agent_image: self.agent_image.clone(), agent_pull_policy: None, tls_by_default: true };
         let mut snapshot = Snapshot::new(cluster, settings, self.now, format!("nonce{}", self.now.as_millisecond()));
         snapshot.operator = OperatorTls { key: Some("operator".into()), ..OperatorTls::default() };
         snapshot.config_maps = self.all("ConfigMap");
-        snapshot.secrets = self.all("Secret").into_iter().map(|(name, secret)| (("prod".into(), name), secret)).collect();
+        snapshot.secrets =
+            self.all("Secret").into_iter().map(|(name, secret)| (("prod".into(), name), secret)).collect();
         snapshot.service = self.all("Service").remove("db");
         (snapshot.claims, snapshot.pods) = (self.all("PersistentVolumeClaim"), self.all("Pod"));
         snapshot.agents = self.agents.iter().map(|(name, agent)| (name.clone(), Ok(agent.report.clone()))).collect();
         snapshot.dns = self.agents.keys().map(|name| (name.clone(), Ok(()))).collect();
-        if self.record().is_some_and(|record| record.phase == Phase::Configured) && self.agents.values().any(|agent| agent.report.start.is_some()) {
-            snapshot.database = Database::Status(self.database_status());
+        if self.record().is_some_and(|record| record.phase == Phase::Configured)
+            && self.agents.values().any(|agent| agent.report.start.is_some())
+        {
+            snapshot.database = Database::Status(self.database_status().into());
         }
         snapshot
     }
 
     fn has_quorum(&self, string: &ConnectionString) -> bool {
-        let answers = |host: &str, tls| self.agents.get(host.split('.').next().unwrap()).is_some_and(|agent| agent.listens(tls));
-        string.coordinators.iter().filter(|coordinator| answers(&coordinator.host, coordinator.tls)).count() > string.coordinators.len() / 2
+        let answers =
+            |host: &str, tls| self.agents.get(host.split('.').next().unwrap()).is_some_and(|agent| agent.listens(tls));
+        string.coordinators.iter().filter(|coordinator| answers(&coordinator.host, coordinator.tls)).count()
+            > string.coordinators.len() / 2
     }
 
     fn database_status(&self) -> DatabaseStatus {
@@ -208,12 +230,20 @@ impl World {
             class: report.member.rsplit_once('-').unwrap().0.into(),
             zone: report.zone.clone(),
         });
-        DatabaseStatus { available, healthy: available, connection_string: self.database.clone(), processes: listed.collect(), ..DatabaseStatus::default() }
+        DatabaseStatus {
+            available,
+            healthy: available,
+            connection_string: self.database.clone(),
+            processes: listed.collect(),
+            ..DatabaseStatus::default()
+        }
     }
 
     fn perform(&mut self, action: &Action) -> Result<(), Problem> {
         match &action.change {
-            Change::Write(write) if write.verb == Verb::Create && self.faults.get(&write.name) == Some(&Fault::RefusedAtAdmission) => {
+            Change::Write(write)
+                if write.verb == Verb::Create && self.faults.get(&write.name) == Some(&Fault::RefusedAtAdmission) =>
+            {
                 return Err(write.locate(Problem::new(action.step, Reason::ObjectRefused, "refused")));
             }
             Change::Write(write) => self.write(write),
@@ -226,8 +256,14 @@ impl World {
             }
             Change::Admin { target, request: Request::CreateDatabase(configuration), on_success } => {
                 assert_eq!(self.record().unwrap().phase, Phase::Creating, "rule 1");
-                if self.has_quorum(&target.connection_string) && configuration.shortfall(self.database_status().classes_and_zones()).is_none() {
-                    assert_eq!(*self.database.get_or_insert(target.connection_string.clone()), target.connection_string, "rule 1");
+                if self.has_quorum(&target.connection_string)
+                    && configuration.shortfall(self.database_status().classes_and_zones()).is_none()
+                {
+                    assert_eq!(
+                        *self.database.get_or_insert(target.connection_string.clone()),
+                        target.connection_string,
+                        "rule 1"
+                    );
                     if !self.counts_a_write_and_dies() {
                         self.write(on_success.as_ref().unwrap());
                     }
@@ -235,7 +271,8 @@ impl World {
             }
             Change::Admin { request: Request::SetCoordinators(coordinators), .. } => {
                 let old = self.database.clone().unwrap();
-                let new = ConnectionString { id: format!("{}x", old.id), coordinators: coordinators.clone(), ..old.clone() };
+                let new =
+                    ConnectionString { id: format!("{}x", old.id), coordinators: coordinators.clone(), ..old.clone() };
                 if old.coordinators != new.coordinators && self.has_quorum(&new) {
                     self.database = Some(new);
                 }
@@ -248,7 +285,10 @@ impl World {
     fn write(&mut self, write: &Write) {
         let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
         let stored = self.object(kind, name).cloned();
-        let agrees = |field| write.body["metadata"][field].is_null() || stored.as_ref().is_some_and(|stored| stored["metadata"][field] == write.body["metadata"][field]);
+        let agrees = |field| {
+            write.body["metadata"][field].is_null()
+                || stored.as_ref().is_some_and(|stored| stored["metadata"][field] == write.body["metadata"][field])
+        };
         if !agrees("uid") || !agrees("resourceVersion") || stored.is_some() == (write.verb == Verb::Create) {
             return;
         }

@@ -15,10 +15,7 @@ const DNS_PATIENCE: SignedDuration = SignedDuration::from_secs(40);
 const KEPT_SUPERSEDED: usize = 32;
 
 pub fn choose(pass: &mut Pass, queue: &Queue) {
-    if pass.record.has_started()
-        || pass.has_problem(&[Reason::FieldRefused, Reason::ClientMissing])
-        || !queue.is_complete(pass)
-    {
+    if pass.record.has_started() || !pass.may_create() || !queue.is_complete(pass) {
         return;
     }
     let members = pass.members.clone();

@@ -7,7 +7,7 @@ use super::{Pass, WaitReason, pods};
 use crate::cluster::action::Change;
 use crate::cluster::record::{Phase, Record};
 use crate::fdb::admin::Request;
-use crate::problem::{Reason, Step};
+use crate::problem::Step;
 
 pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
     if pass.record.phase != Phase::Creating || !pass.record.has_started() || !queue.is_idle() {
@@ -15,7 +15,7 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
     }
     let all_claims_are_ours =
         pass.members.iter().all(|member| member.claim.is_none() || pods::has_own_claim(pass, member));
-    if !all_claims_are_ours || pass.has_problem(&[Reason::FieldRefused, Reason::ClientMissing]) {
+    if !all_claims_are_ours || !pass.may_create() {
         return;
     }
     let configuration = pass.desired.configuration;

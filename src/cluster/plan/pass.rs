@@ -99,8 +99,13 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn has_problem(&self, reasons: &[Reason]) -> bool {
-        self.plan.problems.iter().any(|problem| reasons.contains(&problem.reason))
+    /// A running cluster is kept up on its last good settings and files. A new one is not built on them.
+    pub fn may_create(&self) -> bool {
+        let stands_in_the_way = |problem: &Problem| {
+            matches!(problem.step, Step::ValidateSpec | Step::LoadOperatorTls | Step::LoadClusterTls)
+                && problem.is_error()
+        };
+        !self.plan.problems.iter().any(stands_in_the_way)
     }
 
     pub fn at(&self, problem: Problem, kind: &str, name: &str) -> Problem {

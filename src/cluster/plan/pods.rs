@@ -21,17 +21,14 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         return stop(pass);
     }
     delete_strays(pass);
-    if !pass.record.has_started()
-        && (!tls.can_start || pass.has_problem(&[Reason::FieldRefused, Reason::ClientMissing]))
-    {
-        return;
-    }
-    if every_volume_is_gone(pass) {
+    let is_held_back = !pass.record.has_started() && (!tls.can_start || !pass.may_create());
+    if is_held_back || every_volume_is_gone(pass) {
         return;
     }
     for member in pass.members.clone().iter() {
         let has_claim = !member.class.is_stateful() || ensure_claim(pass, member);
-        ensure_pod(pass, member, has_claim);
+        // Pods are created together, so those that need no claim wait out the pass that makes the first claims.
+        ensure_pod(pass, member, has_claim && !pass.snapshot.claims.is_empty());
     }
 }
 
@@ -135,28 +132,10 @@ fn ensure_claim(pass: &mut Pass, member: &Member) -> bool {
     claim.metadata.deletion_timestamp.is_none()
 }
 
-fn ensure_pod(pass: &mut Pass, member: &Member, has_claim: bool) {
+fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
     match member.pod {
-        None => {
-            // The agent must find its orders and its access list in its mounts when it boots.
-            let is_ordered = |orders: &crate::protocol::Orders| {
-                orders.members.get(&member.id).is_some_and(|m| m.state != MemberState::Stopped)
-            };
-            let claims_are_coming = pass.plan.actions.iter().any(|action| action.step == Step::CreateVolumes)
-                && pass.snapshot.claims.is_empty();
-            if let Some(access) = pass
-                .access
-                .as_ref()
-                .filter(|_| has_claim && !claims_are_coming && pass.orders.as_ref().is_some_and(is_ordered))
-            {
-                let mut pod = builder(pass, member).build();
-                pod.metadata
-                    .annotations
-                    .get_or_insert_default()
-                    .insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
-                pass.write(Step::CreatePods, Write::put(&pod));
-            }
-        }
+        None if may_create => create_pod(pass, member),
+        None => {}
         Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
         Some(pod) if !is_of_this_database(pass, &pod.metadata) => {
             let problem =
@@ -169,6 +148,18 @@ fn ensure_pod(pass: &mut Pass, member: &Member, has_claim: bool) {
             pass.write(Step::CreatePods, Write::delete(pod))
         }
         Some(pod) => sync_metadata(pass, Step::CreatePods, pod, &builder(pass, member).metadata()),
+    }
+}
+
+/// Only once the agent will find its orders and its access list in its mounts.
+fn create_pod(pass: &mut Pass, member: &Member) {
+    let orders = pass.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
+    let is_ordered = orders.is_some_and(|orders| orders.state != MemberState::Stopped);
+    if let Some(access) = pass.access.as_ref().filter(|_| is_ordered) {
+        let mut pod = builder(pass, member).build();
+        let annotations = pod.metadata.annotations.get_or_insert_default();
+        annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
+        pass.write(Step::CreatePods, Write::put(&pod));
     }
 }
 

@@ -7,10 +7,11 @@ use kube::api::ObjectMeta;
 
 use super::source::Source;
 use super::{Pass, holders};
-use crate::cluster::action::{Change, Issuance};
+use crate::cluster::action::{Change, Issuance, Write};
 use crate::cluster::names::{ISSUED_FOR_ANNOTATION, annotation};
 use crate::cluster::plan::WaitReason;
 use crate::cluster::plan::pass::after;
+use crate::cluster::record::TlsSource;
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
 use crate::problem::{Reason, Step};
@@ -41,6 +42,22 @@ pub fn plan(pass: &mut Pass, extra_roots: &Roots) -> BTreeMap<String, Accepted> 
         }
     }
     issued
+}
+
+/// Keys of applications that have left the list, or from before another source took over. The CA stays.
+pub fn delete_unwanted(pass: &mut Pass) {
+    let is_used = pass.record.tls.source == TlsSource::Operator;
+    let leaves = holders(pass).into_iter().filter(|_| is_used).map(|(holder, _)| pass.names.issued(&holder));
+    let wanted: Vec<String> = leaves.chain([pass.names.ca()]).collect();
+    for ((_, name), secret) in &pass.snapshot.secrets {
+        let is_issued =
+            pass.names.owns(&secret.metadata) && annotation(&secret.metadata, ISSUED_FOR_ANNOTATION).is_some();
+        let is_source =
+            matches!(&pass.record.tls.source, TlsSource::Secret { secret_ref, .. } if secret_ref.name == *name);
+        if is_issued && !is_source && !wanted.contains(name) {
+            pass.write(Step::IssueCertificates, Write::delete(secret));
+        }
+    }
 }
 
 fn stored(pass: &Pass, name: &str, purpose: &str) -> Option<Bundle> {

@@ -73,6 +73,7 @@ pub fn plan(pass: &mut Pass) -> TlsState {
         rotate::plan(pass, target.as_ref(), &mut state);
         rules::adopt_for_managed(pass, target.as_ref(), &state);
     }
+    issuer::delete_unwanted(pass);
     cert_manager::delete_unwanted(pass);
     pass.plan.tls = Some(status(pass, &state));
     state
