@@ -1219,7 +1219,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                             fieldRef:
                                               properties:
@@ -1266,7 +1265,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                           type: object
                                       required:
@@ -1282,8 +1280,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                         prefix:
                                           type: string
@@ -1293,8 +1289,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                       type: object
                                     type: array
@@ -1879,7 +1873,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                             fieldRef:
                                               properties:
@@ -1926,7 +1919,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                           type: object
                                       required:
@@ -1942,8 +1934,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                         prefix:
                                           type: string
@@ -1953,8 +1943,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                       type: object
                                     type: array
@@ -2517,8 +2505,6 @@ spec:
                                 properties:
                                   name:
                                     type: string
-                                required:
-                                - name
                                 type: object
                               type: array
                             initContainers:
@@ -2551,7 +2537,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                             fieldRef:
                                               properties:
@@ -2598,7 +2583,6 @@ spec:
                                                   type: boolean
                                               required:
                                               - key
-                                              - name
                                               type: object
                                           type: object
                                       required:
@@ -2614,8 +2598,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                         prefix:
                                           type: string
@@ -2625,8 +2607,6 @@ spec:
                                               type: string
                                             optional:
                                               type: boolean
-                                          required:
-                                          - name
                                           type: object
                                       type: object
                                     type: array
@@ -3459,8 +3439,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       user:
                                         type: string
@@ -3477,8 +3455,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       volumeID:
                                         type: string
@@ -3509,8 +3485,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                   csi:
                                     properties:
@@ -3522,8 +3496,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       readOnly:
                                         type: boolean
@@ -3777,8 +3749,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                     required:
                                     - driver
@@ -3870,8 +3840,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       targetPortal:
                                         type: string
@@ -3988,8 +3956,6 @@ spec:
                                                   type: string
                                                 optional:
                                                   type: boolean
-                                              required:
-                                              - name
                                               type: object
                                             downwardAPI:
                                               properties:
@@ -4070,8 +4036,6 @@ spec:
                                                   type: string
                                                 optional:
                                                   type: boolean
-                                              required:
-                                              - name
                                               type: object
                                             serviceAccountToken:
                                               properties:
@@ -4126,8 +4090,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       user:
                                         type: string
@@ -4149,8 +4111,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       sslEnabled:
                                         type: boolean
@@ -4202,8 +4162,6 @@ spec:
                                         properties:
                                           name:
                                             type: string
-                                        required:
-                                        - name
                                         type: object
                                       volumeName:
                                         type: string

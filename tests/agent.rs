@@ -26,6 +26,7 @@ fn orders(generation: u64, state: MemberState) -> Orders {
     Orders {
         generation,
         cluster_id: "ours".into(),
+        version: "7.3.79".parse().ok(),
         connection_string: Some("db:new@host:4500:tls".parse().unwrap()),
         superseded: vec!["old".into()],
         tls_from: Some(TlsFrom::Operator),
@@ -161,6 +162,14 @@ async fn another_databases_volume_is_never_started_on() {
     assert!(pod.send(Command::Start(Timestamp::now())).await.unwrap_err().contains("could erase"));
     let report = pod.until(|_| true).await;
     assert_eq!((report.problems[0].reason, report.start), (Reason::ForeignData, None));
+}
+
+#[tokio::test]
+async fn an_image_of_another_series_is_never_started() {
+    let mut pod = Pod::new(MemberState::Run);
+    fs::write(pod.path(layout::VERSION_FILE), "7.4.6\n").unwrap();
+    pod.boot(0).await;
+    assert!(pod.send(Command::Start(Timestamp::now())).await.unwrap_err().contains("the image has FoundationDB 7.4.6"));
 }
 
 #[tokio::test]

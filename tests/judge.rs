@@ -89,7 +89,7 @@ fn the_usual_slips_are_recognised() {
     let good = fresh();
     let pem = &good.certificate;
     let body: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
-    let slips: [(Vec<u8>, &str); 9] = [
+    let slips: [(Vec<u8>, &str); 10] = [
         (good.key.0.clone().into(), "holds a private key where a certificate belongs"),
         (openssl::base64::decode_block(&body).unwrap(), "DER"),
         (openssl::base64::encode_block(pem.as_bytes()).into(), "base64-encoded twice"),
@@ -98,6 +98,7 @@ fn the_usual_slips_are_recognised() {
         (pem.replace('\n', "\\n").into(), "lost its line breaks"),
         (pem.encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-16"),
         (pem[..200].into(), "line 1 is truncated"),
+        ((pem.clone() + &good.key.0[..60]).into(), "the block at line"),
         (vec![b'x'; (1 << 20) + 1], "larger than 1 MiB"),
     ];
     for (bytes, words) in slips {

@@ -76,7 +76,10 @@ pub struct StatusCondition {
     pub reason: Option<String>,
     pub message: Option<String>,
     pub last_transition_time: Option<Time>,
-    pub observed_generation: Option<i64>,
+    /// Differs from kind to kind, and is written back as it was read.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub rest: serde_json::Map<String, serde_json::Value>,
 }
 
 impl StatusCondition {

@@ -1,7 +1,7 @@
 //! The CRD, cut down to what `kubectl apply` can store in its annotation.
 
 use kube::CustomResourceExt;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::support::{self, Support};
 use super::{FoundationDBCluster, cert_manager};
@@ -26,6 +26,18 @@ pub fn cert_manager_crds() -> serde_json::Result<Vec<Value>> {
         .collect()
 }
 
+/// k8s-openapi requires two things that the official CRD does not: a template's metadata, and a reference's name.
+fn loosen_required(node: &mut Map<String, Value>) {
+    let name = node.get("properties").and_then(|properties| properties["name"]["description"].as_str());
+    let name_is_optional = name.is_some_and(|description| description.contains("is allowed to be empty"));
+    if let Some(Value::Array(required)) = node.get_mut("required") {
+        required.retain(|field| field != "metadata" && !(field == "name" && name_is_optional));
+        if required.is_empty() {
+            node.remove("required");
+        }
+    }
+}
+
 fn tidy(schema: &mut Value, path: &str, foreign: bool) {
     let Some(node) = schema.as_object_mut() else { return };
     // An explicit null then means "unset", as it does with the official CRD.
@@ -33,10 +45,7 @@ fn tidy(schema: &mut Value, path: &str, foreign: bool) {
     if let Some(Value::Array(choices)) = node.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());
     }
-    // k8s-openapi requires it of whole objects, but a template need not have any.
-    if node.get("required") == Some(&json!(["metadata"])) {
-        node.remove("required");
-    }
+    loosen_required(node);
     let description = node.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
     let note = path.strip_prefix("spec.").and_then(support::listed).and_then(|field| match field.support {
         Support::Works => None,

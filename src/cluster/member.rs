@@ -16,6 +16,7 @@ pub struct Member<'a> {
     pub id: String,
     pub class: ProcessClass,
     pub servers: u16,
+    pub has_volume: bool,
     pub pod_name: String,
     pub pod: Option<&'a Pod>,
     pub claim: Option<&'a PersistentVolumeClaim>,
@@ -34,6 +35,7 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
                 id: record.member_id(member),
                 class: member.class,
                 servers: member.servers,
+                has_volume: member.has_volume,
                 pod,
                 claim: snapshot.claims.get(&claim_name(&pod_name)),
                 contact: snapshot.agents.get(&pod_name).filter(|_| pod.is_some_and(is_live)),
@@ -92,6 +94,11 @@ impl<'a> Member<'a> {
             .into_iter()
             .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
             .flatten()
+    }
+
+    /// Kubernetes keeps its claim only for as long as its pod lasts.
+    pub fn claim_is_being_deleted(&self) -> bool {
+        self.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_some())
     }
 
     pub fn main_container_runs(&self) -> bool {

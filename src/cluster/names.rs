@@ -59,6 +59,10 @@ impl Names {
         self.with("state")
     }
 
+    pub fn last_valid_spec(&self) -> String {
+        self.with("last-valid-spec")
+    }
+
     pub fn orders(&self) -> String {
         self.with("orders")
     }
@@ -95,7 +99,7 @@ impl Names {
 
     /// Whether the operator needs this Secret name for itself.
     pub fn reserves(&self, secret: &str) -> bool {
-        secret == self.agent()
+        [self.agent(), self.last_valid_spec()].iter().any(|name| name == secret)
             || [self.issued(""), self.certificate("")].iter().any(|prefix| secret.starts_with(prefix))
     }
 

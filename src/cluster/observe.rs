@@ -112,13 +112,16 @@ impl Reader<'_> {
     }
 
     async fn read_objects(&self, snapshot: &mut Snapshot, record: Option<&Record>) -> Result<(), Problem> {
-        let spec = snapshot.cluster.spec.clone().ok();
-        let desired = spec.as_ref().and_then(|spec| Desired::new(&self.names, spec, &mut Vec::new()));
         let Some(record) = record else {
             snapshot.claims = by_name(self.list(false).await?.unwrap_or_default());
             return Ok(());
         };
         snapshot.missing_client = self.context.admins.missing_file(record.running_version);
+        for (name, secret) in by_name(self.list::<Secret>(true).await?.unwrap_or_default()) {
+            snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
+        }
+        let spec = super::plan::working_spec(snapshot, &mut Vec::new());
+        let desired = spec.as_ref().and_then(|spec| Desired::new(&self.names, spec, &mut Vec::new()));
         let mut wanted = Wanted::new(&self.names, record, desired.as_ref());
 
         let namespaces = Api::<Namespace>::all(self.context.client.clone());
@@ -137,23 +140,22 @@ impl Reader<'_> {
             .secrets
             .retain(|(namespace, _)| *namespace == self.names.namespace || snapshot.namespaces.contains_key(namespace));
 
+        wanted.secrets.retain(|key| !snapshot.secrets.contains_key(key));
+
         let (config_maps, services) = (self.api::<ConfigMap>(), self.api::<Service>());
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
         };
-        let (secrets, own_secrets, maps, service, claims, cert_manager) = tokio::try_join!(
+        let (secrets, maps, service, claims, cert_manager) = tokio::try_join!(
             try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
-            self.list::<Secret>(true),
             try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
             self.get(&services, &self.names.cluster),
             self.list::<PersistentVolumeClaim>(true),
             self.cert_manager(record),
         )?;
-        snapshot.secrets =
-            wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))).collect();
-        for (name, secret) in by_name(own_secrets.unwrap_or_default()) {
-            snapshot.secrets.entry((self.names.namespace.clone(), name)).or_insert(secret);
-        }
+        snapshot
+            .secrets
+            .extend(wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))));
         snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
         (snapshot.service, snapshot.claims, snapshot.cert_manager) =
             (service, by_name(claims.unwrap_or_default()), cert_manager);
@@ -207,7 +209,7 @@ struct Wanted {
 
 impl Wanted {
     fn new(names: &Names, record: &Record, desired: Option<&Desired>) -> Self {
-        let mut local = vec![names.agent(), names.active_tls()];
+        let mut local = vec![names.agent(), names.active_tls(), names.last_valid_spec()];
         let mut wanted =
             Self { secrets: record.client_secrets.clone(), config_maps: [names.orders(), names.config()].into() };
         let clients = desired.map(|desired| desired.tls.clients.as_slice()).unwrap_or_default();

@@ -99,6 +99,8 @@ pub struct MemberRecord {
     pub class: ProcessClass,
     pub index: u32,
     pub servers: u16,
+    /// It had a claim while the database existed, so a missing one is a loss.
+    pub has_volume: bool,
 }
 
 impl MemberRecord {

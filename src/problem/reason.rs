@@ -57,14 +57,18 @@ pub enum Reason {
     ObjectNotOwned,
     PodUnschedulable,
     ImageUnavailable,
+    WrongImageVersion,
     ContainerFailing,
+    PodFailed,
     NodeLabelMissing,
     DnsFailed,
 
     // Stored state.
     RecordMissing,
     RecordUnreadable,
+    VolumeBeingDeleted,
     VolumesMissing,
+    Recreated,
     ForeignData,
 
     // Agents and processes.
@@ -103,6 +107,7 @@ impl Reason {
             | Self::PemIgnored
             | Self::CertificateExpiring
             | Self::PeerRulesPermissive
+            | Self::Recreated
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,
         }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::fdb::cli::TLS_FILE_NAMES;
-use crate::fdb::{ConnectionString, ProcessClass};
+use crate::fdb::{ConnectionString, ProcessClass, Version};
 use crate::tls::rotation::Phase;
 use crate::tls::{Bundle, Hidden};
 
@@ -48,6 +48,8 @@ fn json<D: Document, T: DeserializeOwned>(entries: &Entries) -> Option<T> {
 pub struct Orders {
     pub generation: u64,
     pub cluster_id: String,
+    /// An image of another series must not touch the data.
+    pub version: Option<Version>,
     pub connection_string: Option<ConnectionString>,
     /// IDs of earlier connection strings. A volume that still has one gets the current string.
     #[serde(default)]

@@ -158,8 +158,13 @@ impl Verifier<'_> {
         let top = chain.links.last().unwrap_or(self.leaf);
         let (cause, help) = if roots.contains(top) && top.subject != top.issuer {
             (
-                format!("it holds the intermediate {top} but not its root, {}", top.issuer),
+                format!("it holds certificate {top} but not the root above it, {}", top.issuer),
                 "FoundationDB needs the self-signed root in the CA file.",
+            )
+        } else if roots.iter().any(|root| root.subject == culprit.issuer) {
+            (
+                format!("its {} has the name of the issuer of certificate {culprit}, but another key", culprit.issuer),
+                "The CA was probably made again. Use the root that signed the certificate, or issue a new certificate.",
             )
         } else {
             let mut held: Vec<&str> = roots.iter().take(3).map(|root| root.subject.as_str()).collect();

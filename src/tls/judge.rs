@@ -129,7 +129,7 @@ fn check_key_kind(key: &PKey<Private>) -> Option<Finding> {
             let cause = format!("the RSA key has only {} bits", key.bits());
             return Some(Finding::new(Input::Key, Reason::WeakCryptography, cause, help));
         }
-        Id::RSA | Id::RSA_PSS | Id::ED25519 | Id::ED448 => return None,
+        Id::RSA | Id::RSA_PSS | Id::ED25519 => return None,
         Id::EC => match key.ec_key().ok().and_then(|key| key.group().curve_name()) {
             Some(curve) if CURVES.contains(&curve) => return None,
             curve => curve.and_then(|curve| curve.short_name().ok()),

@@ -21,11 +21,20 @@ pub fn read_roots(bytes: &[u8]) -> Result<Vec<Certificate>, Finding> {
 
 pub(super) fn read_certificates(input: Input, bytes: &[u8]) -> Result<Vec<Certificate>, Finding> {
     check_size(input, bytes)?;
-    let parsed = X509::stack_from_pem(bytes)
+    // FoundationDB reads the leaf, and only the leaf, with OpenSSL's trust settings allowed.
+    let mut plain = bytes.to_vec();
+    let first = blocks(bytes).into_iter().find(|block| block.label.ends_with("CERTIFICATE"));
+    if let Some(leaf) = first.filter(|block| input == Input::Certificate && block.label == "TRUSTED CERTIFICATE") {
+        // Padded, so that positions in the file stay the same.
+        let relabelled = String::from_utf8_lossy(&bytes[leaf.whole.clone()])
+            .replace("TRUSTED CERTIFICATE-----", "CERTIFICATE-----        ");
+        plain.splice(leaf.whole, relabelled.bytes());
+    }
+    let parsed = X509::stack_from_pem(&plain)
         .and_then(|stack| stack.into_iter().map(Certificate::new).collect::<Result<Vec<_>, _>>());
     match parsed {
         Ok(mut certificates) if !certificates.is_empty() => {
-            let blocks = blocks(bytes).into_iter().filter(|block| block.is_certificate() && !block.indented);
+            let blocks = blocks(&plain).into_iter().filter(|block| block.is_certificate() && !block.indented);
             for (certificate, block) in certificates.iter_mut().zip(blocks) {
                 certificate.span = Some(block.begin);
             }
@@ -145,6 +154,12 @@ fn diagnose(input: Input, bytes: &[u8]) -> Finding {
     let noun = if input == Input::Key { "private key" } else { "certificate" };
     if let Some(finding) = blocks.iter().filter(wanted).find_map(|block| diagnose_block(input, noun, block, bytes)) {
         return finding;
+    }
+    // OpenSSL reads every block on its way, wanted or not.
+    if let Some(cut) = blocks.iter().find(|block| !block.closed).filter(|_| blocks.iter().any(|block| wanted(&block))) {
+        let cause = format!("the block at line {} is truncated: it has no END line", cut.line);
+        return Finding::new(input, Reason::InvalidPem, cause, "Copy the whole file again.")
+            .at(Some(cut.begin.clone()));
     }
     let Some(first) = blocks.first() else {
         let (cause, help) = diagnose_encoding(noun, bytes);

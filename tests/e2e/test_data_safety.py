@@ -61,3 +61,15 @@ def test_everything_but_the_volumes_and_the_record_can_be_lost_at_once(cluster):
     kubectl("-n", cluster.namespace, "delete", "pods", "--all")
     eventually("new pods", lambda: len(cluster.pods()) == 6)
     assert cluster.ready().has("known", "value")
+
+
+@pytest.mark.real_fdb
+def test_a_deleted_claim_is_told_of_and_replaced_even_under_an_invalid_spec(cluster):
+    cluster.create().ready().put("known", "value")
+    cluster.edit({"processes": {"general": {"customParameters": ["--knob_a=1"]}}})
+    kubectl("-n", cluster.namespace, "delete", "pvc", "sample-storage-2-data", "--wait=false")
+    cluster.problem("VolumeBeingDeleted", object="PersistentVolumeClaim/sample-storage-2-data")
+    kubectl("-n", cluster.namespace, "delete", "pod", "sample-storage-2")
+    eventually("the warning", lambda: any(event["reason"] == "Recreated" for event in lab.get(cluster.namespace, "events")))
+    cluster.until("the member to be back", lambda status: status["members"] == "6/6" and cluster.condition("Ready")["reason"] == "InvalidSpec")
+    assert cluster.has("known", "value")

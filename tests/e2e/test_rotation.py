@@ -107,11 +107,11 @@ def test_a_process_that_has_not_reloaded_holds_the_next_phase(cluster):
     old, new = pki.Identity("db", pki.authority()), pki.Identity("db", pki.authority())
     lab.put_secret(cluster.namespace, "sample-tls", old.files())
     cluster.create(TINY, {"tls": {"gracePeriod": "1s"}}, overlay="own-secret").ready()
-    cluster.exec("storage-1", "pkill", "-STOP", "fdbserver")
+    cluster.exec("storage-1", "killall", "-STOP", "fdbserver")
     lab.put_secret(cluster.namespace, "sample-tls", new.files())
     cluster.until("the wait for it", lambda status: "waiting for storage-1 to load" in json.dumps(status.get("waitingFor")))
     lab.throughout("the old leaf stays", lambda: cluster.secret("tls-active")["tls.crt"] == old.pem, 8)
-    cluster.exec("storage-1", "pkill", "-CONT", "fdbserver")
+    cluster.exec("storage-1", "killall", "-CONT", "fdbserver")
     cluster.serves(new.serial)
     assert cluster.settled().secret("client")["ca.crt"] == new.issuer.pem
 

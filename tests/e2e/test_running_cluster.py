@@ -90,7 +90,7 @@ def test_a_settled_cluster_is_silent(running):
 def test_no_key_is_ever_shown(running):
     shown = operator_pod.logs() + operator_pod.metrics() + "".join(map(running.logs, START_ORDER))
     shown += kubectl("-n", running.namespace, "get", "fdb,events,pods,configmaps", "-o", "yaml")
-    shown += running.exec("log-1", "sh", "-c", "cat /proc/[0-9]*/cmdline; grep -rl 'PRIVATE KEY' /var/fdb/data /var/log/fdb-trace-logs; true")
+    shown += running.exec("log-1", "sh", "-c", "cat /proc/[0-9]*/cmdline; grep -rl PRIVATE.KEY /var/fdb/data /var/log/fdb-trace-logs; true")
     assert "PRIVATE KEY" not in shown and "/var/fdb/data/1/" not in shown
     for suffix in ["client", "tls-active", "tls-ca", "agent"]:
         assert running.secret(suffix)["tls.key"].splitlines()[2] not in shown
@@ -109,7 +109,7 @@ def test_a_new_operator_disturbs_nothing(running):
 def test_processes_and_containers_come_back_without_the_operator(running):
     with operator_pod.stopped():
         before = running.incarnations()
-        running.exec("storage-2", "pkill", "-KILL", "fdbserver")
+        running.exec("storage-2", "killall", "-KILL", "fdbserver")
         running.exec("log-2", "kill", "1")
         eventually("fdbserver to come back", lambda: running.server_pids("storage-2") not in ([], before["storage-2"][2]))
         restarted = lambda: running.pods()["log-2"]["status"]["containerStatuses"][0]["restartCount"] == 1

@@ -37,7 +37,7 @@ def test_every_official_manifest_is_taken_whole(outside_file):
                 faults.append(f"{path} requires {our['required']}")
             elif "enum" in our and not set(their.get("enum", [None])) <= set(our["enum"]):
                 faults.append(f"{path} takes only {our['enum']}")
-    assert faults == []
+    assert not faults, "\n".join(faults)
 
 
 def test_the_bindings_agree_with_cert_manager(outside_file):

@@ -226,3 +226,65 @@ fn a_record_that_is_missing_damaged_or_from_the_future_stops_everything() {
         assert_eq!((plan.actions.len(), plan.problems[0].reason.to_string().as_str()), (0, reason));
     }
 }
+
+fn reasons(status: &ClusterStatus) -> Vec<&str> {
+    status.problems.iter().flatten().map(|problem| problem.reason.as_str()).collect()
+}
+
+#[test]
+fn an_invalid_edit_stops_neither_repair_nor_renewal() {
+    let mut world = settled(small());
+    let serial = world.status().tls.unwrap().serial;
+    world.edit(json!({"spec": {"processes": {"general": {"customParameters": ["--knob_a=1"]}}}}));
+    world.objects.remove(&("Pod".into(), "db-log-1".into()));
+    world.now += jiff::SignedDuration::from_hours(300 * 24);
+    world.run_until(|status| serves("2/2")(status) && status.tls.as_ref().unwrap().serial != serial);
+    assert_eq!(reasons(&world.status()), ["InvalidSpec"]);
+    world.edit(json!({"spec": {"stopped": true}}));
+    world.run_until(|status| status.condition("Progressing").unwrap().reason == "Stopped");
+}
+
+#[test]
+fn refused_peer_rules_stay_refused_through_a_stop() {
+    let mut world = settled(small());
+    world.edit(json!({"spec": {"stopped": true, "mainContainer": {"peerVerificationRules": "S.CN=db-server"}}}));
+    world.run_until(|status| status.condition("Progressing").unwrap().reason == "Stopped");
+    world.edit(json!({"spec": {"stopped": false}}));
+    world.run_until(serves("2/2"));
+    assert_eq!(
+        (world.record().unwrap().tls.transport.peer_rules.as_str(), reasons(&world.status())),
+        ("", vec!["PeerRulesReject"])
+    );
+    assert!(!world.status().is("SpecApplied"));
+}
+
+#[test]
+fn a_deleted_claim_is_told_of_and_replaced_only_if_the_database_can_spare_it() {
+    let (claim, pod) =
+        (("PersistentVolumeClaim".into(), "db-storage-1-data".into()), ("Pod".into(), "db-storage-1".into()));
+    for (spec, has_copies) in [(small(), false), (spec(), true)] {
+        let mut world = settled(spec);
+        world.objects.get_mut(&claim).unwrap()["metadata"]["deletionTimestamp"] = json!("2030-01-01T00:00:00Z");
+        world.edit(json!({"spec": {"stopped": true}}));
+        (0..10).for_each(|_| world.pass());
+        assert_eq!((reasons(&world.status()), world.all::<Value>("Pod").len()), (vec!["VolumeBeingDeleted"], 1));
+
+        world.objects.retain(|key, _| ![&claim, &pod].contains(&key));
+        world.edit(json!({"spec": {"stopped": false}}));
+        (0..60).for_each(|_| world.pass());
+        assert_eq!(world.objects.contains_key(&claim), has_copies);
+        assert_eq!(reasons(&world.status()).contains(&"VolumesMissing"), !has_copies);
+    }
+}
+
+#[test]
+fn a_pod_that_the_kubelet_turns_away_is_named_and_made_again_slowly() {
+    let mut world = with_faults(&[("storage-3", Fault::RejectedByKubelet)]);
+    world.run_until(|status| status.is("Available") && reasons(status).contains(&"PodFailed"));
+    let mut pods = std::collections::BTreeSet::new();
+    for _ in 0..100 {
+        world.pass();
+        pods.extend(world.object("Pod", "db-storage-3").map(|pod| pod["metadata"]["uid"].to_string()));
+    }
+    assert!((2..=3).contains(&pods.len()), "{} pods in 50 s", pods.len());
+}

@@ -25,6 +25,7 @@ pub const TICK: SignedDuration = SignedDuration::from_millis(500);
 pub enum Fault {
     Unschedulable,
     RefusedAtAdmission,
+    RejectedByKubelet,
     Crashing,
     /// Its process runs, and neither listens nor reloads.
     Hanging,
@@ -183,6 +184,8 @@ impl World {
             let age = self.now.duration_since(created.as_str().unwrap().parse().unwrap()).as_secs();
             if let Some(agent) = self.agents.get_mut(&name) {
                 agent.advance(self.now, fault);
+            } else if fault == Some(Fault::RejectedByKubelet) {
+                pod["status"] = json!({"phase": "Failed", "reason": "OutOfcpu"});
             } else if fault == Some(Fault::Unschedulable) {
                 pod["status"] =
                     json!({"conditions": [{"type": "PodScheduled", "status": "False", "lastTransitionTime": created}]});

@@ -9,7 +9,7 @@ use super::Supervisor;
 use crate::agent::command_line::{Launch, SEED_FILE};
 use crate::agent::process::Process;
 use crate::agent::{failed, replace_file, volume};
-use crate::fdb::cli;
+use crate::fdb::{Version, cli};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, MemberState, Start, layout};
 
@@ -73,6 +73,15 @@ impl Supervisor {
 
     fn find_obstacle(&self) -> Result<(), Problem> {
         let Some(orders) = self.orders.get() else { return Ok(()) };
+        let image = self.report.borrow().version.parse::<Version>().ok();
+        if let Some((image, wanted)) =
+            image.zip(orders.version).filter(|(image, wanted)| image.series() != wanted.series())
+        {
+            let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
+            let problem =
+                Problem::new(Step::StartProcesses, Reason::WrongImageVersion, cause).file(layout::VERSION_FILE);
+            return Err(problem.help("Correct spec.mainContainer.imageConfigs."));
+        }
         volume::prepare(&self.settings.path(layout::DATA), orders, !self.processes.iter().any(Process::is_alive))?;
         if let Some(current) = orders.connection_string.as_ref().map(ToString::to_string) {
             let seed = self.settings.path(layout::RUN).join(SEED_FILE);

@@ -89,7 +89,7 @@ impl<'a> Desired<'a> {
 
     fn check_names(&self, names: &Names, problems: &mut Vec<Problem>) {
         let pod_name = |(class, count): (&ProcessClass, &u32)| {
-            MemberRecord { class: *class, index: *count, servers: 1 }.pod_name(names)
+            MemberRecord { class: *class, index: *count, servers: 1, has_volume: false }.pod_name(names)
         };
         if !matches("^[a-z]([-a-z0-9]*[a-z0-9])?$", &names.cluster) {
             problems.push(invalid(

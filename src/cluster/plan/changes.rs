@@ -68,7 +68,9 @@ pub fn name_unapplied(pass: &mut Pass) {
     };
     if !desired.is_stopped() {
         name_members("processes", "pods", STOP_AND_START, &|member| {
-            pods::is_outdated(pass, member) && !pods::is_due_for_replacement(pass, member)
+            member.live_pod().is_some()
+                && pods::is_outdated(pass, member)
+                && !pods::is_due_for_replacement(pass, member)
         });
         name_members("processes", "options", STOP_AND_START, &|member| {
             let wanted = desired.arguments.get(&member.class);
@@ -77,17 +79,23 @@ pub fn name_unapplied(pass: &mut Pass) {
             })
         });
     }
-    name_members(
-        "processes",
-        "claims",
-        "A claim is never replaced or resized yet; restore volumeClaimTemplate, or delete a claim that holds nothing.",
-        &|member| {
-            let digest = |metadata| annotation(metadata, INPUTS_ANNOTATION).map(str::to_owned);
-            let wanted = claim::build(&pass.stamp, desired, member);
-            member.claim.is_some_and(|claim| digest(&claim.metadata) != digest(&wanted.metadata))
-        },
-    );
     for (field, cause, help) in changes {
         pass.problem(Problem::new(Step::ApplyChanges, Reason::ChangeNotApplied, cause).field(field).help(help));
+    }
+    name_older_claims(pass);
+}
+
+/// Only a warning: members added since have the new template, so no template could satisfy them all.
+fn name_older_claims(pass: &mut Pass) {
+    let is_older = |member: &&Member| {
+        let digest = |metadata| annotation(metadata, INPUTS_ANNOTATION).map(str::to_owned);
+        let wanted = claim::build(&pass.stamp, pass.desired, member);
+        member.claim.is_some_and(|claim| digest(&claim.metadata) != digest(&wanted.metadata))
+    };
+    let ids = list(pass.members.iter().filter(is_older).map(|member| &member.id));
+    if !ids.is_empty() {
+        let cause = format!("it applies to new claims only; those of {ids} were made from another");
+        let problem = Problem::new(Step::ApplyChanges, Reason::FieldNotSupported, cause);
+        pass.problem(problem.field("spec.processes.*.volumeClaimTemplate"));
     }
 }

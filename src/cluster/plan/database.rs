@@ -3,7 +3,7 @@
 use super::coordinators::not_enough_zones;
 use super::start::Queue;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, pods};
+use super::{Pass, WaitReason, volumes};
 use crate::cluster::action::Change;
 use crate::cluster::record::{Phase, Record};
 use crate::fdb::admin::Request;
@@ -14,7 +14,7 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
         return;
     }
     let all_claims_are_ours =
-        pass.members.iter().all(|member| member.claim.is_none() || pods::has_own_claim(pass, member));
+        pass.members.iter().all(|member| member.claim.is_none() || volumes::has_own_claim(pass, member));
     if !all_claims_are_ours || !pass.may_create() {
         return;
     }

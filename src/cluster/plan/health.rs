@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ContainerStatus;
 
 use super::{Pass, WaitReason};
-use crate::cluster::member::{Member, list};
+use crate::cluster::member::{Member, claim_name, list};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
 use crate::fdb::DatabaseStatus;
@@ -72,7 +72,12 @@ fn check_pod(pass: &mut Pass, member: &Member) {
         let since = condition.last_transition_time.as_ref().map_or(pass.now, |time| time.0);
         let cause =
             format!("member {} has no node: {}", member.id, condition.message.as_deref().unwrap_or("it is held back"));
-        let problem = Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause);
+        let unbound = member.claim.and_then(|claim| claim.spec.as_ref()).filter(|spec| spec.volume_name.is_none());
+        let claim = unbound.map(|spec| {
+            let class = spec.storage_class_name.as_deref().unwrap_or("none");
+            format!(" Its claim {} (storage class: {class}) is not bound yet", claim_name(&member.pod_name))
+        });
+        let problem = Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause + &claim.unwrap_or_default());
         pass.has_lasted(since, SCHEDULING_PATIENCE)
             .then(|| problem.help("Check its requests, its affinity and its claim."))
     } else if let Some(fault) = container_fault(member) {
@@ -154,7 +159,7 @@ fn check_database(pass: &mut Pass) {
         // A new operator has not heard yet what the last one knew.
         Database::Awaited if pass.snapshot.cluster.status.is("Ready") && members.iter().all(Member::is_ready) => return,
         Database::Awaited | Database::NotPolled => None,
-        Database::Unreadable(error) => Some(format!("its status cannot be read: {error}")),
+        Database::Unreadable(error) => Some(format!("it gives no status: {error}")),
         Database::Status(status) => Some(describe_outage(status)),
     };
     let last_start = members.iter().filter(|member| member.is_ready()).filter_map(started).max();

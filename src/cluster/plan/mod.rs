@@ -8,6 +8,7 @@ mod clients;
 mod coordinators;
 mod database;
 mod health;
+mod last_valid;
 mod orders;
 mod pass;
 mod pods;
@@ -15,6 +16,7 @@ mod record;
 mod start;
 mod tls;
 mod transport;
+mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -26,6 +28,7 @@ use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
 pub use health::{describe_outage, is_listed};
+pub use last_valid::working_spec;
 use pass::Pass;
 pub use pass::not_owned;
 
@@ -96,10 +99,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         return plan;
     }
     plan.problems.extend(snapshot.operator.problems.iter().cloned());
-    let spec = snapshot.cluster.spec.as_ref().map_err(|problem| plan.problems.push(problem.clone())).ok();
-    let Some(desired) = spec.and_then(|spec| Desired::new(snapshot.names(), spec, &mut plan.problems)) else {
-        return plan;
-    };
+    let Some(spec) = working_spec(snapshot, &mut plan.problems) else { return plan };
+    let Some(desired) = Desired::new(snapshot.names(), &spec, &mut Vec::new()) else { return plan };
     let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
 
     let mut pass = Pass::new(snapshot, &desired, &record, plan);
@@ -108,6 +109,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     if !record.has_started() && pass.next != record {
         return pass.finish();
     }
+    last_valid::store(&mut pass);
     let tls = tls::plan(&mut pass);
     agent_access::plan(&mut pass);
     coordinators::follow_database(&mut pass);

@@ -17,6 +17,7 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue) -> bool {
     let mut orders = Orders {
         generation: stored.generation,
         cluster_id: record.cluster_id.clone(),
+        version: Some(record.running_version),
         connection_string: record.connection_string.clone(),
         superseded: record.superseded.clone(),
         transport: record.tls.transport.clone(),

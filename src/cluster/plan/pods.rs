@@ -1,32 +1,36 @@
-//! The Service, the claims and the pods. None of it needs the database.
+//! The Service and the pods. None of it needs the database.
 
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::tls::TlsState;
-use super::{Pass, WaitReason};
+use super::{Pass, WaitReason, volumes};
 use crate::cluster::action::{Verb, Write};
-use crate::cluster::member::{self, Member, claim_name};
+use crate::cluster::member::{self, Member};
 use crate::cluster::names::{CLUSTER_ID_LABEL, INPUTS_ANNOTATION, REFRESH_ANNOTATION, annotation, label};
-use crate::cluster::record::Phase;
 use crate::cluster::resources::pod::PodBuilder;
-use crate::cluster::resources::{claim, merge_metadata, service};
+use crate::cluster::resources::{merge_metadata, service};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::MemberState;
 
+const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
+
 pub fn plan(pass: &mut Pass, tls: &TlsState) {
     pass.ensure(Step::CreateService, pass.snapshot.service.as_ref(), service::headless(&pass.stamp));
+    volumes::watch(pass);
     if pass.desired.is_stopped() {
         return stop(pass);
     }
     delete_strays(pass);
     let is_held_back = !pass.record.has_started() && (!tls.can_start || !pass.may_create());
-    if is_held_back || every_volume_is_gone(pass) {
+    if is_held_back || volumes::all_are_gone(pass) {
         return;
     }
     for member in pass.members.clone().iter() {
-        let has_claim = !member.class.is_stateful() || ensure_claim(pass, member);
+        let has_claim = !member.class.is_stateful() || volumes::ensure(pass, member);
         // Pods are created together, so those that need no claim wait out the pass that makes the first claims.
         ensure_pod(pass, member, has_claim && !pass.snapshot.claims.is_empty());
     }
@@ -43,7 +47,7 @@ pub fn builder<'a>(pass: &'a Pass, member: &'a Member) -> PodBuilder<'a> {
 }
 
 pub fn is_outdated(pass: &Pass, member: &Member) -> bool {
-    let made_from = member.live_pod().map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
+    let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
     made_from.is_some_and(|made_from| made_from != Some(&builder(pass, member).inputs_digest()))
 }
 
@@ -68,8 +72,12 @@ fn stop(pass: &mut Pass) {
         return pass.wait(Step::StopProcesses, WaitReason::Stopped, "spec.stopped is set; the volumes are kept");
     }
     pass.wait(Step::StopProcesses, WaitReason::Stopping, "spec.stopped is set, and the pods are being deleted");
-    for pod in pass.snapshot.pods.values().filter(|pod| is_ordered && pod.metadata.deletion_timestamp.is_none()) {
-        pass.write(Step::StopProcesses, Write::delete(pod));
+    for (name, pod) in
+        pass.snapshot.pods.iter().filter(|(_, pod)| is_ordered && pod.metadata.deletion_timestamp.is_none())
+    {
+        if !pass.members.iter().any(|member| member.pod_name == *name && member.claim_is_being_deleted()) {
+            pass.write(Step::StopProcesses, Write::delete(pod));
+        }
     }
 }
 
@@ -90,53 +98,30 @@ fn delete_strays(pass: &mut Pass) {
     }
 }
 
-/// Empty volumes under the old connection string would give a cluster that never comes up, and no word of why.
-fn every_volume_is_gone(pass: &mut Pass) -> bool {
-    let gone = pass.record.phase == Phase::Configured && pass.snapshot.claims.is_empty();
-    if gone {
-        let problem = Problem::new(
-            Step::CreateVolumes,
-            Reason::VolumesMissing,
-            "it records a database, but none of its claims exist",
-        );
-        let help = "Restore the claims with their labels. To start an empty database instead, delete this ConfigMap.";
-        pass.problem(pass.at(problem, "ConfigMap", &pass.names.record()).help(help));
-    }
-    gone
-}
-
-fn is_of_this_database(pass: &Pass, metadata: &ObjectMeta) -> bool {
+pub fn is_of_this_database(pass: &Pass, metadata: &ObjectMeta) -> bool {
     label(metadata, CLUSTER_ID_LABEL) == Some(&pass.record.cluster_id)
 }
 
-pub fn has_own_claim(pass: &Pass, member: &Member) -> bool {
-    member.claim.is_some_and(|claim| is_of_this_database(pass, &claim.metadata))
-}
-
-/// Returns whether a pod may use it.
-fn ensure_claim(pass: &mut Pass, member: &Member) -> bool {
-    let mut wanted = claim::build(&pass.stamp, pass.desired, member);
-    let Some(claim) = member.claim else {
-        pass.write(Step::CreateVolumes, Write::put(&wanted));
-        return false;
-    };
-    if !has_own_claim(pass, member) {
-        let problem =
-            Problem::new(Step::CreateVolumes, Reason::ForeignData, "it was made for another database of this name");
-        let help = "Restore that database's record, or delete the claim and lose its data.";
-        pass.problem(pass.at(problem, "PersistentVolumeClaim", &claim_name(&member.pod_name)).help(help));
-        return false;
+/// A pod that the kubelet turns away fails at once, and so would its successor.
+fn replace_finished(pass: &mut Pass, member: &Member, pod: &Pod) {
+    let status = pod.status.clone().unwrap_or_default();
+    let words = [status.reason, status.message].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let problem =
+        Problem::new(Step::CreatePods, Reason::PodFailed, format!("it has ended ({}) {words}", member::phase(pod)));
+    pass.problem(
+        pass.at(problem, "Pod", &member.pod_name).help("It is made again; if that repeats, check the pod template."),
+    );
+    let created = pod.metadata.creation_timestamp.as_ref().map_or(pass.now, |time| time.0);
+    if is_outdated(pass, member) || pass.has_lasted(created, SHORTEST_POD_LIFE) {
+        pass.write(Step::CreatePods, Write::delete(pod));
     }
-    wanted.metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(INPUTS_ANNOTATION)));
-    sync_metadata(pass, Step::CreateVolumes, claim, &wanted.metadata);
-    claim.metadata.deletion_timestamp.is_none()
 }
 
 fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
     match member.pod {
         None if may_create => create_pod(pass, member),
         None => {}
-        Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
+        Some(pod) if pod.metadata.deletion_timestamp.is_some() || member.claim_is_being_deleted() => {}
         Some(pod) if !is_of_this_database(pass, &pod.metadata) => {
             let problem =
                 Problem::new(Step::CreatePods, Reason::ObjectNotOwned, "it runs another database of this name");
@@ -144,9 +129,8 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
                 pass.at(problem, "Pod", &member.pod_name).help("Delete it if that database is no longer wanted."),
             );
         }
-        Some(pod) if !member::is_live(pod) || is_due_for_replacement(pass, member) => {
-            pass.write(Step::CreatePods, Write::delete(pod))
-        }
+        Some(pod) if !member::is_live(pod) => replace_finished(pass, member, pod),
+        Some(pod) if is_due_for_replacement(pass, member) => pass.write(Step::CreatePods, Write::delete(pod)),
         Some(pod) => sync_metadata(pass, Step::CreatePods, pod, &builder(pass, member).metadata()),
     }
 }
@@ -163,7 +147,7 @@ fn create_pod(pass: &mut Pass, member: &Member) {
     }
 }
 
-fn sync_metadata<K: Resource<DynamicType = ()>>(pass: &mut Pass, step: Step, object: &K, wanted: &ObjectMeta) {
+pub fn sync_metadata<K: Resource<DynamicType = ()>>(pass: &mut Pass, step: Step, object: &K, wanted: &ObjectMeta) {
     let mut merged = object.meta().clone();
     merge_metadata(&mut merged, wanted);
     if merged != *object.meta() {

@@ -124,10 +124,8 @@ fn update(record: &mut Record, desired: &Desired, is_cold: bool) {
         }
     }
     tls.has_certificates |= tls.uses_cert_manager();
-    if is_cold {
-        tls.transport.peer_rules.clone_from(&desired.tls.peer_rules);
-    }
     if is_unstarted {
+        tls.transport.peer_rules.clone_from(&desired.tls.peer_rules);
         tls.transport.listeners = Listeners::only(tls.enabled);
         record.running_version = desired.version;
         record.id_prefix = desired.id_prefix();
@@ -153,6 +151,6 @@ fn resize(record: &mut Record, desired: &Desired, class: ProcessClass, is_unstar
     for _ in record.count(class)..wanted {
         let index = record.last_index.entry(class).or_default();
         *index = index.saturating_add(1);
-        record.members.push(MemberRecord { class, index: *index, servers });
+        record.members.push(MemberRecord { class, index: *index, servers, has_volume: false });
     }
 }

@@ -127,8 +127,14 @@ fn spec_applied(plan: &Plan) -> Verdict {
     let is_of_spec = |problem: &&Problem| {
         matches!(
             problem.reason,
-            InvalidSpec | VersionNotSupported | FieldRefused | FieldNotSupported | ChangeNotApplied
-        )
+            InvalidSpec
+                | VersionNotSupported
+                | FieldRefused
+                | FieldNotSupported
+                | ChangeNotApplied
+                | PeerRulesInvalid
+                | PeerRulesReject
+        ) && problem.field.is_some()
     };
     let problems: Vec<&Problem> = plan.problems.iter().filter(is_of_spec).collect();
     let mut fields: Vec<&str> = problems.iter().filter_map(|problem| problem.field.as_deref()).collect();

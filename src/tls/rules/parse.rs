@@ -83,7 +83,7 @@ fn clause_length(bytes: &[u8]) -> usize {
 
 fn parse_term(term: &str) -> Result<(Scope, Nid, Comparison), &'static str> {
     if term.contains(char::is_whitespace) {
-        return Err("there is white space before the =");
+        return Err("white space is not allowed after a comma or before the =");
     }
     let (term, comparison) = match (term.strip_suffix('>'), term.strip_suffix('<')) {
         (Some(term), _) => (term, Comparison::Prefix),

@@ -84,7 +84,7 @@ fn renew(pass: &mut Pass, stored: &Certificate, marks: BTreeMap<String, String>)
         reason: Some("ManuallyTriggered".into()),
         message: Some("fdb-operator asked for a new certificate".into()),
         last_transition_time: Some(Time(pass.now)),
-        observed_generation: stored.metadata.generation,
+        rest: [("observedGeneration".into(), json!(stored.metadata.generation))].into_iter().collect(),
     });
     let version = json!({"resourceVersion": stored.metadata.resource_version});
     let ask =

@@ -14,7 +14,7 @@ use crate::cluster::plan::pass::after;
 use crate::cluster::record::TlsSource;
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
-use crate::problem::{Reason, Step};
+use crate::problem::{Problem, Reason, Step};
 use crate::protocol::bundle_from;
 use crate::tls::issue::Request;
 use crate::tls::{self, Accepted, Bundle, Files, Roots};
@@ -74,6 +74,13 @@ fn authority(pass: &mut Pass) -> Option<Bundle> {
     let current = stored(pass, &name, &purpose);
     if current.as_ref().is_none_or(|ca| ca.leaf().is_some_and(|root| pass.has_come(root.time_at_fraction(2, 3)))) {
         let request = Request::ca(&format!("{}.{} CA", pass.names.cluster, pass.names.namespace), CA_LIFETIME);
+        if pass.snapshot.secret(&name).is_none() && pass.active.is_some() {
+            let problem =
+                Problem::new(Step::IssueCertificates, Reason::Recreated, "it does not exist, so a new CA is made");
+            pass.problem(
+                pass.at(problem, "Secret", &name).help("The cluster moves to it in steps, as in any change of CA."),
+            );
+        }
         issue(pass, pass.stamp.kept(&name), purpose, request, None);
         return None;
     }

@@ -116,6 +116,11 @@ pub fn users(
         pass.plan.problems.iter_mut().filter(|problem| problem.step == STEP && problem.reason == Reason::SecretMissing)
     {
         problem.file.get_or_insert_with(|| keys[0].into());
+        if pass.desired.tls.source.is_none() {
+            let help = "The manifest no longer names a source, so the cluster keeps this one. \
+                        Set mainContainer.enableTls to true to move to the operator's CA.";
+            problem.help = Some(help.into());
+        }
     }
     accepted
 }

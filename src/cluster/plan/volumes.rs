@@ -1,0 +1,86 @@
+//! The claims. None is ever deleted, and an empty one never stands in for data that the database still needs.
+
+use super::pods::{is_of_this_database, sync_metadata};
+use super::{Pass, is_listed};
+use crate::cluster::action::Write;
+use crate::cluster::member::{Member, claim_name};
+use crate::cluster::names::INPUTS_ANNOTATION;
+use crate::cluster::record::Phase;
+use crate::cluster::resources::claim;
+use crate::problem::{Problem, Reason, Step};
+
+const STEP: Step = Step::CreateVolumes;
+
+fn report(pass: &mut Pass, member: &Member, reason: Reason, cause: &str, help: &str) {
+    let problem = Problem::new(STEP, reason, cause).help(help);
+    pass.problem(pass.at(problem, "PersistentVolumeClaim", &claim_name(&member.pod_name)));
+}
+
+pub fn has_own_claim(pass: &Pass, member: &Member) -> bool {
+    member.claim.is_some_and(|claim| is_of_this_database(pass, &claim.metadata))
+}
+
+/// Records which members have had a volume, and warns of one that is about to go.
+pub fn watch(pass: &mut Pass) {
+    for member in pass.members.clone().iter().filter(|member| member.claim.is_some()) {
+        if pass.record.phase == Phase::Configured {
+            let names = pass.names;
+            let recorded = pass.next.members.iter_mut().filter(|recorded| recorded.pod_name(names) == member.pod_name);
+            recorded.for_each(|recorded| recorded.has_volume = true);
+        }
+        if member.claim_is_being_deleted() && pass.record.has_started() {
+            let help = "To keep the data, set its PersistentVolume's reclaim policy to Retain now. \
+                        Then delete the pod yourself: the operator will not.";
+            report(pass, member, Reason::VolumeBeingDeleted, "it has been deleted, and goes when its pod does", help);
+        }
+    }
+}
+
+/// Empty volumes under the old connection string would give a cluster that never comes up, and no word of why.
+pub fn all_are_gone(pass: &mut Pass) -> bool {
+    let gone = pass.record.phase == Phase::Configured && pass.snapshot.claims.is_empty();
+    if gone {
+        let problem = Problem::new(STEP, Reason::VolumesMissing, "it records a database, but none of its claims exist");
+        let help = "Restore the claims with their labels. To start an empty database instead, delete this ConfigMap.";
+        pass.problem(pass.at(problem, "ConfigMap", &pass.names.record()).help(help));
+    }
+    gone
+}
+
+/// Returns whether a pod may use the member's claim.
+pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
+    let mut wanted = claim::build(&pass.stamp, pass.desired, member);
+    let Some(claim) = member.claim else {
+        if !member.has_volume || may_replace_lost(pass, member) {
+            pass.write(STEP, Write::put(&wanted));
+        }
+        return false;
+    };
+    if !has_own_claim(pass, member) {
+        let help = "Restore that database's record, or delete the claim and lose its data.";
+        report(pass, member, Reason::ForeignData, "it was made for another database of this name", help);
+        return false;
+    }
+    wanted.metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(INPUTS_ANNOTATION)));
+    sync_metadata(pass, STEP, claim, &wanted.metadata);
+    !member.claim_is_being_deleted()
+}
+
+/// Status lags, so one that still lists the member says nothing of life without it.
+fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
+    let has_copies = pass.desired.configuration.redundancy.replicas() > 1;
+    let is_spared =
+        has_copies && pass.snapshot.status().is_some_and(|status| status.available && !is_listed(status, member));
+    if is_spared {
+        let cause = format!("it is gone, and the database works without it, so member {} gets an empty one", member.id);
+        report(pass, member, Reason::Recreated, &cause, "The database copies the data again.");
+    } else {
+        let cause = format!("the volume of member {} is gone, and the database may need what it held", member.id);
+        let labels = format!(
+            "Make the claim again, on its old volume, with the labels of the other claims of {}.",
+            pass.names.cluster
+        );
+        report(pass, member, Reason::VolumesMissing, &cause, &labels);
+    }
+    is_spared
+}
