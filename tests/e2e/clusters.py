@@ -2,6 +2,8 @@
 
 import functools
 import json
+import re
+import time
 
 import lab
 from lab import eventually, kubectl
@@ -21,7 +23,7 @@ def sample(overlay):
 
 class Cluster:
     def __init__(self, namespace, name="sample"):
-        self.namespace, self.name = namespace, name
+        self.namespace, self.name, self.first_ready = namespace, name, None
 
     def manifest(self, *changes, overlay="base"):
         cluster = next(item for item in sample(overlay) if item["kind"] == "FoundationDBCluster")
@@ -58,6 +60,7 @@ class Cluster:
 
     def ready(self, seconds=240):
         self.until("Ready", lambda status: condition(status, "Ready").get("status") == "True", seconds)
+        self.first_ready = self.first_ready or time.time()
         return self
 
     def settled(self, seconds=240):
@@ -131,10 +134,12 @@ class Cluster:
         return {member: (pod["metadata"]["uid"], [c["restartCount"] for c in pod["status"]["containerStatuses"]],
                          self.server_pids(member)) for member, pod in self.pods().items()}
 
-    def failed_handshakes(self):
+    def failed_handshakes(self, since=None):
+        """Since it was first ready, by default: servers that start together dial each other, and drop one call midway."""
         events = "Type=.(N2_(Accept|Connect)HandshakeError|TLSPolicyFailure|TLS(In|Out)[a-z]*ConnectionThrottlingWarning)"
         search = f"grep -hE '{events}' /var/log/fdb-trace-logs/trace.*"
-        return [line for member in self.pods() for line in self.exec(member, "sh", "-c", search, check=False).stdout.splitlines()]
+        lines = [line for member in self.pods() for line in self.exec(member, "sh", "-c", search, check=False).stdout.splitlines()]
+        return [line for line in lines if float(re.search(' Time="(.*?)"', line)[1]) >= (self.first_ready if since is None else since)]
 
 
 def condition(status, kind):

@@ -1,6 +1,5 @@
-import itertools
 import os
-import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,8 +8,6 @@ import pytest
 import lab
 import operator_pod
 from clusters import Cluster
-
-COUNTER = itertools.count(int(time.time()) % 100000 * 100)
 
 
 def pytest_report_header():
@@ -39,7 +36,7 @@ def pytest_runtest_makereport(item):
 
 @contextmanager
 def new_namespace(level="restricted"):
-    name = f"test-{next(COUNTER)}"
+    name = f"test-{uuid.uuid4().hex[:8]}"
     lab.kubectl("create", "namespace", name)
     lab.kubectl("label", "namespace", name, f"pod-security.kubernetes.io/enforce={level}")
     try:

@@ -52,8 +52,9 @@ def manifest(api_version, kind, name, **rest):
 def put_secret(namespace, name, files):
     """Replaces all of its keys in one write."""
     data = {key: base64.b64encode(text if isinstance(text, bytes) else text.encode()).decode() for key, text in files.items()}
-    verb = "replace" if get(namespace, "secret", name) else "create"
-    kubectl("-n", namespace, verb, "-f", "-", stdin=json.dumps(manifest("v1", "Secret", name, data=data)))
+    stored = get(namespace, "secret", name)
+    secret = manifest("v1", "Secret", name, data=data, type=stored["type"] if stored else "Opaque")
+    kubectl("-n", namespace, "replace" if stored else "create", "-f", "-", stdin=json.dumps(secret))
 
 
 def read_secret(namespace, name):

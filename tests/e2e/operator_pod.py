@@ -80,6 +80,9 @@ def own_files(files=None):
             lab.put_secret(NAMESPACE, SECRET, files)
         yield
     finally:
+        # cert-manager may have made it again, with a type that cannot be changed.
+        if (lab.get(NAMESPACE, "secret", SECRET) or {}).get("type", "Opaque") != "Opaque":
+            kubectl("-n", NAMESPACE, "delete", "secret", SECRET)
         lab.put_secret(NAMESPACE, SECRET, before)
 
 

@@ -12,6 +12,7 @@ import pki
 from clusters import TINY
 from lab import eventually, kubectl
 
+pytestmark = pytest.mark.alone
 GROUP = "cert-manager.io/v1"
 
 

@@ -12,7 +12,7 @@ import pki
 from clusters import TINY, Cluster
 from lab import kubectl
 
-pytestmark = pytest.mark.real_fdb
+pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
 
 
 def test_the_official_tls_sample(permissive_namespace, outside_file):
@@ -42,7 +42,8 @@ def test_the_operator_says_that_it_needs_files_too(cluster):
         assert "config/overlays/tls-secret" in problem["help"] and cluster.pods() == {}
     cluster.problem("UntrustedCertificate", containing="the servers would turn the operator away")
     with operator_pod.own_files(pki.Identity("operator", ca).files()):
-        assert cluster.ready().failed_handshakes() == []
+        address = operator_pod.pod()["status"]["podIP"]
+        assert [line for line in cluster.ready().failed_handshakes(since=0) if f"{address}:" in line] == []
         before = cluster.incarnations()
         cluster.edit({"mainContainer": {"peerVerificationRules": "S.CN=db"}})
         cluster.problem("PeerRulesReject", containing="for the operator")

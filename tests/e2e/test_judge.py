@@ -118,6 +118,7 @@ def both_verdicts(folder, port, files, rules):
 
 
 @pytest.mark.real_fdb
+@pytest.mark.alone
 def test_check_tls_agrees_with_real_servers(tmp_path, record_property):
     cases = {name: (files, "") for name, files in file_cases().items()} | rule_cases()
     with ThreadPoolExecutor(10) as pool:

@@ -10,6 +10,8 @@ import pki
 from clusters import TINY, Cluster
 from lab import eventually, kubectl
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.mark.core
 def test_killing_it_throughout_creation_still_gives_one_database(cluster, record_property):

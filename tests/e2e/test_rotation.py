@@ -17,6 +17,7 @@ pytestmark = pytest.mark.real_fdb
 SHORT_GRACE = {"tls": {"gracePeriod": "12s"}}
 
 
+@pytest.mark.alone
 def test_three_leaves_and_a_ca_under_a_writer(cluster, record_property):
     cluster.create(SHORT_GRACE).ready()
     before, first_root, first_agent = cluster.incarnations(), cluster.secret("client")["ca.crt"], cluster.secret("agent")["tls.crt"]
@@ -80,6 +81,7 @@ def test_leaves_renewed_by_hand_and_an_update_that_is_half_written(cluster):
     cluster.problem("CannotIssue", containing="your own")
 
 
+@pytest.mark.alone
 def test_a_ca_change_survives_the_operator_dying_in_each_phase(cluster):
     cluster.create(TINY, SHORT_GRACE).ready()
     before, old = cluster.incarnations(), cluster.serves()
@@ -132,6 +134,7 @@ def test_a_cluster_whose_certificates_have_expired_heals(cluster):
     assert cluster.ready().has("known", "value")
 
 
+@pytest.mark.alone
 def test_the_operators_own_files_rotate(cluster):
     cluster.create(TINY).ready()
     since, before = cluster.condition("Ready")["lastTransitionTime"], cluster.incarnations()

@@ -13,7 +13,7 @@ import pki
 from clusters import START_ORDER, TINY, Cluster, condition
 from lab import eventually, kubectl
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.alone]
 
 
 def test_processes_started_highest_index_first(running):
