@@ -155,6 +155,7 @@ fn recorded_status_documents_are_understood() {
     ];
     assert_eq!(unavailable, expected.map(|name| format!("{name}.json")));
     assert_eq!(status("one-coordinator-down.json").unreachable_coordinators.len(), 1);
+    assert!(status("healthy.json").can_lose_zone && !status("one-coordinator-down.json").can_lose_zone);
     assert_eq!(status("unconfigured.json").classes_and_zones().count(), 5);
     assert_eq!(status("healthy.json").configuration.unwrap().logs, Some(2));
     assert!(DatabaseStatus::parse(b"{\"client\": 3}").unwrap_err().starts_with("client"));

@@ -84,7 +84,7 @@ pub const FIELDS: &[Field] = &[
     field(NoEffect, "automationOptions.cacheDatabaseStatusForReconciliation", &[]),
     field(NoEffect, "automationOptions.databaseInteractionMode", &[]),
     field(NoEffect, "automationOptions.useManagementAPI", &[]),
-    field(Ignored, "automationOptions.deletionMode", &[r#""Zone""#]),
+    field(Ignored, "automationOptions.deletionMode", &[r#""Zone""#, r#""None""#]),
     field(Ignored, "automationOptions.removalMode", &[r#""Zone""#]),
     field(Ignored, "automationOptions.podUpdateStrategy", &[r#""ReplaceTransactionSystem""#]),
     field(Ignored, "automationOptions.failedPodDurationSeconds", &[]),

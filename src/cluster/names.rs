@@ -13,6 +13,8 @@ pub const CLASS_LABEL: &str = "foundationdb.org/managed-class";
 pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
 /// On a pod: the node label that gives its zone.
 pub const ZONE_LABEL_ANNOTATION: &str = "foundationdb.org/zone-label";
+/// On a pod: a digest of the settings that decide its zone.
+pub const ZONE_INPUTS_ANNOTATION: &str = "foundationdb.org/zone-inputs-digest";
 /// On a pod: changing it makes the kubelet refresh the mounts at once.
 pub const REFRESH_ANNOTATION: &str = "foundationdb.org/refresh-mounts";
 /// On a Secret or Certificate: what it was last issued for.

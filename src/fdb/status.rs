@@ -12,6 +12,8 @@ pub struct DatabaseStatus {
     pub available: bool,
     pub healthy: bool,
     pub full_replication: bool,
+    /// One more zone could fail with no loss of data or availability. It lags a failure by 12 s or more.
+    pub can_lose_zone: bool,
     pub quorum_reachable: bool,
     pub unreachable_coordinators: Vec<String>,
     pub connection_string: Option<ConnectionString>,
@@ -64,6 +66,8 @@ impl DatabaseStatus {
             available: client.database_status.available,
             healthy: client.database_status.healthy,
             full_replication: cluster.full_replication,
+            can_lose_zone: cluster.fault_tolerance.max_zone_failures_without_losing_availability > 0
+                && cluster.fault_tolerance.max_zone_failures_without_losing_data > 0,
             quorum_reachable: client.coordinators.quorum_reachable,
             unreachable_coordinators,
             connection_string: cluster.connection_string.parse().ok(),
@@ -98,8 +102,10 @@ lenient! {
         connection_string: String,
         configuration: Option<LiveConfiguration>,
         full_replication: bool,
+        fault_tolerance: FaultTolerance,
         processes: BTreeMap<String, Process>
     }
+    FaultTolerance { max_zone_failures_without_losing_availability: i64, max_zone_failures_without_losing_data: i64 }
     Process { class_type: String, locality: Locality }
     Locality { instance_id: String, zoneid: String }
 }

@@ -30,6 +30,7 @@ pub enum Step {
     PublishClients,
     CheckDatabase,
     ApplyChanges,
+    UpdatePods,
     WriteStatus,
     /// Sent by an agent of a later release.
     #[serde(other)]

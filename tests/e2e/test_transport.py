@@ -1,5 +1,6 @@
 """Peer rules, the move between plain text and TLS, and applications' Secrets."""
 
+import copy
 import time
 
 import pytest
@@ -46,38 +47,42 @@ def test_plain_text_to_tls_and_back(cluster, record_property):
     def move(enabled):
         """In one edit with a pod change, and with the operator killed midway. Returns the states passed through."""
         manifest = cluster.manifest({"mainContainer": {"enableTls": enabled}, "tls": {"gracePeriod": "10s"}})
+        general = copy.deepcopy(manifest["spec"]["processes"]["general"])
         main_container(manifest)["env"] = [{"name": "ADDED", "value": "1"}] if enabled else None
+        manifest["spec"]["processes"] = {"general": general, "log": manifest["spec"]["processes"]["general"]}
+        pods = uids()
         lab.apply(cluster.namespace, manifest)
         states = []
 
         def arrived():
-            record = cluster.record()
+            is_untouched, record = uids() == pods, cluster.record()
             state = (record["tls"]["transport"]["listeners"], "tls" if record["connectionString"].endswith(":tls") else "plain")
             if state not in states[-1:]:
                 states.append(state)
                 if state[0] == "Both":
                     operator_pod.kill()
-            status = cluster.status()
-            return state == (("Tls", "tls") if enabled else ("Plain", "plain")) and status.get("members") == "6/6" and "waitingFor" not in status
+            has_moved = state == (("Tls", "tls") if enabled else ("Plain", "plain"))
+            assert is_untouched or has_moved, "the pod change comes last"
+            return has_moved and cluster.condition("Ready").get("status") == "True"
 
         eventually("the move to end", arrived, 300, cluster.describe)
+        assert {member for member, uid in uids().items() if uid != pods[member]} == {"log-1", "log-2"}
+        assert (cluster.exec("log-1", "sh", "-c", "echo $ADDED") == "1\n") == enabled
         return states[-3:]
 
+    uids = lambda: {member: pod["metadata"]["uid"] for member, pod in cluster.pods().items()}
     listeners = lambda: {line.split("--public_address=")[1].split()[0].partition("]")[2] for line in
                          (process["command_line"] for process in cluster.database()["processes"].values())}
     cluster.create(overlay="plain-text").ready()
-    pods = {member: pod["metadata"]["uid"] for member, pod in cluster.pods().items()}
     with applications.writer(cluster, timeout=4) as writer:
         assert move(True) == [("Both", "plain"), ("Both", "tls"), ("Tls", "tls")]
         assert listeners() == {":4500:tls"}
-        cluster.problem("ChangeNotApplied", field="spec.processes")
         writer.goes_on()
 
         cluster.edit({"mainContainer": None})
         lab.throughout("silence keeps TLS", lambda: cluster.record()["tls"]["transport"]["listeners"] == "Tls", 3)
         assert move(False) == [("Both", "tls"), ("Both", "plain"), ("Plain", "plain")]
         assert listeners() == {":4501"}
-    assert {member: pod["metadata"]["uid"] for member, pod in cluster.ready().pods().items()} == pods
     record_property("longest gap between commits, seconds", writer.longest_gap())
     kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
     operator_pod.settle()

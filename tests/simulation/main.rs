@@ -288,3 +288,53 @@ fn a_pod_that_the_kubelet_turns_away_is_named_and_made_again_slowly() {
     }
     assert!((2..=3).contains(&pods.len()), "{} pods in 50 s", pods.len());
 }
+
+fn add_variable(world: &mut World) {
+    let container = json!({"name": "foundationdb", "env": [{"name": "ADDED", "value": "1"}]});
+    world.edit(json!({"spec": {"processes": {"general": {"podTemplate": {"spec": {"containers": [container]}}}}}}));
+    world.starts.clear();
+}
+
+#[test]
+fn pods_roll_one_zone_at_a_time_even_though_status_lags() {
+    let mut world = settled(spec());
+    add_variable(&mut world);
+    for _ in 0..400 {
+        world.pass();
+        assert!(world.agents.values().filter(|agent| agent.report.is_listening()).count() >= 4, "rule 3");
+    }
+    assert!(world.status().is("Ready"));
+    assert_eq!(take_starts(&mut world), ORDER);
+}
+
+#[test]
+fn a_template_that_fails_stops_at_one_pod_and_reverting_it_heals() {
+    let mut world = settled(spec());
+    world.faults.insert("db-storage-3".into(), Fault::Unschedulable);
+    add_variable(&mut world);
+    (0..200).for_each(|_| world.pass());
+    assert!(serves("4/5")(&world.status()));
+    world.edit(json!({"spec": {"processes": null}}));
+    world.pass();
+    world.faults.clear();
+    world.settle();
+    assert_eq!(take_starts(&mut world), ["storage-3"]);
+}
+
+#[test]
+fn pods_that_cannot_be_spared_are_left_alone() {
+    let with = |change| {
+        let mut world = settled(spec());
+        world.edit(json!({"spec": change}));
+        world
+    };
+    for mut world in [
+        settled(small()),
+        with(json!({"automationOptions": {"deletionMode": "None"}})),
+        with(json!({"faultDomain": {"key": "rack"}})),
+    ] {
+        add_variable(&mut world);
+        (0..80).for_each(|_| world.pass());
+        assert_eq!((take_starts(&mut world).len(), reasons(&world.status())), (0, vec!["ChangeNotApplied"]));
+    }
+}

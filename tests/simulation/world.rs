@@ -236,6 +236,7 @@ impl World {
         DatabaseStatus {
             available,
             healthy: available,
+            can_lose_zone: available,
             connection_string: self.database.clone(),
             processes: listed.collect(),
             ..DatabaseStatus::default()

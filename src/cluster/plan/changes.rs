@@ -2,15 +2,16 @@
 
 use strum::IntoEnumIterator;
 
-use super::{Pass, pods};
+use super::Pass;
 use crate::cluster::member::{Member, list};
 use crate::cluster::names::{INPUTS_ANNOTATION, annotation};
 use crate::cluster::resources::claim;
 use crate::fdb::ProcessClass;
 use crate::problem::{Problem, Reason, Step};
+use crate::protocol::Running;
 
 const REVERT: &str = "This cannot be changed yet; restore the earlier value.";
-const STOP_AND_START: &str = "Set spec.stopped and clear it again to apply this, or restore the earlier value.";
+pub const STOP_AND_START: &str = "Set spec.stopped and clear it again to apply this, or restore the earlier value.";
 
 pub fn name_unapplied(pass: &mut Pass) {
     let (desired, record) = (pass.desired, pass.record);
@@ -59,25 +60,14 @@ pub fn name_unapplied(pass: &mut Pass) {
         }
     }
 
-    let mut name_members = |field, what: &str, help, is_affected: &dyn Fn(&Member) -> bool| {
-        let ids: Vec<&String> =
-            pass.members.iter().filter(|member| is_affected(member)).map(|member| &member.id).collect();
-        if !ids.is_empty() {
-            name(field, format!("the {what} of {} are from before the last edit", list(ids)), help);
-        }
+    let has_older_options = |member: &&Member| {
+        let differs =
+            |run: &Running| desired.arguments.get(&member.class).is_some_and(|wanted| *wanted != run.arguments);
+        member.report().is_some_and(|report| report.is_ready() && report.running().any(differs))
     };
-    if !desired.is_stopped() {
-        name_members("processes", "pods", STOP_AND_START, &|member| {
-            member.live_pod().is_some()
-                && pods::is_outdated(pass, member)
-                && !pods::is_due_for_replacement(pass, member)
-        });
-        name_members("processes", "options", STOP_AND_START, &|member| {
-            let wanted = desired.arguments.get(&member.class);
-            member.report().is_some_and(|report| {
-                report.is_ready() && report.running().any(|run| wanted.is_some_and(|wanted| *wanted != run.arguments))
-            })
-        });
+    let ids = list(pass.members.iter().filter(has_older_options).map(|member| &member.id));
+    if !ids.is_empty() && !desired.is_stopped() {
+        name("processes", format!("the options of {ids} are from before the last edit"), STOP_AND_START);
     }
     for (field, cause, help) in changes {
         pass.problem(Problem::new(Step::ApplyChanges, Reason::ChangeNotApplied, cause).field(field).help(help));

@@ -13,6 +13,7 @@ mod orders;
 mod pass;
 mod pods;
 mod record;
+mod roll;
 mod start;
 mod tls;
 mod transport;
@@ -68,6 +69,7 @@ pub enum WaitReason {
     ConfigureDisabled,
     WaitingForDatabase,
     ChangingTransport,
+    UpdatingPods,
     RotatingTls,
     Stopping,
     Stopped,
@@ -129,5 +131,6 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         health::check(&mut pass);
     }
     changes::name_unapplied(&mut pass);
+    roll::plan(&mut pass);
     pass.finish()
 }

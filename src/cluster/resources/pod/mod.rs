@@ -11,7 +11,9 @@ use kube::api::ObjectMeta;
 use super::{Stamp, inputs_digest};
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
 use crate::cluster::member::Member;
-use crate::cluster::names::{CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION};
+use crate::cluster::names::{
+    CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, ZONE_INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION,
+};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Settings;
 pub use volumes::CA_FILE_KEY;
@@ -42,8 +44,12 @@ impl PodBuilder<'_> {
     pub fn inputs_digest(&self) -> String {
         let Self { desired, record, member, .. } = self;
         let image = desired.image(record.running_version, None);
-        let zone = (&desired.fault_domain_key, desired.zone_value_from());
+        let zone = self.zone_digest();
         inputs_digest((self.template(), image, zone, &record.dns_domain, &member.id, self.uses_trusted_cas()))
+    }
+
+    pub fn zone_digest(&self) -> String {
+        inputs_digest((&self.desired.fault_domain_key, self.desired.zone_value_from()))
     }
 
     pub fn build(&self) -> Pod {
@@ -71,6 +77,7 @@ impl PodBuilder<'_> {
         let mut metadata = self.metadata();
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.insert(INPUTS_ANNOTATION.into(), self.inputs_digest());
+        annotations.insert(ZONE_INPUTS_ANNOTATION.into(), self.zone_digest());
         annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| MAIN_CONTAINER.into());
         annotations.extend(self.zone_label().map(|key| (ZONE_LABEL_ANNOTATION.into(), key.into())));
         Pod { metadata, spec: Some(spec), status: None }
