@@ -81,7 +81,7 @@ def test_leaves_renewed_by_hand_and_an_update_that_is_half_written(cluster):
     cluster.problem("CannotIssue", containing="your own")
 
 
-@pytest.mark.alone
+@pytest.mark.xdist_group("operator")
 def test_a_ca_change_survives_the_operator_dying_in_each_phase(cluster):
     cluster.create(TINY, SHORT_GRACE).ready()
     before, old = cluster.incarnations(), cluster.serves()
@@ -118,6 +118,7 @@ def test_a_process_that_has_not_reloaded_holds_the_next_phase(cluster):
     assert cluster.settled().secret("client")["ca.crt"] == new.issuer.pem
 
 
+@pytest.mark.xdist_group("operator")
 def test_a_cluster_whose_certificates_have_expired_heals(cluster):
     cluster.create(TINY, overlay="own-secret").problem("SecretMissing")
     lab.put_secret(cluster.namespace, "sample-tls", pki.Identity("db", pki.authority(), starts=-3600, lasts=45).files())

@@ -37,6 +37,7 @@ def expect(cluster, step, reason, file, **fields):
     return problem, time.monotonic() - began
 
 
+@pytest.mark.xdist_group("operator")
 def test_each_fault_in_a_clusters_secret(cluster, record_property):
     cluster.create(TINY, overlay="own-secret")
     slowest = 0

@@ -42,7 +42,7 @@ def test_a_rule_that_would_lock_anyone_out_is_refused_before_any_restart(cluster
     assert cluster.ready().problem("PeerRulesPermissive")["severity"] == "warning"
 
 
-@pytest.mark.alone
+@pytest.mark.xdist_group("operator")
 def test_plain_text_to_tls_and_back(cluster, record_property):
     def move(enabled):
         """In one edit with a pod change, and with the operator killed midway. Returns the states passed through."""

@@ -25,6 +25,8 @@ impl PodBuilder<'_> {
             http_get: Some(HTTPGetAction { port: IntOrString::Int(READINESS_PORT.into()), ..HTTPGetAction::default() }),
             period_seconds: Some(2),
             timeout_seconds: Some(3),
+            // fdbserver listens for a moment even when it is about to fail.
+            success_threshold: Some(2),
             failure_threshold: Some(2),
             ..Probe::default()
         });
