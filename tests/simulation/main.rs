@@ -338,3 +338,37 @@ fn pods_that_cannot_be_spared_are_left_alone() {
         assert_eq!((take_starts(&mut world).len(), reasons(&world.status())), (0, vec!["ChangeNotApplied"]));
     }
 }
+
+#[test]
+fn no_pass_after_an_edit_is_ready_or_rolls_a_pod_too_early() {
+    let mut start = settled(spec());
+    start.now += jiff::SignedDuration::from_secs(60);
+    start.pass();
+    let has_rules = |world: &World| {
+        world.agents.values().all(|agent| agent.report.running().all(|run| !run.transport.peer_rules.is_empty()))
+    };
+    let edits: [(Value, &dyn Fn(&World) -> bool); 3] = [
+        (json!({"processCounts": {"storage": 4}}), &|world| world.agents.len() == 6),
+        (json!({"mainContainer": {"enableTls": false}}), &|world| {
+            world.agents.values().all(|agent| !agent.listens(true))
+        }),
+        (json!({"mainContainer": {"peerVerificationRules": "S.CN>=db-"}}), &has_rules),
+    ];
+    for (edit, is_done) in edits {
+        for changes_pods in [false, true] {
+            let mut world = start.clone();
+            world.edit(json!({"spec": edit}));
+            if changes_pods {
+                add_variable(&mut world);
+            }
+            while !is_done(&world) {
+                assert!(start.agents.iter().all(|(pod, agent)| {
+                    world.object("Pod", pod).is_some_and(|pod| pod["metadata"]["uid"] == agent.pod_uid)
+                }));
+                assert!(world.now.duration_since(start.now).as_secs() < 100, "{edit}");
+                world.pass();
+                assert!(!world.status().is("Ready") || is_done(&world), "{edit}");
+            }
+        }
+    }
+}

@@ -52,6 +52,7 @@ pub fn choose(pass: &mut Pass, queue: &Queue) {
             candidates.iter().map(|member| Coordinator { host: host(member), port: fdb::port(1, tls), tls }).collect();
         let (description, id) = (pass.names.cluster.replace('-', "_"), pass.snapshot.nonce.clone());
         pass.next.connection_string = Some(ConnectionString { description, id, coordinators });
+        pass.wait(Step::ChooseCoordinators, WaitReason::Preparing, "recording the coordinators");
     }
 }
 

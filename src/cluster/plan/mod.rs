@@ -125,8 +125,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         coordinators::choose(&mut pass, &queue);
         if orders_are_current {
             start::release_next(&mut pass, &queue);
-            transport::restart_outdated(&mut pass);
         }
+        transport::restart_outdated(&mut pass, orders_are_current);
         database::create(&mut pass, &tls, &queue);
         health::check(&mut pass);
     }

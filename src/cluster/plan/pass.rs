@@ -54,9 +54,6 @@ impl<'a> Pass<'a> {
         if self.next != *self.record {
             let write = self.record_write(&self.next);
             self.plan.actions.insert(0, Action { step: Step::WriteRecord, change: Change::Write(write) });
-            if self.next.tls.transport != self.record.tls.transport || !self.record.has_started() {
-                self.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
-            }
         }
         self.plan
     }

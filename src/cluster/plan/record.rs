@@ -95,6 +95,10 @@ fn create(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) {
 pub fn follow_spec(pass: &mut Pass) {
     let is_cold = pass.is_cold();
     update(&mut pass.next, pass.desired, is_cold);
+    // The other steps still work from the stored record, so what they find says nothing of the new spec.
+    if pass.next != *pass.record {
+        pass.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
+    }
     if let Some(file) = &pass.snapshot.missing_client {
         let version = pass.record.running_version;
         let problem = Problem::new(

@@ -67,7 +67,7 @@ fn can_follow(pass: &Pass, member: &Member, wants_tls: bool) -> bool {
 }
 
 /// All at one moment: each restart of a log or a proxy costs a recovery, and together they cost one.
-pub fn restart_outdated(pass: &mut Pass) {
+pub fn restart_outdated(pass: &mut Pass, orders_are_current: bool) {
     let transport = &pass.record.tls.transport;
     let members = pass.members.clone();
     let is_outdated = |member: &&Member| {
@@ -96,7 +96,7 @@ pub fn restart_outdated(pass: &mut Pass) {
     let generation = pass.orders.as_ref().map(|orders| orders.generation);
     let is_prepared =
         |member: &&Member| member.report().is_some_and(|report| Some(report.generations.orders) >= generation);
-    if outdated.iter().all(is_prepared) {
+    if orders_are_current && outdated.iter().all(is_prepared) {
         for member in outdated.iter().filter(|member| member.report().is_some_and(|report| report.can_start)) {
             pass.command(Step::RestartProcesses, member, Command::Restart);
         }

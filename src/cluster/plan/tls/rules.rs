@@ -48,6 +48,7 @@ pub fn adopt(pass: &mut Pass, holders: &[(String, Bundle)], is_settled: bool) {
             .for_each(|refusal| pass.problem(refusal.field(RULES_FIELD).help("The earlier rules stay in force.")));
     } else if is_settled {
         pass.next.tls.transport.peer_rules.clone_from(rules);
+        pass.wait(Step::LoadClusterTls, WaitReason::ChangingTransport, "recording the new peer rules");
     } else {
         pass.wait(
             Step::LoadClusterTls,
