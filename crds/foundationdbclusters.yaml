@@ -56,7 +56,6 @@ spec:
                     description: Has no effect.
                     type: string
                   deletionMode:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     enum:
                     - All
                     - Zone
@@ -89,7 +88,6 @@ spec:
                     description: Lets the operator restart processes. The default is true.
                     type: boolean
                   maintenanceModeOptions:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     properties:
                       UseMaintenanceModeChecker:
                         type: boolean
@@ -97,10 +95,10 @@ spec:
                         format: int64
                         type: integer
                       resetMaintenanceMode:
+                        description: "Not supported yet: when it is set, the SpecApplied condition names it."
                         type: boolean
                     type: object
                   maxConcurrentReplacements:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     format: int64
                     minimum: 0.0
                     type: integer
@@ -112,7 +110,6 @@ spec:
                     - Delete
                     type: string
                   removalMode:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     enum:
                     - All
                     - Zone
@@ -120,7 +117,6 @@ spec:
                     - None
                     type: string
                   replacements:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     properties:
                       enabled:
                         type: boolean
@@ -367,7 +363,6 @@ spec:
                     format: int32
                     type: integer
                   perpetual_storage_wiggle:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     format: int32
                     type: integer
                   perpetual_storage_wiggle_engine:
@@ -446,7 +441,6 @@ spec:
                     - custom
                     type: string
                   storage_migration_type:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     pattern: ^(|disabled|aggressive|gradual)$
                     type: string
                   usable_regions:
@@ -454,6 +448,20 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              deletionPolicy:
+                description: >-
+                  What deleting this resource does to the data. `Retain`, the default, keeps the
+                  volumes and all that is needed to start on them again. `Delete` destroys them.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              disruptionBudget:
+                description: "`Managed`, the default, keeps a PodDisruptionBudget that follows the database's fault tolerance."
+                enum:
+                - Managed
+                - None
+                type: string
               faultDomain:
                 description: What counts as one zone.
                 properties:
@@ -686,13 +694,15 @@ spec:
                 pattern: ^[a-z0-9A-Z]([\-._a-z0-9A-Z])*[a-z0-9A-Z]$
                 type: string
               processGroupsToRemove:
-                description: "Not supported yet: setting it blocks Ready."
+                description: Members to drain, delete and replace, by ID.
                 items:
                   type: string
                 maxItems: 500
                 type: array
               processGroupsToRemoveWithoutExclusion:
-                description: "Not supported yet: setting it blocks Ready."
+                description: >-
+                  Members to delete and replace without draining them. Data that only they hold
+                  is lost.
                 items:
                   type: string
                 maxItems: 500
@@ -4435,7 +4445,9 @@ spec:
                     description: Has no effect.
                     type: boolean
                   dnsDomain:
-                    description: The DNS suffix of this Kubernetes cluster. The default is `cluster.local`.
+                    description: >-
+                      The DNS suffix of this Kubernetes cluster. The default is that of the
+                      operator's own pod.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -4970,6 +4982,13 @@ spec:
                   dataMovementPriority:
                     format: int64
                     type: integer
+                  dataState:
+                    description: "Why data is being moved: `Healthy`, `Draining`, `Healing`, `MissingData` or `Unknown`."
+                    type: string
+                  faultTolerance:
+                    description: How many zones could fail now with no loss of data or availability.
+                    format: int64
+                    type: integer
                   fullReplication:
                     type: boolean
                   healthy:
@@ -5068,12 +5087,10 @@ spec:
                         type: string
                       type: array
                     exclusionSkipped:
+                      description: Whether it goes without being drained.
                       type: boolean
                     exclusionTimestamp:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
+                      description: When the database confirmed that it can go.
                       format: date-time
                       type: string
                     faultDomain:
@@ -5085,6 +5102,7 @@ spec:
                     processClass:
                       type: string
                     processGroupConditions:
+                      description: "`MissingProcesses` and `NodeTaintDetected`, each with the Unix time at which it began."
                       items:
                         properties:
                           timestamp:
@@ -5100,11 +5118,11 @@ spec:
                     ready:
                       description: Whether its processes run and the database lists them.
                       type: boolean
+                    removalCause:
+                      description: Why it is being removed.
+                      type: string
                     removalTimestamp:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
+                      description: When it was marked for removal.
                       format: date-time
                       type: string
                     restarts:

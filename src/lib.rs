@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod api;
 pub mod cluster;
+pub mod dns;
 pub mod fdb;
 pub mod http;
 pub mod operator;

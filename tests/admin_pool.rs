@@ -38,7 +38,7 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
     assert_ne!(child("a", &secured).await, replaced, "the oldest made room");
     assert_eq!(child("c", &plain).await, kept);
 
-    let died = pool.ask("c", &plain, &Request::SetCoordinators(Vec::new())).await;
+    let died = pool.ask("c", &plain, &Request::SetCoordinators { from: "b".into(), to: Vec::new() }).await;
     assert!(matches!(&died, Answer::Failed(why) if why.contains("exit status: 3")), "{died:?}");
     assert_ne!(child("c", &plain).await, kept);
 }

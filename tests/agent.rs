@@ -30,7 +30,11 @@ fn orders(generation: u64, state: MemberState) -> Orders {
         connection_string: Some("db:new@host:4500:tls".parse().unwrap()),
         superseded: vec!["old".into()],
         tls_from: Some(TlsFrom::Operator),
-        members: [("log-1".into(), MemberOrders { class: ProcessClass::Log, servers: 1, state, zone: None })].into(),
+        members: [(
+            "log-1".into(),
+            MemberOrders { class: ProcessClass::Log, servers: 1, state, zone: None, arguments: None },
+        )]
+        .into(),
         ..Orders::default()
     }
 }

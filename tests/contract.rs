@@ -54,7 +54,8 @@ fn every_field_is_accounted_for_and_ours_are_described() {
     for (path, schema) in &fields {
         let is_listed = FIELDS.iter().any(|field| format!("{path}.").starts_with(&format!("{}.", field.path)));
         assert!(is_listed || schema.get("properties").is_some(), "{path} is not in api::support");
-        let is_ours = ["tls", "stopped", "startup"].contains(&path.split('.').next().unwrap());
+        let is_ours = ["tls", "stopped", "startup", "deletionPolicy", "disruptionBudget"]
+            .contains(&path.split('.').next().unwrap());
         assert!(!is_ours || schema.get("description").is_some(), "{path} has no description");
     }
     let manual = read("docs/clusters.md");
@@ -155,8 +156,14 @@ fn recorded_status_documents_are_understood() {
     ];
     assert_eq!(unavailable, expected.map(|name| format!("{name}.json")));
     assert_eq!(status("one-coordinator-down.json").unreachable_coordinators.len(), 1);
-    assert!(status("healthy.json").can_lose_zone && !status("one-coordinator-down.json").can_lose_zone);
-    assert_eq!(status("unconfigured.json").classes_and_zones().count(), 5);
+    assert!(status("healthy.json").spare_zones() == 1 && status("one-coordinator-down.json").spare_zones() == 0);
+    assert!(
+        status("maintenance.json").check_can_lose("storage-3").is_ok()
+            && status("maintenance.json").check_can_lose("log-1").is_err()
+    );
+    let is_idle = |state: &str| status(&format!("excluded-{state}.json")).check_idle("storage-4").is_ok();
+    assert_eq!(["drained", "still-holding-data", "holding-data-and-down"].map(is_idle), [true, false, false]);
+    assert_eq!(status("unconfigured.json").classes_and_zones(&[]).count(), 5);
     assert_eq!(status("healthy.json").configuration.unwrap().logs, Some(2));
     assert!(DatabaseStatus::parse(b"{\"client\": 3}").unwrap_err().starts_with("client"));
 }

@@ -3,7 +3,7 @@ kind: ServiceAccount
 metadata:
   name: fdb-operator
 ---
-# What managing clusters takes. The operator cannot delete a volume, or run a command in a pod.
+# What managing clusters takes. The operator cannot run a command in a pod.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters]
-    verbs: [get, list, watch, patch] # patch removes the rotate-tls annotation
+    verbs: [get, list, watch, patch] # patch sets the finalizer and removes the rotate-tls annotation
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status]
     verbs: [update]
@@ -20,10 +20,19 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
-    resources: [configmaps, services]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete] # delete is for deletionPolicy: Delete
+  - apiGroups: [""]
+    resources: [services]
     verbs: [get, list, watch, create, update]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get] # whether a claim can grow
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete] # delete withdraws an application's Secret
@@ -44,7 +53,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get] # the label that faultDomain.key names
+    verbs: [get, list, watch] # taints, and the label that faultDomain.key names
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch] # whether one accepts an application's Secret

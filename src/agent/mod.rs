@@ -1,6 +1,7 @@
 //! PID 1 of a database container: holds, starts and supervises fdbserver, and reports to the operator.
 
 mod command_line;
+mod dns_check;
 mod documents;
 mod hand_wired;
 mod listening;

@@ -29,6 +29,8 @@ pub struct Process {
     failures: u32,
     not_before: Instant,
     stderr: VecDeque<String>,
+    /// Of its last run.
+    arguments: Vec<String>,
     /// When it last began to reread its TLS files, in Unix time.
     pub reload_began: f64,
     /// A handshake that checks what it serves is under way.
@@ -50,6 +52,7 @@ impl Process {
             failures: 0,
             not_before: Instant::now(),
             stderr: VecDeque::new(),
+            arguments: Vec::new(),
             reload_began: 0.0,
             being_checked: false,
         }
@@ -80,6 +83,10 @@ impl Process {
         events: &mpsc::Sender<Event>,
     ) {
         self.stderr.clear();
+        self.arguments.clone_from(&launch.arguments);
+        let words = std::iter::once(command.as_std().get_program()).chain(command.as_std().get_args());
+        let command_digest =
+            fdb::command_digest(&words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "));
         self.report.warnings.clear();
         let child = match command.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn() {
             Ok(child) => child,
@@ -92,6 +99,7 @@ impl Process {
         self.report.restarts += u32::from(self.report.last_exit.is_some());
         self.report.running = Some(Running {
             arguments: launch.arguments.clone(),
+            command_digest,
             transport: launch.transport.clone(),
             since: Timestamp::now(),
             listening: false,
@@ -154,7 +162,8 @@ impl Process {
         self.not_before = Instant::now() + runtime::backoff(self.failures);
         tracing::warn!(process = self.number, "fdbserver {how}");
         let stderr = Vec::from(std::mem::take(&mut self.stderr)).join(" ");
-        self.report.last_exit = Some(Exit { at: Timestamp::now(), how, stderr, early });
+        self.report.last_exit =
+            Some(Exit { at: Timestamp::now(), how, stderr, early, arguments: self.arguments.clone() });
     }
 }
 

@@ -21,7 +21,7 @@ pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
         let available = status.as_ref().is_ok_and(|status| status.available);
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
         // One poll can meet a recovery that lasts a moment; an outage is told when the next agrees.
-        if (available || !was_available) && events.send(Event::Database(status)).await.is_err() {
+        if (available || !was_available) && events.send(Event::Database(status.into())).await.is_err() {
             return;
         }
         was_available = available;

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use crate::fdb::ConnectionString;
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::Orders;
+use crate::protocol::{LOW_SPACE_PERCENT, Orders};
 
 pub const CLUSTER_FILE: &str = "fdb.cluster";
 const OWNER_FILE: &str = "cluster-id";
@@ -47,6 +47,15 @@ pub fn prepare(data: &Path, orders: &Orders, idle: bool) -> Result<(), Problem> 
         }
         _ => Ok(()),
     }
+}
+
+/// Blocks that are reserved for root count as neither used nor free, as with `df`.
+pub fn is_low_on_space(data: &Path) -> bool {
+    nix::sys::statvfs::statvfs(data).is_ok_and(|volume| {
+        let (used, free) =
+            (u128::from(volume.blocks().saturating_sub(volume.blocks_free())), u128::from(volume.blocks_available()));
+        free * 100 < (used + free) * u128::from(LOW_SPACE_PERCENT)
+    })
 }
 
 fn find_data(folder: &Path, top: bool) -> io::Result<Option<String>> {

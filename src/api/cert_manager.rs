@@ -27,6 +27,13 @@ pub struct CertificateSpec {
     pub renew_before: Option<String>,
     pub usages: Option<Vec<String>>,
     pub private_key: Option<CertificateKey>,
+    pub secret_template: Option<SecretTemplate>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretTemplate {
+    pub labels: Option<std::collections::BTreeMap<String, String>>,
 }
 
 #[skip_serializing_none]

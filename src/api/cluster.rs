@@ -41,6 +41,11 @@ pub struct ClusterSpec {
     pub tls: Option<TlsSpec>,
     /// Stops every process and deletes the pods. The volumes stay, and clearing it starts the processes again.
     pub stopped: Option<bool>,
+    /// What deleting this resource does to the data. `Retain`, the default, keeps the volumes and all that is needed
+    /// to start on them again. `Delete` destroys them.
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// `Managed`, the default, keeps a PodDisruptionBudget that follows the database's fault tolerance.
+    pub disruption_budget: Option<DisruptionBudget>,
     /// How processes are started.
     pub startup: Option<Startup>,
     /// Makes the operator leave this cluster alone.
@@ -89,8 +94,10 @@ pub struct ClusterSpec {
     #[schemars(range(min = 1))]
     pub minimum_uptime_seconds_for_bounce: Option<i64>,
     pub partial_connection_string: Option<PartialConnectionString>,
+    /// Members to drain, delete and replace, by ID.
     #[schemars(length(max = 500))]
     pub process_groups_to_remove: Option<Vec<String>>,
+    /// Members to delete and replace without draining them. Data that only they hold is lost.
     #[schemars(length(max = 500))]
     pub process_groups_to_remove_without_exclusion: Option<Vec<String>>,
     pub replace_instances_when_resources_change: Option<bool>,
@@ -107,6 +114,18 @@ pub struct Startup {
     /// How long a member may keep the others waiting once most have reported. The default is 10.
     #[schemars(range(min = 1, max = 3600))]
     pub late_after_seconds: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Retain,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DisruptionBudget {
+    Managed,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -134,7 +153,7 @@ pub struct FaultDomain {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Routing {
-    /// The DNS suffix of this Kubernetes cluster. The default is `cluster.local`.
+    /// The DNS suffix of this Kubernetes cluster. The default is that of the operator's own pod.
     #[schemars(length(min = 1, max = 253))]
     pub dns_domain: Option<String>,
     /// Names coordinators by DNS. The default is true.

@@ -135,9 +135,15 @@ pub struct ProcessGroup {
     pub last_exit: Option<String>,
     /// The serial of the certificate that its processes serve.
     pub tls_serial: Option<String>,
+    /// Why it is being removed.
+    pub removal_cause: Option<String>,
+    /// Whether it goes without being drained.
     pub exclusion_skipped: Option<bool>,
+    /// When the database confirmed that it can go.
     pub exclusion_timestamp: Option<Time>,
+    /// When it was marked for removal.
     pub removal_timestamp: Option<Time>,
+    /// `MissingProcesses` and `NodeTaintDetected`, each with the Unix time at which it began.
     pub process_group_conditions: Option<Vec<ProcessGroupCondition>>,
 }
 
@@ -207,6 +213,10 @@ pub struct ClientStatus {
 pub struct Health {
     pub available: Option<bool>,
     pub data_movement_priority: Option<i64>,
+    /// Why data is being moved: `Healthy`, `Draining`, `Healing`, `MissingData` or `Unknown`.
+    pub data_state: Option<String>,
+    /// How many zones could fail now with no loss of data or availability.
+    pub fault_tolerance: Option<i64>,
     pub full_replication: Option<bool>,
     pub healthy: Option<bool>,
 }

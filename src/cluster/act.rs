@@ -3,9 +3,9 @@
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Api;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 
-use super::action::{Action, Change, Verb, Write};
+use super::action::{Action, Change, Verb, Write, refused};
 use super::names::Names;
 use crate::fdb::admin::Answer;
 use crate::operator::Context;
@@ -24,18 +24,22 @@ pub enum Outcome {
 /// The outcomes, in the order of `actions`.
 pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[Action]) -> Vec<Outcome> {
     let perform = async |index: usize| (index, perform(context, names, agents, &actions[index]).await);
-    let (writes, calls): (Vec<usize>, Vec<usize>) =
-        (0..actions.len()).partition(|index| matches!(actions[*index].change, Change::Write(_) | Change::Issue(_)));
-    // Writes keep their order, as pods are created in start order. Calls go at once, so a slow agent delays no other.
-    let in_order = async {
+    let of_kind = |wanted: fn(&Change) -> bool| (0..actions.len()).filter(move |index| wanted(&actions[*index].change));
+    let in_order = async |indexes: Vec<usize>| {
         let mut outcomes = Vec::new();
-        for index in writes {
+        for index in indexes {
             outcomes.push(perform(index).await);
         }
         outcomes
     };
-    let (mut outcomes, others) = tokio::join!(in_order, join_all(calls.into_iter().map(&perform).collect::<Vec<_>>()));
-    outcomes.extend(others);
+    // Writes keep their order, as pods are created in start order, and so do changes to the database, as each
+    // is checked against the last. Commands go at once, so a slow agent delays no other.
+    let (mut outcomes, changes, commands) = tokio::join!(
+        in_order(of_kind(|change| matches!(change, Change::Write(_) | Change::Issue(_))).collect()),
+        in_order(of_kind(|change| matches!(change, Change::Admin { .. })).collect()),
+        join_all(of_kind(|change| matches!(change, Change::Command { .. })).map(&perform).collect::<Vec<_>>()),
+    );
+    outcomes.extend(changes.into_iter().chain(commands));
     outcomes.sort_by_key(|(index, _)| *index);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
@@ -61,8 +65,9 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
                 (Answer::Done, Some(write)) => write_all(context, action.step, write).await,
                 (Answer::Done, None) => Outcome::Done,
                 (Answer::NotYet(why), _) => Outcome::NotYet(why),
+                (Answer::Refused(words), _) => Outcome::Failed(refused(action.step, request, &words).into()),
                 (Answer::Failed(why), _) => {
-                    let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {action}: {why}"));
+                    let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
                     Outcome::Failed(
                         problem
                             .help("It is tried again. Check that the operator's pod can reach the database's.")
@@ -121,7 +126,8 @@ async fn send(context: &Context, write: &Write) -> Result<(), CallError> {
             Verb::Patch => api.patch(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
             Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
             Verb::Delete => {
-                let preconditions = Some(Preconditions { uid: object()?.metadata.uid, resource_version: None });
+                let ObjectMeta { uid, resource_version, .. } = object()?.metadata;
+                let preconditions = Some(Preconditions { uid, resource_version });
                 api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await.map(drop)
             }
         }

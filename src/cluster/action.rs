@@ -51,7 +51,8 @@ pub struct Write {
     pub resource: ApiResource,
     pub namespace: String,
     pub name: String,
-    /// Its `metadata.uid` keeps a write from reaching a later object of the same name.
+    /// Its `metadata.uid` keeps a write from reaching a later object of the same name, and its
+    /// `metadata.resourceVersion` one that has changed.
     pub body: Value,
     /// Made only if this one succeeds.
     pub then: Option<Box<Write>>,
@@ -79,7 +80,17 @@ impl Write {
         Self::patch(Verb::Delete, object, json!({}))
     }
 
+    /// Fails if the object has changed since it was read.
+    pub fn if_unchanged<K: Resource>(mut self, object: &K) -> Self {
+        self.body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+        self
+    }
+
     pub fn then(self, next: Self) -> Self {
+        let next = match self.then {
+            Some(earlier) => earlier.then(next),
+            None => next,
+        };
         Self { then: Some(next.into()), ..self }
     }
 
@@ -115,11 +126,26 @@ impl Issuance {
     }
 }
 
+pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
+    let help = match step {
+        Step::RemoveMembers => "It is never forced. Make room, or undo the edit to call the removal off.",
+        _ => "Correct spec.databaseConfiguration, or undo the edit.",
+    };
+    Problem::new(step, Reason::DatabaseRefused, format!("the database would not {request}: {words}")).help(help)
+}
+
+impl std::fmt::Display for Write {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {} {}", self.verb, self.resource.kind, self.name)?;
+        self.then.as_ref().map_or(Ok(()), |next| write!(f, ", then {next}"))
+    }
+}
+
 /// One line for the log. It never holds an object's content.
 impl std::fmt::Display for Action {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.change {
-            Change::Write(write) => write!(f, "{} {} {}", write.verb, write.resource.kind, write.name),
+            Change::Write(write) => write.fmt(f),
             Change::Issue(issuance) => {
                 write!(f, "issue {}", issuance.secret.metadata.name.as_deref().unwrap_or_default())
             }
@@ -127,9 +153,8 @@ impl std::fmt::Display for Action {
                 let names: Vec<&str> = commands.iter().map(Into::into).collect();
                 write!(f, "send {} to {pod}", names.join(", "))
             }
-            Change::Admin { request: admin::Request::CreateDatabase(_), .. } => f.write_str("create the database"),
-            Change::Admin { request: admin::Request::CheckCreated, .. } => f.write_str("find the database"),
-            Change::Admin { request: admin::Request::SetCoordinators(_), .. } => f.write_str("change the coordinators"),
+            Change::Admin { request, on_success: None, .. } => request.fmt(f),
+            Change::Admin { request, on_success: Some(write), .. } => write!(f, "{request}, then {write}"),
         }
     }
 }

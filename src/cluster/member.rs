@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
 
-use super::record::{MemberRecord, Record};
+use super::record::{MemberRecord, Record, Removal, Stage};
 use super::resources::pod::MAIN_CONTAINER;
 use super::snapshot::Snapshot;
-use crate::fdb::ProcessClass;
+use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::pod_client::Contact;
 use crate::protocol::Report;
 
@@ -15,8 +15,13 @@ use crate::protocol::Report;
 pub struct Member<'a> {
     pub id: String,
     pub class: ProcessClass,
+    pub index: u32,
     pub servers: u16,
     pub has_volume: bool,
+    pub has_joined: bool,
+    pub removal: Option<Removal>,
+    /// Its name in DNS.
+    pub host: String,
     pub pod_name: String,
     pub pod: Option<&'a Pod>,
     pub claim: Option<&'a PersistentVolumeClaim>,
@@ -36,6 +41,10 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
                 class: member.class,
                 servers: member.servers,
                 has_volume: member.has_volume,
+                index: member.index,
+                has_joined: member.has_joined,
+                removal: member.removal,
+                host: snapshot.names().dns_name(&pod_name, &record.dns_domain),
                 pod,
                 claim: snapshot.claims.get(&claim_name(&pod_name)),
                 contact: snapshot.agents.get(&pod_name).filter(|_| pod.is_some_and(is_live)),
@@ -111,12 +120,45 @@ impl<'a> Member<'a> {
         self.report().is_none() && self.live_pod().is_some_and(|pod| phase(pod) == "Running")
     }
 
-    pub fn is_released(&self) -> bool {
+    pub fn has_started(&self) -> bool {
         self.report().map_or_else(|| self.pod_is_ready(), |report| report.start.is_some())
     }
 
     pub fn is_ready(&self) -> bool {
         self.report().is_some_and(Report::is_ready)
+    }
+
+    /// By the kubelet's word, if the agent is silent.
+    pub fn works(&self) -> bool {
+        self.report().map_or_else(|| self.pod_is_ready(), Report::is_ready)
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        self.removal.map(|removal| removal.stage)
+    }
+
+    pub fn stays(&self) -> bool {
+        matches!(self.stage(), None | Some(Stage::Returning))
+    }
+
+    pub fn is_released(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Released(_)))
+    }
+
+    /// Whether the database lists all of its processes. It does for a while after they have ended.
+    pub fn is_listed(&self, status: &DatabaseStatus) -> bool {
+        status.processes_of(&self.id).count() >= self.servers.into()
+    }
+
+    /// Whether the processes that run now are the listed ones.
+    pub fn serves(&self, status: &DatabaseStatus) -> bool {
+        let Some(report) = self.report().filter(|report| report.is_ready()) else { return false };
+        let ip = self.pod.and_then(pod_ip).and_then(|ip| ip.parse().ok());
+        let is_listed = |digest: &String| {
+            status.processes_of(&self.id).any(|listed| listed.ip == ip && listed.command_digest == *digest)
+        };
+        // By then a predecessor is off the list, however a release of FoundationDB may print its command line.
+        self.is_listed(status) && report.running().all(|running| running.stable || is_listed(&running.command_digest))
     }
 }
 

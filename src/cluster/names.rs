@@ -2,6 +2,8 @@
 
 use kube::api::ObjectMeta;
 
+use crate::fdb::ProcessClass;
+
 /// Marks an object as the operator's, with its cluster's name. `spec.labels` cannot change it.
 pub const CLUSTER_LABEL: &str = "foundationdb.org/managed-cluster";
 /// Beside it, on a Secret in another namespace.
@@ -9,6 +11,16 @@ pub const NAMESPACE_LABEL: &str = "foundationdb.org/managed-cluster-namespace";
 pub const CLUSTER_ID_LABEL: &str = "foundationdb.org/cluster-id";
 pub const CLASS_LABEL: &str = "foundationdb.org/managed-class";
 
+/// On a pod: its member's ID. The disruption budget selects by it.
+pub const MEMBER_LABEL: &str = "foundationdb.org/managed-member";
+/// On a claim: a digest of its template, but for the size.
+pub const SHAPE_ANNOTATION: &str = "foundationdb.org/shape-digest";
+/// On the coordinators' claims.
+pub const RECORD_COPY_ANNOTATION: &str = "foundationdb.org/record-copy";
+/// On the disruption budget: the zone whose pods may all be evicted.
+pub const OPEN_ZONE_ANNOTATION: &str = "foundationdb.org/open-zone";
+/// On a cluster with `deletionPolicy: Delete`.
+pub const FINALIZER: &str = "foundationdb.org/delete-data";
 /// On a pod or claim: a digest of the settings that it was made from.
 pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
 /// On a pod: the node label that gives its zone.
@@ -103,6 +115,12 @@ impl Names {
     pub fn reserves(&self, secret: &str) -> bool {
         [self.agent(), self.last_valid_spec()].iter().any(|name| name == secret)
             || [self.issued(""), self.certificate("")].iter().any(|prefix| secret.starts_with(prefix))
+    }
+
+    /// The class and index of the member that a claim of this name would belong to.
+    pub fn member_of_claim(&self, claim: &str) -> Option<(ProcessClass, u32)> {
+        let (class, index) = claim.strip_prefix(&self.with(""))?.strip_suffix("-data")?.rsplit_once('-')?;
+        class.parse().ok().filter(|class: &ProcessClass| class.is_stateful()).zip(index.parse().ok())
     }
 
     pub fn dns_name(&self, pod: &str, domain: &str) -> String {

@@ -3,29 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret, Service, Taint};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::desired::{Desired, SERVER};
 use super::member::{self, Member};
-use super::names::{CLUSTER_LABEL, Names, ZONE_LABEL_ANNOTATION, annotation};
+use super::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, ZONE_LABEL_ANNOTATION, annotation};
 use super::record::{Phase, Record, TlsSource};
+use super::resources::claim;
 use super::snapshot::{CertManagerObjects, Cluster, Snapshot};
 use crate::api::cert_manager::{self, Certificate, CertificateRequest, ClusterIssuer, Issuer};
 use crate::api::tls::{BundleKind, IssuerRef};
+use crate::dns::Resolver;
 use crate::operator::{Context, Input, kube_calls};
 use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
 use crate::protocol::{AGENT_PORT, Access, Orders};
 use crate::tls;
-
-const DNS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -> Result<Snapshot, Problem> {
     let mut snapshot = Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), nonce()?);
@@ -37,9 +38,12 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
     let record_name = reader.names.record();
     snapshot.config_maps.extend(reader.get(&reader.api(), &record_name).await?.map(|map| (record_name, map)));
     let record = snapshot.record().and_then(Result::ok);
-    reader.read_objects(&mut snapshot, record.as_ref()).await?;
     snapshot.pods = context.pods_of(&reader.names);
-
+    reader.read_objects(&mut snapshot, record.as_ref()).await?;
+    if snapshot.cluster.is_being_deleted() {
+        agents.forget_all();
+        return Ok(snapshot);
+    }
     let keys = context.keys_in_use().into_iter().chain(keys_in_secrets(&snapshot)).collect();
     let is_hand_wired = record.as_ref().is_some_and(|record| record.tls.is_hand_wired());
     let (operator, identities) = context.identity.borrow().for_cluster(&keys, is_hand_wired);
@@ -50,13 +54,17 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
         return Ok(snapshot);
     };
     let credentials = Credentials { identities, agent_keys: access.list.agent_keys };
-    snapshot.agents = agents.follow(peers(&snapshot, record), &credentials).await;
+    let peers = peers(&snapshot, record);
+    if agents.would_forget_any(&peers) {
+        context.admins.end_idle(&reader.names.to_string()).await;
+    }
+    snapshot.agents = agents.follow(peers, &credentials).await;
     if record.phase == Phase::Configured {
         snapshot.database = agents.database(&snapshot.agents);
     }
     snapshot.nodes = reader.nodes(&snapshot, record).await?;
     if !record.has_started() {
-        snapshot.dns = resolve_members(&snapshot, record).await;
+        snapshot.dns = resolve_members(&context.resolver, &snapshot, record).await;
     }
     snapshot.now = Timestamp::now();
     Ok(snapshot)
@@ -133,7 +141,7 @@ impl Reader<'_> {
             .collect::<BTreeSet<_>>()
         {
             // An operator confined to one namespace may not look, and so must not write there either.
-            let found = if self.context.is_confined { None } else { self.get(&namespaces, namespace).await? };
+            let found = if self.context.settings.is_confined { None } else { self.get(&namespaces, namespace).await? };
             snapshot.namespaces.extend(found.map(|found| (namespace.clone(), found.metadata)));
         }
         wanted
@@ -142,14 +150,16 @@ impl Reader<'_> {
 
         wanted.secrets.retain(|key| !snapshot.secrets.contains_key(key));
 
-        let (config_maps, services) = (self.api::<ConfigMap>(), self.api::<Service>());
+        let (config_maps, services, budgets) =
+            (self.api::<ConfigMap>(), self.api::<Service>(), self.api::<PodDisruptionBudget>());
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
         };
-        let (secrets, maps, service, claims, cert_manager) = tokio::try_join!(
+        let (secrets, maps, service, budget, claims, cert_manager) = tokio::try_join!(
             try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
             try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
             self.get(&services, &self.names.cluster),
+            self.get(&budgets, &self.names.cluster),
             self.list::<PersistentVolumeClaim>(true),
             self.cert_manager(record),
         )?;
@@ -159,7 +169,48 @@ impl Reader<'_> {
         snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
         (snapshot.service, snapshot.claims, snapshot.cert_manager) =
             (service, by_name(claims.unwrap_or_default()), cert_manager);
+        snapshot.budget = budget;
+        if let Some(desired) = desired.as_ref().filter(|_| !self.context.settings.is_confined) {
+            snapshot.expandable = self.expandable(snapshot, record, desired).await?;
+            if desired.automation.heeds_taints() {
+                snapshot.taints = self.taints(snapshot).await?;
+            }
+        }
         Ok(())
+    }
+
+    async fn expandable(
+        &self,
+        snapshot: &Snapshot,
+        record: &Record,
+        desired: &Desired<'_>,
+    ) -> Result<BTreeMap<String, bool>, Problem> {
+        let class_if_outdated = |member: &Member| {
+            let wanted = claim::digest(&claim::spec(desired, member.class));
+            member
+                .claim
+                .filter(|stored| annotation(&stored.metadata, INPUTS_ANNOTATION) != Some(&wanted))
+                .and_then(claim::storage_class)
+                .cloned()
+        };
+        let (api, mut found) = (Api::<StorageClass>::all(self.context.client.clone()), BTreeMap::new());
+        for name in member::members(snapshot, record).iter().filter_map(class_if_outdated).collect::<BTreeSet<_>>() {
+            let class = self.get(&api, &name).await?;
+            found.insert(name, class.is_some_and(|class| class.allow_volume_expansion == Some(true)));
+        }
+        Ok(found)
+    }
+
+    async fn taints(&self, snapshot: &Snapshot) -> Result<BTreeMap<String, Vec<Taint>>, Problem> {
+        let nodes =
+            self.get_nodes(snapshot.pods.values().filter_map(member::node_name).map(Into::into).collect()).await?;
+        Ok(nodes.into_iter().filter_map(|node| Some((node.name_any(), node.spec?.taints?))).collect())
+    }
+
+    async fn get_nodes(&self, names: BTreeSet<String>) -> Result<Vec<Node>, Problem> {
+        let api = Api::<Node>::all(self.context.client.clone());
+        let nodes = try_join_all(names.iter().map(|name| self.get(&api, name)).collect::<Vec<_>>()).await?;
+        Ok(nodes.into_iter().flatten().collect())
     }
 
     async fn cert_manager(&self, record: &Record) -> Result<Option<CertManagerObjects>, Problem> {
@@ -195,9 +246,7 @@ impl Reader<'_> {
             known.is_none_or(|known| known.node != node || known.label != key).then(|| node.to_owned())
         };
         let names: BTreeSet<String> = member::members(snapshot, record).iter().filter_map(unknown).collect();
-        let api = Api::<Node>::all(self.context.client.clone());
-        let nodes = try_join_all(names.iter().map(|name| self.get(&api, name)).collect::<Vec<_>>()).await?;
-        Ok(nodes.into_iter().flatten().map(|node| (node.name_any(), node.metadata)).collect())
+        Ok(self.get_nodes(names).await?.into_iter().map(|node| (node.name_any(), node.metadata)).collect())
     }
 }
 
@@ -260,23 +309,25 @@ fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
 }
 
 /// Only members whose agent has answered: by then the name exists, and no miss is left in a resolver's cache.
-async fn resolve_members(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Result<(), String>> {
-    let members = member::members(snapshot, record);
+async fn resolve_members(
+    resolver: &Resolver,
+    snapshot: &Snapshot,
+    record: &Record,
+) -> BTreeMap<String, Result<(), String>> {
     let mut lookups = Vec::new();
-    for member in members.iter().filter(|member| member.class.is_stateful() && member.report().is_some()) {
-        let name = snapshot.names().dns_name(&member.pod_name, &record.dns_domain);
-        let (pod, ip) =
-            (member.pod_name.clone(), member.pod.and_then(member::pod_ip).and_then(|ip| ip.parse::<IpAddr>().ok()));
+    for member in member::members(snapshot, record)
+        .into_iter()
+        .filter(|member| member.class.is_stateful() && member.report().is_some())
+    {
+        let Some(ip) = member.pod.and_then(member::pod_ip).and_then(|ip| ip.parse::<IpAddr>().ok()) else { continue };
+        let Member { host, pod_name, .. } = member;
         lookups.push(async move {
-            let outcome = match tokio::time::timeout(DNS_TIMEOUT, tokio::net::lookup_host(format!("{name}.:0"))).await {
-                Ok(Ok(mut addresses)) => addresses
-                    .any(|address| Some(address.ip()) == ip)
-                    .then_some(())
-                    .ok_or("leads to another address than its pod's".into()),
-                Ok(Err(error)) => Err(format!("does not resolve: {error}")),
-                Err(_) => Err("does not resolve: the lookup timed out".into()),
+            let outcome = match resolver.look_up(&host, ip).await {
+                Ok(addresses) if addresses.contains(&ip) => Ok(()),
+                Ok(_) => Err(format!("{host} does not lead to its pod's address")),
+                Err(fault) => Err(fault.to_string()),
             };
-            (pod, outcome)
+            (pod_name, outcome)
         });
     }
     join_all(lookups).await.into_iter().collect()

@@ -49,10 +49,13 @@ impl Memory {
 /// Returns the longest wait before the next pass, or `None` if the cluster is gone.
 pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) -> Option<Duration> {
     let object = match within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)).await {
-        Ok(object) => object.filter(|object| object.metadata.deletion_timestamp.is_none())?,
+        Ok(object) => object?,
         Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
     };
     let cluster = Cluster::parse(&object);
+    if cluster.is_being_deleted() && !cluster.has_finalizer() {
+        return None;
+    }
     let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents).await {
         Ok(snapshot) => {
             let plan = plan_guarded(&snapshot);
@@ -112,7 +115,10 @@ fn plan_guarded(snapshot: &Snapshot) -> Plan {
 fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, is_repeat: bool) {
     for (action, outcome) in plan.actions.iter().zip(outcomes) {
         match outcome {
-            Outcome::Done if !is_repeat => tracing::info!(cluster = %names, step = %action.step, "{action}"),
+            // Copies only echo a write that has been logged.
+            Outcome::Done if !is_repeat && action.step != Step::CopyRecord => {
+                tracing::info!(cluster = %names, step = %action.step, "{action}")
+            }
             Outcome::Done | Outcome::Overtaken => {
                 tracing::debug!(cluster = %names, step = %action.step, "again: {action}")
             }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
+use super::member::Member;
 use super::names::Names;
 use crate::api::tls::{IssuerRef, PasswordRef, SecretRef};
 use crate::fdb::{ConnectionString, ProcessClass, Version};
@@ -19,6 +20,9 @@ pub const FORMAT: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub format: u32,
+    /// Rises with every write, so that the newest copy can be told.
+    #[serde(default)]
+    pub revision: u64,
     pub cluster_id: String,
     pub phase: Phase,
     /// No process starts before it is set.
@@ -26,6 +30,9 @@ pub struct Record {
     /// IDs of earlier connection strings, the newest last.
     pub superseded: Vec<String>,
     pub coordinators_changed_at: Option<Timestamp>,
+    /// The hosts from before that change. They point clients with the old cluster file to the new coordinators.
+    #[serde(default)]
+    pub earlier_coordinators: Vec<String>,
     pub running_version: Version,
     pub id_prefix: Option<String>,
     pub dns_domain: String,
@@ -35,6 +42,27 @@ pub struct Record {
     pub members: Vec<MemberRecord>,
     /// Applications' Secrets that may exist, as namespace and name. Those in other namespaces have no owner.
     pub client_secrets: BTreeSet<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<Roll>,
+}
+
+/// New options, on one member.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub member: String,
+    /// Of the options, which could hold a password.
+    pub digest: String,
+    /// What happened, if it failed.
+    pub rejection: Option<String>,
+}
+
+/// The zone whose pods are being made again, and that may be in maintenance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roll {
+    pub zone: String,
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,15 +123,60 @@ impl TlsRecord {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct MemberRecord {
     pub class: ProcessClass,
     pub index: u32,
     pub servers: u16,
     /// It had a claim while the database existed, so a missing one is a loss.
     pub has_volume: bool,
+    /// The database has listed it.
+    #[serde(default)]
+    pub has_joined: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<Removal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Removal {
+    pub cause: Cause,
+    pub since: Timestamp,
+    pub stage: Stage,
+}
+
+/// Public, as `status.processGroups[].removalCause`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
+pub enum Cause {
+    Failed,
+    NodeTainted,
+    Requested,
+    RequestedWithoutExclusion,
+    /// Its claim or its number of servers cannot be changed in place.
+    Outdated,
+    ScaledDown,
+}
+
+/// Each stage is recorded before the database is told, so an exclusion is never forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// It serves as before, and no longer counts towards its class.
+    Marked,
+    Excluding,
+    /// The removal was called off, and it may still be excluded.
+    Returning,
+    /// The database confirmed at this time that it can go. There is no way back.
+    Released(Timestamp),
 }
 
 impl MemberRecord {
+    pub fn new(class: ProcessClass, index: u32, servers: u16) -> Self {
+        Self { class, index, servers, has_volume: false, has_joined: false, removal: None }
+    }
+
+    pub fn stays(&self) -> bool {
+        self.removal.is_none_or(|removal| removal.stage == Stage::Returning)
+    }
+
     pub fn pod_name(&self, names: &Names) -> String {
         names.with(&format!("{}-{}", self.class.to_string().replace('_', "-"), self.index))
     }
@@ -111,11 +184,19 @@ impl MemberRecord {
 
 impl Record {
     pub fn read(config_map: &ConfigMap) -> Result<Self, String> {
+        Self::parse(config_map.data.as_ref().and_then(|data| data.get(KEY)).ok_or("there is no such key")?)
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
         }
-        let text = config_map.data.as_ref().and_then(|data| data.get(KEY)).ok_or("there is no such key")?;
+
+        // The slow way is needed only to say what is wrong.
+        if let Some(record) = serde_json::from_str(text).ok().filter(|record: &Self| record.format <= FORMAT) {
+            return Ok(record);
+        }
         let Header { format } = serde_json::from_str(text).map_err(|error| format!("it does not parse: {error}"))?;
         if format > FORMAT {
             return Err(format!("it has format {format}, from a later operator; this one reads up to {FORMAT}"));
@@ -133,8 +214,21 @@ impl Record {
         format!("{prefix}{}-{}", member.class, member.index)
     }
 
+    /// Of the members that stay.
     pub fn count(&self, class: ProcessClass) -> usize {
-        self.members.iter().filter(|member| member.class == class).count()
+        self.members.iter().filter(|member| member.class == class && member.stays()).count()
+    }
+
+    pub fn entry(&mut self, member: &Member) -> Option<&mut MemberRecord> {
+        self.members.iter_mut().find(|entry| (entry.class, entry.index) == (member.class, member.index))
+    }
+
+    pub fn set_removal(&mut self, member: &Member, removal: Option<Removal>) {
+        self.entry(member).into_iter().for_each(|entry| entry.removal = removal);
+    }
+
+    pub fn set_stage(&mut self, member: &Member, stage: Stage) {
+        self.set_removal(member, member.removal.map(|removal| Removal { stage, ..removal }));
     }
 
     /// Until then no process has run, and every setting may still change.

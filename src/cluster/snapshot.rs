@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, Taint};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 
-use super::names::Names;
+use super::names::{FINALIZER, Names};
 use super::record::Record;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
 use crate::api::{ClusterSpec, ClusterStatus};
@@ -37,6 +38,19 @@ impl Cluster {
         Self { names: Names::of(&object.metadata), metadata: object.metadata.clone(), spec, status }
     }
 
+    /// With the spec that it has now.
+    pub fn was_ready(&self) -> bool {
+        self.status.is("Ready") && self.status.observed_generation == self.metadata.generation
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    }
+
     pub fn is_skipped(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.skip == Some(true))
     }
@@ -48,6 +62,10 @@ pub struct Settings {
     pub agent_image: String,
     pub agent_pull_policy: Option<String>,
     pub tls_by_default: bool,
+    /// It watches one namespace, and may have no rights elsewhere.
+    pub is_confined: bool,
+    /// Of the operator's own pod.
+    pub dns_domain: Option<String>,
 }
 
 /// It holds keys, so it has no `Debug`.
@@ -65,6 +83,11 @@ pub struct Snapshot {
     /// By namespace and name.
     pub secrets: BTreeMap<(String, String), Secret>,
     pub service: Option<Service>,
+    pub budget: Option<PodDisruptionBudget>,
+    /// Whether claims of a storage class can grow, for the classes that could be read while a claim is outdated.
+    pub expandable: BTreeMap<String, bool>,
+    /// By node, if any taint is to be heeded.
+    pub taints: BTreeMap<String, Vec<Taint>>,
     /// Ours. While there is no record, every claim in the namespace.
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
     pub pods: BTreeMap<String, Pod>,
@@ -113,6 +136,9 @@ impl Snapshot {
             config_maps: BTreeMap::new(),
             secrets: BTreeMap::new(),
             service: None,
+            budget: None,
+            expandable: BTreeMap::new(),
+            taints: BTreeMap::new(),
             claims: BTreeMap::new(),
             pods: BTreeMap::new(),
             agents: BTreeMap::new(),
@@ -152,8 +178,8 @@ impl Snapshot {
         }
     }
 
-    pub fn is_available(&self) -> bool {
-        self.status().is_some_and(|status| status.available)
+    pub fn live(&self) -> Option<&DatabaseStatus> {
+        self.status().filter(|status| status.available)
     }
 }
 

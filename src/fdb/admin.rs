@@ -13,7 +13,45 @@ pub enum Request {
     CreateDatabase(Configuration),
     /// Is done once someone else has created it.
     CheckCreated,
-    SetCoordinators(Vec<Coordinator>),
+    Configure(Configuration),
+    /// Only while the connection string has the ID `from`, so that a decision on old news undoes no later change.
+    SetCoordinators {
+        from: String,
+        to: Vec<Coordinator>,
+    },
+    /// By member ID, all or none, and never by force.
+    Exclude(Vec<String>),
+    Include(Vec<String>),
+    /// Is done once the member is no coordinator and, with `drained`, holds nothing that the database needs.
+    CheckRemovable {
+        member: String,
+        host: String,
+        drained: bool,
+    },
+    /// Is done once the database can bear to lose the zone, and has put it in maintenance if that is asked for.
+    ClearZone {
+        zone: String,
+        maintenance_seconds: Option<u32>,
+    },
+    /// Leaves the maintenance of any other zone alone.
+    EndMaintenance(String),
+}
+
+/// Completes "could not ...".
+impl std::fmt::Display for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::CreateDatabase(_) => f.write_str("create the database"),
+            Self::CheckCreated => f.write_str("find the database"),
+            Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
+            Self::SetCoordinators { .. } => f.write_str("change the coordinators"),
+            Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
+            Self::Include(members) => write!(f, "include {}", members.join(", ")),
+            Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),
+            Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
+            Self::EndMaintenance(zone) => write!(f, "end the maintenance of zone {zone}"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +60,8 @@ pub enum Answer {
     Done,
     /// A safety check does not hold yet, and nothing was changed.
     NotYet(String),
+    /// The database turned it down, in these words.
+    Refused(String),
     /// The change may have been made all the same.
     Failed(String),
 }

@@ -73,6 +73,11 @@ impl AdminPool {
         }
     }
 
+    /// An idle child would go on dialling the addresses that it last knew.
+    pub async fn end_idle(&self, cluster: &str) {
+        self.idle.lock().await.remove(cluster);
+    }
+
     pub async fn reap_idle(&self) {
         self.idle.lock().await.retain(|_, (_, since)| since.elapsed() < IDLE_LIFE);
     }
@@ -102,6 +107,7 @@ impl AdminPool {
         let client = self.clients.join(target.version.series());
         let mut command = Command::new(&self.program);
         cli::use_tls_files(&mut command, files.path());
+        cli::skip_search_domains(&mut command);
         command.env_remove(environment::VERIFY_PEERS).env("LD_LIBRARY_PATH", &client);
         command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;

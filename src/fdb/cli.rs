@@ -19,6 +19,11 @@ pub fn use_tls_files(command: &mut Command, folder: &Path) {
     command.env_remove(environment::PASSWORD);
 }
 
+/// Our names are complete. Without this, each miss would be tried again under every domain of the search path.
+pub fn skip_search_domains(command: &mut Command) {
+    command.env("LOCALDOMAIN", ".");
+}
+
 pub struct Output {
     pub succeeded: bool,
     pub stdout: Vec<u8>,
@@ -32,6 +37,7 @@ impl Output {
 }
 
 pub async fn run(mut fdbcli: Command, cluster_file: &Path, command: &str, timeout: Duration) -> Result<Output, String> {
+    skip_search_domains(&mut fdbcli);
     fdbcli.arg("-C").arg(cluster_file).args(["--timeout", &timeout.as_secs().to_string(), "--exec", command]);
     let running = fdbcli.stdin(Stdio::null()).kill_on_drop(true).output();
     // fdbcli's own clock starts only once it has loaded.

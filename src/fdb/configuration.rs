@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{LiveConfiguration, ProcessClass, Version};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RedundancyMode {
@@ -78,6 +80,16 @@ impl StorageEngine {
     }
 }
 
+/// How storage servers move to another engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum StorageMigration {
+    Disabled,
+    Gradual,
+    Aggressive,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Proxies {
@@ -107,6 +119,9 @@ pub struct Configuration {
     pub logs: u32,
     pub proxies: Proxies,
     pub resolvers: u32,
+    /// These two are left as they are unless given.
+    pub migration: Option<StorageMigration>,
+    pub wiggle: Option<bool>,
 }
 
 impl Configuration {
@@ -116,7 +131,16 @@ impl Configuration {
             Proxies::Split { commit, grv } => format!("commit_proxies={commit} grv_proxies={grv}"),
         };
         let Self { redundancy, logs, resolvers, .. } = self;
-        Some(format!("{redundancy} {} logs={logs} resolvers={resolvers} {proxies}", self.engine.token(self.version)?))
+        let engine = self.engine.token(self.version)?;
+        let migration = self.migration.map(|kind| format!(" storage_migration_type={kind}")).unwrap_or_default();
+        let wiggle = self.wiggle.map(|on| format!(" perpetual_storage_wiggle={}", u8::from(on))).unwrap_or_default();
+        Some(format!("{redundancy} {engine} logs={logs} resolvers={resolvers} {proxies}{migration}{wiggle}"))
+    }
+
+    /// Whether status means this configuration's engine by `name`.
+    pub fn has_engine(&self, name: &str) -> bool {
+        let canonical = |name: &str| name.replace("memory-1", "memory").replace("memory-2", "memory");
+        self.engine.token(self.version).is_some_and(|engine| canonical(engine) == canonical(name))
     }
 
     /// Why these processes, each with its zone, could not keep the copies that this asks for.
@@ -131,16 +155,20 @@ impl Configuration {
 
     /// The keys of `databaseConfiguration` on which the database differs, with its value.
     pub fn differences(&self, live: &LiveConfiguration) -> Vec<(&'static str, String)> {
-        let engine = self.engine.token(self.version).unwrap_or_default();
-        let canonical = |name: &str| name.replace("memory-1", "memory").replace("memory-2", "memory");
         let mut differences = Vec::new();
         if let Some(mode) = live.redundancy_mode.as_ref().filter(|mode| **mode != self.redundancy.to_string()) {
             differences.push(("redundancy_mode", mode.clone()));
         }
-        if let Some(name) = live.storage_engine.as_ref().filter(|name| canonical(name) != canonical(engine)) {
+        if let Some(name) = live.storage_engine.as_ref().filter(|name| !self.has_engine(name)) {
             differences.push(("storage_engine", name.clone()));
         }
+        if let Some((wanted, actual)) = self.migration.zip(live.storage_migration_type.as_ref())
+            && wanted.to_string() != *actual
+        {
+            differences.push(("storage_migration_type", actual.clone()));
+        }
         let mut counts = vec![("logs", self.logs, live.logs), ("resolvers", self.resolvers, live.resolvers)];
+        counts.extend(self.wiggle.map(|on| ("perpetual_storage_wiggle", on.into(), live.perpetual_storage_wiggle)));
         match self.proxies {
             Proxies::Combined(total) => counts.push(("proxies", total, live.proxies)),
             Proxies::Split { commit, grv } => {

@@ -25,6 +25,11 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
+    /// Whether it is named by an IP address, which dies with its pod.
+    pub fn is_address(&self) -> bool {
+        self.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+    }
+
     /// The same process, on its other listener if need be.
     pub fn with_tls(&self, tls: bool) -> Self {
         let port = match (self.tls, tls) {

@@ -2,15 +2,20 @@
 
 pub mod admin;
 pub mod admin_pool;
+pub mod changes;
 mod class;
 pub mod cli;
 mod configuration;
 mod connection_string;
+pub mod safety;
 mod status;
 mod version;
 
 pub use class::ProcessClass;
-pub use configuration::{Configuration, Proxies, RedundancyMode, StorageEngine};
+pub use configuration::{Configuration, Proxies, RedundancyMode, StorageEngine, StorageMigration};
 pub use connection_string::{ConnectionString, Coordinator, port};
-pub use status::{DatabaseStatus, ListedProcess, LiveConfiguration};
+pub use status::{DataState, DatabaseStatus, ListedProcess, LiveConfiguration, command_digest};
 pub use version::Version;
+
+/// Before a member's ID, in an exclusion.
+pub const MEMBER_LOCALITY: &str = "locality_instance_id:";

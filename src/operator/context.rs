@@ -23,10 +23,10 @@ pub struct Context {
     pub settings: Settings,
     /// The name of the operator's pod.
     pub instance: String,
-    /// It watches one namespace, and may have no rights elsewhere.
-    pub is_confined: bool,
+
     pub identity: watch::Sender<OperatorIdentity>,
     pub admins: AdminPool,
+    pub resolver: crate::dns::Resolver,
     pub metrics: Arc<Metrics>,
     pub(super) pods: Store<Pod>,
     pub(super) cluster_store: Store<DynamicObject>,

@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{FutureExt, Stream, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action};
@@ -48,6 +49,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         wake_on(&context, pods),
         wake_on_kind::<PersistentVolumeClaim>(&context, namespace, &ours, true),
         wake_on_kind::<Service>(&context, namespace, &ours, true),
+        wake_on_kind::<PodDisruptionBudget>(&context, namespace, &ours, true),
         // Only their metadata is seen, and none of it is kept.
         wake_on_kind::<Secret>(&context, namespace, &all, true),
         wake_on_kind::<ConfigMap>(&context, namespace, &all, true),
@@ -56,6 +58,10 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         wake_on_kind::<CertificateRequest>(&context, namespace, &ours, false),
     ];
     if namespace.is_none() {
+        watches.push(wake_on(
+            &context,
+            watch(Api::<PartialObjectMeta<Node>>::all(context.client.clone()), all.clone(), true),
+        ));
         watches.push(wake_on(
             &context,
             watch(Api::<PartialObjectMeta<Namespace>>::all(context.client.clone()), all.clone(), true),

@@ -20,6 +20,7 @@ use super::leader::Election;
 use super::metrics::Metrics;
 use super::{own_pod, probes};
 use crate::cluster::snapshot::Settings;
+use crate::dns::{self, Resolver};
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::OperatorIdentity;
 use crate::problem::{Problem, Reason, Step, cause_chain};
@@ -149,7 +150,7 @@ async fn check_crd(client: &Client, namespace: &str) -> Result<(), Problem> {
     })
 }
 
-fn settings(options: &Options, pod: &Pod) -> Result<Settings, Problem> {
+fn settings(options: &Options, pod: &Pod, resolver: &Resolver) -> Result<Settings, Problem> {
     let containers = pod.spec.as_ref().map(|spec| spec.containers.as_slice()).unwrap_or_default();
     let own = containers.iter().find(|container| container.name == own_pod::CONTAINER).or(containers.first());
     let agent_image = options.agent_image.clone().or_else(|| own?.image.clone());
@@ -157,6 +158,8 @@ fn settings(options: &Options, pod: &Pod) -> Result<Settings, Problem> {
         agent_image: agent_image.ok_or_else(|| cannot_start("the agent's image is not known; set --agent-image"))?,
         agent_pull_policy: own.filter(|_| options.agent_image.is_none()).and_then(|own| own.image_pull_policy.clone()),
         tls_by_default: options.default_tls == Switch::On,
+        dns_domain: resolver.cluster_domain(),
+        is_confined: !options.watch_namespace.is_empty(),
     })
 }
 
@@ -165,11 +168,13 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
     let namespace = Some(options.watch_namespace.clone()).filter(|namespace| !namespace.is_empty());
     let (wake, woken) = futures::channel::mpsc::unbounded();
     let feeds = Feeds { pods: Writer::default(), clusters: Writer::new(cluster_resource()), woken, namespace };
+    let resolver = Resolver::read(dns::RESOLV_CONF.as_ref());
     let context = Arc::new(Context {
         client: client.clone(),
-        settings: settings(options, &pod)?,
+        settings: settings(options, &pod, &resolver)?,
+        resolver,
         instance: options.pod_name.clone(),
-        is_confined: feeds.namespace.is_some(),
+
         identity: tokio::sync::watch::Sender::new(OperatorIdentity::new(
             Variables::from_environment(),
             self_issued,

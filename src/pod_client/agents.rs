@@ -88,6 +88,10 @@ impl Agents {
         self.links.iter().filter_map(|(pod, link)| Some((pod.clone(), link.line.contact.borrow().clone()?))).collect()
     }
 
+    pub fn would_forget_any(&self, peers: &BTreeMap<String, Peer>) -> bool {
+        self.links.iter().any(|(pod, link)| peers.get(pod) != Some(&link.line.peer))
+    }
+
     pub fn forget_all(&mut self) {
         self.links.clear();
     }

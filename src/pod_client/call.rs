@@ -1,6 +1,7 @@
 //! One call to one agent.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -36,7 +37,13 @@ impl Credentials {
         let mut first_error = None;
         for identity in &self.identities {
             let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
-            let stream = connected.map_err(|_| "connecting timed out")?.map_err(|error| error.to_string())?;
+            // A lost node gives each of these in turn, and is one problem.
+            let stream = match connected.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
+                Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::HostUnreachable) => {
+                    return Err("its address cannot be reached".into());
+                }
+                connected => connected.map_err(|error| error.to_string())?,
+            };
             match timeout(deadline, self.exchange(identity, stream, path, body.clone()))
                 .await
                 .map_err(|_| "the call timed out")?

@@ -60,6 +60,7 @@ pub enum Reason {
     WrongImageVersion,
     ContainerFailing,
     PodFailed,
+    PodStuck,
     NodeLabelMissing,
     DnsFailed,
 
@@ -70,6 +71,7 @@ pub enum Reason {
     VolumesMissing,
     Recreated,
     ForeignData,
+    DiskNearlyFull,
 
     // Agents and processes.
     AgentUnreachable,
@@ -78,11 +80,14 @@ pub enum Reason {
     ProcessExited,
     ProcessMissing,
     ServerWarning,
-
+    OptionsRejected,
+    MemberExcluded,
     // The database.
     NotEnoughFaultDomains,
     ClientMissing,
     AdminFailed,
+    DatabaseRefused,
+    CoordinatorsNotSpread,
     DatabaseUnavailable,
 
     InternalError,
@@ -108,6 +113,10 @@ impl Reason {
             | Self::CertificateExpiring
             | Self::PeerRulesPermissive
             | Self::Recreated
+            | Self::PodStuck
+            | Self::DiskNearlyFull
+            | Self::MemberExcluded
+            | Self::CoordinatorsNotSpread
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,
         }

@@ -10,6 +10,7 @@ pub enum Step {
     ValidateSpec,
     LoadOperatorTls,
     WriteRecord,
+    CopyRecord,
     IssueCertificates,
     LoadClusterTls,
     RotateTls,
@@ -18,6 +19,7 @@ pub enum Step {
     CreateVolumes,
     CreatePods,
     ContactAgents,
+    ResolveNames,
     ChooseCoordinators,
     SendOrders,
     StartAgent,
@@ -29,8 +31,12 @@ pub enum Step {
     ChangeCoordinators,
     PublishClients,
     CheckDatabase,
+    RemoveMembers,
+    GrowVolumes,
     ApplyChanges,
     UpdatePods,
+    GuardPods,
+    DeleteData,
     WriteStatus,
     /// Sent by an agent of a later release.
     #[serde(other)]

@@ -126,6 +126,9 @@ pub struct MemberOrders {
     /// Without it the zone is the pod's `FDB_ZONE_ID`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<NodeZone>,
+    /// Options on trial, in place of its class's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Vec<String>>,
 }
 
 /// A zone read from a node's label. It holds only on that node.
@@ -144,6 +147,12 @@ pub enum MemberState {
     /// Also starts by itself when the operator is silent.
     Run,
     Stopped,
+}
+
+impl Orders {
+    pub fn arguments_of<'a>(&'a self, member: &'a MemberOrders) -> &'a [String] {
+        member.arguments.as_ref().or(self.arguments.get(&member.class)).map_or(&[], Vec::as_slice)
+    }
 }
 
 impl Document for Orders {

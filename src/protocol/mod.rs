@@ -25,6 +25,8 @@ pub const REPORT_PATH: &str = "/v1/report";
 /// `POST` a [`Command`]; the answer is a [`Report`], or 409 and the reason.
 pub const COMMAND_PATH: &str = "/v1/command";
 
+/// FoundationDB refuses to drain a member with under 10% free, and stops writes at 5%.
+pub const LOW_SPACE_PERCENT: u64 = 15;
 /// How long an agent holds a [`Watch`] while nothing changes.
 pub const WATCH_SECONDS: u64 = 10;
 
@@ -47,6 +49,6 @@ pub enum Command {
     Access(Access),
     /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
     Start(Timestamp),
-    /// Restarts the processes whose [`Transport`] is not that of the orders.
+    /// Restarts the processes whose [`Transport`] or options are not those of the orders.
     Restart,
 }

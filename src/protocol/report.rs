@@ -31,8 +31,12 @@ pub struct Report {
     /// Whether a start would be obeyed.
     pub can_start: bool,
     pub problems: Vec<Problem>,
+    /// The data volume has under [`super::LOW_SPACE_PERCENT`] free. A full database may give no status.
+    pub low_on_space: bool,
     /// Only from the agent that was asked to poll it.
     pub database: Option<Result<DatabaseStatus, String>>,
+    /// The coordinators' names that do not resolve in this pod.
+    pub dns_faults: Vec<crate::dns::Fault>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +69,8 @@ pub struct ProcessReport {
 pub struct Running {
     /// As in the orders, with `$NAME` unexpanded.
     pub arguments: Vec<String>,
+    /// Matches the database's list once this run has joined.
+    pub command_digest: String,
     pub transport: Transport,
     pub since: Timestamp,
     pub listening: bool,
@@ -81,6 +87,9 @@ pub struct Exit {
     pub stderr: String,
     /// It failed before it was stable.
     pub early: bool,
+    /// What it ran with, as in [`Running`].
+    #[serde(default)]
+    pub arguments: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +127,12 @@ impl ServedTls {
             key_fingerprint: accepted.leaf.key_fingerprint.clone(),
             expires: accepted.expires,
         }
+    }
+}
+
+impl Running {
+    pub fn follows(&self, transport: &Transport, arguments: &[String]) -> bool {
+        self.transport.acts_like(transport) && self.arguments == arguments
     }
 }
 

@@ -13,6 +13,8 @@ TINY = {
     "databaseConfiguration": {"redundancy_mode": "single", "logs": 1},
     "processCounts": {"storage": 1, "log": -1, "stateless": 1},
 }
+# Each node is a zone.
+ON_NODES = {"faultDomain": None}
 START_ORDER = ["storage-3", "log-2", "storage-2", "log-1", "stateless-1", "storage-1"]
 
 
@@ -113,16 +115,43 @@ class Cluster:
     def logs(self, member):
         return kubectl("-n", self.namespace, "logs", f"{self.name}-{member}")
 
-    def fdbcli(self, commands, member="storage-1"):
+    def ready_pods(self):
+        is_ready = lambda pod: "deletionTimestamp" not in pod["metadata"] and condition(pod["status"], "Ready").get("status") == "True"
+        return sorted(member for member, pod in self.pods().items() if is_ready(pod))
+
+    def fdbcli(self, commands, member=None):
+        member = member or eventually("a ready pod", self.ready_pods)[-1]
         return self.exec(member, "fdbcli", "--timeout", "90", "--exec", commands)
 
-    def put(self, key, value, member="storage-1"):
+    def whole(self):
+        self.settled().until("every copy", lambda status: status.get("health", {}).get("faultTolerance"))
+        return self
+
+    def coordinators(self):
+        hosts = self.status()["connectionString"].split("@")[1].split(",")
+        return sorted(host.split(".")[0].removeprefix(f"{self.name}-") for host in hosts)
+
+    def claims(self):
+        return {claim["metadata"]["name"].removeprefix(f"{self.name}-").removesuffix("-data"): claim for claim in lab.get(self.namespace, "pvc")}
+
+    def delete(self):
+        kubectl("-n", self.namespace, "delete", "fdb", self.name, "--cascade=foreground")
+        eventually("the pods to go", lambda: not self.pods())
+
+    def fill(self, count=200):
+        self.fdbcli("writemode on; begin; " + "".join(f"set known-{n} {n}; " for n in range(count)) + "commit")
+        return self
+
+    def is_filled(self, count=200):
+        return self.fdbcli("getrange known- known. 10000").count("' is `") == count
+
+    def put(self, key, value, member=None):
         self.fdbcli(f"writemode on; set {key} {value}", member)
 
-    def has(self, key, value, member="storage-1"):
+    def has(self, key, value, member=None):
         return f"is `{value}'" in self.fdbcli(f"get {key}", member)
 
-    def database(self, member="storage-1"):
+    def database(self, member=None):
         text = self.fdbcli("status json", member)
         return json.loads(text[text.index("{"):])["cluster"]
 
@@ -144,6 +173,14 @@ class Cluster:
 
 def condition(status, kind):
     return next((found for found in status.get("conditions", []) if found["type"] == kind), {})
+
+
+def general(**settings):
+    return {"processes": {"general": settings}}
+
+
+def claim_template(storage_class, size="8Gi"):
+    return general(volumeClaimTemplate={"spec": {"storageClassName": storage_class, "resources": {"requests": {"storage": size}}}})
 
 
 def main_container(cluster_manifest):

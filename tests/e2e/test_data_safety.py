@@ -7,17 +7,13 @@ from clusters import TINY, Cluster
 from lab import eventually, kubectl
 
 
-def delete(cluster):
-    kubectl("-n", cluster.namespace, "delete", "fdb", cluster.name, "--cascade=foreground")
-    eventually("the pods to go", lambda: not cluster.pods())
-
-
 @pytest.mark.core
 def test_the_data_outlives_the_resource_and_is_guarded_without_the_record(cluster):
     cluster.create(TINY).ready().put("known", "value")
     before, state = cluster.secret("client"), lab.get(cluster.namespace, "configmap", "sample-state")
-    delete(cluster)
+    cluster.delete()
     kubectl("-n", cluster.namespace, "delete", "configmap", "sample-state")
+    kubectl("-n", cluster.namespace, "annotate", "pvc", "--all", "foundationdb.org/record-copy-")
     cluster.create(TINY).problem("RecordMissing", containing="sample-storage-1-data")
     lab.throughout("nothing is made", lambda: cluster.record() is None and not cluster.pods(), 3)
 
@@ -26,14 +22,31 @@ def test_the_data_outlives_the_resource_and_is_guarded_without_the_record(cluste
     assert [cluster.secret("client")[key] for key in ["cluster-file", "ca.crt"]] == [before["cluster-file"], before["ca.crt"]]
 
 
+@pytest.mark.real_fdb
+def test_the_data_comes_back_with_the_record_gone_until_the_policy_deletes_it(cluster):
+    cluster.create({"processCounts": {"storage": 4}}).ready().fill()
+    hosts = [f"sample-storage-{index}.sample.{cluster.namespace}.svc.cluster.local:4500:tls" for index in [2, 3, 4]]
+    cluster.fdbcli(f"coordinators {' '.join(hosts)}")
+    eventually("the new coordinators", lambda: cluster.coordinators() == ["storage-2", "storage-3", "storage-4"])
+    before = cluster.settled().secret("client")
+    cluster.delete()
+    kubectl("-n", cluster.namespace, "delete", "configmap", "sample-state")
+    assert cluster.create({"processCounts": {"storage": 4}, "deletionPolicy": "Delete"}).ready().is_filled()
+    assert [cluster.secret("client")[key] for key in ["cluster-file", "ca.crt"]] == [before["cluster-file"], before["ca.crt"]]
+
+    cluster.delete()
+    left = lambda: [item["metadata"]["name"] for item in lab.get(cluster.namespace, "fdb,pods,pvc,secrets,configmaps,services,pdb")]
+    eventually("nothing to be left", lambda: left() == ["kube-root-ca.crt"], describe=left)
+
+
 def test_a_new_cluster_on_an_old_volume_starts_nothing(namespace):
     old = Cluster(namespace).create(TINY).ready()
     old.put("known", "value")
     volume = lab.get(namespace, "pvc", "sample-storage-1-data")["spec"]["volumeName"]
-    delete(old)
+    old.delete()
     kubectl("-n", namespace, "delete", "pvc", "--all")
     old.create(TINY).problem("VolumesMissing")
-    delete(old)
+    old.delete()
 
     lab.patch(namespace, "pv", volume, {"spec": {"claimRef": None}})
     folder = lab.Path(lab.get(namespace, "pv", volume)["spec"]["local"]["path"])

@@ -76,7 +76,7 @@ def test_the_agents_port_admits_only_the_operator(running):
 
 
 def test_a_settled_cluster_is_silent(running):
-    running.settled().until("a healthy database", lambda status: status["health"]["healthy"])
+    running.whole() if lab.IS_REAL else running.settled()
     time.sleep(5)
     writes, logs = operator_pod.Writes(), lambda: [operator_pod.logs(), *map(running.logs, START_ORDER)]
     passes = lambda: next(line for line in operator_pod.metrics().splitlines() if "passes_total{" in line and running.namespace in line)

@@ -90,10 +90,9 @@ pub fn admin() -> Result<()> {
     for line in std::io::stdin().lines() {
         let status = DatabaseStatus::parse(database.status().to_string().as_bytes())?;
         let answer = match serde_json::from_str(&line?)? {
-            admin::Request::SetCoordinators(_) => Answer::Failed("the stand-in cannot change coordinators".into()),
-            _ if status.available => Answer::Done,
+            admin::Request::CheckCreated | admin::Request::CreateDatabase(_) if status.available => Answer::Done,
             admin::Request::CheckCreated => Answer::NotYet("there is no database yet".into()),
-            admin::Request::CreateDatabase(wanted) => match wanted.shortfall(status.classes_and_zones()) {
+            admin::Request::CreateDatabase(wanted) => match wanted.shortfall(status.classes_and_zones(&[])) {
                 Some(shortfall) => Answer::NotYet(shortfall),
                 None => {
                     database
@@ -101,6 +100,7 @@ pub fn admin() -> Result<()> {
                     Answer::Done
                 }
             },
+            other => Answer::Failed(format!("the stand-in cannot {other}")),
         };
         println!("{}", serde_json::to_string(&answer)?);
     }

@@ -49,7 +49,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
 
     let localities: BTreeMap<&str, &str> =
         options.iter().filter_map(|(name, value)| Some((name.strip_prefix("locality_")?, *value))).collect();
-    let entry = json!({"class_type": option("class")?, "locality": localities, "command_line": arguments.join(" ")});
+    let command_line = std::env::args().collect::<Vec<_>>().join(" ");
+    let entry = json!({"address": listener.local_addr()?, "class_type": option("class")?, "locality": localities, "command_line": command_line});
     for coordinator in connection_string.coordinators {
         let heartbeat = Request::Heartbeat(entry.clone());
         thread::spawn(move || {

@@ -52,7 +52,7 @@ impl Supervisor {
             servers: member.servers,
             zone: self.zone().ok_or("its orders have no zone for this node")?,
             transport: orders.transport.clone(),
-            arguments: orders.arguments.get(&member.class).cloned().unwrap_or_default(),
+            arguments: orders.arguments_of(member).to_vec(),
         })
     }
 
@@ -126,7 +126,12 @@ impl Supervisor {
         // Nothing is stopped that could not be started again.
         let launch = self.launch()?;
         for process in &mut self.processes {
-            if process.report.running.as_ref().is_some_and(|running| !running.transport.acts_like(&launch.transport)) {
+            if process
+                .report
+                .running
+                .as_ref()
+                .is_some_and(|running| !running.follows(&launch.transport, &launch.arguments))
+            {
                 process.stop();
                 // What it last read is about the processes as they were.
                 (self.poller, self.database) = (None, None);
@@ -150,6 +155,7 @@ impl Supervisor {
                     let mut command =
                         tokio::process::Command::new(self.settings.path(layout::PROGRAMS).join("fdbserver"));
                     cli::use_tls_files(command.args(arguments), &self.settings.path(layout::RUN_TLS));
+                    cli::skip_search_domains(&mut command);
                     process.spawn(command, &launch, self.tls.usable().cloned(), &self.events);
                 }
                 Err(variable) => {

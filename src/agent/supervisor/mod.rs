@@ -18,7 +18,8 @@ use super::process::Process;
 use super::settings::Settings;
 use super::tls_files::TlsFiles;
 use super::trace::TraceFollower;
-use super::{failed, listening, status_poller};
+use super::{dns_check, failed, listening, status_poller, volume};
+use crate::dns;
 use crate::fdb::DatabaseStatus;
 use crate::problem::Problem;
 use crate::protocol::{
@@ -40,7 +41,8 @@ pub enum Event {
     Exited(u16, Option<ExitStatus>),
     /// The outcome of a handshake with a process that has reloaded: the files that it serves, if they are the new ones.
     Checked(u16, Option<ServedTls>),
-    Database(Result<DatabaseStatus, String>),
+    Database(Box<Result<DatabaseStatus, String>>),
+    Dns(Vec<dns::Fault>),
 }
 
 #[derive(Clone)]
@@ -68,6 +70,10 @@ pub struct Supervisor {
     poller: Option<OwnedTask>,
     poll_until: Instant,
     database: Option<Result<DatabaseStatus, String>>,
+    /// With the names that it looks up.
+    dns_check: Option<(Vec<String>, OwnedTask)>,
+    dns_faults: Vec<dns::Fault>,
+    low_on_space: bool,
     zombie: Option<Pid>,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
@@ -98,6 +104,9 @@ impl Supervisor {
             poller: None,
             poll_until: now,
             database: None,
+            dns_check: None,
+            dns_faults: Vec::new(),
+            low_on_space: false,
             zombie: None,
             events: events.clone(),
             inbox,
@@ -162,7 +171,8 @@ impl Supervisor {
                 self.process(number).into_iter().for_each(|process| process.exited(status))
             }
             Event::Checked(number, served) => self.checked(number, served),
-            Event::Database(status) => self.database = self.poller.is_some().then_some(status),
+            Event::Database(status) => self.database = self.poller.is_some().then_some(*status),
+            Event::Dns(faults) => self.dns_faults = faults,
         }
     }
 
@@ -189,6 +199,7 @@ impl Supervisor {
             self.judge_tls();
             self.check_volume();
         }
+        self.low_on_space = volume::is_low_on_space(&self.settings.path(layout::DATA));
         self.follow_trace();
         self.chase_reloads();
         self.start_if_operator_is_silent();
@@ -208,7 +219,24 @@ impl Supervisor {
         } else if self.poller.is_none() {
             self.poller = Some(OwnedTask::spawn(status_poller::poll(self.settings.clone(), self.events.clone())));
         }
+        self.follow_coordinator_names();
         self.publish();
+    }
+
+    fn follow_coordinator_names(&mut self) {
+        let coordinators =
+            self.orders.get().and_then(|orders| orders.connection_string.as_ref()).map(|string| &string.coordinators);
+        let named = coordinators.into_iter().flatten().filter(|coordinator| !coordinator.is_address());
+        let names: Vec<String> = named.map(|coordinator| coordinator.host.clone()).collect();
+        if self.dns_check.as_ref().is_none_or(|(followed, _)| *followed != names) {
+            let check = dns_check::watch(
+                self.settings.path(dns::RESOLV_CONF),
+                names.clone(),
+                self.settings.ip,
+                self.events.clone(),
+            );
+            self.dns_check = Some((names, OwnedTask::spawn(check)));
+        }
     }
 
     fn publish(&self) {
@@ -227,6 +255,8 @@ impl Supervisor {
             can_start: self.launch().is_ok(),
             problems: self.tls.problems().iter().chain(&self.obstacle).cloned().collect(),
             database: self.database.clone(),
+            dns_faults: self.dns_faults.clone(),
+            low_on_space: self.low_on_space,
             ..previous.clone()
         };
         if report != previous {

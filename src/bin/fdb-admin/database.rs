@@ -1,114 +1,117 @@
-//! Each change, with the checks that make it safe.
+//! The bare operations, by special keys where there are any. The checks are in `fdb::changes`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fdb_operator::fdb::admin::{Answer, Arguments};
-use fdb_operator::fdb::{Configuration, ConnectionString, Coordinator, DatabaseStatus, cli};
-use foundationdb::options::TransactionOption;
-use foundationdb::{FdbError, FdbResult, Transaction};
+use fdb_operator::fdb::admin::Answer::{Failed, NotYet, Refused};
+use fdb_operator::fdb::admin::Arguments;
+use fdb_operator::fdb::changes::{Database, Outcome};
+use fdb_operator::fdb::{Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli};
+use foundationdb::FdbResult;
+
+use crate::connection::Connection;
 
 const STATUS: &[u8] = b"\xff\xff/status/json";
 const COORDINATORS: &[u8] = b"\xff/coordinators";
 const SET_COORDINATORS: &[u8] = b"\xff\xff/configuration/coordinators/processes";
+const EXCLUDED: &[u8] = b"\xff\xff/management/excluded_locality/";
+const STILL_DRAINING: &[u8] = b"\xff\xff/management/in_progress_exclusion/";
+const MAINTENANCE: &[u8] = b"\xff\xff/management/maintenance/";
+const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
+const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
 
-const TRANSACTION_TIMEOUT_MS: i32 = 15_000;
-const CONFIGURE_TIMEOUT: Duration = Duration::from_secs(25);
-
-pub struct Database {
-    handle: foundationdb::Database,
+pub struct RealDatabase {
+    connection: Connection,
     arguments: Arguments,
 }
 
-impl Database {
+impl RealDatabase {
     pub fn open(arguments: Arguments) -> FdbResult<Self> {
-        Ok(Self { handle: foundationdb::Database::from_path(&arguments.cluster_file.to_string_lossy())?, arguments })
+        Ok(Self { connection: Connection::open(&arguments.cluster_file)?, arguments })
     }
 
-    pub async fn create(&self, configuration: &Configuration) -> Result<Answer, String> {
-        let status = self.status().await?;
-        if status.available {
-            return Ok(Answer::Done);
-        }
-        if !status.quorum_reachable {
-            let silent = status.unreachable_coordinators.join(", ");
-            return Ok(Answer::NotYet(format!("no quorum of coordinators answers yet; silent: {silent}")));
-        }
-        // FoundationDB accepts a configuration that it cannot meet, and is then unavailable.
-        if let Some(shortfall) = configuration.shortfall(status.classes_and_zones()) {
-            return Ok(Answer::NotYet(format!("by the database's own list, {shortfall}")));
-        }
-        let command = format!("configure new {}", configuration.arguments().ok_or("no such storage engine")?);
+    async fn fdbcli(&self, command: &str) -> Outcome<cli::Output> {
         let fdbcli = tokio::process::Command::new(&self.arguments.fdbcli);
-        let output = cli::run(fdbcli, &self.arguments.cluster_file, &command, CONFIGURE_TIMEOUT).await?;
+        cli::run(fdbcli, &self.arguments.cluster_file, command, FDBCLI_TIMEOUT).await.map_err(Failed)
+    }
+}
+
+fn arguments(configuration: &Configuration) -> Outcome<String> {
+    configuration.arguments().ok_or_else(|| Failed("there is no such storage engine".into()))
+}
+
+impl Database for RealDatabase {
+    async fn status(&self) -> Outcome<DatabaseStatus> {
+        DatabaseStatus::parse(&self.connection.get(STATUS).await?)
+            .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
+    }
+
+    async fn connection_string(&self) -> Outcome<ConnectionString> {
+        String::from_utf8_lossy(&self.connection.get(COORDINATORS).await?).parse().map_err(Failed)
+    }
+
+    async fn still_draining(&self) -> Outcome<Vec<String>> {
+        Ok(self.connection.under(STILL_DRAINING).await?.into_iter().map(|(address, _)| address).collect())
+    }
+
+    /// Each server's entry holds its localities, as strings that follow their length.
+    async fn has_storage_server(&self, member: &str) -> Outcome<bool> {
+        let id = [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat();
+        let servers = self.connection.under(STORAGE_SERVERS).await?;
+        Ok(servers.iter().any(|(_, entry)| entry.windows(id.len()).any(|window| window == id)))
+    }
+
+    async fn create(&self, configuration: &Configuration) -> Outcome {
+        let output = self.fdbcli(&format!("configure new {}", arguments(configuration)?)).await?;
         if output.succeeded || output.words().contains("Database already exists") {
-            return Ok(Answer::Done);
+            return Ok(());
         }
-        Err(format!("`{command}` failed: {}", output.words()))
+        Err(Failed(format!("`configure new` failed: {}", output.words())))
     }
 
-    pub async fn check_created(&self) -> Result<Answer, String> {
-        Ok(if self.status().await?.available {
-            Answer::Done
-        } else {
-            Answer::NotYet("there is no database yet".into())
-        })
+    async fn configure(&self, configuration: &Configuration) -> Outcome {
+        match self.fdbcli(&format!("configure {}", arguments(configuration)?)).await? {
+            output if output.succeeded => Ok(()),
+            output => Err(complaint(output.words())),
+        }
     }
 
-    pub async fn set_coordinators(&self, wanted: &[Coordinator]) -> Result<Answer, String> {
-        if !self.status().await?.available {
-            return Ok(Answer::NotYet("the database is not available".into()));
+    async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome {
+        let addresses: Vec<String> = coordinators.iter().map(ToString::to_string).collect();
+        self.connection.change(|change| change.set(SET_COORDINATORS, addresses.join(",").as_bytes())).await
+    }
+
+    /// The special key would do, but the `foundationdb` crate cannot read the words of its refusal.
+    async fn exclude(&self, members: &[String]) -> Outcome {
+        if !members.iter().flat_map(|member| member.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+            return Err(Failed("a member's ID has a character that fdbcli would misread".into()));
         }
-        if self.has_coordinators(wanted).await? {
-            return Ok(Answer::Done);
-        }
-        let addresses: Vec<String> = wanted.iter().map(ToString::to_string).collect();
-        let transaction = self.transaction().map_err(describe)?;
-        transaction.set(SET_COORDINATORS, addresses.join(",").as_bytes());
-        // A change that succeeds reports "may or may not have committed", so only reading back tells.
-        let complaint = match transaction.commit().await {
-            Ok(_) => "the change was not kept".into(),
-            Err(error) => error.to_string(),
+        let localities: Vec<String> = members.iter().map(|member| format!("{MEMBER_LOCALITY}{member}")).collect();
+        let words = self.fdbcli(&format!("exclude no_wait {}", localities.join(" "))).await?.words();
+        let excluded = self.connection.under(EXCLUDED).await?;
+        let is_done = localities.iter().all(|wanted| excluded.iter().any(|(locality, _)| locality == wanted));
+        if is_done { Ok(()) } else { Err(complaint(words)) }
+    }
+
+    async fn include(&self, members: &[String]) -> Outcome {
+        let key = |member: &String| [EXCLUDED, MEMBER_LOCALITY.as_bytes(), member.as_bytes()].concat();
+        self.connection.change(|change| members.iter().for_each(|member| change.clear(&key(member)))).await
+    }
+
+    async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {
+        let key = [MAINTENANCE, zone.as_bytes()].concat();
+        let edit = |change: &foundationdb::Transaction| match seconds {
+            Some(seconds) => change.set(&key, seconds.to_string().as_bytes()),
+            None => change.clear(&key),
         };
-        if self.has_coordinators(wanted).await? { Ok(Answer::Done) } else { Err(complaint) }
-    }
-
-    async fn has_coordinators(&self, wanted: &[Coordinator]) -> Result<bool, String> {
-        let current: ConnectionString = String::from_utf8_lossy(&self.read(COORDINATORS).await?).parse()?;
-        Ok(current.coordinators.iter().collect::<BTreeSet<_>>() == wanted.iter().collect())
-    }
-
-    async fn status(&self) -> Result<DatabaseStatus, String> {
-        DatabaseStatus::parse(&self.read(STATUS).await?).map_err(|error| format!("status cannot be parsed: {error}"))
-    }
-
-    async fn read(&self, key: &[u8]) -> Result<Vec<u8>, String> {
-        let mut transaction = self.transaction().map_err(describe)?;
-        loop {
-            match transaction.get(key, false).await {
-                Ok(value) => return Ok(value.map(|value| value.to_vec()).unwrap_or_default()),
-                // The timeout outlives each retry, and ends the loop.
-                Err(error) => transaction = transaction.on_error(error).await.map_err(describe)?,
-            }
-            allow_system_keys(&transaction).map_err(describe)?;
-        }
-    }
-
-    fn transaction(&self) -> FdbResult<Transaction> {
-        let transaction = self.handle.create_trx()?;
-        transaction.set_option(TransactionOption::Timeout(TRANSACTION_TIMEOUT_MS))?;
-        allow_system_keys(&transaction)?;
-        Ok(transaction)
+        self.connection.change(edit).await
     }
 }
 
-fn allow_system_keys(transaction: &Transaction) -> FdbResult<()> {
-    use TransactionOption::{LockAware, PrioritySystemImmediate, ReadSystemKeys, SpecialKeySpaceEnableWrites};
-    [ReadSystemKeys, LockAware, PrioritySystemImmediate, SpecialKeySpaceEnableWrites]
-        .into_iter()
-        .try_for_each(|option| transaction.set_option(option))
-}
-
-fn describe(error: FdbError) -> String {
-    format!("{error} (error {})", error.code())
+/// Only its first line: the others advise force.
+fn complaint(words: String) -> fdb_operator::fdb::admin::Answer {
+    match words.find("ERROR").and_then(|start| words[start..].lines().next()) {
+        Some(line) if line.contains("Could not calculate") || line.contains("unavailable") => NotYet(line.into()),
+        Some(line) => Refused(line.into()),
+        None => Failed(words),
+    }
 }

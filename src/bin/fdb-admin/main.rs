@@ -1,13 +1,15 @@
 //! The only program that links libfdb_c. Its code stays out of the library so that nothing else has to.
 
+mod connection;
 mod database;
 
 use std::io::Write;
 
 use clap::Parser;
-use fdb_operator::fdb::admin::{Answer, Arguments, Request};
+use fdb_operator::fdb::admin::Arguments;
+use fdb_operator::fdb::changes;
 
-use database::Database;
+use database::RealDatabase;
 
 type Error = Box<dyn std::error::Error>;
 
@@ -24,14 +26,10 @@ fn main() -> Result<(), Error> {
 
 fn serve(arguments: Arguments) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let database = Database::open(arguments)?;
+    let database = RealDatabase::open(arguments)?;
     for line in std::io::stdin().lines() {
-        let answer = match serde_json::from_str(&line?)? {
-            Request::CreateDatabase(configuration) => runtime.block_on(database.create(&configuration)),
-            Request::CheckCreated => runtime.block_on(database.check_created()),
-            Request::SetCoordinators(coordinators) => runtime.block_on(database.set_coordinators(&coordinators)),
-        };
-        writeln!(std::io::stdout(), "\n{}", serde_json::to_string(&answer.unwrap_or_else(Answer::Failed))?)?;
+        let answer = runtime.block_on(changes::serve(&database, &serde_json::from_str(&line?)?));
+        writeln!(std::io::stdout(), "\n{}", serde_json::to_string(&answer)?)?;
     }
     Ok(())
 }

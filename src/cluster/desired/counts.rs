@@ -44,6 +44,8 @@ pub fn configuration(spec: &ClusterSpec, version: Version, problems: &mut Vec<Pr
         logs: role("logs", given.logs, if redundancy == RedundancyMode::ThreeDataHall { 4 } else { 3 }, 1),
         proxies,
         resolvers: role("resolvers", given.resolvers, 1, 1),
+        migration: given.storage_migration_type.as_ref().and_then(|kind| kind.parse().ok()),
+        wiggle: given.perpetual_storage_wiggle.map(|speed| speed != 0),
     };
     if configuration.arguments().is_none() {
         let cause = format!("FoundationDB {version} cannot be configured with this engine");

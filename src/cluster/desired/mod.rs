@@ -1,5 +1,6 @@
 //! The spec, checked and with its defaults filled in. The planner takes nothing else.
 
+mod automation;
 mod counts;
 mod parameters;
 mod tls;
@@ -17,6 +18,7 @@ use crate::api::processes::{ImageConfig, ProcessSettings};
 use crate::api::{ClusterSpec, support};
 use crate::fdb::{Configuration, ProcessClass, RedundancyMode, Version};
 use crate::problem::{Problem, Reason, Step};
+pub use automation::Automation;
 pub use tls::{ClientSpec, DesiredTls, SERVER};
 
 pub const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
@@ -32,7 +34,9 @@ pub struct Desired<'a> {
     /// fdbserver's options for each class.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
     pub tls: DesiredTls,
-    pub dns_domain: String,
+    pub automation: Automation,
+    /// Absent when the manifest leaves it to be detected.
+    pub dns_domain: Option<String>,
     pub fault_domain_key: String,
     pub late_after: SignedDuration,
 }
@@ -76,8 +80,9 @@ impl<'a> Desired<'a> {
                 .map(|class| (*class, parameters::arguments(names, spec, *class, problems)))
                 .collect(),
             tls: DesiredTls::new(names, spec, problems),
+            automation: Automation::new(spec, counts.values().sum(), problems),
             counts,
-            dns_domain: dns_domain.unwrap_or("cluster.local").trim_end_matches('.').into(),
+            dns_domain: dns_domain.map(|domain| domain.trim_end_matches('.').into()),
             fault_domain_key: key.unwrap_or(HOSTNAME_KEY).into(),
             late_after: SignedDuration::from_secs(late_after.unwrap_or(10).into()),
         };
@@ -88,9 +93,7 @@ impl<'a> Desired<'a> {
     }
 
     fn check_names(&self, names: &Names, problems: &mut Vec<Problem>) {
-        let pod_name = |(class, count): (&ProcessClass, &u32)| {
-            MemberRecord { class: *class, index: *count, servers: 1, has_volume: false }.pod_name(names)
-        };
+        let pod_name = |(class, count): (&ProcessClass, &u32)| MemberRecord::new(*class, *count, 1).pod_name(names);
         if !matches("^[a-z]([-a-z0-9]*[a-z0-9])?$", &names.cluster) {
             problems.push(invalid(
                 "metadata.name",
@@ -99,7 +102,9 @@ impl<'a> Desired<'a> {
         } else if let Some(pod) = self.counts.iter().map(pod_name).find(|pod| pod.len() > MAX_HOSTNAME_BYTES) {
             problems.push(invalid("metadata.name", format!("pod {pod} would have a host name of over 63 characters")));
         }
-        if !matches(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", &self.dns_domain) {
+        if self.dns_domain.as_ref().is_some_and(|domain| {
+            !matches(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", domain)
+        }) {
             problems.push(invalid("spec.routing.dnsDomain", "it is not a DNS name in lower case"));
         }
     }
@@ -184,12 +189,8 @@ impl<'a> Desired<'a> {
         self.spec.stopped == Some(true)
     }
 
-    pub fn may_configure(&self) -> bool {
-        self.spec.automation_options.as_ref().and_then(|options| options.configure_database) != Some(false)
-    }
-
-    pub fn may_restart(&self) -> bool {
-        self.spec.automation_options.as_ref().and_then(|options| options.kill_processes) != Some(false)
+    pub fn count(&self, class: ProcessClass) -> usize {
+        self.counts.get(&class).map_or(0, |count| *count as usize)
     }
 }
 

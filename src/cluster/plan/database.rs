@@ -4,8 +4,8 @@ use super::coordinators::not_enough_zones;
 use super::start::Queue;
 use super::tls::TlsState;
 use super::{Pass, WaitReason, volumes};
-use crate::cluster::action::Change;
-use crate::cluster::record::{Phase, Record};
+
+use crate::cluster::record::Phase;
 use crate::fdb::admin::Request;
 use crate::problem::Step;
 
@@ -28,17 +28,17 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
             false => pass.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, shortfall),
         };
     }
-    let Some(target) = tls.admin_target(pass.record) else { return };
-    let request = match pass.desired.may_configure() {
+
+    let request = match pass.desired.automation.may_configure {
         true => Request::CreateDatabase(configuration),
         false => Request::CheckCreated,
     };
     // It must follow any other change to the record in this pass, and so would be refused as stale.
     if pass.next == *pass.record {
-        let configured = pass.record_write(&Record { phase: Phase::Configured, ..pass.record.clone() });
-        pass.act(Step::ConfigureDatabase, Change::Admin { target, request, on_success: Some(configured.into()) });
+        let configured = pass.record_edit(|record| record.phase = Phase::Configured);
+        pass.ask(Step::ConfigureDatabase, tls, request, Some(configured));
     }
-    match pass.desired.may_configure() {
+    match pass.desired.automation.may_configure {
         true => pass.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, "creating the database"),
         false => {
             let message = "automationOptions.configureDatabase is false; run `configure new` with fdbcli in a pod";

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ContainerStatus;
 
 use super::{Pass, WaitReason};
-use crate::cluster::member::{Member, claim_name, list};
+use crate::cluster::member::{Member, claim_name, list, node_name};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
 use crate::fdb::DatabaseStatus;
@@ -13,6 +13,7 @@ use crate::protocol::{AGENT_PORT, Report};
 
 /// The scheduler often turns a pod down once while its volume is being bound.
 const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+const ENDING_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 const AGENT_PATIENCE: SignedDuration = SignedDuration::from_secs(20);
 /// How long after its start a process may be unknown to the database, or the database be recovering.
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
@@ -68,6 +69,7 @@ pub fn container_fault(member: &Member) -> Option<Problem> {
 }
 
 fn check_pod(pass: &mut Pass, member: &Member) {
+    check_stuck(pass, member);
     let problem = if let Some(condition) = member.unschedulable() {
         let since = condition.last_transition_time.as_ref().map_or(pass.now, |time| time.0);
         let cause =
@@ -113,7 +115,7 @@ fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
     }
     if let Some(exit) = report.failure() {
         let words = if exit.stderr.is_empty() { String::new() } else { format!(": {}", exit.stderr) };
-        let cause = format!("fdbserver of member {} {} soon after it started{words}", member.id, exit.how);
+        let cause = format!("soon after it started, fdbserver of member {} {}{words}", member.id, exit.how);
         let problem = Problem::new(Step::StartProcesses, Reason::ProcessExited, cause);
         pass.problem(pass.at(problem, "Pod", &member.pod_name).help("It is being restarted; `kubectl logs` has more."));
     } else if let Some(fault) = container_fault(member) {
@@ -121,9 +123,26 @@ fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
     }
 }
 
-/// Whether the database lists all of a member's processes.
-pub fn is_listed(status: &DatabaseStatus, member: &Member) -> bool {
-    status.processes.iter().filter(|process| process.member == member.id).count() >= member.servers.into()
+/// Its pod is long overdue to end, as on a node that is lost.
+pub fn is_stuck(pass: &mut Pass, member: &Member) -> bool {
+    member
+        .pod
+        .and_then(|pod| pod.metadata.deletion_timestamp.as_ref())
+        .is_some_and(|due| pass.has_lasted(due.0, ENDING_PATIENCE))
+}
+
+/// It is never deleted by force: its processes may still run, and two must not share a volume.
+pub fn check_stuck(pass: &mut Pass, member: &Member) {
+    if is_stuck(pass, member) {
+        let node = member.pod.and_then(node_name).unwrap_or_default();
+        let problem = Problem::new(
+            Step::CreatePods,
+            Reason::PodStuck,
+            format!("it was deleted, and node {node} has not ended it"),
+        );
+        let help = "If the node is gone for good, delete it, or taint it node.kubernetes.io/out-of-service.";
+        pass.problem(pass.at(problem, "Pod", &member.pod_name).help(help));
+    }
 }
 
 fn check_database(pass: &mut Pass) {
@@ -132,10 +151,7 @@ fn check_database(pass: &mut Pass) {
     let outage = match &pass.snapshot.database {
         Database::Status(status) if status.available => {
             let mut joining = Vec::new();
-            for member in members
-                .iter()
-                .filter(|member| member.report().is_some() && !(member.is_ready() && is_listed(status, member)))
-            {
+            for member in members.iter().filter(|member| member.report().is_some() && !member.serves(status)) {
                 match started(member).filter(|_| member.is_ready()) {
                     Some(since) if pass.has_lasted(since, JOIN_PATIENCE) => {
                         let cause = format!("member {} runs, but the database does not list it", member.id);
@@ -157,7 +173,7 @@ fn check_database(pass: &mut Pass) {
             return;
         }
         // A new operator has not heard yet what the last one knew.
-        Database::Awaited if pass.snapshot.cluster.status.is("Ready") && members.iter().all(Member::is_ready) => return,
+        Database::Awaited if pass.snapshot.cluster.was_ready() && members.iter().all(Member::is_ready) => return,
         Database::Awaited | Database::NotPolled => None,
         Database::Unreadable(error) => Some(format!("it gives no status: {error}")),
         Database::Status(status) => Some(describe_outage(status)),

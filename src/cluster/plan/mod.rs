@@ -3,16 +3,27 @@
 //! Each step acts only on what is already stored, so a write is always read back before anything builds on it.
 
 mod agent_access;
+mod budget;
 mod changes;
 mod clients;
 mod coordinators;
 mod database;
+mod deletion;
+mod dns;
+mod failures;
+mod growth;
 mod health;
 mod last_valid;
+mod membership;
+mod options;
 mod orders;
 mod pass;
 mod pods;
+mod reconfigure;
 mod record;
+mod record_copy;
+mod removal;
+mod restart;
 mod roll;
 mod start;
 mod tls;
@@ -28,7 +39,8 @@ use super::desired::Desired;
 use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
-pub use health::{describe_outage, is_listed};
+pub use failures::Clocks;
+pub use health::describe_outage;
 pub use last_valid::working_spec;
 use pass::Pass;
 pub use pass::not_owned;
@@ -43,6 +55,8 @@ pub struct Plan {
     /// For status. Where a plan has none, the previous status stands.
     pub startup: Option<Startup>,
     pub tls: Option<TlsStatus>,
+    /// By member.
+    pub clocks: Option<BTreeMap<String, Clocks>>,
 }
 
 #[derive(Default)]
@@ -69,7 +83,15 @@ pub enum WaitReason {
     ConfigureDisabled,
     WaitingForDatabase,
     ChangingTransport,
+    ChangingOptions,
+    ChangingCoordinators,
+    Reconfiguring,
+    MigratingStorage,
+    RemovingMembers,
+    DeletingMembers,
+    GrowingVolumes,
     UpdatingPods,
+    Deleting,
     RotatingTls,
     Stopping,
     Stopped,
@@ -77,9 +99,9 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    /// A rotation can take days, during which the cluster serves as it should.
+    /// These can take days, during which the cluster serves as it should.
     pub fn blocks_ready(self) -> bool {
-        self != Self::RotatingTls
+        !matches!(self, Self::RotatingTls | Self::MigratingStorage | Self::DeletingMembers)
     }
 
     /// Whether the operator is working towards something, rather than resting as told.
@@ -100,6 +122,11 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         plan.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
         return plan;
     }
+    if snapshot.cluster.is_being_deleted() {
+        deletion::carry_out(snapshot, &mut plan);
+        return plan;
+    }
+    deletion::keep_finalizer(snapshot, &mut plan);
     plan.problems.extend(snapshot.operator.problems.iter().cloned());
     let Some(spec) = working_spec(snapshot, &mut plan.problems) else { return plan };
     let Some(desired) = Desired::new(snapshot.names(), &spec, &mut Vec::new()) else { return plan };
@@ -107,10 +134,15 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 
     let mut pass = Pass::new(snapshot, &desired, &record, plan);
     record::follow_spec(&mut pass);
+    dns::check(&mut pass);
+    let clocks = failures::watch(&mut pass);
+    membership::plan(&mut pass, &clocks);
+    pass.plan.clocks = Some(clocks);
     // Every other step would work from settings that are about to change.
     if !record.has_started() && pass.next != record {
         return pass.finish();
     }
+    record_copy::keep(&mut pass);
     last_valid::store(&mut pass);
     let tls = tls::plan(&mut pass);
     agent_access::plan(&mut pass);
@@ -118,19 +150,25 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     transport::choose_listeners(&mut pass, &tls);
     clients::publish(&mut pass, &tls);
     let queue = start::queue(&mut pass);
-    let orders_are_current = orders::write(&mut pass, &tls, &queue);
+    let options = options::plan(&mut pass, &queue);
+    let orders_are_current = orders::write(&mut pass, &tls, &queue, &options);
     pods::plan(&mut pass, &tls);
+    growth::plan(&mut pass);
     orders::push(&mut pass);
     if !desired.is_stopped() {
         coordinators::choose(&mut pass, &queue);
         if orders_are_current {
             start::release_next(&mut pass, &queue);
         }
-        transport::restart_outdated(&mut pass, orders_are_current);
+        restart::outdated(&mut pass, orders_are_current);
         database::create(&mut pass, &tls, &queue);
         health::check(&mut pass);
+        coordinators::keep_sound(&mut pass, &tls);
+        reconfigure::plan(&mut pass, &tls);
+        removal::plan(&mut pass, &tls);
     }
     changes::name_unapplied(&mut pass);
-    roll::plan(&mut pass);
+    let may_roll = budget::plan(&mut pass);
+    roll::plan(&mut pass, &tls, may_roll);
     pass.finish()
 }

@@ -1,17 +1,18 @@
 //! Writes the orders, and pushes whatever is stored to the agents that lack it.
 
+use super::options::Options;
 use super::start::Queue;
 use super::tls::TlsState;
 use super::{Pass, WaitReason};
 use crate::cluster::member::{Member, node_name};
 use crate::cluster::names::{ZONE_LABEL_ANNOTATION, annotation, label};
 use crate::cluster::resources;
-use crate::fdb::ProcessClass;
+
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Command, Document, MemberOrders, MemberState, NodeZone, Orders, TlsFrom};
 
 /// Returns whether the stored orders are already the wanted ones.
-pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue) -> bool {
+pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
     let (record, stored) = (pass.record, pass.orders.clone().unwrap_or_default());
     let members = pass.members.clone();
     let mut orders = Orders {
@@ -27,12 +28,17 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue) -> bool {
             TlsFrom::Operator
         }),
         root_change: tls.root_change.clone(),
-        arguments: members.iter().map(|member| (member.class, arguments(pass, &stored, member.class))).collect(),
+        arguments: options.by_class.clone(),
         members: (members.iter())
             .map(|member| {
                 let before = stored.members.get(&member.id);
                 let (state, zone) = (state(pass, member, before, queue), zone(pass, member, before));
-                (member.id.clone(), MemberOrders { class: member.class, servers: member.servers, state, zone })
+                let arguments =
+                    options.on_trial.clone().filter(|(id, _)| *id == member.id).map(|(_, arguments)| arguments);
+                (
+                    member.id.clone(),
+                    MemberOrders { class: member.class, servers: member.servers, state, zone, arguments },
+                )
             })
             .collect(),
     };
@@ -52,18 +58,9 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue) -> bool {
     pass.ensure(Step::SendOrders, pass.snapshot.config_maps.get(&name), wanted)
 }
 
-/// New options reach a class only while none of it works. Otherwise an untried option would lie in wait for the
-/// next crash of every process.
-fn arguments(pass: &Pass, stored: &Orders, class: ProcessClass) -> Vec<String> {
-    let works = |member: &Member| member.report().map_or_else(|| member.pod_is_ready(), |report| report.is_ready());
-    let is_working = pass.members.iter().any(|member| member.class == class && works(member));
-    let (kept, wanted) = (stored.arguments.get(&class), pass.desired.arguments.get(&class));
-    if is_working { kept.or(wanted) } else { wanted.or(kept) }.cloned().unwrap_or_default()
-}
-
 fn state(pass: &Pass, member: &Member, before: Option<&MemberOrders>, queue: &Queue) -> MemberState {
     // Once for all when the queue rests, not once for each start: every change is pushed to every agent.
-    let has_started = member.is_released() && queue.is_idle();
+    let has_started = member.has_started() && queue.is_idle();
     match before.map(|before| before.state) {
         _ if pass.desired.is_stopped() => MemberState::Stopped,
         Some(MemberState::Run) => MemberState::Run,

@@ -1,15 +1,20 @@
 //! What the steps of one plan share.
 
+use std::rc::Rc;
+
 use jiff::{SignedDuration, Timestamp};
 
+use super::tls::TlsState;
 use super::{Plan, WaitReason};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::Names;
-use crate::cluster::record::Record;
+use crate::cluster::record::{Phase, Record};
 use crate::cluster::resources::{self, Maintained, Stamp, merge_metadata};
 use crate::cluster::snapshot::Snapshot;
+use crate::fdb::DatabaseStatus;
+use crate::fdb::admin::Request;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, ActiveTls, Command, Generations, Orders};
 
@@ -23,8 +28,10 @@ pub struct Pass<'a> {
     /// As it should become. Steps edit this one, and it is written once.
     pub next: Record,
     pub stamp: Stamp,
-    /// In start order.
-    pub members: std::rc::Rc<[Member<'a>]>,
+    /// In start order, without the released ones.
+    pub members: Rc<[Member<'a>]>,
+    /// The members that the database has let go, and whose objects may still exist.
+    pub released: Rc<[Member<'a>]>,
     pub orders: Option<Orders>,
     pub active: Option<ActiveTls>,
     pub access: Option<Access>,
@@ -34,6 +41,8 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(snapshot: &'a Snapshot, desired: &'a Desired<'a>, record: &'a Record, plan: Plan) -> Self {
         let names = snapshot.names();
+        let (released, members): (Vec<_>, Vec<_>) =
+            member::members(snapshot, record).into_iter().partition(Member::is_released);
         Self {
             snapshot,
             desired,
@@ -42,7 +51,8 @@ impl<'a> Pass<'a> {
             record,
             next: record.clone(),
             stamp: Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id),
-            members: member::members(snapshot, record).into(),
+            members: members.into(),
+            released: released.into(),
             orders: snapshot.document(&names.orders()),
             active: snapshot.document(&names.active_tls()),
             access: snapshot.document(&names.agent()),
@@ -62,7 +72,49 @@ impl<'a> Pass<'a> {
         let stored = self.snapshot.config_maps.get(&self.names.record());
         let mut metadata = stored.map(|stored| stored.metadata.clone()).unwrap_or_default();
         merge_metadata(&mut metadata, &self.stamp.kept(&self.names.record()));
+        let record = Record { revision: self.record.revision.saturating_add(1), ..record.clone() };
         Write::put(&resources::config_map(metadata, record.entries()))
+    }
+
+    /// For an action's `on_success`. Another write to the record in this pass overtakes it, and the action is repeated.
+    pub fn record_edit(&self, edit: impl FnOnce(&mut Record)) -> Write {
+        let mut record = self.record.clone();
+        edit(&mut record);
+        self.record_write(&record)
+    }
+
+    /// Asks `fdb-admin`, if there are files to reach the database with.
+    pub fn ask(&mut self, step: Step, tls: &TlsState, request: Request, on_success: Option<Write>) {
+        if let Some(target) = tls.admin_target(self.record) {
+            self.act(step, Change::Admin { target, request, on_success: on_success.map(Into::into) });
+        }
+    }
+
+    /// The status of a database that is available.
+    pub fn live(&self) -> Option<&'a DatabaseStatus> {
+        self.snapshot.live().filter(|_| self.record.phase == Phase::Configured)
+    }
+
+    /// As the database has it, or else as the agent does or last did.
+    pub fn zone_of(&self, member: &Member) -> String {
+        let listed =
+            self.live().filter(|live| member.serves(live)).and_then(|live| live.processes_of(&member.id).next());
+        let reported = member.report().map(|report| &report.zone).filter(|zone| !zone.is_empty());
+        let earlier = || self.snapshot.cluster.status.member(&member.id)?.fault_domain.as_ref();
+        listed.map(|process| &process.zone).or(reported).or_else(earlier).cloned().unwrap_or_default()
+    }
+
+    pub fn is_coordinator(&self, member: &Member) -> bool {
+        let mut coordinators = self.record.connection_string.iter().flat_map(|string| &string.coordinators);
+        coordinators.any(|coordinator| coordinator.host == member.host)
+    }
+
+    pub fn has_problem(&self, reason: Reason) -> bool {
+        self.plan.problems.iter().any(|problem| problem.reason == reason)
+    }
+
+    pub fn is_waiting(&self, reasons: &[WaitReason]) -> bool {
+        self.plan.waits.iter().any(|wait| reasons.contains(&wait.reason))
     }
 
     pub fn act(&mut self, step: Step, change: Change) {

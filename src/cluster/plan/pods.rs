@@ -25,6 +25,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         return stop(pass);
     }
     delete_strays(pass);
+    volumes::delete_strays(pass);
     let is_held_back = !pass.record.has_started() && (!tls.can_start || !pass.may_create());
     if is_held_back || volumes::all_are_gone(pass) {
         return;
@@ -84,7 +85,7 @@ fn stop(pass: &mut Pass) {
 /// Pods of members that were dropped before any process had started.
 fn delete_strays(pass: &mut Pass) {
     for (name, pod) in &pass.snapshot.pods {
-        let is_member = pass.members.iter().any(|member| member.pod_name == *name);
+        let is_member = pass.members.iter().chain(&*pass.released).any(|member| member.pod_name == *name);
         let is_held = !pass.record.has_started()
             || member::phase(pod) == "Pending"
             || pass
@@ -121,7 +122,12 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
     match member.pod {
         None if may_create => create_pod(pass, member),
         None => {}
-        Some(pod) if pod.metadata.deletion_timestamp.is_some() || member.claim_is_being_deleted() => {}
+        Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
+        // A pod that has no node holds nothing but its claim back.
+        Some(pod) if member.claim_is_being_deleted() && member::node_name(pod).is_none() => {
+            pass.write(Step::CreatePods, Write::delete(pod))
+        }
+        Some(_) if member.claim_is_being_deleted() => {}
         Some(pod) if !is_of_this_database(pass, &pod.metadata) => {
             let problem =
                 Problem::new(Step::CreatePods, Reason::ObjectNotOwned, "it runs another database of this name");

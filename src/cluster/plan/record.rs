@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strum::IntoEnumIterator;
-
-use super::{Pass, Plan, WaitReason};
+use super::{Pass, Plan, WaitReason, record_copy};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
-use crate::cluster::names::{Names, label};
-use crate::cluster::record::{self, MemberRecord, Phase, Record, TlsRecord, TlsSource};
+use crate::cluster::names::label;
+use crate::cluster::record::{self, Phase, Record, TlsRecord, TlsSource};
 use crate::cluster::resources::{self, Stamp};
 use crate::cluster::snapshot::Snapshot;
-use crate::fdb::ProcessClass;
+
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Listeners, Transport};
 
@@ -31,10 +29,19 @@ pub fn open(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) -> Option<R
         None => {
             let claims: Vec<&String> = snapshot.claims.keys().filter(|name| may_hold_data(snapshot, name)).collect();
             if claims.is_empty() {
-                create(snapshot, desired, plan);
+                write_first(snapshot, desired, &first(snapshot, desired), plan);
+            } else if let Some(copy) = record_copy::restore(snapshot) {
+                let problem = at_record(
+                    Reason::Recreated,
+                    "it does not exist, so it is restored from its copy on the claims".into(),
+                );
+                plan.problems.push(problem.help("Find out what deleted it."));
+                write_first(snapshot, desired, &copy, plan);
             } else {
-                let cause =
-                    format!("it does not exist, but claims do ({}), and a new database would erase them", list(claims));
+                let cause = format!(
+                    "it does not exist, but claims with no copy of it do ({}), and a new database would erase them",
+                    list(claims)
+                );
                 let help = "Restore the ConfigMap. To start afresh and lose that data, delete the claims.";
                 plan.problems.push(at_record(Reason::RecordMissing, cause).help(help));
             }
@@ -50,20 +57,17 @@ fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
         names.owns(&claim.metadata)
             || label(&claim.metadata, "foundationdb.org/fdb-cluster-name") == Some(&names.cluster)
     });
-    labelled || has_member_name(names, claim)
+    labelled || names.member_of_claim(claim).is_some()
 }
 
-fn has_member_name(names: &Names, claim: &str) -> bool {
-    let member = claim.strip_prefix(&names.with("")).and_then(|rest| rest.strip_suffix("-data")?.rsplit_once('-'));
-    member.is_some_and(|(class, index)| {
-        class.parse().is_ok_and(ProcessClass::is_stateful) && index.parse::<u32>().is_ok()
-    })
-}
-
-fn create(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) {
+fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
     let enabled = desired.tls.enabled.unwrap_or(snapshot.settings.tls_by_default);
     let mut record = Record {
         format: record::FORMAT,
+        revision: 0,
+        earlier_coordinators: Vec::new(),
+        trial: None,
+        roll: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,
         connection_string: None,
@@ -85,7 +89,11 @@ fn create(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) {
         members: Vec::new(),
         client_secrets: BTreeSet::new(),
     };
-    update(&mut record, desired, true);
+    update(&mut record, snapshot, desired, true);
+    record
+}
+
+fn write_first(snapshot: &Snapshot, desired: &Desired, record: &Record, plan: &mut Plan) {
     let metadata = Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id).kept(&snapshot.names().record());
     let change = Change::Write(Write::put(&resources::config_map(metadata, record.entries())));
     plan.actions.push(Action { step: Step::WriteRecord, change });
@@ -94,7 +102,7 @@ fn create(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) {
 
 pub fn follow_spec(pass: &mut Pass) {
     let is_cold = pass.is_cold();
-    update(&mut pass.next, pass.desired, is_cold);
+    update(&mut pass.next, pass.snapshot, pass.desired, is_cold);
     // The other steps still work from the stored record, so what they find says nothing of the new spec.
     if pass.next != *pass.record {
         pass.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
@@ -114,7 +122,7 @@ pub fn follow_spec(pass: &mut Pass) {
     }
 }
 
-fn update(record: &mut Record, desired: &Desired, is_cold: bool) {
+fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: bool) {
     let is_unstarted = !record.has_started();
     let tls = &mut record.tls;
     tls.enabled = desired.tls.enabled.unwrap_or(tls.enabled);
@@ -133,28 +141,7 @@ fn update(record: &mut Record, desired: &Desired, is_cold: bool) {
         tls.transport.listeners = Listeners::only(tls.enabled);
         record.running_version = desired.version;
         record.id_prefix = desired.id_prefix();
-        record.dns_domain.clone_from(&desired.dns_domain);
-    }
-    for class in ProcessClass::iter() {
-        resize(record, desired, class, is_unstarted);
-    }
-}
-
-fn resize(record: &mut Record, desired: &Desired, class: ProcessClass, is_unstarted: bool) {
-    let (wanted, servers) =
-        (desired.counts.get(&class).map_or(0, |count| *count as usize), desired.servers_per_pod(class));
-    if is_unstarted {
-        let mut kept = 0;
-        record.members.retain_mut(|member| {
-            if member.class == class {
-                (kept, member.servers) = (kept + 1, servers);
-            }
-            member.class != class || kept <= wanted
-        });
-    }
-    for _ in record.count(class)..wanted {
-        let index = record.last_index.entry(class).or_default();
-        *index = index.saturating_add(1);
-        record.members.push(MemberRecord { class, index: *index, servers, has_volume: false });
+        let domain = desired.dns_domain.as_ref().or(snapshot.settings.dns_domain.as_ref());
+        record.dns_domain = domain.map_or("cluster.local", String::as_str).into();
     }
 }

@@ -1,35 +1,89 @@
-//! Makes working pods again after an edit: one zone at a time, highest index first, and after all else.
+//! Makes working pods again after an edit: one zone at a time, highest index first, and under maintenance mode.
+
+use jiff::SignedDuration;
 
 use super::changes::STOP_AND_START;
-use super::{Pass, WaitReason, is_listed, pods};
+use super::tls::TlsState;
+use super::{Pass, WaitReason, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
 use crate::cluster::names::{ZONE_INPUTS_ANNOTATION, annotation};
+use crate::cluster::record::Roll;
+use crate::fdb::admin::Request;
+use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 
-pub fn plan(pass: &mut Pass) {
+const STEP: Step = Step::UpdatePods;
+/// How long a zone is waited for when no maintenance sets the time.
+const LONGEST_TURN: u32 = 600;
+
+pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
+    if pass.desired.is_stopped() {
+        return;
+    }
     let members = pass.members.clone();
     let is_due = |member: &&Member| {
-        member.live_pod().is_some() && pods::is_outdated(pass, member) && !pods::is_due_for_replacement(pass, member)
+        member.stays()
+            && member.live_pod().is_some()
+            && pods::is_outdated(pass, member)
+            && !pods::is_due_for_replacement(pass, member)
     };
-    let outdated: Vec<&Member> = members.iter().filter(is_due).collect();
-    let Some(first) = outdated.first().filter(|_| !pass.desired.is_stopped()) else { return };
+    let mut outdated: Vec<&Member> = members.iter().filter(is_due).collect();
     let ids = list(outdated.iter().map(|member| &member.id));
-    if let Some(why) = why_never(pass, &outdated) {
+    if let Some(why) = why_never(pass, &outdated).filter(|_| !outdated.is_empty()) {
         let cause = format!("the pods of {ids} are from before the last edit, and {why}");
-        let problem = Problem::new(Step::UpdatePods, Reason::ChangeNotApplied, cause);
-        return pass.problem(problem.field("spec.processes").help(STOP_AND_START));
+        pass.problem(Problem::new(STEP, Reason::ChangeNotApplied, cause).field("spec.processes").help(STOP_AND_START));
+        outdated.clear();
     }
-    let obstacle = why_not_yet(pass);
-    if obstacle.is_none() {
-        let zone = |member: &Member| member.report().map(|report| report.zone.clone());
-        for pod in outdated.iter().filter(|member| zone(member) == zone(first)).filter_map(|member| member.pod) {
-            pass.write(Step::UpdatePods, Write::delete(pod));
+    let obstacle = match (&pass.record.roll, outdated.first()) {
+        (None, None) => return,
+        (None, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
+            outdated.iter().filter_map(|member| member.pod).for_each(|pod| pass.write(STEP, Write::delete(pod)));
+            None
         }
+        (None, Some(first)) => {
+            let zone = pass.zone_of(first);
+            // The user's own maintenance of this very zone is not ours to end.
+            let in_maintenance = pass.live().and_then(|live| live.maintenance_zone.as_ref());
+            let obstacle =
+                why_not_yet(pass, &zone).or(in_maintenance.map(|zone| format!("zone {zone} is in maintenance")));
+            pass.next.roll = obstacle.is_none().then_some(Roll { zone, since: pass.now });
+            obstacle
+        }
+        (Some(roll), _) => take_turn(pass, tls, roll, &outdated, is_guarded),
+    };
+    let what = if outdated.is_empty() {
+        "the last pods have been made again".into()
+    } else {
+        format!("the pods of {ids} are to be made again")
+    };
+    pass.wait(
+        STEP,
+        WaitReason::UpdatingPods,
+        obstacle.map_or(what.clone(), |obstacle| format!("{what}, but {obstacle}")),
+    );
+}
+
+fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member], is_guarded: bool) -> Option<String> {
+    let (members, zone, automation) = (pass.members.clone(), &roll.zone, &pass.desired.automation);
+    let Some(live) = pass.live() else { return Some("the database is not available".into()) };
+    let mut due: Vec<&Member> = outdated.iter().copied().filter(|member| pass.zone_of(member) == *zone).collect();
+    let is_away =
+        members.iter().any(|member| pass.zone_of(member) == *zone && member.has_joined && !member.serves(live));
+    let longest = SignedDuration::from_secs(automation.maintenance_seconds.unwrap_or(LONGEST_TURN).into());
+    let obstacle = if is_away { Some(format!("zone {zone} is not back yet")) } else { why_not_yet(pass, zone) };
+    // While one zone is in maintenance the database heals none of its storage, so a turn that cannot go on is ended.
+    if !is_away && (due.is_empty() || obstacle.is_some()) || pass.has_lasted(roll.since, longest) {
+        pass.ask(STEP, tls, Request::EndMaintenance(zone.clone()), Some(pass.record_edit(|record| record.roll = None)));
+    } else if obstacle.is_none() && is_guarded {
+        due.truncate(if automation.deletion_mode == BatchMode::ProcessGroup { 1 } else { usize::MAX });
+        let maintenance_seconds =
+            automation.maintenance_seconds.filter(|_| due.iter().any(|member| member.class == ProcessClass::Storage));
+        let deletions = due.iter().filter_map(|member| member.pod).map(Write::delete).reduce(Write::then);
+        pass.ask(STEP, tls, Request::ClearZone { zone: zone.clone(), maintenance_seconds }, deletions);
     }
-    let until = obstacle.map(|obstacle| format!(", once {obstacle}")).unwrap_or_default();
-    pass.wait(Step::UpdatePods, WaitReason::UpdatingPods, format!("the pods of {ids} are to be made again{until}"));
+    obstacle
 }
 
 fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
@@ -37,29 +91,57 @@ fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
         let made_with = member.pod.and_then(|pod| annotation(&pod.metadata, ZONE_INPUTS_ANNOTATION));
         made_with != Some(&pods::builder(pass, member).zone_digest())
     };
-    if pass.desired.spec.automation_options.as_ref().and_then(|options| options.deletion_mode) == Some(BatchMode::None)
-    {
-        Some("deletionMode is None")
-    } else if pass.desired.configuration.redundancy.fault_tolerance() == 0 {
-        Some("single redundancy cannot spare one")
-    } else {
-        outdated.iter().any(changes_zone).then_some("a new fault domain could leave the database with too few zones")
+    let has_one_copy = |live: &DatabaseStatus| live.redundancy().is_some_and(|mode| mode.replicas() == 1);
+    match pass.desired.automation.deletion_mode {
+        BatchMode::None => Some("deletionMode is None"),
+        _ if outdated.iter().any(changes_zone) => {
+            Some("a new fault domain could leave the database with too few zones")
+        }
+        BatchMode::All => None,
+        _ if pass.desired.configuration.redundancy.replicas() > 1 => None,
+        _ => pass
+            .live()
+            .is_some_and(has_one_copy)
+            .then_some("single redundancy cannot spare one unless deletionMode is All"),
     }
 }
 
-fn why_not_yet(pass: &Pass) -> Option<&'static str> {
-    let status = pass.snapshot.status().filter(|status| status.available && status.healthy && status.can_lose_zone);
-    // Status lags a failure by less than it takes a process to count as stable.
-    let is_steady = |member: &Member| member.is_ready() && member.report().is_some_and(|report| report.is_stable());
-    if pass.plan.problems.iter().any(Problem::is_error) {
-        Some("there is no error")
-    } else if !pass.members.iter().all(is_steady) {
-        Some("every member has run for 30 s")
-    } else if pass.plan.waits.iter().any(|wait| wait.reason.blocks_ready()) {
-        Some("the other changes are done")
-    } else if !status.is_some_and(|status| pass.members.iter().all(|member| is_listed(status, member))) {
-        Some("the database is healthy and can lose a zone")
+fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
+    use WaitReason::*;
+    let Some(live) = pass.live() else { return Some("the database is not available".into()) };
+    let joined = || pass.members.iter().filter(|member| member.has_joined);
+    let is_stable = |member: &Member| member.report().is_some_and(|report| report.is_stable());
+    // A template is trusted once it has run for 30 s somewhere.
+    let is_vouched_for = |member: &Member| {
+        let template = |of: &Member| pass.desired.pod_template(of.class);
+        is_stable(member)
+            || pods::is_outdated(pass, member)
+            || joined()
+                .any(|other| is_stable(other) && template(other) == template(member) && !pods::is_outdated(pass, other))
+    };
+    let is_of_pods = |problem: &&Problem| {
+        problem.is_error()
+            && matches!(
+                problem.step,
+                Step::CreatePods | Step::StartProcesses | Step::LoadPodTls | Step::ResolveNames | Step::SendOrders
+            )
+    };
+    // New options may be waiting for the new pods, so only their trial and their restart hold up a roll.
+    let is_restarting = pass.plan.actions.iter().any(|action| action.step == Step::RestartProcesses)
+        || pass.next.trial.as_ref().is_some_and(|trial| trial.rejection.is_none());
+    if let Some(member) = joined().find(|member| !member.serves(live)) {
+        Some(format!("{} is not serving", member.id))
+    } else if let Some(problem) = pass.plan.problems.iter().find(is_of_pods) {
+        Some(format!("there is an error ({})", problem.reason))
+    } else if is_restarting
+        || pass.is_waiting(&[Preparing, StartingProcesses, WaitingForPods, ChangingTransport, ChangingCoordinators])
+    {
+        Some("other changes come first".into())
+    } else if pass.released.iter().any(|member| member.is_listed(live) && !live.excluded.contains(&member.id)) {
+        Some("a member has just been removed".into())
+    } else if !joined().all(is_vouched_for) {
+        Some("the first new pods have not run for 30 s yet".into())
     } else {
-        None
+        live.check_can_lose(zone).err()
     }
 }

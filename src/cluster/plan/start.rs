@@ -53,7 +53,7 @@ pub fn queue<'a>(pass: &mut Pass<'a>) -> Queue<'a> {
         return Queue::default();
     }
     let members = pass.members.clone();
-    let waiting: Vec<&Member> = members.iter().filter(|member| !member.is_released()).collect();
+    let waiting: Vec<&Member> = members.iter().filter(|member| !member.has_started()).collect();
     let round = round(pass, &waiting);
     let time_is_up = round.late_at.as_ref().is_some_and(|late_at| pass.has_come(late_at.0));
     let absent: Vec<&Member> = waiting.iter().copied().filter(|member| !is_present(pass, member)).collect();

@@ -1,10 +1,13 @@
-//! The claims. None is ever deleted, and an empty one never stands in for data that the database still needs.
+//! The claims. An empty one never stands in for data that the database still needs.
 
+use std::collections::BTreeSet;
+
+use super::Pass;
+use super::growth::{self, Fit};
 use super::pods::{is_of_this_database, sync_metadata};
-use super::{Pass, is_listed};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, claim_name};
-use crate::cluster::names::INPUTS_ANNOTATION;
+use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
 use crate::problem::{Problem, Reason, Step};
@@ -24,14 +27,26 @@ pub fn has_own_claim(pass: &Pass, member: &Member) -> bool {
 pub fn watch(pass: &mut Pass) {
     for member in pass.members.clone().iter().filter(|member| member.claim.is_some()) {
         if pass.record.phase == Phase::Configured {
-            let names = pass.names;
-            let recorded = pass.next.members.iter_mut().filter(|recorded| recorded.pod_name(names) == member.pod_name);
-            recorded.for_each(|recorded| recorded.has_volume = true);
+            pass.next.entry(member).into_iter().for_each(|entry| entry.has_volume = true);
         }
         if member.claim_is_being_deleted() && pass.record.has_started() {
             let help = "To keep the data, set its PersistentVolume's reclaim policy to Retain now. \
                         Then delete the pod yourself: the operator will not.";
             report(pass, member, Reason::VolumeBeingDeleted, "it has been deleted, and goes when its pod does", help);
+        }
+    }
+}
+
+/// Claims of members that were forgotten before any process had run. One with no volume holds nothing.
+pub fn delete_strays(pass: &mut Pass) {
+    let claimed: BTreeSet<String> =
+        pass.members.iter().chain(&*pass.released).map(|member| claim_name(&member.pod_name)).collect();
+    for (_, stray) in pass.snapshot.claims.iter().filter(|(name, _)| !claimed.contains(*name)) {
+        if is_of_this_database(pass, &stray.metadata)
+            && !claim::is_bound(stray)
+            && stray.metadata.deletion_timestamp.is_none()
+        {
+            pass.write(STEP, Write::delete(stray).if_unchanged(stray));
         }
     }
 }
@@ -51,7 +66,7 @@ pub fn all_are_gone(pass: &mut Pass) -> bool {
 pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
     let mut wanted = claim::build(&pass.stamp, pass.desired, member);
     let Some(claim) = member.claim else {
-        if !member.has_volume || may_replace_lost(pass, member) {
+        if !member.has_volume || member.stays() && may_replace_lost(pass, member) {
             pass.write(STEP, Write::put(&wanted));
         }
         return false;
@@ -61,16 +76,26 @@ pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
         report(pass, member, Reason::ForeignData, "it was made for another database of this name", help);
         return false;
     }
-    wanted.metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(INPUTS_ANNOTATION)));
+    // Before any process has run, a claim that has no volume has nothing to lose.
+    if !pass.record.has_started() && !claim::is_bound(claim) && growth::fit(pass, member) == Fit::Never {
+        if !member.claim_is_being_deleted() {
+            let delete = Write::delete(claim).if_unchanged(claim);
+            pass.write(STEP, member.pod.into_iter().fold(delete, |first, pod| first.then(Write::delete(pod))));
+        }
+        return false;
+    }
+    for annotations in wanted.metadata.annotations.iter_mut() {
+        annotations.retain(|key, _| ![INPUTS_ANNOTATION, SHAPE_ANNOTATION].contains(&key.as_str()));
+    }
     sync_metadata(pass, STEP, claim, &wanted.metadata);
     !member.claim_is_being_deleted()
 }
 
 /// Status lags, so one that still lists the member says nothing of life without it.
 fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
-    let has_copies = pass.desired.configuration.redundancy.replicas() > 1;
-    let is_spared =
-        has_copies && pass.snapshot.status().is_some_and(|status| status.available && !is_listed(status, member));
+    let is_spared = pass
+        .live()
+        .is_some_and(|live| live.redundancy().is_some_and(|mode| mode.replicas() > 1) && !member.is_listed(live));
     if is_spared {
         let cause = format!("it is gone, and the database works without it, so member {} gets an empty one", member.id);
         report(pass, member, Reason::Recreated, &cause, "The database copies the data again.");

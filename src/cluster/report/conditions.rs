@@ -132,6 +132,7 @@ fn spec_applied(plan: &Plan) -> Verdict {
                 | FieldRefused
                 | FieldNotSupported
                 | ChangeNotApplied
+                | OptionsRejected
                 | PeerRulesInvalid
                 | PeerRulesReject
         ) && problem.field.is_some()

@@ -1,8 +1,9 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{Member, pod_ip};
-use crate::cluster::plan::{Plan, is_listed};
+use crate::cluster::plan::Plan;
+use crate::cluster::record::{Cause, Stage};
 use crate::cluster::snapshot::{Database, Snapshot};
 
 pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<ProcessGroup> {
@@ -15,7 +16,7 @@ pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<Proce
 fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     let mut group = snapshot.cluster.status.member(&member.id).cloned().unwrap_or_default();
     let is_joined = match &snapshot.database {
-        Database::Status(status) if status.available => is_listed(status, member),
+        Database::Status(status) if status.available => member.is_listed(status),
         Database::Awaited => group.ready == Some(true),
         _ => false,
     };
@@ -23,6 +24,16 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     group.process_class = Some(member.class.to_string());
     group.addresses = member.live_pod().and_then(pod_ip).map(|ip| vec![ip.into()]);
     group.ready = Some(member.is_ready() && is_joined);
+    let removal = member.removal;
+    group.removal_cause = removal.map(|removal| removal.cause.to_string());
+    group.removal_timestamp = removal.map(|removal| Time(removal.since));
+    group.exclusion_skipped =
+        removal.and_then(|removal| (removal.cause == Cause::RequestedWithoutExclusion).then_some(true));
+    group.exclusion_timestamp = if let Some(Stage::Released(at)) = member.stage() { Some(Time(at)) } else { None };
+    if let Some(clocks) = &plan.clocks {
+        group.process_group_conditions =
+            clocks.get(&member.id).and_then(|clocks| super::listed(clocks.conditions().into_iter()));
+    }
     if let Some(startup) = &plan.startup {
         group.starts_last = startup.starts_last.get(&member.id).copied();
     }
@@ -31,7 +42,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
         let mut serials: Vec<&str> =
             report.running().filter_map(|running| Some(running.tls.as_ref()?.serial.as_str())).collect();
         serials.dedup();
-        group.fault_domain = Some(report.zone.clone()).filter(|zone| !zone.is_empty());
+        group.fault_domain = Some(report.zone.clone()).filter(|zone| !zone.is_empty()).or(group.fault_domain);
         group.started_at = report.start.map(|start| MicroTime(start.at)).or(group.started_at);
         group.restarts = Some(report.processes.iter().map(|process| i64::from(process.restarts)).sum());
         group.last_exit = exit.map(|exit| format!("{} at {:.0}", exit.how, exit.at));

@@ -13,7 +13,7 @@ use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
 use crate::api::database::DatabaseConfiguration;
 use crate::api::status::{Generations, Health, ProblemStatus, RequiredAddresses, WaitStatus};
-use crate::fdb::LiveConfiguration;
+use crate::fdb::{LiveConfiguration, StorageMigration};
 use crate::problem::Problem;
 
 const MAX_PROBLEMS: usize = 32;
@@ -45,7 +45,8 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     let mut everyone_is_ready = false;
     if let Some(Ok(record)) = snapshot.record() {
         let groups = members::groups(snapshot, plan, &member::members(snapshot, &record));
-        let (ready, desired) = (groups.iter().filter(|group| group.ready == Some(true)).count(), groups.len());
+        let staying = || groups.iter().filter(|group| group.removal_cause.is_none());
+        let (ready, desired) = (staying().filter(|group| group.ready == Some(true)).count(), staying().count());
         everyone_is_ready = ready == desired;
         status.members = Some(format!("{ready}/{desired}"));
         (status.reconciled_process_groups, status.desired_process_groups) = (Some(ready as i64), Some(desired as i64));
@@ -63,6 +64,8 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
             healthy: Some(live.healthy),
             full_replication: Some(live.full_replication),
             data_movement_priority: None,
+            data_state: Some(live.data.to_string()),
+            fault_tolerance: Some(live.spare_zones().into()),
         });
     }
     if let Some(live) = snapshot.status().and_then(|live| live.configuration.as_ref()) {
@@ -115,6 +118,8 @@ fn configuration(live: &LiveConfiguration) -> DatabaseConfiguration {
         commit_proxies: count(live.commit_proxies),
         grv_proxies: count(live.grv_proxies),
         resolvers: count(live.resolvers),
+        perpetual_storage_wiggle: count(live.perpetual_storage_wiggle),
+        storage_migration_type: named::<StorageMigration>(&live.storage_migration_type).map(|kind| kind.to_string()),
         ..DatabaseConfiguration::default()
     }
 }

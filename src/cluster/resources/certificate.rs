@@ -1,7 +1,8 @@
 use super::Stamp;
-use crate::api::cert_manager::{self, Certificate, CertificateKey, CertificateSpec};
+use crate::api::cert_manager::{self, Certificate, CertificateKey, CertificateSpec, SecretTemplate};
 use crate::api::tls::{IssuerRef, KeyAlgorithm};
 use crate::cluster::desired::DesiredTls;
+use crate::cluster::names::CLUSTER_LABEL;
 use crate::tls::issue::{KeyKind, Request};
 
 /// Asks cert-manager for what the operator would otherwise issue itself.
@@ -33,6 +34,10 @@ pub fn build(stamp: &Stamp, tls: &DesiredTls, issuer: &IssuerRef, holder: &str, 
         renew_before: tls.renew_before.map(go_duration),
         usages: Some(["digital signature", "server auth", "client auth"].map(Into::into).into()),
         private_key: Some(CertificateKey { algorithm: Some(algorithm), size, rotation_policy: Some("Always".into()) }),
+        // So that `deletionPolicy: Delete` finds the key.
+        secret_template: Some(SecretTemplate {
+            labels: Some([(CLUSTER_LABEL.into(), stamp.names.cluster.clone())].into()),
+        }),
     };
     Certificate { metadata: stamp.owned(&name), spec, status: None }
 }

@@ -1,5 +1,6 @@
 //! Builds the objects that a cluster should have.
 
+pub mod budget;
 pub mod certificate;
 pub mod claim;
 mod metadata;
@@ -8,6 +9,7 @@ pub mod service;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use serde::Serialize;
@@ -43,6 +45,12 @@ impl Maintained for Secret {
 }
 
 impl Maintained for Certificate {
+    fn take_content(&mut self, wanted: Self) {
+        self.spec = wanted.spec;
+    }
+}
+
+impl Maintained for PodDisruptionBudget {
     fn take_content(&mut self, wanted: Self) {
         self.spec = wanted.spec;
     }

@@ -90,7 +90,7 @@ impl PodBuilder<'_> {
             from_field("FDB_MACHINE_ID", machine),
             zone,
             literal("FDB_INSTANCE_ID", &self.member.id),
-            literal("FDB_DNS_NAME", &self.stamp.names.dns_name(&self.member.pod_name, &self.record.dns_domain)),
+            literal("FDB_DNS_NAME", &self.member.host),
             from_source(
                 "FDB_MEMORY_LIMIT",
                 EnvVarSource { resource_field_ref: Some(limit), ..EnvVarSource::default() },

@@ -5,17 +5,19 @@ mod security;
 mod volumes;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::api::ObjectMeta;
+use strum::IntoEnumIterator;
 
 use super::{Stamp, inputs_digest};
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
 use crate::cluster::member::Member;
 use crate::cluster::names::{
-    CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, ZONE_INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION,
+    CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, MEMBER_LABEL, ZONE_INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION,
 };
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Settings;
+use crate::fdb::ProcessClass;
 pub use volumes::CA_FILE_KEY;
 
 pub const MAIN_CONTAINER: &str = "foundationdb";
@@ -36,7 +38,12 @@ impl PodBuilder<'_> {
     pub fn metadata(&self) -> ObjectMeta {
         let template = self.desired.pod_template(self.member.class).and_then(|template| template.metadata.as_ref());
         let mut metadata = self.stamp.for_member(self.stamp.owned(&self.member.pod_name), self.member, template);
-        metadata.labels.get_or_insert_default().insert(CLASS_LABEL.into(), self.member.class.to_string());
+        // Pods of a class repel each other. One that is leaving must not, or its successor would shun its zone.
+        let class = if self.member.stays() { self.member.class.to_string() } else { "leaving".into() };
+        metadata
+            .labels
+            .get_or_insert_default()
+            .extend([(CLASS_LABEL.into(), class), (MEMBER_LABEL.into(), self.member.id.clone())]);
         metadata
     }
 
@@ -102,19 +109,25 @@ impl PodBuilder<'_> {
         if self.desired.fault_domain_key == NO_FAULT_DOMAIN_KEY {
             return;
         }
-        let cluster = (CLUSTER_LABEL.to_owned(), self.stamp.names.cluster.clone());
-        let class = (CLASS_LABEL.to_owned(), self.member.class.to_string());
-        let term = |labels| WeightedPodAffinityTerm {
-            weight: 1,
+        let term = |weight, classes: Vec<String>| WeightedPodAffinityTerm {
+            weight,
             pod_affinity_term: PodAffinityTerm {
                 topology_key: self.desired.fault_domain_key.clone(),
-                label_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+                label_selector: Some(LabelSelector {
+                    match_labels: Some([(CLUSTER_LABEL.into(), self.stamp.names.cluster.clone())].into()),
+                    match_expressions: Some(vec![LabelSelectorRequirement {
+                        key: CLASS_LABEL.into(),
+                        operator: "In".into(),
+                        values: Some(classes),
+                    }]),
+                }),
                 ..PodAffinityTerm::default()
             },
         };
         let anti_affinity = spec.affinity.get_or_insert_default().pod_anti_affinity.get_or_insert_default();
-        // The second term spreads small classes over different zones, as the coordinators need.
-        let terms = [term([cluster.clone(), class].into()), term([cluster].into())];
+        // The lighter term spreads the volumes of small classes over different zones, as the coordinators need.
+        let stateful = ProcessClass::iter().filter(|class| class.is_stateful()).map(|class| class.to_string());
+        let terms = [term(5, vec![self.member.class.to_string()]), term(1, stateful.collect())];
         anti_affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default().extend(terms);
     }
 }

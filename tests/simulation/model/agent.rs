@@ -1,16 +1,22 @@
 //! An agent and its one process.
 
+use std::net::Ipv4Addr;
+
+use fdb_operator::dns::{self, Failure};
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::world::Fault;
+use super::world::Fault;
 
 #[derive(Clone)]
 pub struct Agent {
     pub pod_uid: String,
+    pub node: String,
+    pub ip: Ipv4Addr,
     pub report: Report,
+    pub spawns: u32,
     /// The files that its process has loaded.
     pub loaded: Option<Bundle>,
     installed: Option<(Bundle, Timestamp)>,
@@ -19,16 +25,20 @@ pub struct Agent {
 
 impl Agent {
     /// With nothing in its mounts, as if the kubelet were behind.
-    pub fn boot(pod: &Value) -> Self {
+    pub fn boot(pod: &Value, ip: Ipv4Addr) -> Self {
+        let node = pod["spec"]["nodeName"].as_str().unwrap();
         let member = pod["metadata"]["labels"]["foundationdb.org/fdb-process-group-id"].as_str().unwrap();
         let report = Report {
             member: member.into(),
-            zone: member.into(),
+            zone: node.into(),
             processes: vec![ProcessReport::default()],
             ..Report::default()
         };
         Self {
             pod_uid: pod["metadata"]["uid"].as_str().unwrap().into(),
+            node: node.into(),
+            ip,
+            spawns: 0,
             report,
             loaded: None,
             installed: None,
@@ -42,6 +52,8 @@ impl Agent {
 
     pub fn obey(&mut self, command: &Command, now: Timestamp) {
         match command {
+            Command::Orders(orders) if orders.generation <= self.orders.generation => {}
+            Command::Tls(active) if active.generation <= self.report.generations.tls => {}
             Command::Access(access) => self.report.generations.access = access.list.generation,
             Command::Orders(orders) => {
                 (self.report.generations.orders, self.orders) = (orders.generation, orders.clone())
@@ -52,27 +64,52 @@ impl Agent {
                 (self.report.generations.tls, self.report.tls) = (active.generation, Some(ServedTls::of(&accepted)));
                 self.installed = Some((active.bundle.clone(), now));
             }
+            Command::Start(_) | Command::Restart if !self.report.can_start => {}
+            Command::Start(_) if self.report.start.is_some() => {}
             Command::Start(at) => {
-                assert!(self.report.can_start, "it was told to start before it could");
                 self.report.start = Some(Start { at: *at, by_operator: true });
                 self.spawn(now);
             }
-            Command::Restart => self.spawn(now),
+            Command::Restart => {
+                if self.report.running().any(|run| !run.follows(&self.orders.transport, self.arguments())) {
+                    self.spawn(now);
+                }
+            }
         }
-        let is_stopped =
-            self.orders.members.get(&self.report.member).is_none_or(|member| member.state == MemberState::Stopped);
+        let own = self.orders.members.get(&self.report.member);
+        let is_stopped = own.is_some_and(|member| member.state == MemberState::Stopped);
         let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
-        self.report.can_start = !is_stopped && has_files && self.orders.connection_string.is_some();
+        self.report.can_start = own.is_some() && !is_stopped && has_files && self.orders.connection_string.is_some();
         if is_stopped {
             (self.report.start, self.report.processes[0].running, self.loaded) = (None, None, None);
         }
     }
 
+    fn arguments(&self) -> &[String] {
+        self.orders.arguments_of(&self.orders.members[&self.report.member])
+    }
+
+    pub fn kill(&mut self, now: Timestamp, stderr: &str) {
+        let process = &mut self.report.processes[0];
+        if let Some(Running { arguments, stable, .. }) = process.running.take() {
+            process.last_exit = Some(Exit {
+                at: now,
+                how: "exited with code 1".into(),
+                stderr: stderr.into(),
+                early: !stable,
+                arguments,
+            });
+            self.loaded = None;
+        }
+    }
+
     fn spawn(&mut self, now: Timestamp) {
+        self.spawns += 1;
         let uses_tls = self.orders.transport.listeners.has(true);
         self.loaded = self.installed.clone().map(|(bundle, _)| bundle).filter(|_| uses_tls);
         self.report.processes[0].running = Some(Running {
-            arguments: self.orders.arguments[&self.orders.members[&self.report.member].class].clone(),
+            arguments: self.arguments().to_vec(),
+            command_digest: format!("{:?} {:?}", self.arguments(), self.orders.transport),
             transport: self.orders.transport.clone(),
             since: now,
             tls: self.report.tls.clone().filter(|_| uses_tls),
@@ -80,10 +117,16 @@ impl Agent {
         });
     }
 
-    pub fn advance(&mut self, now: Timestamp, fault: Option<Fault>) {
+    pub fn advance(&mut self, now: Timestamp, fault: Option<Fault>, dns_is_down: bool) {
+        let coordinators =
+            self.orders.connection_string.iter().flat_map(|string| &string.coordinators).filter(|_| dns_is_down);
+        let resolver = ([10, 96, 0, 10], 53).into();
+        self.report.dns_faults = coordinators
+            .map(|one| dns::Fault { name: one.host.clone(), resolver, failure: Failure::TimedOut })
+            .collect();
         let process = &mut self.report.processes[0];
         let Some(running) = &mut process.running else {
-            if self.report.start.is_some() && fault.is_none() {
+            if self.report.start.is_some() && self.report.can_start && fault.is_none() {
                 self.spawn(now);
             }
             return;
@@ -92,12 +135,12 @@ impl Agent {
         if fault == Some(Fault::Hanging) {
             return;
         }
+        if running.arguments.iter().any(|argument| argument.starts_with("--no_such")) {
+            return self.kill(now, "ERROR: unknown option");
+        }
         // Like fdbserver, it listens before it opens its data.
         if fault == Some(Fault::Crashing) && running.listening {
-            process.last_exit =
-                Some(Exit { at: now, how: "exited with code 1".into(), stderr: String::new(), early: true });
-            (process.running, self.loaded) = (None, None);
-            return;
+            return self.kill(now, "");
         }
         (running.listening, running.stable) = (age >= 1, age >= 30);
         // Each process notices new files in its own time.

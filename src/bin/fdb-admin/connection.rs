@@ -1,0 +1,83 @@
+//! Reads and writes keys of one database, each with a deadline.
+
+use fdb_operator::fdb::admin::Answer;
+use fdb_operator::fdb::changes::Outcome;
+use foundationdb::options::TransactionOption;
+use foundationdb::{FdbError, FdbResult, RangeOption, Transaction};
+use futures::TryStreamExt;
+
+const SPECIAL_KEYS_FAILURE: i32 = 2117;
+const TRANSACTION_TIMEOUT_MS: i32 = 15_000;
+
+pub struct Connection(foundationdb::Database);
+
+impl Connection {
+    pub fn open(cluster_file: &std::path::Path) -> FdbResult<Self> {
+        foundationdb::Database::from_path(&cluster_file.to_string_lossy()).map(Self)
+    }
+
+    pub async fn get(&self, key: &[u8]) -> Outcome<Vec<u8>> {
+        self.read(async |transaction| {
+            Ok(transaction.get(key, false).await?.map(|value| value.to_vec()).unwrap_or_default())
+        })
+        .await
+    }
+
+    /// The keys under `prefix`, without it, and their values.
+    pub async fn under(&self, prefix: &[u8]) -> Outcome<Vec<(String, Vec<u8>)>> {
+        let end = [prefix, b"\xff\xff"].concat();
+        self.read(async |transaction| {
+            let pairs = transaction.get_ranges_keyvalues(RangeOption::from((prefix, end.as_slice())), false);
+            let name = |key: &[u8]| String::from_utf8_lossy(key.strip_prefix(prefix).unwrap_or(key)).into_owned();
+            pairs.map_ok(|pair| (name(pair.key()), pair.value().to_vec())).try_collect().await
+        })
+        .await
+    }
+
+    async fn read<T>(&self, attempt: impl AsyncFn(&Transaction) -> FdbResult<T>) -> Outcome<T> {
+        let mut transaction = self.transaction()?;
+        loop {
+            match attempt(&transaction).await {
+                Ok(value) => return Ok(value),
+                // The timeout outlives each retry, and ends the loop.
+                Err(error) => transaction = transaction.on_error(error).await.map_err(failed)?,
+            }
+            allow_system_keys(&transaction)?;
+        }
+    }
+
+    /// Tried once: the checks that went before would be out of date for a second try.
+    pub async fn change(&self, edit: impl FnOnce(&Transaction)) -> Outcome {
+        let transaction = self.transaction()?;
+        edit(&transaction);
+
+        let error = match transaction.commit().await {
+            Ok(_) => return Ok(()),
+            Err(error) => error,
+        };
+        match error.code() {
+            SPECIAL_KEYS_FAILURE => Err(Answer::Refused(format!("error {SPECIAL_KEYS_FAILURE}"))),
+            _ if error.is_retryable() => Err(Answer::NotYet(error.to_string())),
+            _ => Err(failed(*error)),
+        }
+    }
+
+    fn transaction(&self) -> Outcome<Transaction> {
+        let transaction = self.0.create_trx().map_err(failed)?;
+        transaction.set_option(TransactionOption::Timeout(TRANSACTION_TIMEOUT_MS)).map_err(failed)?;
+        allow_system_keys(&transaction)?;
+        Ok(transaction)
+    }
+}
+
+fn allow_system_keys(transaction: &Transaction) -> Outcome {
+    use TransactionOption::{LockAware, PrioritySystemImmediate, ReadSystemKeys, SpecialKeySpaceEnableWrites};
+    [ReadSystemKeys, LockAware, PrioritySystemImmediate, SpecialKeySpaceEnableWrites]
+        .into_iter()
+        .try_for_each(|option| transaction.set_option(option))
+        .map_err(failed)
+}
+
+fn failed(error: FdbError) -> Answer {
+    Answer::Failed(format!("{error} (error {})", error.code()))
+}

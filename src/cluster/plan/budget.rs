@@ -1,0 +1,64 @@
+//! The disruption budget: evictions may take what the database can spare, and then the rest of that one zone.
+
+use std::collections::BTreeSet;
+
+use super::Pass;
+use crate::api::cluster::DisruptionBudget;
+use crate::cluster::action::Write;
+use crate::cluster::member::Member;
+use crate::cluster::names::{OPEN_ZONE_ANNOTATION, annotation};
+use crate::cluster::record::Phase;
+use crate::cluster::resources::budget;
+use crate::cluster::snapshot::Database;
+use crate::problem::Step;
+
+const STEP: Step = Step::GuardPods;
+
+/// Returns whether the stored budget is the wanted one, so that no eviction can cross a roll.
+pub fn plan(pass: &mut Pass) -> bool {
+    let stored = pass.snapshot.budget.as_ref();
+    let redundancy = pass.live().and_then(|live| live.redundancy());
+    let members = pass.members.clone();
+    let guarded: Vec<&Member> = members.iter().filter(|member| member.has_joined).collect();
+    // With one copy no moment is safe, and a budget would block drains for good.
+    let has_copies = redundancy.map_or(stored.is_some(), |mode| mode.replicas() > 1);
+    let is_wanted = pass.desired.spec.disruption_budget != Some(DisruptionBudget::None)
+        && pass.record.phase == Phase::Configured
+        && !pass.desired.is_stopped();
+    if !is_wanted || !has_copies || guarded.is_empty() {
+        if let Some(stored) = stored.filter(|stored| pass.names.owns(&stored.metadata)) {
+            pass.write(STEP, Write::delete(stored));
+        }
+        return true;
+    }
+    // A new operator has not heard yet what the last one knew. The count of ready pods holds meanwhile.
+    if matches!(pass.snapshot.database, Database::Awaited) {
+        return false;
+    }
+    let (spare, open_zone) = allowance(pass, &guarded);
+    let is_closed = |member: &&&Member| open_zone.as_ref() != Some(&pass.zone_of(member));
+    let mut ids: Vec<String> = guarded.iter().filter(is_closed).map(|member| member.id.clone()).collect();
+    if ids.is_empty() {
+        ids = guarded.iter().map(|member| member.id.clone()).collect();
+    }
+    pass.ensure(STEP, stored, budget::build(&pass.stamp, ids, spare, open_zone.as_deref()))
+}
+
+fn allowance(pass: &Pass, guarded: &[&Member]) -> (u32, Option<String>) {
+    let Some(live) = pass.live().filter(|_| pass.record.roll.is_none()) else { return (0, None) };
+    let down: BTreeSet<String> =
+        guarded.iter().filter(|member| !member.serves(live)).map(|member| pass.zone_of(member)).collect();
+    if down.is_empty() && live.spare_zones() > 0 {
+        return (live.spare_zones(), None);
+    }
+    // A drain evicts every pod of a node, and the first may not be able to come back before the last has gone.
+    let stored = pass.snapshot.budget.as_ref();
+    let was_open =
+        stored.and_then(|stored| annotation(&stored.metadata, OPEN_ZONE_ANNOTATION)).filter(|zone| !zone.is_empty());
+    let could_spare = stored.and_then(budget::spare).is_some_and(|spare| spare > 0);
+    match Vec::from_iter(down).as_slice() {
+        [zone] if could_spare || was_open == Some(zone) => (0, Some(zone.clone())),
+        [] => (0, was_open.map(Into::into)),
+        _ => (0, None),
+    }
+}

@@ -1,0 +1,94 @@
+//! `deletionPolicy: Delete`: a finalizer, behind which the data goes first and the record last.
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use super::{Plan, WaitReason};
+use crate::api::FoundationDBCluster;
+use crate::api::cluster::DeletionPolicy;
+use crate::cluster::action::{Action, Change, Verb, Write};
+use crate::cluster::member::list;
+use crate::cluster::names::{CLUSTER_ID_LABEL, FINALIZER, label};
+use crate::cluster::snapshot::Snapshot;
+use crate::problem::{Problem, Reason, Step};
+
+const STEP: Step = Step::DeleteData;
+
+/// By the resource's own spec, never an earlier one: only what it says now may destroy data.
+fn is_wanted(snapshot: &Snapshot) -> Result<bool, &Problem> {
+    snapshot.cluster.spec.as_ref().map(|spec| spec.deletion_policy == Some(DeletionPolicy::Delete))
+}
+
+pub fn keep_finalizer(snapshot: &Snapshot, plan: &mut Plan) {
+    if let Ok(wanted) = is_wanted(snapshot)
+        && wanted != snapshot.cluster.has_finalizer()
+    {
+        set_finalizer(snapshot, wanted, plan);
+        plan.wait(STEP, WaitReason::Preparing, "recording the deletion policy");
+    }
+}
+
+fn set_finalizer(snapshot: &Snapshot, wanted: bool, plan: &mut Plan) {
+    let metadata = &snapshot.cluster.metadata;
+    let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != FINALIZER);
+    let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(FINALIZER)).collect::<Vec<_>>()}});
+    let cluster = FoundationDBCluster { metadata: metadata.clone(), spec: Default::default(), status: None };
+    write(plan, Write::patch(Verb::Patch, &cluster, patch).if_unchanged(&cluster));
+}
+
+fn write(plan: &mut Plan, write: Write) {
+    plan.actions.push(Action { step: STEP, change: Change::Write(write) });
+}
+
+pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
+    let names = snapshot.names();
+    let record = match (is_wanted(snapshot), snapshot.record()) {
+        _ if !snapshot.cluster.has_finalizer() => return,
+        (Err(problem), _) => return plan.problems.push(problem.clone()),
+        (Ok(false), _) | (_, None) => return set_finalizer(snapshot, false, plan),
+        (_, Some(Ok(record))) => record,
+        (_, Some(Err(cause))) => {
+            let problem = Problem::new(STEP, Reason::RecordUnreadable, cause).object(
+                "ConfigMap",
+                &names.namespace,
+                &names.record(),
+            );
+            return plan.problems.push(problem.help("Restore it, or set spec.deletionPolicy to Retain."));
+        }
+    };
+    let is_ours = |metadata: &ObjectMeta| names.owns(metadata);
+    let is_of_this_database =
+        |metadata: &ObjectMeta| is_ours(metadata) && label(metadata, CLUSTER_ID_LABEL) == Some(&record.cluster_id);
+    let certificates = snapshot.cert_manager.iter().flat_map(|objects| objects.certificates.values());
+    let mut left = [
+        delete(plan, snapshot.pods.values(), is_of_this_database),
+        delete(plan, snapshot.claims.values(), is_of_this_database),
+        delete(plan, certificates, is_ours),
+    ]
+    .concat();
+    // Only now, as cert-manager would make its Secrets again.
+    if left.is_empty() {
+        left = delete(plan, snapshot.secrets.values(), is_ours);
+    }
+    if left.is_empty() {
+        left = delete(plan, snapshot.config_maps.get(&names.record()), |_| true);
+    }
+    plan.wait(STEP, WaitReason::Deleting, format!("spec.deletionPolicy is Delete; deleting {}", list(left)));
+}
+
+/// Returns the ones that still exist.
+fn delete<'a, K: Resource<DynamicType = ()> + 'a>(
+    plan: &mut Plan,
+    objects: impl IntoIterator<Item = &'a K>,
+    is_due: impl Fn(&ObjectMeta) -> bool,
+) -> Vec<String> {
+    let mut left = Vec::new();
+    for object in objects.into_iter().filter(|object| is_due(object.meta())) {
+        left.push(format!("{} {}", K::kind(&()), object.meta().name.as_deref().unwrap_or_default()));
+        if object.meta().deletion_timestamp.is_none() {
+            write(plan, Write::delete(object));
+        }
+    }
+    left
+}

@@ -1,0 +1,72 @@
+//! Times how long each member has been missing, or on a tainted node. The clocks are kept in status: losing them
+//! only delays a replacement.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Pass;
+use crate::api::status::{ProcessGroup, ProcessGroupCondition};
+use crate::api::support;
+use crate::cluster::member::{Member, node_name};
+use crate::cluster::snapshot::Database;
+use crate::problem::Reason;
+
+const MISSING: &str = "MissingProcesses";
+const TAINTED: &str = "NodeTaintDetected";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clocks {
+    /// It runs only while the database is available without the member, and DNS works.
+    pub missing_since: Option<Timestamp>,
+    pub tainted_since: Option<Timestamp>,
+}
+
+impl Clocks {
+    fn read(group: &ProcessGroup) -> Self {
+        let since = |kind| {
+            let mut conditions = group.process_group_conditions.iter().flatten();
+            Timestamp::from_second(conditions.find(|condition| condition.r#type.as_deref() == Some(kind))?.timestamp?)
+                .ok()
+        };
+        Self { missing_since: since(MISSING), tainted_since: since(TAINTED) }
+    }
+
+    pub fn conditions(self) -> Vec<ProcessGroupCondition> {
+        let condition = |(kind, since): (&str, Option<Timestamp>)| {
+            Some(ProcessGroupCondition { r#type: Some(kind.into()), timestamp: Some(since?.as_second()) })
+        };
+        [(MISSING, self.missing_since), (TAINTED, self.tainted_since)].into_iter().filter_map(condition).collect()
+    }
+}
+
+pub fn watch(pass: &mut Pass) -> BTreeMap<String, Clocks> {
+    if pass.desired.automation.heeds_taints() && pass.snapshot.settings.is_confined {
+        let field = "automationOptions.replacements.taintReplacementOptions";
+        pass.problem(support::ignored(field, "it is ignored, as an operator for one namespace cannot read nodes"));
+    }
+    let is_excused = pass.has_problem(Reason::DnsFailed) || pass.desired.is_stopped();
+    let mut all = BTreeMap::new();
+    for member in pass.members.clone().iter() {
+        let before = pass.snapshot.cluster.status.member(&member.id).map(Clocks::read).unwrap_or_default();
+        let missing_since = match pass.live() {
+            _ if is_excused => None,
+            Some(live) if member.is_listed(live) && member.report().is_none_or(|report| report.failure().is_none()) => {
+                pass.next.entry(member).into_iter().for_each(|entry| entry.has_joined = true);
+                None
+            }
+            Some(_) => before.missing_since.or(Some(pass.now)),
+            None if matches!(pass.snapshot.database, Database::Awaited) => before.missing_since,
+            None => None,
+        };
+        let tainted_since = taint_patience(pass, member).and(before.tainted_since.or(Some(pass.now)));
+        all.insert(member.id.clone(), Clocks { missing_since, tainted_since });
+    }
+    all
+}
+
+/// The shortest that the taints of its node allow.
+pub fn taint_patience(pass: &Pass, member: &Member) -> Option<SignedDuration> {
+    let taints = pass.snapshot.taints.get(node_name(member.pod?)?)?;
+    taints.iter().filter_map(|taint| pass.desired.automation.patience_for(&taint.key)).min()
+}

@@ -1,0 +1,241 @@
+//! Takes marked members out: exclude, have the database confirm, delete the pod and then the claim, include.
+
+use std::collections::BTreeMap;
+
+use strum::IntoEnumIterator;
+
+use super::coordinators::has_given_clients_time;
+use super::tls::TlsState;
+use super::{Pass, WaitReason, health, record_copy, volumes};
+use crate::cluster::action::Write;
+use crate::cluster::member::{Member, list};
+use crate::cluster::record::{Cause, Stage};
+use crate::fdb::admin::Request;
+use crate::fdb::{DatabaseStatus, ProcessClass};
+use crate::problem::{Problem, Reason, Step};
+
+const STEP: Step = Step::RemoveMembers;
+
+pub fn plan(pass: &mut Pass, tls: &TlsState) {
+    // A member whose mark is changing in this pass waits for the next.
+    let all = pass.members.clone();
+    let is_settled = |member: &&Member| {
+        member.removal.is_some() && pass.next.entry(member).is_some_and(|entry| entry.removal == member.removal)
+    };
+    let marked: Vec<&Member> = all.iter().filter(is_settled).collect();
+    let at = |stage| marked.iter().copied().filter(move |member| member.stage() == Some(stage));
+
+    delete_released(pass, tls);
+    let Some(live) = pass.live() else {
+        return wait(pass, marked.iter().copied(), "the database is available");
+    };
+    name_stray_exclusions(pass, live);
+    take_back(pass, tls, at(Stage::Returning).collect());
+    let (undrained, drained): (Vec<&Member>, Vec<&Member>) =
+        at(Stage::Marked).chain(at(Stage::Excluding)).partition(|member| skips_draining(member));
+    begin_excluding(
+        pass,
+        live,
+        drained.iter().copied().filter(|member| member.stage() == Some(Stage::Marked)).collect(),
+    );
+    let excluding = || drained.iter().copied().filter(|member| member.stage() == Some(Stage::Excluding));
+    // Apart, so that a refusal to shrink does not hold up a repair.
+    for cause in Cause::iter() {
+        let due = excluding().filter(|member| {
+            member.removal.is_some_and(|removal| removal.cause == cause) && !live.excluded.contains(&member.id)
+        });
+        exclude(pass, tls, live, due.collect());
+    }
+    release(
+        pass,
+        tls,
+        live,
+        excluding().filter(|member| live.excluded.contains(&member.id)).chain(undrained).collect(),
+    );
+}
+
+fn skips_draining(member: &Member) -> bool {
+    member.removal.is_some_and(|removal| removal.cause == Cause::RequestedWithoutExclusion)
+}
+
+fn ids(members: &[&Member]) -> Vec<String> {
+    members.iter().map(|member| member.id.clone()).collect()
+}
+
+fn wait<'a>(pass: &mut Pass, members: impl IntoIterator<Item = &'a Member<'a>>, until: &str) {
+    let ids = list(members.into_iter().map(|member| &member.id));
+    if !ids.is_empty() {
+        pass.wait(STEP, WaitReason::RemovingMembers, format!("{ids} can go on once {until}"));
+    }
+}
+
+fn name_stray_exclusions(pass: &mut Pass, live: &DatabaseStatus) {
+    let is_stray = |member: &&Member| {
+        let was_leaving =
+            pass.snapshot.cluster.status.member(&member.id).is_some_and(|group| group.removal_cause.is_some());
+        member.removal.is_none() && !was_leaving && live.processes_of(&member.id).any(|process| process.excluded)
+    };
+    let ids = list(pass.members.iter().filter(is_stray).map(|member| &member.id));
+    if !ids.is_empty() {
+        let problem = Problem::new(STEP, Reason::MemberExcluded, format!("someone else has excluded {ids}"));
+        pass.problem(problem.help("Run `include` in fdbcli, or list them in spec.processGroupsToRemove."));
+    }
+}
+
+/// The mark stays until status agrees, or the exclusion would be taken for someone else's.
+fn take_back(pass: &mut Pass, tls: &TlsState, members: Vec<&Member>) {
+    if members.is_empty() {
+        return;
+    }
+    let is_seen = pass.live().is_some_and(|live| members.iter().all(|member| !live.excluded.contains(&member.id)));
+    let unmark =
+        is_seen.then(|| pass.record_edit(|record| members.iter().for_each(|member| record.set_removal(member, None))));
+    pass.ask(STEP, tls, Request::Include(ids(&members)), unmark);
+    pass.wait(STEP, WaitReason::RemovingMembers, format!("taking back {}", list(ids(&members))));
+}
+
+/// A member that works is drained only as far as its class keeps its strength, so successors come first.
+fn begin_excluding(pass: &mut Pass, live: &DatabaseStatus, marked: Vec<&Member>) {
+    let members = pass.members.clone();
+    let mut spare = BTreeMap::<ProcessClass, usize>::new();
+    for member in marked {
+        let peers = || members.iter().filter(|peer| peer.class == member.class);
+        let spare = spare.entry(member.class).or_insert_with(|| {
+            let counts =
+                |peer: &&Member| peer.stage() != Some(Stage::Excluding) && !skips_draining(peer) && peer.serves(live);
+            // One that has joined and is down is not waited for: it may be next to be replaced.
+            let down = peers().filter(|peer| peer.stays() && peer.has_joined && !peer.is_listed(live)).count();
+            (peers().filter(counts).count() + down).saturating_sub(pass.desired.count(member.class))
+        });
+        let newcomers: Vec<&Member> = peers()
+            .filter(|peer| peer.stays() && !(peer.has_joined && (peer.serves(live) || !peer.is_listed(live))))
+            .collect();
+        let is_unasked =
+            member.removal.is_some_and(|removal| matches!(removal.cause, Cause::Failed | Cause::NodeTainted));
+        if is_unasked && pass.has_problem(Reason::DnsFailed) {
+            wait(pass, [member], "DNS works");
+        } else if newcomers.is_empty()
+            || !member.has_joined
+            || !member.works() && !is_unasked
+            || member.serves(live) && *spare > 0
+        {
+            *spare = spare.saturating_sub(member.serves(live).into());
+            pass.next.set_stage(member, Stage::Excluding);
+            wait(pass, [member], "it is excluded");
+        } else {
+            wait(pass, [member], &format!("{} has joined", list(ids(&newcomers))));
+        }
+    }
+}
+
+fn exclude(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<&Member>) {
+    let ids = ids(&members);
+    if ids.is_empty() {
+        return;
+    }
+    match live.check_can_do_without(&ids) {
+        Ok(()) => pass.ask(STEP, tls, Request::Exclude(ids.clone()), None),
+        Err(_) if pass.is_waiting(&[WaitReason::Reconfiguring]) => {}
+        Err(shortfall) => {
+            let problem =
+                Problem::new(STEP, Reason::NotEnoughFaultDomains, format!("without {}, {shortfall}", list(&ids)));
+            pass.problem(problem.help(
+                "Undo the edit, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",
+            ));
+        }
+    }
+    pass.wait(STEP, WaitReason::RemovingMembers, format!("excluding {}", list(ids)));
+}
+
+fn confirmation(member: &Member) -> Request {
+    Request::CheckRemovable { member: member.id.clone(), host: member.host.clone(), drained: !skips_draining(member) }
+}
+
+/// One a pass, as each takes a write to the record.
+fn release(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<&Member>) {
+    let mut waiting = BTreeMap::<String, Vec<&Member>>::new();
+    let mut has_asked = false;
+    for member in members {
+        let until = why_not_yet(pass, live, member).unwrap_or_else(|| {
+            if !std::mem::replace(&mut has_asked, true) {
+                let mut released = pass.record_edit(|record| record.set_stage(member, Stage::Released(pass.now)));
+                // While the check is fresh: one that goes undrained takes its zone's copies with it.
+                if let Some(pod) = member.live_pod() {
+                    released = released.then(Write::delete(pod));
+                }
+                pass.ask(STEP, tls, confirmation(member), Some(released));
+            }
+            "the database has confirmed it".into()
+        });
+        waiting.entry(until).or_default().push(member);
+    }
+    waiting.into_iter().for_each(|(until, members)| wait(pass, members, &until));
+}
+
+fn why_not_yet(pass: &mut Pass, live: &DatabaseStatus, member: &Member) -> Option<String> {
+    let holds_foreign_data = member
+        .report()
+        .is_some_and(|report| report.problems.iter().any(|problem| problem.reason == Reason::ForeignData));
+    let until = if !pass.desired.automation.may_remove {
+        "automationOptions.removalMode is no longer None"
+    } else if holds_foreign_data {
+        "you have taken away its claim, whose data is another database's"
+    } else if pass.is_coordinator(member)
+        || live.connection_string != pass.record.connection_string
+        || !record_copy::is_current(pass)
+    {
+        "the coordinators have moved"
+    } else if !has_given_clients_time(pass, member) {
+        "applications have had time to learn the new coordinators"
+    } else if !skips_draining(member) {
+        return live.check_idle(&member.id).err().map(|_| "its data and roles have moved".into());
+    } else if member.class.holds_data() && member.works() {
+        let is_gone = |other: &Member| other.pod.is_none() && !other.is_listed(live) || !skips_draining(other);
+        let others_serve = pass.members.iter().all(|other| other.serves(live) || !other.has_joined);
+        if others_serve && pass.released.iter().all(is_gone) && pass.record.roll.is_none() {
+            return live.check_can_drop(&member.id).err().map(|why| format!("it can be spared; for now {why}"));
+        }
+        "the other members serve"
+    } else {
+        return None;
+    };
+    Some(until.into())
+}
+
+fn delete_released(pass: &mut Pass, tls: &TlsState) {
+    let released = pass.released.clone();
+    let mut gone = Vec::new();
+    for member in released.iter() {
+        let claim = member.claim.filter(|_| volumes::has_own_claim(pass, member));
+        if let Some(pod) = member.pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
+            pass.write(STEP, Write::delete(pod));
+        } else if let Some(claim) = claim.filter(|_| !member.claim_is_being_deleted()) {
+            // Confirmed once more, now that nothing can be written to it: someone may have included it meanwhile.
+            match pass.live() {
+                Some(live) if !skips_draining(member) && !live.excluded.contains(&member.id) => {
+                    pass.ask(STEP, tls, Request::Exclude(vec![member.id.clone()]), None);
+                }
+                Some(_) => pass.ask(STEP, tls, confirmation(member), Some(Write::delete(claim))),
+                None => {}
+            }
+        } else if member.pod.is_none() && claim.is_none() {
+            gone.push(member);
+        }
+        health::check_stuck(pass, member);
+    }
+    if !gone.is_empty() && pass.live().is_some() {
+        let forget = pass.record_edit(|record| {
+            record
+                .members
+                .retain(|entry| !gone.iter().any(|member| (member.class, member.index) == (entry.class, entry.index)));
+        });
+        pass.ask(STEP, tls, Request::Include(ids(&gone)), Some(forget));
+    }
+    let (stuck, going): (Vec<&Member>, Vec<&Member>) =
+        released.iter().partition(|member| health::is_stuck(pass, member));
+    for (members, reason) in [(going, WaitReason::RemovingMembers), (stuck, WaitReason::DeletingMembers)] {
+        if !members.is_empty() {
+            pass.wait(STEP, reason, format!("deleting the pods and claims of {}", list(ids(&members))));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Each change that `fdb-admin` makes, with the checks that go just before it.
+
+use std::collections::BTreeSet;
+
+use super::admin::Answer::{self, Failed, NotYet, Refused};
+use super::admin::Request;
+use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus};
+
+/// An error is any answer but `Done`.
+pub type Outcome<T = ()> = Result<T, Answer>;
+
+/// A database's bare operations: libfdb_c in `fdb-admin`, and a model in the simulation.
+#[expect(async_fn_in_trait, reason = "it is used on one thread")]
+pub trait Database {
+    async fn status(&self) -> Outcome<DatabaseStatus>;
+    /// As the database has stored it.
+    async fn connection_string(&self) -> Outcome<ConnectionString>;
+    /// The last addresses of the excluded storage servers that still hold data.
+    async fn still_draining(&self) -> Outcome<Vec<String>>;
+    /// Whether or not it runs.
+    async fn has_storage_server(&self, member: &str) -> Outcome<bool>;
+    async fn create(&self, configuration: &Configuration) -> Outcome;
+    async fn configure(&self, configuration: &Configuration) -> Outcome;
+    async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
+    async fn exclude(&self, members: &[String]) -> Outcome;
+    async fn include(&self, members: &[String]) -> Outcome;
+    /// With no time, ends it if it is that zone's.
+    async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome;
+}
+
+pub async fn serve(database: &impl Database, request: &Request) -> Answer {
+    let outcome = match request {
+        Request::CreateDatabase(configuration) => create(database, configuration).await,
+        Request::CheckCreated => check_created(database).await,
+        Request::Configure(configuration) => configure(database, configuration).await,
+        Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
+        Request::Exclude(members) => exclude(database, members).await,
+        Request::Include(members) => database.include(members).await,
+        Request::CheckRemovable { member, host, drained } => check_removable(database, member, host, *drained).await,
+        Request::ClearZone { zone, maintenance_seconds } => clear_zone(database, zone, *maintenance_seconds).await,
+        Request::EndMaintenance(zone) => database.set_maintenance(zone, None).await,
+    };
+    outcome.err().unwrap_or(Answer::Done)
+}
+
+async fn create(database: &impl Database, configuration: &Configuration) -> Outcome {
+    let status = database.status().await?;
+    if status.available {
+        return Ok(());
+    }
+    if !status.quorum_reachable {
+        let silent = status.unreachable_coordinators.join(", ");
+        return Err(NotYet(format!("no quorum of coordinators answers yet; silent: {silent}")));
+    }
+    // FoundationDB accepts a configuration that it cannot meet, and is then unavailable.
+    if let Some(shortfall) = configuration.shortfall(status.classes_and_zones(&[])) {
+        return Err(NotYet(format!("by the database's own list, {shortfall}")));
+    }
+    database.create(configuration).await
+}
+
+async fn check_created(database: &impl Database) -> Outcome {
+    database.status().await?.check_available().map_err(|_| NotYet("there is no database yet".into()))
+}
+
+async fn configure(database: &impl Database, configuration: &Configuration) -> Outcome {
+    let status = database.status().await?;
+    if status.configuration.as_ref().is_some_and(|live| configuration.differences(live).is_empty()) {
+        return Ok(());
+    }
+    status.check_can_configure(configuration).map_err(NotYet)?;
+    database.configure(configuration).await
+}
+
+async fn set_coordinators(database: &impl Database, from: &str, wanted: &[Coordinator]) -> Outcome {
+    database.status().await?.check_available().map_err(NotYet)?;
+    let is_wanted =
+        |string: &ConnectionString| string.coordinators.iter().collect::<BTreeSet<_>>() == wanted.iter().collect();
+    match database.connection_string().await? {
+        current if is_wanted(&current) => return Ok(()),
+        current if current.id != from => return Err(NotYet("the coordinators have changed meanwhile".into())),
+        _ => {}
+    }
+    let outcome = database.set_coordinators(wanted).await;
+    // A change that succeeds reports "may or may not have committed", so only reading back tells.
+    match outcome {
+        _ if is_wanted(&database.connection_string().await?) => Ok(()),
+        Err(Refused(code)) => {
+            Err(NotYet(format!("the database turned them down ({code}), as it does when one does not answer")))
+        }
+        outcome => outcome.and(Err(Failed("the change was not kept".into()))),
+    }
+}
+
+async fn exclude(database: &impl Database, members: &[String]) -> Outcome {
+    let status = database.status().await?;
+    if members.iter().all(|member| status.excluded.contains(member)) {
+        return Ok(());
+    }
+    status.check_available().and_then(|()| status.check_can_do_without(members)).map_err(NotYet)?;
+    database.exclude(members).await
+}
+
+async fn check_removable(database: &impl Database, member: &str, host: &str, drained: bool) -> Outcome {
+    let string = database.connection_string().await?;
+    if string.coordinators.iter().any(|coordinator| coordinator.host == host || coordinator.is_address()) {
+        return Err(NotYet(format!("{member} may still be a coordinator")));
+    }
+    let status = database.status().await?;
+    if !drained {
+        return status.check_can_drop(member).map_err(NotYet);
+    }
+    status.check_idle(member).map_err(NotYet)?;
+    // It lists a member that is down by its last address, which may be another's by now. So it must be empty.
+    let draining = database.still_draining().await?;
+    if !draining.is_empty() {
+        return Err(NotYet(format!("data is still to be moved from {}", draining.join(", "))));
+    }
+    // Early releases of 7.1 and 7.3 leave exclusions by locality out of that list.
+    if database.has_storage_server(member).await? {
+        return Err(NotYet(format!("the database still has a storage server on {member}")));
+    }
+    Ok(())
+}
+
+async fn clear_zone(database: &impl Database, zone: &str, maintenance_seconds: Option<u32>) -> Outcome {
+    database.status().await?.check_can_lose(zone).map_err(NotYet)?;
+    if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
+}

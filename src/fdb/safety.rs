@@ -1,0 +1,134 @@
+//! Whether a database can bear a change. Each answer is the reason why not.
+//!
+//! The planner asks these of the polled status, and `fdb-admin` again of a fresh one just before it acts.
+
+use std::collections::BTreeSet;
+
+use super::{Configuration, DataState, DatabaseStatus, ProcessClass, RedundancyMode};
+
+pub type Check = Result<(), String>;
+
+fn require(holds: bool, otherwise: impl Into<String>) -> Check {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// The zones of the processes that the database may use.
+struct Zones {
+    storage: usize,
+    holders: usize,
+    stateful: usize,
+}
+
+impl DatabaseStatus {
+    fn zones(&self, without: &[String]) -> Zones {
+        let count = |wanted: fn(ProcessClass) -> bool| {
+            let zones = self.classes_and_zones(without).filter(|(class, _)| wanted(*class)).map(|(_, zone)| zone);
+            zones.collect::<BTreeSet<_>>().len()
+        };
+        let holders = count(ProcessClass::holds_data);
+        // FoundationDB puts storage servers on other classes only when it has nothing else.
+        let has_storage = self.processes.iter().any(|process| process.class == ProcessClass::Storage.to_string());
+        let storage = if has_storage { count(|class| class == ProcessClass::Storage) } else { holders };
+        Zones { storage, holders, stateful: count(ProcessClass::is_stateful) }
+    }
+
+    pub fn check_available(&self) -> Check {
+        require(self.available, "the database is not available")
+    }
+
+    fn check_recovered(&self) -> Check {
+        self.check_available()?;
+        require(self.doubts.is_empty(), format!("the database's status is incomplete ({})", self.doubts.join(", ")))?;
+        require(self.logs_are_whole, "the database has not finished recovering")
+    }
+
+    /// Every copy of everything is there.
+    pub fn check_whole(&self) -> Check {
+        self.check_recovered()?;
+        require(self.unreachable_coordinators.is_empty(), "a coordinator does not answer")?;
+        match self.data {
+            DataState::Healthy | DataState::Draining => require(!self.storage_lags, "a storage server is behind"),
+            DataState::Unknown => Err("the database has not counted its copies yet".into()),
+            DataState::Healing | DataState::MissingData => Err("the database is short of copies of some data".into()),
+        }
+    }
+
+    /// Maintenance of `zone` itself lowers the figure, and was begun only after this check.
+    pub fn check_can_lose(&self, zone: &str) -> Check {
+        self.check_whole()?;
+        match self.maintenance_zone.as_deref() {
+            Some(other) => require(other == zone, format!("zone {other} is in maintenance")),
+            None => require(self.fault_tolerance > 0, "the database cannot lose a zone"),
+        }
+    }
+
+    /// How many zones could fail, by all that the status says.
+    pub fn spare_zones(&self) -> u32 {
+        self.check_whole().map_or(0, |()| self.fault_tolerance)
+    }
+
+    /// A database that already makes do with fewer zones than it should is only kept from losing more.
+    pub fn check_can_do_without(&self, members: &[String]) -> Check {
+        let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
+        let (now, then) = (self.zones(&[]), self.zones(members));
+        for (kind, needed, now, then) in [
+            ("storage servers", mode.replicas(), now.storage, then.storage),
+            ("storage servers or logs", mode.replicas(), usize::MAX, then.holders),
+            ("volumes for its coordinators", mode.coordinators(), now.stateful, then.stateful),
+        ] {
+            require(
+                then >= needed.min(now),
+                format!("{mode} redundancy needs {kind} in {needed} zones, and would have {then}"),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// FoundationDB accepts a redundancy that it cannot meet, and is then unavailable.
+    pub fn check_can_meet(&self, mode: RedundancyMode) -> Check {
+        if self.redundancy().is_some_and(|live| live.replicas() >= mode.replicas()) {
+            return Ok(());
+        }
+        let zones = self.zones(&[]);
+        for (kind, needed, found) in [
+            ("storage servers", mode.replicas(), zones.storage),
+            ("volumes for its coordinators", mode.coordinators(), zones.stateful),
+        ] {
+            require(
+                found >= needed,
+                format!("{mode} redundancy needs {kind} in {needed} zones, and the database lists {found}"),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A change that copies no data is not held up by poor health, as it may be the cure.
+    pub fn check_can_configure(&self, wanted: &Configuration) -> Check {
+        self.check_available()?;
+        let live = self.configuration.as_ref().ok_or("the database has not told its configuration")?;
+        self.check_can_meet(wanted.redundancy)?;
+        let adds_copies = self.redundancy().is_none_or(|live| live.replicas() < wanted.redundancy.replicas());
+        let rewrites_data = live.storage_engine.as_ref().is_some_and(|engine| !wanted.has_engine(engine));
+        if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
+    }
+
+    /// For a member that goes undrained. One that is down already takes nothing more with it.
+    pub fn check_can_drop(&self, member: &str) -> Check {
+        if !self
+            .processes_of(member)
+            .any(|process| process.has_roles && process.class.parse().is_ok_and(ProcessClass::holds_data))
+        {
+            return Ok(());
+        }
+        self.check_whole()?;
+        self.check_can_do_without(&[member.into()])
+    }
+
+    /// As far as status can tell. A process that is down has no roles and may still hold data, so storage servers
+    /// must also be looked up in the database itself.
+    pub fn check_idle(&self, member: &str) -> Check {
+        self.check_recovered()?;
+        require(self.excluded.contains(member), format!("{member} is not excluded"))?;
+        require(self.processes_of(member).all(|process| !process.has_roles), format!("{member} still has roles"))
+    }
+}

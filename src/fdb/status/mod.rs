@@ -1,0 +1,180 @@
+//! A summary of `status json`. Figures that drift are left out, so an idle database's summary is constant.
+
+mod document;
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ConnectionString, MEMBER_LOCALITY, ProcessClass, RedundancyMode};
+use document::Document;
+
+/// With any of these, the rest of the document is missing a part of the database.
+const DOUBTS: [&str; 7] = [
+    "full_replication_timeout",
+    "log_servers_error",
+    "status_incomplete_timeout",
+    "storage_servers_error",
+    "unreachable_master_worker",
+    "unreachable_processes",
+    "unreadable_configuration",
+];
+/// A storage server this far behind is no stand-in for another.
+const LONGEST_LAG_SECONDS: f64 = 30.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DatabaseStatus {
+    pub available: bool,
+    pub healthy: bool,
+    pub full_replication: bool,
+    /// How many zones could fail with no loss of data or availability. It lags a failure by 12 s or more, counts
+    /// a zone in maintenance as failed, and takes no news of the data for good news.
+    pub fault_tolerance: u32,
+    pub data: DataState,
+    /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
+    pub logs_are_whole: bool,
+    pub storage_lags: bool,
+    /// What the database says that it could not find out.
+    pub doubts: Vec<String>,
+    pub maintenance_zone: Option<String>,
+    /// The members that are excluded by their ID, whether or not they run.
+    pub excluded: BTreeSet<String>,
+    pub quorum_reachable: bool,
+    pub unreachable_coordinators: Vec<String>,
+    pub connection_string: Option<ConnectionString>,
+    /// Its absence does not mean that the database is new.
+    pub configuration: Option<LiveConfiguration>,
+    pub processes: Vec<ListedProcess>,
+    /// What the client had to say about reaching the database.
+    pub messages: Vec<String>,
+}
+
+/// Why data is being moved. Routine balancing counts as `Healthy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum DataState {
+    Healthy,
+    Draining,
+    Healing,
+    MissingData,
+    /// As it is for some seconds after each recovery.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveConfiguration {
+    pub redundancy_mode: Option<String>,
+    pub storage_engine: Option<String>,
+    pub storage_migration_type: Option<String>,
+    pub perpetual_storage_wiggle: Option<i64>,
+    pub logs: Option<i64>,
+    pub proxies: Option<i64>,
+    pub commit_proxies: Option<i64>,
+    pub grv_proxies: Option<i64>,
+    pub resolvers: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListedProcess {
+    pub member: String,
+    pub class: String,
+    pub zone: String,
+    /// With `command_digest`, it tells a process from its predecessor, which stays listed for a while.
+    pub ip: Option<IpAddr>,
+    pub command_digest: String,
+    pub excluded: bool,
+    pub has_roles: bool,
+    /// Of its storage server, if it has one.
+    pub storage_engine: Option<String>,
+}
+
+/// Of a process's program and options.
+pub fn command_digest(command_line: &str) -> String {
+    crate::tls::digest(command_line)
+}
+
+impl ListedProcess {
+    fn of(process: document::Process) -> Self {
+        let address = process.address.trim_end_matches("(fromHostname)").trim_end_matches(":tls");
+        Self {
+            member: process.locality.instance_id,
+            class: process.class_type,
+            zone: process.locality.zoneid,
+            ip: address.parse().ok().map(|address: SocketAddr| address.ip()),
+            command_digest: command_digest(&process.command_line),
+            excluded: process.excluded,
+            has_roles: !process.roles.is_empty(),
+            storage_engine: process.roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
+        }
+    }
+}
+
+impl DatabaseStatus {
+    /// Parses fdbcli's output, which may start with warnings, or the value of the status key.
+    pub fn parse(output: &[u8]) -> Result<Self, String> {
+        let text = String::from_utf8_lossy(output);
+        let json = text.find('{').map(|start| &text[start..]).ok_or("it holds no JSON")?;
+        let Document { client, cluster } =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+                .map_err(|error| error.to_string())?;
+        let logs_are_whole = logs_are_whole(&cluster);
+        let mut processes: Vec<ListedProcess> = cluster.processes.into_values().map(ListedProcess::of).collect();
+        processes.sort();
+        let unreachable = client.coordinators.coordinators.into_iter().filter(|coordinator| !coordinator.reachable);
+        let mut unreachable_coordinators: Vec<String> = unreachable.map(|coordinator| coordinator.address).collect();
+        unreachable_coordinators.sort();
+        let tolerance = (cluster.fault_tolerance.max_zone_failures_without_losing_availability)
+            .min(cluster.fault_tolerance.max_zone_failures_without_losing_data);
+        let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
+        let names = cluster.messages.into_iter().map(|message| message.name);
+        Ok(Self {
+            available: client.database_status.available,
+            healthy: client.database_status.healthy,
+            full_replication: cluster.full_replication,
+            fault_tolerance: tolerance.try_into().unwrap_or(0),
+            data: match cluster.data.state.name.as_str() {
+                "healthy_removing_server" => DataState::Draining,
+                "healing" => DataState::Healing,
+                "missing_data" => DataState::MissingData,
+                _ if cluster.data.state.healthy => DataState::Healthy,
+                _ => DataState::Unknown,
+            },
+            logs_are_whole,
+            storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > LONGEST_LAG_SECONDS,
+            doubts: names.filter(|name| DOUBTS.contains(&name.as_str())).collect(),
+            maintenance_zone: cluster.maintenance_zone,
+            excluded: exclusions.filter_map(|one| Some(one.locality.strip_prefix(MEMBER_LOCALITY)?.into())).collect(),
+            quorum_reachable: client.coordinators.quorum_reachable,
+            unreachable_coordinators,
+            connection_string: cluster.connection_string.parse().ok(),
+            configuration: cluster.configuration.map(|configuration| configuration.settings),
+            processes,
+            messages: client.messages.into_iter().map(|message| message.description).collect(),
+        })
+    }
+
+    pub fn processes_of<'a>(&'a self, member: &'a str) -> impl Iterator<Item = &'a ListedProcess> {
+        self.processes.iter().filter(move |process| process.member == member)
+    }
+
+    /// Of the processes that may be given work, but for those of the members in `without`.
+    pub fn classes_and_zones<'a>(&'a self, without: &'a [String]) -> impl Iterator<Item = (ProcessClass, &'a str)> {
+        let usable = self.processes.iter().filter(|process| !process.excluded && !without.contains(&process.member));
+        usable.filter_map(|process| Some((process.class.parse().ok()?, process.zone.as_str())))
+    }
+
+    pub fn redundancy(&self) -> Option<RedundancyMode> {
+        self.configuration.as_ref()?.redundancy_mode.as_ref()?.parse().ok()
+    }
+}
+
+fn logs_are_whole(cluster: &document::Cluster) -> bool {
+    let is_listed = |address: &str| cluster.processes.values().any(|process| process.address == address);
+    let [current] = cluster.logs.as_slice() else { return false };
+    cluster.recovery_state.name == "fully_recovered"
+        && current.log_interfaces.iter().all(|log| log.healthy && is_listed(&log.address))
+}

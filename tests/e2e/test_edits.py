@@ -1,0 +1,151 @@
+"""Edits to a running cluster, good and bad."""
+
+import json
+import re
+import time
+
+import pytest
+
+import applications
+import lab
+from clusters import ON_NODES, TINY, claim_template, general, main_container
+from lab import eventually, kubectl
+
+pytestmark = pytest.mark.real_fdb
+
+
+def test_knobs_restart_only_their_processes_and_a_bad_one_stops_at_one(cluster, record_property):
+    restarts = lambda: {member: group["restarts"] for member, group in cluster.members().items()}
+    uids = lambda: {member: pod["metadata"]["uid"] for member, pod in cluster.pods().items()}
+    having = lambda text: sorted(p["locality"]["instance_id"] for p in cluster.database()["processes"].values() if text in p["command_line"])
+    storage, others = ["storage-1", "storage-2", "storage-3"], ["log-1", "log-2", "stateless-1"]
+    cluster.create().whole().fill()
+    pods = uids()
+    with applications.writer(cluster, pause=1) as writer:
+        began = time.monotonic()
+        cluster.edit({"processes": {"storage": {"customParameters": ["knob_max_storage_server_watch_bytes=99000000"]}}})
+        cluster.settled()
+        record_property("seconds for a knob on storage", round(time.monotonic() - began))
+        assert restarts() == {**dict.fromkeys(storage, 1), **dict.fromkeys(others, 0)} and having("watch_bytes") == storage
+        cluster.edit({"processes": {"storage": None, "general": {"customParameters": ["knob_no_such_knob=1"]}}})
+        cluster.settled().problem("ServerWarning", containing="no_such_knob")
+        assert restarts() == {**dict.fromkeys(storage, 2), **dict.fromkeys(others, 1)} and having("no_such_knob") == others + storage
+        writer.goes_on()
+        record_property("longest gap between commits, seconds", writer.longest_gap())
+
+        before = cluster.whole().incarnations()
+        for parameter, words in [("no_such_option=1", "unknown option: `--no_such_option'"), ("locality_rack=$RACK", "no variable RACK")]:
+            cluster.edit(general(customParameters=[parameter]))
+            cluster.problem("OptionsRejected", containing=words)
+            cluster.until("the member to be back", lambda status: status["members"] == "6/6" and cluster.condition("Ready")["reason"] == "OptionsRejected")
+            assert len([member for member, now in cluster.incarnations().items() if now != before[member]]) == 1
+            cluster.edit(general(customParameters=["knob_no_such_knob=1"]))
+            before = cluster.whole().incarnations()
+    assert uids() == pods and cluster.is_filled()
+
+
+def test_redundancy_roles_and_engine_change_once_they_can_be_met(cluster):
+    configured = lambda: cluster.settled(420).database()["configuration"]
+    cluster.create(TINY, ON_NODES).ready().fill()
+    with applications.writer(cluster, pause=2):
+        cluster.edit({"databaseConfiguration": {"redundancy_mode": "double", "logs": 2, "commit_proxies": 1}, "processCounts": {"storage": 3}})
+        assert {"redundancy_mode": "double", "logs": 2, "commit_proxies": 1, "coordinators_count": 3}.items() <= configured().items()
+
+        cluster.edit({"databaseConfiguration": {"redundancy_mode": "triple"}, "processCounts": {"storage": 5}})
+        cluster.problem("NotEnoughFaultDomains", 180, containing="in 5 zones, and the database lists 3")
+        assert cluster.database()["configuration"]["redundancy_mode"] == "double"
+        cluster.edit({"databaseConfiguration": {"redundancy_mode": "double", "storage_engine": "memory"}})
+        cluster.problem("ChangeNotApplied", field="spec.databaseConfiguration.storage_engine")
+        cluster.edit({"databaseConfiguration": {"storage_migration_type": "aggressive"}})
+        assert configured()["storage_engine"] == "memory"
+        engines = lambda: {role.get("storage_metadata", {}).get("storage_engine") for process in cluster.database()["processes"].values()
+                           for role in process["roles"] if role["role"] == "storage"}
+        eventually("every server to have the new engine", lambda: engines() == {"memory"}, 300)
+
+        cluster.edit({"databaseConfiguration": {"redundancy_mode": "single"}})
+        assert {"redundancy_mode": "single", "coordinators_count": 1}.items() <= configured().items()
+    assert cluster.is_filled()
+
+
+def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, record_property):
+    def changed(**container):
+        manifest = cluster.manifest(ON_NODES)
+        main_container(manifest).update(container)
+        return manifest
+
+    cluster.create(ON_NODES).whole().fill()
+    zones = {member: group["faultDomain"] for member, group in cluster.members().items()}
+    good = changed(env=[{"name": "ADDED", "value": "1"}])
+    with applications.writer(cluster, pause=2) as writer:
+        # A client that stays connected sees even a short maintenance.
+        applications.start_pod(cluster.namespace, "watcher", "sample-client",
+                               'cp /var/run/fdb/cluster-file "$FDB_CLUSTER_FILE"; while sleep 1; do echo maintenance; done | fdbcli --no-status')
+        watched = lambda: kubectl("-n", cluster.namespace, "logs", "watcher", check=False).stdout
+        in_maintenance = lambda: set(re.findall(r"Maintenance for zone (\S+)", watched()))
+        eventually("the watcher", lambda: "No ongoing maintenance" in watched())
+        began, turns = time.monotonic(), []
+        lab.apply(cluster.namespace, good)
+
+        def rolled():
+            ready = cluster.ready_pods()
+            down = {zone for member, zone in zones.items() if member not in ready}
+            assert len(down) <= 1
+            turns.extend(down - set(turns))
+            return cluster.condition("Ready").get("status") == "True"
+
+        eventually("the roll to end", rolled, 480, cluster.describe)
+        record_property("seconds to roll three zones", round(time.monotonic() - began))
+        record_property("longest gap between commits, seconds", writer.longest_gap())
+        assert turns[0] == zones["storage-3"] and set(turns) == set(zones.values())
+        assert in_maintenance() == set(zones.values()) and "maintenance_zone" not in cluster.database()
+        assert all(cluster.exec(member, "sh", "-c", "echo $ADDED") == "1\n" for member in zones)
+
+        for change, reason in [
+            ({"mainContainer": {"imageConfigs": [{"tag": "none"}]}}, "ImageUnavailable"),
+            (general(podTemplate={"spec": {"nodeSelector": {"no": "where"}}}), "PodUnschedulable"),
+            (changed(resources={"requests": {"cpu": "500"}})["spec"], "PodUnschedulable"),
+            (claim_template("none"), "PodUnschedulable"),
+            ({"tls": {"secretRef": {"name": "none"}}}, "SecretMissing"),
+        ]:
+            cluster.whole()
+            lab.apply(cluster.namespace, {**good, "spec": lab.merged(good["spec"], change)})
+            cluster.problem(reason, 180)
+            writer.goes_on(1)
+            assert len({zone for member, zone in zones.items() if member not in cluster.ready_pods()}) <= 1
+            # A manifest that names no source keeps the last one, so the operator's CA is asked for by name.
+            lab.apply(cluster.namespace, {**good, "spec": lab.merged(good["spec"], {"mainContainer": {"enableTls": True}})})
+            assert sorted(cluster.settled().pods()) == sorted(zones)
+    assert cluster.is_filled()
+
+
+def test_evictions_follow_the_fault_tolerance(cluster):
+    def evict(member):
+        body = json.dumps(lab.manifest("policy/v1", "Eviction", f"sample-{member}", deleteOptions={}))
+        result = kubectl("create", "--raw", f"/api/v1/namespaces/{cluster.namespace}/pods/sample-{member}/eviction", "-f", "-", stdin=body, check=False)
+        assert result.returncode == 0 or "disruption budget" in result.stderr
+        return result.returncode == 0
+
+    budget = lambda: lab.get(cluster.namespace, "pdb", "sample")
+    cluster.create(ON_NODES).whole().fill()
+    members = cluster.members()
+    zone = members["log-1"]["faultDomain"]
+    first = next(member for member in members if member.startswith("storage") and members[member]["faultDomain"] == zone)
+    second = next(member for member in members if member.startswith("storage") and member != first)
+    with applications.writer(cluster, pause=2):
+        cluster.whole()
+        eventually("room for one", lambda: budget()["status"]["disruptionsAllowed"] == 1)
+        # The quota keeps evicted pods away, as a cordon would.
+        lab.apply(cluster.namespace, lab.manifest("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
+        eventually("the quota", lambda: lab.get(cluster.namespace, "quota", "none").get("status", {}).get("used"))
+        assert evict(first) and not evict(second)
+        eventually("the rest of that zone to be let go", lambda: evict("log-1"))
+        lab.throughout("no other zone is", lambda: not evict(second), 15)
+        kubectl("-n", cluster.namespace, "delete", "quota", "none")
+        eventually("the second eviction", lambda: evict(second), 240, cluster.describe)
+        assert {first, "log-1"} <= set(cluster.ready_pods())
+        cluster.edit({"processCounts": {"storage": 4}})
+        cluster.whole()
+        eventually("the budget to follow", lambda: budget()["spec"]["minAvailable"] == 6)
+    cluster.edit({"disruptionBudget": "None"})
+    eventually("the budget to go", lambda: budget() is None)
+    assert cluster.is_filled()

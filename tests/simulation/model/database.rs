@@ -1,0 +1,360 @@
+//! Where the copies really are, and what status makes of that, with the lags of a real database.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use fdb_operator::fdb::admin::Answer;
+use fdb_operator::fdb::changes::{self, Outcome};
+use fdb_operator::fdb::*;
+use jiff::Timestamp;
+
+use super::world::World;
+
+const SHARDS: usize = 5;
+/// A process that has died stays listed for this long.
+const LISTED_SECONDS: i64 = 4;
+/// Until then the data is called healthy without it, and nothing is copied.
+const FAILURE_SECONDS: i64 = 12;
+const RECOVERY_SECONDS: i64 = 3;
+const POLL_LAG_SECONDS: i64 = 5;
+
+type Members = BTreeSet<String>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Database {
+    pub string: Option<ConnectionString>,
+    pub configuration: Option<Configuration>,
+    /// Who holds a copy of each.
+    pub shards: Vec<Members>,
+    pub logs: Members,
+    /// They are needed until the recovery that began at that time has finished.
+    old_logs: Option<(Members, Timestamp)>,
+    pub excluded: Members,
+    pub maintenance: Option<(String, Timestamp)>,
+    /// The processes that can be reached now.
+    pub up: Members,
+    /// Each member as it was last seen, and when.
+    seen: BTreeMap<String, (ListedProcess, Timestamp)>,
+    pub has_no_room: bool,
+    pub is_at_rest: bool,
+}
+
+impl Database {
+    pub fn holds_data(&self, member: &str) -> bool {
+        self.shards
+            .iter()
+            .chain([&self.logs])
+            .chain(self.old_logs.iter().map(|(logs, _)| logs))
+            .any(|holders| holders.contains(member))
+    }
+
+    pub fn lose_volume(&mut self, member: &str) {
+        let old_logs = self.old_logs.iter_mut().map(|(logs, _)| logs);
+        self.shards
+            .iter_mut()
+            .chain([&mut self.logs])
+            .chain(old_logs)
+            .for_each(|holders| holders.retain(|holder| holder != member));
+    }
+
+    pub fn coordinators(&self) -> Members {
+        self.string.iter().flat_map(|string| &string.coordinators).map(member_at).collect()
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.configuration.map_or(1, |configuration| configuration.redundancy.replicas())
+    }
+
+    pub fn zone(&self, member: &str) -> &str {
+        self.seen.get(member).map_or("", |(process, _)| &process.zone)
+    }
+
+    /// Whether every key could be read and a quorum would answer, with only these members.
+    pub fn survives_on(&self, is_left: impl Fn(&String) -> bool) -> bool {
+        let coordinators = self.coordinators();
+        coordinators.iter().filter(|member| is_left(member)).count() > coordinators.len() / 2
+            && self.shards.iter().chain([&self.logs]).all(|holders| holders.iter().any(&is_left))
+    }
+
+    fn zones<'a>(&'a self, members: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {
+        members.into_iter().map(|member| self.zone(member)).collect()
+    }
+
+    /// Those of the first class before the others, which are a last resort.
+    fn recruits(&self, classes: [&str; 2]) -> Vec<String> {
+        let of_class =
+            |class| self.up.iter().filter(move |member| member.starts_with(class) && !self.excluded.contains(*member));
+        classes.into_iter().flat_map(of_class).cloned().collect()
+    }
+
+    fn recruit_logs(&self) -> Option<Members> {
+        let mut zones = BTreeSet::new();
+        let spread = self.recruits(["log", "storage"]).into_iter().filter(|member| zones.insert(self.zone(member)));
+        Some(spread.take(self.replicas()).collect::<Members>()).filter(|logs| logs.len() == self.replicas())
+    }
+
+    /// Whether the database has yet to give up on it.
+    fn counts(&self, member: &str, now: Timestamp) -> bool {
+        self.maintenance.as_ref().is_some_and(|(zone, _)| zone == self.zone(member))
+            || self.seen.get(member).is_some_and(|(_, at)| now.duration_since(*at).as_secs() < FAILURE_SECONDS)
+    }
+
+    fn recover(&mut self, now: Timestamp) {
+        let is_good = |member: &String| self.up.contains(member) && !self.excluded.contains(member);
+        if (self.logs.len() != self.replicas() || !self.logs.iter().all(is_good))
+            && let Some(logs) = self.recruit_logs()
+        {
+            let earlier = self.old_logs.take().into_iter().flat_map(|(logs, _)| logs);
+            self.old_logs = Some((std::mem::replace(&mut self.logs, logs).into_iter().chain(earlier).collect(), now));
+        }
+        // Old logs are kept for any storage server that has not read them.
+        let all_have_read = self.shards.iter().flatten().all(|member| self.up.contains(member));
+        self.old_logs.take_if(|(_, since)| all_have_read && now.duration_since(*since).as_secs() >= RECOVERY_SECONDS);
+    }
+
+    /// One step for one shard. Returns whether there was any to take.
+    fn move_data(&mut self, now: Timestamp) -> bool {
+        for index in 0..self.shards.len() {
+            let holders = &self.shards[index];
+            let good: Vec<&String> =
+                holders.iter().filter(|member| self.counts(member, now) && !self.excluded.contains(*member)).collect();
+            let zones = self.zones(good.iter().copied());
+            let load = |member: &String| {
+                (!member.starts_with("storage"), self.shards.iter().filter(|shard| shard.contains(member)).count())
+            };
+            let recruit = self
+                .recruits(["storage", "log"])
+                .into_iter()
+                .filter(|member| !zones.contains(self.zone(member)))
+                .min_by_key(load);
+            let next: Members = match recruit {
+                Some(recruit) if zones.len() < self.replicas() => holders.iter().cloned().chain([recruit]).collect(),
+                _ if zones.len() >= self.replicas() && good.iter().all(|member| self.up.contains(*member)) => {
+                    good.into_iter().take(self.replicas()).cloned().collect()
+                }
+                _ => continue,
+            };
+            if next != *holders {
+                self.shards[index] = next;
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn member_at(coordinator: &Coordinator) -> String {
+    coordinator.host.split('.').next().unwrap()["db-".len()..].into()
+}
+
+impl World {
+    fn answers(&self, coordinator: &Coordinator) -> bool {
+        let member = member_at(coordinator);
+        !self.dns_is_down
+            && self.database.up.contains(&member)
+            && self.agents[&format!("db-{member}")].listens(coordinator.tls)
+    }
+
+    fn has_quorum(&self, string: &ConnectionString) -> bool {
+        string.coordinators.iter().filter(|coordinator| self.answers(coordinator)).count()
+            > string.coordinators.len() / 2
+    }
+
+    fn can_recover(&self) -> bool {
+        let database = &self.database;
+        database.string.as_ref().is_some_and(|string| self.has_quorum(string))
+            && database.survives_on(|member| database.up.contains(member))
+    }
+
+    fn is_available(&self) -> bool {
+        self.can_recover() && self.database.logs.is_subset(&self.database.up)
+    }
+
+    pub fn note_processes(&mut self) {
+        let reachable = self
+            .agents
+            .values()
+            .filter(|agent| agent.report.is_listening() && !self.lost_nodes.contains_key(&agent.node));
+        self.database.up.clear();
+        for agent in reachable {
+            let member = agent.report.member.clone();
+            let process = ListedProcess {
+                class: member.rsplit_once('-').unwrap().0.into(),
+                zone: agent.report.zone.clone(),
+                ip: Some(agent.ip.into()),
+                command_digest: agent.report.running().next().unwrap().command_digest.clone(),
+                member: member.clone(),
+                ..ListedProcess::default()
+            };
+            self.database.up.insert(member.clone());
+            self.database.seen.insert(member, (process, self.now));
+        }
+    }
+
+    pub fn run_database(&mut self) {
+        let now = self.now;
+        self.note_processes();
+        self.database.maintenance.take_if(|(_, until)| *until <= now);
+        if self.can_recover() {
+            self.database.recover(now);
+        }
+        self.database.is_at_rest =
+            self.is_available() && !self.database.move_data(now) && self.database.old_logs.is_none();
+        self.polls.push_back((now, self.fresh_status()));
+        while self.polls.len() > 1 && self.seconds_since(self.polls[0].0) > POLL_LAG_SECONDS {
+            self.polls.pop_front();
+        }
+    }
+
+    pub fn fresh_status(&self) -> DatabaseStatus {
+        let (database, now) = (&self.database, self.now);
+        let Some(string) = database.string.clone().or_else(|| self.record()?.connection_string) else {
+            return DatabaseStatus::default();
+        };
+        let silent = string.coordinators.iter().filter(|coordinator| !self.answers(coordinator));
+        let coordinators = database.coordinators();
+        let listed = database.seen.iter().filter(|(_, (_, at))| self.seconds_since(*at) < LISTED_SECONDS);
+        let processes = listed.map(|(member, (process, _))| ListedProcess {
+            excluded: database.excluded.contains(member),
+            has_roles: database.holds_data(member) || coordinators.contains(member),
+            ..process.clone()
+        });
+        let status = DatabaseStatus {
+            quorum_reachable: self.has_quorum(&string),
+            unreachable_coordinators: silent.map(ToString::to_string).collect(),
+            processes: processes.filter(|_| self.has_quorum(&string)).collect(),
+            ..DatabaseStatus::default()
+        };
+        let Some(configuration) = database.configuration.filter(|_| self.is_available()) else { return status };
+
+        let copies =
+            |holders: &Members| database.zones(holders.iter().filter(|member| database.counts(member, now))).len();
+        let fewest = database.shards.iter().map(copies).min().unwrap();
+        let spare_log_zones =
+            database.zones(&database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
+        let spare_coordinator_zones =
+            if database.zones(&coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
+        let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
+        let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
+        let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
+        DatabaseStatus {
+            available: true,
+            healthy: fewest >= database.replicas(),
+            full_replication: true,
+            fault_tolerance: [fewest.saturating_sub(1), spare_log_zones, spare_coordinator_zones, spare_replicas]
+                .into_iter()
+                .min()
+                .unwrap() as u32,
+            data: match () {
+                () if fewest < database.replicas() => DataState::Healing,
+                () if is_draining => DataState::Draining,
+                () => DataState::Healthy,
+            },
+            logs_are_whole: database.old_logs.is_none(),
+            doubts: lists_the_dead.then(|| "unreachable_processes".into()).into_iter().collect(),
+            maintenance_zone: database.maintenance.clone().map(|(zone, _)| zone),
+            excluded: database.excluded.clone(),
+            connection_string: Some(string),
+            configuration: Some(LiveConfiguration {
+                redundancy_mode: Some(configuration.redundancy.to_string()),
+                storage_engine: configuration.engine.token(configuration.version).map(Into::into),
+                storage_migration_type: configuration.migration.map(|kind| kind.to_string()),
+                logs: Some(configuration.logs.into()),
+                ..LiveConfiguration::default()
+            }),
+            ..status
+        }
+    }
+}
+
+/// What `fdb-admin` talks to. Like FoundationDB, it does as it is told, whatever comes of it.
+pub struct Connection<'a>(pub RefCell<&'a mut World>, pub &'a ConnectionString);
+
+impl Connection<'_> {
+    fn with<T>(&self, operation: impl FnOnce(&mut Database, Timestamp) -> T) -> Outcome<T> {
+        let mut world = self.0.borrow_mut();
+        let now = world.now;
+        if world.is_available() {
+            Ok(operation(&mut world.database, now))
+        } else {
+            Err(Answer::Failed("timed out".into()))
+        }
+    }
+}
+
+impl changes::Database for Connection<'_> {
+    async fn status(&self) -> Outcome<DatabaseStatus> {
+        Ok(self.0.borrow().fresh_status())
+    }
+
+    async fn connection_string(&self) -> Outcome<ConnectionString> {
+        self.with(|database, _| database.string.clone().unwrap())
+    }
+
+    async fn still_draining(&self) -> Outcome<Vec<String>> {
+        self.with(|database, _| {
+            database.shards.iter().flatten().filter(|member| database.excluded.contains(*member)).cloned().collect()
+        })
+    }
+
+    async fn has_storage_server(&self, member: &str) -> Outcome<bool> {
+        self.with(|database, _| database.shards.iter().any(|holders| holders.contains(member)))
+    }
+
+    async fn create(&self, configuration: &Configuration) -> Outcome {
+        let database = &mut self.0.borrow_mut().database;
+        if let Some(existing) = &database.string {
+            assert_eq!(existing, self.1, "rule 1: a second database");
+            return Ok(());
+        }
+        database.configuration = Some(*configuration);
+        database.logs = database.recruit_logs().ok_or(Answer::Failed("timed out".into()))?;
+        database.shards = vec![database.recruits(["storage", "log"]).into_iter().take(1).collect(); SHARDS];
+        database.string = Some(self.1.clone());
+        Ok(())
+    }
+
+    async fn configure(&self, configuration: &Configuration) -> Outcome {
+        self.with(|database, _| {
+            database.configuration = Some(*configuration);
+            let zones = database
+                .seen
+                .keys()
+                .filter(|member| !member.starts_with("stateless") && !database.excluded.contains(*member));
+            assert!(database.zones(zones).len() >= database.replicas(), "a configuration that cannot be met");
+        })
+    }
+
+    async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome {
+        if !coordinators.iter().all(|coordinator| self.0.borrow().answers(coordinator)) {
+            return Err(Answer::Refused("error 2117".into()));
+        }
+        self.with(|database, _| {
+            let string = database.string.as_mut().unwrap();
+            (string.id, string.coordinators) = (format!("{}x", string.id), coordinators.to_vec());
+        })?;
+        Err(Answer::NotYet("Transaction may or may not have committed".into()))
+    }
+
+    async fn exclude(&self, members: &[String]) -> Outcome {
+        if self.0.borrow().database.has_no_room {
+            return Err(Answer::Refused(
+                "ERROR: This exclude may cause the total available space to drop below 10%.".into(),
+            ));
+        }
+        self.with(|database, _| database.excluded.extend(members.iter().cloned()))
+    }
+
+    async fn include(&self, members: &[String]) -> Outcome {
+        self.with(|database, _| database.excluded.retain(|member| !members.contains(member)))
+    }
+
+    async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {
+        self.with(|database, now| match seconds {
+            Some(seconds) => {
+                database.maintenance = Some((zone.into(), now + jiff::SignedDuration::from_secs(seconds.into())))
+            }
+            None => drop(database.maintenance.take_if(|(current, _)| current == zone)),
+        })
+    }
+}

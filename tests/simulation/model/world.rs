@@ -1,0 +1,184 @@
+//! All the models together, and the clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use fdb_operator::api::ClusterStatus;
+use fdb_operator::cluster::record::Record;
+use fdb_operator::fdb::DatabaseStatus;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::agent::Agent;
+use super::database::Database;
+use super::operator::Operator;
+use super::rules::Witness;
+
+pub const CLUSTER: &str = "FoundationDBCluster";
+pub const CLAIM: &str = "PersistentVolumeClaim";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Unschedulable,
+    RefusedAtAdmission,
+    RejectedByKubelet,
+    Crashing,
+    /// Its process runs, and neither listens nor reloads.
+    Hanging,
+    /// Its agent boots after this many seconds.
+    Slow(i64),
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub now: Timestamp,
+    pub tick: SignedDuration,
+    pub random: fastrand::Rng,
+    /// By kind and name.
+    pub objects: BTreeMap<(String, String), Rc<Value>>,
+    /// How many there are. With none, each pod is alone on one.
+    pub nodes: usize,
+    /// Cut off from everything, since then.
+    pub lost_nodes: BTreeMap<String, Timestamp>,
+    pub tainted_nodes: BTreeSet<String>,
+    /// The node of each bound claim's volume.
+    pub volumes: BTreeMap<String, String>,
+    pub dns_is_down: bool,
+    /// By pod name.
+    pub agents: BTreeMap<String, Agent>,
+    pub faults: BTreeMap<String, Fault>,
+    pub database: Database,
+    /// What polls have read, the newest last.
+    pub polls: VecDeque<(Timestamp, DatabaseStatus)>,
+    pub operator: Operator,
+    pub witness: Witness,
+    /// The pods that were told to start, in order.
+    pub starts: Vec<(String, Timestamp)>,
+    pub versions: u64,
+}
+
+impl World {
+    pub fn new(spec: Value) -> Self {
+        let mut world = Self {
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            tick: SignedDuration::from_millis(500),
+            random: fastrand::Rng::with_seed(0),
+            objects: BTreeMap::new(),
+            nodes: 0,
+            lost_nodes: BTreeMap::new(),
+            tainted_nodes: BTreeSet::new(),
+            volumes: BTreeMap::new(),
+            dns_is_down: false,
+            agents: BTreeMap::new(),
+            faults: BTreeMap::new(),
+            database: Database::default(),
+            polls: VecDeque::new(),
+            operator: Operator::default(),
+            witness: Witness::default(),
+            starts: Vec::new(),
+            versions: 0,
+        };
+        world.apply(spec);
+        world
+    }
+
+    pub fn apply(&mut self, spec: Value) {
+        self.store(
+            CLUSTER,
+            "db",
+            json!({"metadata": {"name": "db", "namespace": "prod", "generation": 1}, "spec": spec}),
+        );
+    }
+
+    pub fn edit(&mut self, patch: Value) {
+        let mut cluster = self.cluster().clone();
+        json_patch::merge(&mut cluster, &patch);
+        cluster["metadata"]["generation"] = json!(cluster["metadata"]["generation"].as_i64().unwrap() + 1);
+        self.store(CLUSTER, "db", cluster);
+    }
+
+    pub fn edit_spec(&mut self, patch: Value) {
+        self.edit(json!({"spec": patch}));
+    }
+
+    pub fn object(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.objects.get(&(kind.into(), name.into())).map(Rc::as_ref)
+    }
+
+    pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = (&String, &Rc<Value>)> {
+        self.objects.iter().filter(move |((stored, _), _)| stored == kind).map(|((_, name), object)| (name, object))
+    }
+
+    pub fn all<K: DeserializeOwned>(&self, kind: &str) -> BTreeMap<String, K> {
+        self.of_kind(kind).map(|(name, object)| (name.clone(), K::deserialize(&**object).unwrap())).collect()
+    }
+
+    pub fn cluster(&self) -> &Value {
+        self.object(CLUSTER, "db").unwrap()
+    }
+
+    pub fn status(&self) -> ClusterStatus {
+        ClusterStatus::deserialize(&self.cluster()["status"]).unwrap_or_default()
+    }
+
+    pub fn record(&self) -> Option<Record> {
+        serde_json::from_str(self.object("ConfigMap", "db-state")?["data"]["record.json"].as_str()?).ok()
+    }
+
+    pub fn seconds_since(&self, time: Timestamp) -> i64 {
+        self.now.duration_since(time).as_secs()
+    }
+
+    /// Time goes by, with no operator.
+    pub fn advance(&mut self) {
+        self.now += self.tick;
+        self.run_kubernetes();
+        self.run_database();
+    }
+
+    pub fn pass(&mut self) {
+        self.advance();
+        self.run_operator();
+    }
+
+    pub fn run_for(&mut self, seconds: i64) {
+        let began = self.now;
+        while self.seconds_since(began) < seconds {
+            self.pass();
+        }
+    }
+
+    /// Runs until `done`, and returns how many simulated seconds that took.
+    pub fn run_until(&mut self, done: impl Fn(&ClusterStatus) -> bool) -> i64 {
+        let began = self.now;
+        for _ in 0..1000 {
+            self.pass();
+            if self.cluster()["status"]["observedGeneration"] == self.cluster()["metadata"]["generation"]
+                && done(&self.status())
+            {
+                return self.seconds_since(began);
+            }
+        }
+        let status = self.status();
+        let problems = status.problems.iter().flatten().map(|problem| &problem.message);
+        let told = Vec::from_iter(problems.chain(status.waiting_for.iter().flatten().map(|wait| &wait.message)));
+        panic!("stuck: {told:#?}\n{}\n{:?}", json!(self.record()), self.database);
+    }
+
+    /// Until it is Ready, the database is at rest and a pass writes nothing.
+    pub fn settle(&mut self) {
+        for _ in 0..200 {
+            self.run_until(|status| status.is("Ready") && status.waiting_for.is_none());
+            let writes = self.operator.writes;
+            self.pass();
+            let is_at_rest =
+                self.database.is_at_rest && self.polls.iter().all(|(_, polled)| *polled == self.fresh_status());
+            if self.operator.writes == writes && is_at_rest {
+                return;
+            }
+        }
+        panic!("rule 10: it never stops writing: {:?}", self.database);
+    }
+}

@@ -1,0 +1,325 @@
+//! Scaling, replacing, reconfiguring, draining and deleting.
+
+use fdb_operator::cluster::record::Stage;
+use serde_json::{Value, json};
+
+use crate::model::world::{CLAIM, CLUSTER, Fault, World};
+use crate::support::*;
+
+fn running(change: Value) -> World {
+    let mut world = settled(plain(change));
+    world.tick *= 4;
+    world
+}
+
+fn on_nodes(nodes: usize, change: Value) -> World {
+    let mut world = World::new(plain(change));
+    world.nodes = nodes;
+    world.settle();
+    world
+}
+
+fn members(world: &World) -> String {
+    Vec::from_iter(world.agents.values().map(|agent| agent.report.member.as_str())).join(" ")
+}
+
+fn spawns(world: &World) -> Vec<u32> {
+    world.agents.values().map(|agent| agent.spawns).collect()
+}
+
+fn until_problem(world: &mut World, reason: &str) -> String {
+    world.run_until(|status| reasons(status).contains(&reason));
+    world.status().problems.unwrap().into_iter().find(|problem| problem.reason == reason).unwrap().message
+}
+
+fn claims(class: &str, size: &str) -> Value {
+    let spec = json!({"storageClassName": class, "resources": {"requests": {"storage": size}}});
+    json!({"processes": {"general": {"volumeClaimTemplate": {"spec": spec}}}})
+}
+
+fn parameters(class: &str, list: Value) -> Value {
+    json!({"processes": {class: {"customParameters": list}}})
+}
+
+fn impatient() -> Value {
+    let taints = json!([{"key": "*", "durationInSeconds": 10}]);
+    json!({"automationOptions": {"replacements": {"failureDetectionTimeSeconds": 90, "taintReplacementOptions": taints, "taintReplacementTimeSeconds": 5}}})
+}
+
+#[test]
+fn shrinking_leaves_nothing_behind_wherever_the_operator_dies() {
+    crash_everywhere(&running(json!({"processCounts": {"storage": 4}})), |world| {
+        world.edit_spec(json!({"processCounts": {"storage": 2, "log": 1}}));
+        world.settle();
+        assert_eq!(members(world), "log-1 storage-1 storage-2");
+        assert_eq!((world.of_kind(CLAIM).count(), world.database.excluded.len()), (3, 0));
+        assert_eq!(Vec::from_iter(world.database.coordinators()).join(" "), members(world));
+    });
+}
+
+#[test]
+fn both_removal_lists_replace_a_coordinator_wherever_the_operator_dies() {
+    for field in ["processGroupsToRemove", "processGroupsToRemoveWithoutExclusion"] {
+        crash_everywhere(&running(json!({})), |world| {
+            world.edit_spec(json!({field: ["storage-1", "storage-4"]}));
+            world.settle();
+            assert_eq!(members(world), "log-1 log-2 storage-2 storage-3 storage-5");
+        });
+    }
+}
+
+#[test]
+fn a_refused_shrink_is_shown_and_called_off_by_restoring_the_count() {
+    let mut world = running(json!({}));
+    world.database.has_no_room = true;
+    world.edit_spec(json!({"processCounts": {"storage": 2}}));
+    assert!(until_problem(&mut world, "DatabaseRefused").contains("below 10%"));
+    world.edit_spec(json!({"processCounts": {"storage": 3}}));
+    world.settle();
+    assert_eq!(members(&world), "log-1 log-2 storage-1 storage-2 storage-3");
+}
+
+#[test]
+fn a_member_that_is_down_is_not_taken_for_drained() {
+    let mut world = running(json!({"processCounts": {"storage": 4}}));
+    let holders = world.database.shards.iter().find(|holders| !holders.contains("storage-2")).unwrap().clone();
+    world.edit_spec(json!({"processGroupsToRemove": holders}));
+    world.run_until(|status| holders.iter().all(|member| status.member(member).unwrap().removal_cause.is_some()));
+    world.lost_nodes.extend(holders.iter().map(|member| (member.clone(), world.now)));
+    world.run_for(200);
+    assert!(holders.iter().all(|member| {
+        world.object(CLAIM, &format!("db-{member}-data")).unwrap()["metadata"]["deletionTimestamp"].is_null()
+    }));
+    world.lost_nodes.clear();
+    world.settle();
+    assert!(world.agents.len() == 6 && holders.iter().all(|member| !members(&world).contains(member)));
+}
+
+#[test]
+fn removal_mode_none_keeps_a_drained_member() {
+    let mut world = running(json!({"automationOptions": {"removalMode": "None"}}));
+    world.edit_spec(json!({"processCounts": {"storage": 2}}));
+    world.run_for(100);
+    assert!(world.agents.contains_key("db-storage-3") && !world.database.holds_data("storage-3"));
+}
+
+#[test]
+fn a_migration_needs_one_spare_pod_and_keeps_every_zone() {
+    for change in [claims("expandable", "8Gi"), claims("fixed", "9Gi"), claims("fixed", "7Gi")] {
+        let mut world = on_nodes(3, claims("fixed", "8Gi"));
+        world.edit_spec(change);
+        for _ in 0..1000 {
+            world.pass();
+            assert!(world.of_kind("Pod").count() <= 6);
+        }
+        world.settle();
+        assert_eq!(members(&world), "log-3 log-4 storage-4 storage-5 storage-6");
+        assert_eq!((reasons(&world.status()), world.status().health.unwrap().fault_tolerance), (vec![], Some(1)));
+    }
+}
+
+#[test]
+fn claims_grow_in_place_with_no_database() {
+    let mut world = running(claims("expandable", "8Gi"));
+    world.dns_is_down = true;
+    world.edit_spec(claims("expandable", "9G"));
+    world.run_for(10);
+    assert!(world.of_kind(CLAIM).all(|(_, claim)| claim["status"]["capacity"]["storage"] == "9G"));
+    world.dns_is_down = false;
+    world.settle();
+    assert_eq!(spawns(&world), [1; 5]);
+}
+
+#[test]
+fn a_claim_template_that_cannot_be_met_is_mended_by_an_edit() {
+    let mut world = World::new(plain(claims("missing", "8Gi")));
+    until_problem(&mut world, "PodUnschedulable");
+    world.edit_spec(claims("fixed", "8Gi"));
+    world.settle();
+    let before = members(&world);
+    world.edit_spec(claims("missing", "8Gi"));
+    until_problem(&mut world, "PodUnschedulable");
+    world.edit_spec(claims("fixed", "8Gi"));
+    world.settle();
+    assert_eq!((members(&world), spawns(&world)), (before, vec![1; 5]));
+}
+
+#[test]
+fn a_lost_node_is_replaced_and_cleared_up_when_it_returns() {
+    let mut start = on_nodes(4, impatient());
+    start.tick *= 12;
+    crash_everywhere(&start, |world| {
+        world.lost_nodes.insert("n1".into(), world.now);
+        world.run_for(30);
+        world.run_until(|status| status.is("Ready"));
+        assert!(reasons(&world.status()).contains(&"PodStuck") && !world.database.excluded.is_empty());
+        assert!(world.database.coordinators().is_subset(&world.database.up));
+        world.lost_nodes.clear();
+        world.settle();
+        assert!(world.agents.values().all(|agent| agent.node != "n1") && world.database.excluded.is_empty());
+    });
+}
+
+#[test]
+fn a_tainted_node_is_left_unless_too_many_are() {
+    for (tainted, moves) in [(vec!["n1"], true), (vec!["n1", "n2"], false)] {
+        let mut world = on_nodes(4, impatient());
+        world.tainted_nodes = tainted.into_iter().map(Into::into).collect();
+        world.run_for(200);
+        world.settle();
+        assert_eq!(world.agents.values().all(|agent| agent.node != "n1"), moves);
+    }
+}
+
+#[test]
+fn nothing_is_replaced_for_a_failure_of_dns() {
+    let mut world = running(impatient());
+    let before = world.record();
+    world.dns_is_down = true;
+    assert!(
+        until_problem(&mut world, "DnsFailed")
+            .contains("db-log-1.db.prod.svc.cluster.local does not resolve: resolver 10.96.0.10:53")
+    );
+    world.run_for(300);
+    world.dns_is_down = false;
+    world.settle();
+    assert_eq!(world.record(), before);
+}
+
+#[test]
+fn redundancy_waits_for_its_zones_wherever_the_operator_dies() {
+    let mut cramped = on_nodes(3, json!({}));
+    cramped.edit_spec(json!({"databaseConfiguration": {"redundancy_mode": "triple"}}));
+    assert!(until_problem(&mut cramped, "NotEnoughFaultDomains").contains("in 5 zones, and the database lists 3"));
+    assert_eq!(cramped.database.replicas(), 2);
+
+    let single =
+        json!({"databaseConfiguration": {"redundancy_mode": "single"}, "processCounts": {"storage": 1, "log": 1}});
+    crash_everywhere(&running(single.clone()), |world| {
+        world.edit_spec(
+            json!({"databaseConfiguration": {"redundancy_mode": "double"}, "processCounts": {"storage": 2}}),
+        );
+        world.settle();
+        assert_eq!((world.database.replicas(), world.database.coordinators().len()), (2, 3));
+        world.edit_spec(single.clone());
+        world.settle();
+        assert_eq!((members(world).as_str(), world.database.coordinators().len()), ("log-1 storage-1", 1));
+    });
+}
+
+#[test]
+fn a_knob_restarts_only_its_class_once_wherever_the_operator_dies() {
+    crash_everywhere(&running(json!({})), |world| {
+        world.edit_spec(parameters("storage", json!(["knob_a=1"])));
+        world.settle();
+        assert_eq!(spawns(world), [1, 1, 2, 2, 2]);
+    });
+}
+
+#[test]
+fn a_rejected_option_reaches_one_process_even_if_the_orders_or_every_pod_are_lost() {
+    let mut world = running(json!({}));
+    world.edit_spec(parameters("general", json!(["no_such_option=1"])));
+    assert!(until_problem(&mut world, "OptionsRejected").contains("ERROR: unknown option"));
+    world.remove("ConfigMap", "db-orders");
+    world.run_for(60);
+    assert_eq!(spawns(&world)[..4], [1; 4]);
+    assert!(serves("5/5")(&world.status()));
+    stop_and_start(&mut world);
+    world.run_until(serves("5/5"));
+    world.edit_spec(json!({"processes": null}));
+    world.settle();
+    assert_eq!(spawns(&world), [1; 5]);
+}
+
+#[test]
+fn storage_rolls_under_maintenance_wherever_the_operator_dies() {
+    let mut start = on_nodes(3, json!({}));
+    start.tick *= 4;
+    crash_everywhere(&start, |world| {
+        add_variable(world);
+        while world.starts.len() < 5 {
+            world.pass();
+            let down =
+                ORDER.iter().filter(|member| member.starts_with("storage") && !world.database.up.contains(**member));
+            let zones = std::collections::BTreeSet::from_iter(down.map(|member| world.database.zone(member)));
+            assert!(zones.iter().all(|zone| world.database.maintenance.as_ref().unwrap().0 == *zone));
+            assert!(world.seconds_since(start.now) < 400);
+        }
+        world.settle();
+        assert_eq!((&world.database.maintenance, &world.database.shards), (&None, &start.database.shards));
+    });
+}
+
+#[test]
+fn evictions_take_one_zone_and_then_wait_for_it() {
+    let mut world = on_nodes(3, json!({}));
+    let on = |world: &World, node| {
+        Vec::from_iter(world.agents.iter().filter(|(_, agent)| agent.node == node).map(|(pod, _)| pod.clone()))
+    };
+    let (first, second) = (on(&world, "n1"), on(&world, "n2"));
+    world.faults.extend(first.iter().map(|pod| (pod.clone(), Fault::Unschedulable)));
+    assert_eq!([&first[0], &first[1], &second[0]].map(|pod| world.evict(pod)), [true, false, false]);
+    world.run_for(60);
+    assert_eq!([&second[0], &first[1]].map(|pod| world.evict(pod)), [false, true]);
+    world.faults.clear();
+    world.settle();
+    assert!(world.evict(&second[0]));
+}
+
+#[test]
+fn the_data_comes_back_with_the_record_gone_wherever_the_operator_dies() {
+    let mut start = running(json!({}));
+    start.edit_spec(json!({"processGroupsToRemove": ["log-1"]}));
+    start.settle();
+    crash_everywhere(&start, |world| {
+        world.delete(CLUSTER, "db");
+        world.remove("ConfigMap", "db-state");
+        world.run_for(5);
+        world.apply(plain(json!({"mainContainer": null})));
+        world.settle();
+        assert_eq!((members(world), &world.database.string), (members(&start), &start.database.string));
+        assert_eq!(world.status().tls.unwrap().mode, "Off");
+    });
+}
+
+#[test]
+fn the_delete_policy_leaves_nothing_wherever_the_operator_dies() {
+    let mut start = settled(small());
+    start.edit_spec(json!({"deletionPolicy": "Delete"}));
+    start.settle();
+    crash_everywhere(&start, |world| {
+        world.delete(CLUSTER, "db");
+        world.run_for(10);
+        assert!(world.objects.is_empty());
+    });
+
+    start.delete(CLUSTER, "db");
+    start.edit_spec(json!({"deletionPolicy": "Retain"}));
+    start.run_for(10);
+    assert_eq!(
+        Vec::from_iter(start.objects.keys().map(|(_, name)| name.as_str())),
+        ["db-state", "db-log-1-data", "db-storage-1-data", "db-tls-ca"]
+    );
+}
+
+#[test]
+fn a_claim_is_kept_while_someone_else_has_included_its_member() {
+    let mut world = running(json!({}));
+    world.edit_spec(json!({"processCounts": {"storage": 2}}));
+    let is_released = |world: &World| {
+        world
+            .record()
+            .unwrap()
+            .members
+            .iter()
+            .any(|member| matches!(member.removal.map(|removal| removal.stage), Some(Stage::Released(_))))
+    };
+    while !is_released(&world) {
+        world.pass();
+    }
+    world.database.excluded.clear();
+    world.database.shards[0].insert("storage-3".into());
+    world.settle();
+    assert_eq!(world.of_kind(CLAIM).count(), 4);
+}

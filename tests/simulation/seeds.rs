@@ -1,0 +1,338 @@
+//! Random edits and faults, from a seed. `SEEDS=from..to` chooses others, and one seed alone is traced.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fdb_operator::api::ClusterStatus;
+use fdb_operator::api::status::ProcessGroup;
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::model::database::Database;
+use crate::model::world::{CLAIM, CLUSTER, Fault, World};
+use crate::support::{plain, reasons};
+
+const EVENTS: usize = 20;
+const USUAL_SEEDS: std::ops::Range<u64> = 0..200;
+
+#[test]
+fn any_sequence_of_edits_and_faults_converges() {
+    let chosen = std::env::var("SEEDS").ok().map(|text| {
+        let (from, to) = text.split_once("..").expect("SEEDS must be from..to");
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    let seeds = chosen.unwrap_or(USUAL_SEEDS);
+    let (next, failed) = (AtomicU64::new(seeds.start), std::sync::Mutex::new(Vec::new()));
+    let work = || {
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds.end) {
+            if std::panic::catch_unwind(|| play(seed, seeds.end - seeds.start == 1)).is_err() {
+                eprintln!("seed {seed} failed; to replay it: hack/soak {seed}..{}", seed + 1);
+                failed.lock().unwrap().push(seed);
+            }
+            if failed.lock().unwrap().len() >= 5 {
+                return;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
+    });
+    assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds failed");
+}
+
+struct Story {
+    world: World,
+    /// Whether copies may be destroyed. Otherwise there may be only one.
+    has_losses: bool,
+    has_tls: bool,
+    /// The last spec that can be met.
+    sound: Value,
+}
+
+fn play(seed: u64, is_traced: bool) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (has_losses, has_tls) = (random.bool(), random.u8(..10) == 0);
+    let replacements = json!({
+        "failureDetectionTimeSeconds": 100, "taintReplacementTimeSeconds": 10,
+        "taintReplacementOptions": [{"key": "retiring", "durationInSeconds": 10}],
+    });
+    let sound = plain(json!({
+        "mainContainer": {"enableTls": has_tls},
+        "databaseConfiguration": {"storage_migration_type": "aggressive"},
+        "automationOptions": {"replacements": replacements, "maintenanceModeOptions": {"maintenanceModeTimeSeconds": 120}},
+        "processes": {"general": {"volumeClaimTemplate": {"spec": {"storageClassName": "expandable"}}}},
+    }));
+    let mut world = World::new(sound.clone());
+    (world.nodes, world.tick) = ([0, 4, 6][random.usize(..3)], SignedDuration::from_secs(3));
+    (world.random, world.operator.is_traced) = (random, is_traced);
+    world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
+    let mut story = Story { world, has_losses, has_tls, sound };
+    if story.world.random.u8(..5) > 0 {
+        story.world.run_until(|status| status.is("Available"));
+    }
+    let mut events = 0;
+    while events < EVENTS {
+        let event = if story.world.random.bool() { story.edit() } else { story.fault() };
+        let Some(event) = event else { continue };
+        events += 1;
+        if is_traced {
+            println!("{:.0} *** {event}", story.world.now);
+        }
+        let world = &mut story.world;
+        world.operator.crash_at = Some(world.operator.writes + world.random.usize(1..20));
+        let seconds = [3, 6, 12, 24, 48, 96][world.random.usize(..6)];
+        world.run_for(seconds);
+    }
+    story.end();
+}
+
+fn general(setting: &str, value: Value) -> Value {
+    json!({"processes": {"general": {setting: value}}})
+}
+
+fn claim(change: Value) -> Value {
+    general("volumeClaimTemplate", json!({"spec": change}))
+}
+
+fn container(variable: &str, value: usize) -> Value {
+    let container = json!({"name": "foundationdb", "env": [{"name": variable, "value": value.to_string()}]});
+    general("podTemplate", json!({"spec": {"containers": [container]}}))
+}
+
+impl Story {
+    fn any(&mut self, kind: &str) -> Option<String> {
+        let names: Vec<String> = self.world.of_kind(kind).map(|(name, _)| name.clone()).collect();
+        self.world.random.choice(names)
+    }
+
+    /// A good edit also undoes any bad one.
+    fn edit(&mut self) -> Option<String> {
+        let (n, member) = (self.world.random.usize(..4), self.any("Pod").map(|pod| pod["db-".len()..].to_owned()));
+        let redundancy = |mode: &str, storage: usize| json!({"databaseConfiguration": {"redundancy_mode": mode}, "processCounts": {"storage": storage}});
+        let (is_sound, change) = match self.world.random.u8(..21) {
+            0 => (true, redundancy("double", 3 + n % 3)),
+            1 => (true, json!({"processCounts": {"log": 2 + n % 2, "stateless": ([-1, 1][n / 2])}})),
+            2 if !self.has_losses => (true, redundancy("single", 1 + n)),
+            3 => (self.world.nodes != 4, redundancy("triple", 5)),
+            4 => (true, json!({"databaseConfiguration": {"logs": 2 + n}})),
+            5 => (true, json!({"databaseConfiguration": {"storage_engine": (["memory", "ssd"][n % 2])}})),
+            6 => (true, general("customParameters", json!([format!("knob_a={n}")]))),
+            7 => (true, json!({"processes": {"storage": {"customParameters": [format!("knob_b={n}")]}}})),
+            8 => (true, container("ADDED", n)),
+            9 => (true, claim(json!({"resources": {"requests": {"storage": format!("{}G", 127 + n)}}}))),
+            10 if n == 0 => (true, claim(json!({"storageClassName": "fixed"}))),
+            11 => (true, json!({"processGroupsToRemove": [member?]})),
+            12 if self.has_losses && n < 2 => (true, json!({"processGroupsToRemoveWithoutExclusion": [member?]})),
+            13 if self.has_tls => (true, json!({"mainContainer": {"enableTls": n > 0}})),
+            14 => (false, json!({"stopped": true})),
+            15 => (false, general("customParameters", json!([(["no_such_option=1", "datadir=/"][n / 3])]))),
+            16 => (false, container("CRASH", n)),
+            17 => (false, general("podTemplate", json!({"spec": {"nodeSelector": {"no": "where"}}}))),
+            18 => (false, json!({"mainContainer": {"imageConfigs": [{"tag": "missing"}]}})),
+            19 => (false, claim(json!({"storageClassName": "missing"}))),
+            20 if self.has_tls => (false, json!({"tls": {"secretRef": {"name": "missing"}}})),
+            _ => return None,
+        };
+        let mut spec = self.sound.clone();
+        json_patch::merge(&mut spec, &change);
+        if is_sound {
+            self.sound = spec.clone();
+        }
+        self.set_spec(spec);
+        Some(format!("edit {change}"))
+    }
+
+    fn set_spec(&mut self, spec: Value) {
+        self.world.edit(json!({"spec": null}));
+        self.world.edit_spec(spec);
+    }
+
+    fn fault(&mut self) -> Option<String> {
+        let (pod, volume) = (self.any("Pod")?, self.any(CLAIM)?);
+        let world = &mut self.world;
+        let node = world.agents.get(&pod).map(|agent| agent.node.clone());
+        let is_whole = world.database.is_at_rest
+            && world.fresh_status().spare_zones() > 0
+            && world.database.up.len() == world.of_kind("Pod").count();
+        let choice = world.random.u8(..16);
+        let what = match choice {
+            0 => {
+                world.agents.get_mut(&pod)?.kill(world.now, "");
+                format!("kill {pod}")
+            }
+            1 => {
+                world.delete("Pod", &pod);
+                format!("delete {pod}")
+            }
+            2 => format!("evict {pod}: {}", world.evict(&pod)),
+            3 => {
+                world.all::<Value>("Pod").keys().for_each(|pod| world.delete("Pod", pod));
+                "delete every pod".into()
+            }
+            4 if world.lost_nodes.is_empty() => {
+                world.lost_nodes.insert(node.clone()?, world.now);
+                format!("lose node {}", node?)
+            }
+            5 if world.tainted_nodes.is_empty() && world.nodes > 0 => {
+                world.tainted_nodes.insert(node.clone()?);
+                format!("taint node {}", node?)
+            }
+            6 => {
+                let fault = world.random.choice([
+                    Fault::Crashing,
+                    Fault::Unschedulable,
+                    Fault::RefusedAtAdmission,
+                    Fault::RejectedByKubelet,
+                    Fault::Slow(40),
+                ])?;
+                world.faults.insert(pod.clone(), fault);
+                format!("{fault:?} on {pod}")
+            }
+            7 => {
+                world.dns_is_down = true;
+                world.run_for(30);
+                world.dns_is_down = false;
+                "DNS was down".into()
+            }
+            8 => {
+                let objects = [
+                    ("Service", "db"),
+                    ("ConfigMap", "db-orders"),
+                    ("ConfigMap", "db-config"),
+                    ("PodDisruptionBudget", "db"),
+                    ("Secret", "db-agent"),
+                ];
+                let (kind, name) = world.random.choice(objects)?;
+                world.remove(kind, name);
+                format!("delete {kind} {name}")
+            }
+            9 if world
+                .of_kind(CLAIM)
+                .any(|(_, claim)| claim["metadata"]["annotations"].get("foundationdb.org/record-copy").is_some()) =>
+            {
+                world.remove("ConfigMap", "db-state");
+                "delete the record".into()
+            }
+            10 if world.lost_nodes.is_empty() => {
+                let spec = world.cluster()["spec"].clone();
+                world.delete(CLUSTER, "db");
+                world.run_for(9);
+                world.apply(spec);
+                "delete the resource and apply it again".into()
+            }
+            11 if self.has_losses
+                && is_whole
+                && world.witness.forsaken.iter().all(|member| !world.database.up.contains(member)) =>
+            {
+                world.delete(CLAIM, &volume);
+                world.delete("Pod", volume.trim_end_matches("-data"));
+                format!("lose {volume}")
+            }
+            12 => {
+                (0..20).for_each(|_| world.advance());
+                "the operator missed a minute of events".into()
+            }
+            13 if self.has_tls && world.record()?.tls.enabled => {
+                let what = world.random.choice(["leaf", "ca"])?;
+                world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": what}}}));
+                format!("rotate the {what}")
+            }
+            14 | 15 if !world.faults.is_empty() || !world.lost_nodes.is_empty() || !world.tainted_nodes.is_empty() => {
+                self.mend();
+                "mend".into()
+            }
+            _ => return None,
+        };
+        if matches!(choice, 0..=4 | 6 | 11) {
+            self.world.witness.last_fault = Some(self.world.now);
+        }
+        Some(what)
+    }
+
+    fn mend(&mut self) {
+        self.world.faults.clear();
+        self.world.lost_nodes.clear();
+        self.world.tainted_nodes.clear();
+    }
+
+    /// With all mended, it must end as a new cluster of the same spec would.
+    fn end(mut self) {
+        self.mend();
+        // With one copy, pods are rolled only if they may all go at once.
+        if self.sound["databaseConfiguration"]["redundancy_mode"] == "single" {
+            self.sound["automationOptions"]["deletionMode"] = json!("All");
+        }
+        json_patch::merge(&mut self.sound, &json!({"mainContainer": {"enableTls": self.has_tls}}));
+        self.set_spec(self.sound.clone());
+        self.world.edit(json!({"metadata": {"annotations": null}}));
+        (self.world.operator.mishaps, self.world.operator.crash_at) = (0, None);
+        self.spread_out();
+        self.world.settle();
+        self.world.run_for(40);
+        self.world.settle();
+        let writes = self.world.operator.writes;
+        self.world.now += SignedDuration::from_hours(3);
+        self.world.run_for(6);
+        assert_eq!(self.world.operator.writes, writes, "rule 10");
+        let database = &self.world.database;
+        assert!(database.shards.iter().all(|holders| holders.len() == database.replicas()), "copies were lost");
+
+        let mut fresh = World::new(self.sound);
+        (fresh.nodes, fresh.tick) = (self.world.nodes, self.world.tick);
+        fresh.settle();
+        let (edited, created) = (shape(&self.world), shape(&fresh));
+        assert!(
+            edited == created,
+            "edited and created differ in {:#?}",
+            Vec::from_iter(edited.symmetric_difference(&created))
+        );
+    }
+
+    /// Successors that were placed while nodes were away may crowd into too few zones. The problem's help is followed.
+    fn spread_out(&mut self) {
+        let is_crowded = |status: &ClusterStatus| {
+            reasons(status).iter().any(|reason| ["NotEnoughFaultDomains", "CoordinatorsNotSpread"].contains(reason))
+        };
+        for _ in 0..8 {
+            self.world.run_until(|status| status.is("Ready") || is_crowded(status));
+            self.world.run_for(30);
+            let status = self.world.status();
+            if !is_crowded(&status) {
+                return;
+            }
+            let staying =
+                status.process_groups.iter().flatten().filter(|group| {
+                    group.removal_cause.is_none() && group.process_class.as_deref() != Some("stateless")
+                });
+            let crowd = |group: &&ProcessGroup| {
+                staying.clone().filter(|other| other.fault_domain == group.fault_domain).count()
+            };
+            let listed = self.sound["processGroupsToRemove"].as_array().cloned().unwrap_or_default();
+            self.sound["processGroupsToRemove"] =
+                [listed, vec![json!(staying.clone().max_by_key(crowd).unwrap().process_group_id)]].concat().into();
+            self.set_spec(self.sound.clone());
+            self.world.run_for(90);
+        }
+    }
+}
+
+/// All that the spec decides, with no indexes.
+fn shape(world: &World) -> BTreeSet<String> {
+    let class = |name: &str| name.split('-').nth(1).unwrap().to_owned();
+    let pods = world.of_kind("Pod").map(|(name, pod)| {
+        let (container, running) = (&pod["spec"]["containers"][0], world.agents[name].report.running().next().unwrap());
+        json!([class(name), container["image"], container["env"][0], pod["spec"]["nodeSelector"], running.arguments])
+            .to_string()
+    });
+    let claims = world
+        .of_kind(CLAIM)
+        .map(|(name, claim)| json!([class(name), claim["spec"]["storageClassName"], claim["status"]]).to_string());
+    let mut members: Vec<String> = pods.chain(claims).collect();
+    members.sort();
+    let numbered = members.chunk_by(|a, b| a == b).map(|alike| format!("{} of {}", alike.len(), alike[0]));
+    let others = world.objects.keys().filter(|(kind, name)| kind != "Pod" && kind != CLAIM && !name.contains("-tls-"));
+    let Database { configuration, excluded, maintenance, .. } = &world.database;
+    let configuration = configuration.unwrap().arguments();
+    let database = format!("{configuration:?} {excluded:?} {maintenance:?} {}", world.database.coordinators().len());
+    numbered.chain(others.map(|key| format!("{key:?}"))).chain([database]).collect()
+}

@@ -1,0 +1,80 @@
+//! What the scripted scenarios share.
+
+use fdb_operator::api::ClusterStatus;
+use serde_json::{Value, json};
+
+use crate::model::world::{Fault, World};
+
+pub const ORDER: [&str; 5] = ["storage-3", "log-2", "storage-2", "log-1", "storage-1"];
+
+pub fn spec() -> Value {
+    json!({"version": "7.3.79", "processCounts": {"storage": 3, "log": 2, "stateless": -1}, "tls": {"gracePeriod": "2s"}})
+}
+
+pub fn small() -> Value {
+    let mut spec = spec();
+    json_patch::merge(
+        &mut spec,
+        &json!({"processCounts": {"storage": 1, "log": 1}, "databaseConfiguration": {"redundancy_mode": "single"}}),
+    );
+    spec
+}
+
+/// In plain text, which is quicker to simulate.
+pub fn plain(change: Value) -> Value {
+    let mut spec = spec();
+    spec["mainContainer"] = json!({"enableTls": false});
+    json_patch::merge(&mut spec, &change);
+    spec
+}
+
+pub fn settled(spec: Value) -> World {
+    let mut world = World::new(spec);
+    world.settle();
+    world
+}
+
+pub fn with_faults(faults: &[(&str, Fault)]) -> World {
+    let mut world = World::new(spec());
+    world.faults = faults.iter().map(|(member, fault)| (format!("db-{member}"), *fault)).collect();
+    world
+}
+
+pub fn take_starts(world: &mut World) -> Vec<String> {
+    world.starts.drain(..).map(|(pod, _)| pod["db-".len()..].to_owned()).collect()
+}
+
+pub fn stop_and_start(world: &mut World) {
+    world.edit(json!({"spec": {"stopped": true}}));
+    world.run_until(|status| status.condition("Progressing").unwrap().reason == "Stopped");
+    assert!(world.all::<Value>("Pod").is_empty());
+    world.edit(json!({"spec": {"stopped": null}}));
+}
+
+pub fn serves(members: &'static str) -> impl Fn(&ClusterStatus) -> bool {
+    move |status| status.is("Available") && status.members.as_deref() == Some(members)
+}
+
+/// Plays `scenario` from `start` undisturbed, and then once for each write with the operator dying on it.
+pub fn crash_everywhere(start: &World, scenario: impl Fn(&mut World)) {
+    let mut undisturbed = start.clone();
+    scenario(&mut undisturbed);
+    assert!(undisturbed.operator.writes > start.operator.writes + 5);
+    for write in start.operator.writes + 1..=undisturbed.operator.writes {
+        println!("dying on write {write}");
+        let mut world = start.clone();
+        world.operator.crash_at = Some(write);
+        scenario(&mut world);
+        assert_eq!(Vec::from_iter(world.objects.keys()), Vec::from_iter(undisturbed.objects.keys()));
+    }
+}
+
+pub fn reasons(status: &ClusterStatus) -> Vec<&str> {
+    status.problems.iter().flatten().map(|problem| problem.reason.as_str()).collect()
+}
+
+pub fn add_variable(world: &mut World) {
+    let container = json!({"name": "foundationdb", "env": [{"name": "ADDED", "value": "1"}]});
+    world.edit(json!({"spec": {"processes": {"general": {"podTemplate": {"spec": {"containers": [container]}}}}}}));
+    world.starts.clear();
+}
