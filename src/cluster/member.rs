@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
 
-use super::record::{MemberRecord, Record, Removal, Stage};
+use super::record::{Cause, MemberRecord, Record, Removal, Stage};
 use super::resources::pod::MAIN_CONTAINER;
 use super::snapshot::Snapshot;
 use crate::fdb::{DatabaseStatus, ProcessClass};
@@ -139,6 +139,10 @@ impl<'a> Member<'a> {
 
     pub fn stays(&self) -> bool {
         matches!(self.stage(), None | Some(Stage::Returning))
+    }
+
+    pub fn skips_draining(&self) -> bool {
+        self.removal.is_some_and(|removal| removal.cause == Cause::RequestedWithoutExclusion)
     }
 
     pub fn is_released(&self) -> bool {

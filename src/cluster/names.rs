@@ -15,6 +15,8 @@ pub const CLASS_LABEL: &str = "foundationdb.org/managed-class";
 pub const MEMBER_LABEL: &str = "foundationdb.org/managed-member";
 /// On a claim: a digest of its template, but for the size.
 pub const SHAPE_ANNOTATION: &str = "foundationdb.org/shape-digest";
+/// On a claim: the size in its template. Someone may have asked for more since.
+pub const SIZE_ANNOTATION: &str = "foundationdb.org/template-size";
 /// On the coordinators' claims.
 pub const RECORD_COPY_ANNOTATION: &str = "foundationdb.org/record-copy";
 /// On the disruption budget: the zone whose pods may all be evicted.

@@ -22,6 +22,8 @@ pub enum Request {
     /// By member ID, all or none, and never by force.
     Exclude(Vec<String>),
     Include(Vec<String>),
+    /// Includes members that are gone, once the database has no storage server left on them.
+    Forget(Vec<String>),
     /// Is done once the member is no coordinator and, with `drained`, holds nothing that the database needs.
     CheckRemovable {
         member: String,
@@ -46,7 +48,7 @@ impl std::fmt::Display for Request {
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
             Self::SetCoordinators { .. } => f.write_str("change the coordinators"),
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
-            Self::Include(members) => write!(f, "include {}", members.join(", ")),
+            Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
             Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),
             Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
             Self::EndMaintenance(zone) => write!(f, "end the maintenance of zone {zone}"),

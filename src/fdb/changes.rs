@@ -17,8 +17,8 @@ pub trait Database {
     async fn connection_string(&self) -> Outcome<ConnectionString>;
     /// The last addresses of the excluded storage servers that still hold data.
     async fn still_draining(&self) -> Outcome<Vec<String>>;
-    /// Whether or not it runs.
-    async fn has_storage_server(&self, member: &str) -> Outcome<bool>;
+    /// How many there are, on `member` or in all, whether or not they run.
+    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize>;
     async fn create(&self, configuration: &Configuration) -> Outcome;
     async fn configure(&self, configuration: &Configuration) -> Outcome;
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
@@ -36,6 +36,7 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
+        Request::Forget(members) => forget(database, members).await,
         Request::CheckRemovable { member, host, drained } => check_removable(database, member, host, *drained).await,
         Request::ClearZone { zone, maintenance_seconds } => clear_zone(database, zone, *maintenance_seconds).await,
         Request::EndMaintenance(zone) => database.set_maintenance(zone, None).await,
@@ -108,7 +109,8 @@ async fn check_removable(database: &impl Database, member: &str, host: &str, dra
     }
     let status = database.status().await?;
     if !drained {
-        return status.check_can_drop(member).map_err(NotYet);
+        status.check_can_drop(member).map_err(NotYet)?;
+        return if status.relies_on(member) { check_storage_runs(database, &status).await } else { Ok(()) };
     }
     status.check_idle(member).map_err(NotYet)?;
     // It lists a member that is down by its last address, which may be another's by now. So it must be empty.
@@ -117,13 +119,37 @@ async fn check_removable(database: &impl Database, member: &str, host: &str, dra
         return Err(NotYet(format!("data is still to be moved from {}", draining.join(", "))));
     }
     // Early releases of 7.1 and 7.3 leave exclusions by locality out of that list.
-    if database.has_storage_server(member).await? {
-        return Err(NotYet(format!("the database still has a storage server on {member}")));
+    check_has_no_storage(database, member).await
+}
+
+async fn check_has_no_storage(database: &impl Database, member: &str) -> Outcome {
+    match database.storage_servers(Some(member)).await? {
+        0 => Ok(()),
+        _ => Err(NotYet(format!("the database still has a storage server on {member}"))),
     }
-    Ok(())
+}
+
+/// For 60 s after a storage server has died, status calls the data healthy and merely leaves the server out.
+async fn check_storage_runs(database: &impl Database, status: &DatabaseStatus) -> Outcome {
+    let running: usize = status.processes.iter().map(|process| process.storage_servers).sum();
+    match database.storage_servers(None).await? {
+        known if known > running => {
+            Err(NotYet(format!("only {running} of the database's {known} storage servers run")))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn forget(database: &impl Database, members: &[String]) -> Outcome {
+    for member in members {
+        check_has_no_storage(database, member).await?;
+    }
+    database.include(members).await
 }
 
 async fn clear_zone(database: &impl Database, zone: &str, maintenance_seconds: Option<u32>) -> Outcome {
-    database.status().await?.check_can_lose(zone).map_err(NotYet)?;
+    let status = database.status().await?;
+    status.check_can_lose(zone).map_err(NotYet)?;
+    check_storage_runs(database, &status).await?;
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
 }

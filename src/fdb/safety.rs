@@ -112,15 +112,17 @@ impl DatabaseStatus {
         if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
     }
 
+    pub fn relies_on(&self, member: &str) -> bool {
+        self.processes_of(member)
+            .any(|process| process.has_roles && process.class.parse().is_ok_and(ProcessClass::holds_data))
+    }
+
     /// For a member that goes undrained. One that is down already takes nothing more with it.
     pub fn check_can_drop(&self, member: &str) -> Check {
-        if !self
-            .processes_of(member)
-            .any(|process| process.has_roles && process.class.parse().is_ok_and(ProcessClass::holds_data))
-        {
+        if !self.relies_on(member) {
             return Ok(());
         }
-        self.check_whole()?;
+        require(self.spare_zones() > 0, "the database cannot lose a zone")?;
         self.check_can_do_without(&[member.into()])
     }
 

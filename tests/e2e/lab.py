@@ -62,6 +62,15 @@ def read_secret(namespace, name):
     return secret and {key: base64.b64decode(value).decode() for key, value in secret.get("data", {}).items()}
 
 
+def forbid_new_pods(namespace):
+    apply(namespace, manifest("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
+    eventually("the quota", lambda: get(namespace, "quota", "none").get("status", {}).get("used"))
+
+
+def allow_new_pods(namespace):
+    kubectl("-n", namespace, "delete", "quota", "none")
+
+
 def refresh_mounts(namespace):
     """Spares the kubelet's minute, for mounts that the operator does not push to."""
     kubectl("-n", namespace, "annotate", "pods", "--all", "--overwrite", f"test/refresh={time.time()}", check=False)

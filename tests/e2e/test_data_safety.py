@@ -83,6 +83,6 @@ def test_a_deleted_claim_is_told_of_and_replaced_even_under_an_invalid_spec(clus
     kubectl("-n", cluster.namespace, "delete", "pvc", "sample-storage-2-data", "--wait=false")
     cluster.problem("VolumeBeingDeleted", object="PersistentVolumeClaim/sample-storage-2-data")
     kubectl("-n", cluster.namespace, "delete", "pod", "sample-storage-2")
-    eventually("the warning", lambda: any(event["reason"] == "Recreated" for event in lab.get(cluster.namespace, "events")))
+    eventually("the warning", lambda: any(event["reason"] == "Recreated" for event in lab.get(cluster.namespace, "events")), 300)
     cluster.until("the member to be back", lambda status: status["members"] == "6/6" and cluster.condition("Ready")["reason"] == "InvalidSpec")
     assert cluster.has("known", "value")

@@ -62,11 +62,10 @@ def test_every_pod_is_lost_at_once_under_another_domain(cluster, other_namespace
         old = addresses()
         with operator_pod.stopped():
             kubectl("-n", cluster.namespace, "delete", "pods,services", "-l", "foundationdb.org/managed-cluster=sample")
-            lab.apply(cluster.namespace, lab.manifest("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
-            eventually("the quota", lambda: lab.get(cluster.namespace, "quota", "none").get("status", {}).get("used"))
+            lab.forbid_new_pods(cluster.namespace)
         cluster.until("the outage", is_down)
         Cluster(other_namespace).create(TINY).ready()
-        kubectl("-n", cluster.namespace, "delete", "quota", "none")
+        lab.allow_new_pods(cluster.namespace)
         eventually("the pods", lambda: len(cluster.pods()) == 6)
         began = time.monotonic()
         writer.goes_on(1)

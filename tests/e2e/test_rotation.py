@@ -120,9 +120,12 @@ def test_a_process_that_has_not_reloaded_holds_the_next_phase(cluster):
 
 @pytest.mark.xdist_group("operator")
 def test_a_cluster_whose_certificates_have_expired_heals(cluster):
-    cluster.create(TINY, overlay="own-secret").problem("SecretMissing")
-    lab.put_secret(cluster.namespace, "sample-tls", pki.Identity("db", pki.authority(), starts=-3600, lasts=45).files())
-    cluster.ready().put("known", "value")
+    ca = pki.authority()
+    lab.put_secret(cluster.namespace, "sample-tls", pki.Identity("db", ca).files())
+    cluster.create(TINY, overlay="own-secret").ready().put("known", "value")
+    ending = pki.Identity("db", ca, starts=-3600, lasts=30)
+    lab.put_secret(cluster.namespace, "sample-tls", ending.files())
+    cluster.serves(ending.serial)
     assert cluster.problem("CertificateExpiring")["severity"] == "warning"
     assert f'tls_expiry_timestamp_seconds{{namespace="{cluster.namespace}",name="sample",holder="servers"}} 1' in operator_pod.metrics()
     cluster.problem("CertificateExpired", object="Secret/sample-tls")

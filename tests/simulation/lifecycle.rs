@@ -210,7 +210,7 @@ fn a_deleted_claim_is_told_of_and_replaced_only_if_the_database_can_spare_it() {
 
         world.delete("Pod", "db-storage-1");
         world.edit(json!({"spec": {"stopped": false}}));
-        (0..60).for_each(|_| world.pass());
+        world.run_for(150);
         assert_eq!(world.object(CLAIM, claim).is_some(), has_copies);
         assert_eq!(reasons(&world.status()).contains(&"VolumesMissing"), !has_copies);
     }

@@ -323,3 +323,96 @@ fn a_claim_is_kept_while_someone_else_has_included_its_member() {
     world.settle();
     assert_eq!(world.of_kind(CLAIM).count(), 4);
 }
+
+#[test]
+fn no_pod_is_taken_down_while_its_claim_is_being_deleted() {
+    for mode in ["Zone", "All"] {
+        let mut world = running(json!({"automationOptions": {"deletionMode": mode}}));
+        world.all::<Value>(CLAIM).keys().for_each(|claim| world.delete(CLAIM, claim));
+        add_variable(&mut world);
+        world.run_for(100);
+        assert!(!world.evict("db-storage-3") && world.of_kind(CLAIM).count() == 5);
+    }
+}
+
+#[test]
+fn undrained_members_go_one_healing_at_a_time_and_after_their_successors() {
+    let mut world = running(json!({}));
+    let team = world.database.shards[0].clone();
+    world.faults.insert("db-storage-4".into(), Fault::Unschedulable);
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": team}));
+    world.run_for(100);
+    assert!(team.is_subset(&world.database.up));
+    world.faults.clear();
+    world.settle();
+    assert!(team.is_disjoint(&world.database.up) && world.database.shards[0].is_subset(&world.database.up));
+}
+
+#[test]
+fn the_only_copy_is_not_dropped_while_it_works() {
+    let mut world = running(json!({"databaseConfiguration": {"redundancy_mode": "single"}}));
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": world.database.logs}));
+    world.run_for(100);
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": null}));
+    world.settle();
+    assert_eq!(members(&world), "log-1 log-2 storage-1 storage-2 storage-3");
+}
+
+#[test]
+fn a_coordinator_gets_no_empty_volume() {
+    let mut world = running(json!({"processCounts": {"storage": 2, "log": 1}}));
+    world.delete(CLAIM, "db-storage-1-data");
+    world.delete("Pod", "db-storage-1");
+    world.run_for(200);
+    assert!(world.object(CLAIM, "db-storage-1-data").is_none() && reasons(&world.status()).contains(&"VolumesMissing"));
+    world.edit_spec(json!({"processCounts": {"storage": 3}}));
+    world.settle();
+    assert!(!world.database.coordinators().contains("storage-1"));
+}
+
+#[test]
+fn a_template_whose_pods_run_but_never_join_is_healed_by_undoing_it() {
+    let mut world = running(json!({}));
+    world.edit_spec(
+        json!({"processes": {"general": {"podTemplate": {"spec": {"dnsPolicy": "Default", "containers": []}}}}}),
+    );
+    until_problem(&mut world, "ProcessMissing");
+    world.edit_spec(json!({"processes": null}));
+    world.settle();
+    assert_eq!(world.database.up.len(), 5);
+}
+
+#[test]
+fn an_outage_during_a_roll_or_a_drain_blocks_neither_for_good() {
+    let mut world = on_nodes(3, json!({}));
+    let pods = Vec::from_iter(world.agents.iter().filter(|(_, agent)| agent.node == "n1").map(|(pod, _)| pod.clone()));
+    world.faults.insert(pods[0].clone(), Fault::Unschedulable);
+    assert!(world.evict(&pods[0]));
+    world.run_for(2);
+    world.dns_is_down = true;
+    world.run_for(15);
+    assert!(!world.evict(&pods[1]));
+    world.dns_is_down = false;
+    world.run_for(15);
+    assert!(world.evict(&pods[1]));
+
+    let mut world = running(json!({}));
+    add_variable(&mut world);
+    while world.record().unwrap().roll.is_none() {
+        world.pass();
+    }
+    world.dns_is_down = true;
+    world.edit_spec(parameters("general", json!(["knob_cure=1"])));
+    world.run_for(120);
+    assert!(world.agents.values().all(|agent| agent.report.running().any(|run| run.arguments[0] == "--knob_cure=1")));
+}
+
+#[test]
+fn a_claim_that_was_grown_by_hand_outlasts_a_smaller_increase() {
+    let mut world = running(claims("expandable", "8Gi"));
+    world.merge(CLAIM, "db-log-1-data", &json!({"spec": {"resources": {"requests": {"storage": "30Gi"}}}}));
+    world.edit_spec(claims("expandable", "20Gi"));
+    world.settle();
+    let size = |claim| &world.object(CLAIM, claim).unwrap()["status"]["capacity"]["storage"];
+    assert_eq!([size("db-log-1-data"), size("db-log-2-data")], ["30Gi", "20Gi"]);
+}

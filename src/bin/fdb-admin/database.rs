@@ -54,10 +54,10 @@ impl Database for RealDatabase {
     }
 
     /// Each server's entry holds its localities, as strings that follow their length.
-    async fn has_storage_server(&self, member: &str) -> Outcome<bool> {
-        let id = [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat();
-        let servers = self.connection.under(STORAGE_SERVERS).await?;
-        Ok(servers.iter().any(|(_, entry)| entry.windows(id.len()).any(|window| window == id)))
+    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize> {
+        let id = member.map(|member| [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat());
+        let is_meant = |entry: &[u8]| id.as_ref().is_none_or(|id| entry.windows(id.len()).any(|window| window == id));
+        Ok(self.connection.under(STORAGE_SERVERS).await?.iter().filter(|(_, entry)| is_meant(entry)).count())
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {

@@ -36,7 +36,8 @@ pub fn plan(pass: &mut Pass) -> bool {
         return false;
     }
     let (spare, open_zone) = allowance(pass, &guarded);
-    let is_closed = |member: &&&Member| open_zone.as_ref() != Some(&pass.zone_of(member));
+    // The zone is remembered through an outage, which the first eviction itself may cause for a moment.
+    let is_closed = |member: &&&Member| pass.live().is_none() || open_zone.as_ref() != Some(&pass.zone_of(member));
     let mut ids: Vec<String> = guarded.iter().filter(is_closed).map(|member| member.id.clone()).collect();
     if ids.is_empty() {
         ids = guarded.iter().map(|member| member.id.clone()).collect();
@@ -45,11 +46,14 @@ pub fn plan(pass: &mut Pass) -> bool {
 }
 
 fn allowance(pass: &Pass, guarded: &[&Member]) -> (u32, Option<String>) {
-    let Some(live) = pass.live().filter(|_| pass.record.roll.is_none()) else { return (0, None) };
-    let down: BTreeSet<String> =
-        guarded.iter().filter(|member| !member.serves(live)).map(|member| pass.zone_of(member)).collect();
-    if down.is_empty() && live.spare_zones() > 0 {
-        return (live.spare_zones(), None);
+    if pass.record.roll.is_some() || pass.hidden_danger().is_some() {
+        return (0, None);
+    }
+    let is_down = |member: &&&Member| !pass.live().map_or_else(|| member.works(), |live| member.serves(live));
+    let down: BTreeSet<String> = guarded.iter().filter(is_down).map(|member| pass.zone_of(member)).collect();
+    let spare = pass.live().map_or(0, |live| live.spare_zones());
+    if down.is_empty() && spare > 0 {
+        return (spare, None);
     }
     // A drain evicts every pod of a node, and the first may not be able to come back before the last has gone.
     let stored = pass.snapshot.budget.as_ref();

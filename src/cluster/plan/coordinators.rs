@@ -8,7 +8,7 @@ use super::start::{Queue, is_present};
 use super::tls::TlsState;
 use super::{Pass, WaitReason, dns};
 use crate::cluster::member::{Member, list};
-use crate::cluster::record::Cause;
+
 use crate::fdb::admin::Request;
 use crate::fdb::{self, ConnectionString, Coordinator, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
@@ -86,9 +86,7 @@ pub fn keep_sound(pass: &mut Pass, tls: &TlsState) {
     });
     // One that is leaving serves on while nobody else can, and until it is clear that it can go.
     let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
-        Some(removal) if removal.cause == Cause::RequestedWithoutExclusion => {
-            live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok()
-        }
+        Some(_) if member.skips_draining() => live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok(),
         removal => removal.is_some() && live.excluded.contains(&member.id),
     };
     let mut taken = BTreeMap::<String, usize>::new();

@@ -1,11 +1,14 @@
 //! Grows claims in place. It never needs the database, which a full disk may have stopped.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::json;
 
 use super::{Pass, WaitReason, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{Member, claim_name, list};
-use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, annotation};
+use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION, annotation};
 use crate::cluster::resources::claim::{self, bytes, capacity, requested};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::LOW_SPACE_PERCENT;
@@ -34,7 +37,8 @@ pub fn fit(pass: &Pass, member: &Member) -> Fit {
     let can_grow = claim::is_bound(stored)
         && claim::storage_class(stored).is_some_and(|class| pass.snapshot.expandable.get(class) != Some(&false));
     let has_shape = annotation(&stored.metadata, SHAPE_ANNOTATION) == annotation(&wanted.metadata, SHAPE_ANNOTATION);
-    if has_shape && (to == from || to > from && can_grow) { Fit::InPlace } else { Fit::Never }
+    let was = annotation(&stored.metadata, SIZE_ANNOTATION).and_then(|size| bytes(&Quantity(size.into())));
+    if has_shape && to >= was.min(from) && (to <= from || can_grow) { Fit::InPlace } else { Fit::Never }
 }
 
 pub fn plan(pass: &mut Pass) {
@@ -45,8 +49,11 @@ pub fn plan(pass: &mut Pass) {
         match fit(pass, member) {
             Fit::InPlace => {
                 let wanted = claim::build(&pass.stamp, pass.desired, member);
-                let annotations = json!({INPUTS_ANNOTATION: annotation(&wanted.metadata, INPUTS_ANNOTATION)});
-                let resources = json!({"requests": {"storage": requested(&wanted)}});
+                let annotations = BTreeMap::from(
+                    [INPUTS_ANNOTATION, SIZE_ANNOTATION].map(|key| (key, annotation(&wanted.metadata, key))),
+                );
+                let size = requested(&wanted).into_iter().chain(requested(stored)).max_by_key(|size| bytes(size));
+                let resources = json!({"requests": {"storage": size}});
                 let patch = json!({"metadata": {"annotations": annotations}, "spec": {"resources": resources}});
                 pass.write(STEP, Write::patch(Verb::Patch, stored, patch));
                 growing.push(claim_name(&member.pod_name));

@@ -136,11 +136,9 @@ fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option
     // A pod that is about to be made again may get the variable that an option reads.
     let reads_variable = wanted.iter().any(|option| option.contains("=$"));
     let is_rolling = reads_variable && due.iter().any(|(member, _)| super::pods::is_outdated(pass, member));
-    (queue.is_idle() && pass.record.roll.is_none() && !is_rolling).then(|| Trial {
-        member: member.id.clone(),
-        digest: digest(wanted),
-        rejection: None,
-    })
+    // In an outage no roll can finish, and the options may be the cure.
+    let is_free = pass.live().is_none() || pass.record.roll.is_none() && !is_rolling;
+    (queue.is_idle() && is_free).then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })
 }
 
 fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -> Verdict {

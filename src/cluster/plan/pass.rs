@@ -109,6 +109,14 @@ impl<'a> Pass<'a> {
         coordinators.any(|coordinator| coordinator.host == member.host)
     }
 
+    /// Why no pod may be taken down, whatever the database's status says.
+    pub fn hidden_danger(&self) -> Option<String> {
+        let doomed = self.members.iter().find(|member| member.claim_is_being_deleted());
+        let dropped = self.released.iter().find(|member| member.skips_draining() && member.class.holds_data());
+        (doomed.map(|member| format!("the claim of {} is being deleted", member.id)))
+            .or_else(|| dropped.map(|member| format!("the copies that {} held are still to be made again", member.id)))
+    }
+
     pub fn has_problem(&self, reason: Reason) -> bool {
         self.plan.problems.iter().any(|problem| problem.reason == reason)
     }

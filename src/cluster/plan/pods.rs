@@ -16,6 +16,7 @@ use crate::cluster::resources::{merge_metadata, service};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::MemberState;
 
+const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_secs(30);
 const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn plan(pass: &mut Pass, tls: &TlsState) {
@@ -56,7 +57,10 @@ pub fn is_outdated(pass: &Pass, member: &Member) -> bool {
 pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
     let serves_nothing = match member.report() {
         Some(report) => {
-            report.start.is_none() || report.failure().is_some() || report.running().count() == 0 && !report.can_start
+            report.start.is_none()
+                || report.failure().is_some()
+                || report.running().count() == 0 && !report.can_start
+                || has_long_been_shut_out(pass, member)
         }
         None => {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
@@ -64,6 +68,17 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
         }
     };
     serves_nothing && is_outdated(pass, member)
+}
+
+/// It runs, and an available database has gone on without it. A short absence is usual around a recovery.
+fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
+    let (reason, object) = (Reason::ProcessMissing.to_string(), format!("Pod/{}", member.pod_name));
+    let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
+    let since = told
+        .find(|told| told.reason == reason && told.object.as_ref() == Some(&object))
+        .and_then(|told| told.since.as_ref());
+    pass.live().is_some_and(|live| !member.is_listed(live))
+        && since.is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
 }
 
 fn stop(pass: &mut Pass) {

@@ -32,7 +32,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
     name_stray_exclusions(pass, live);
     take_back(pass, tls, at(Stage::Returning).collect());
     let (undrained, drained): (Vec<&Member>, Vec<&Member>) =
-        at(Stage::Marked).chain(at(Stage::Excluding)).partition(|member| skips_draining(member));
+        at(Stage::Marked).chain(at(Stage::Excluding)).partition(|member| member.skips_draining());
     begin_excluding(
         pass,
         live,
@@ -52,10 +52,6 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         live,
         excluding().filter(|member| live.excluded.contains(&member.id)).chain(undrained).collect(),
     );
-}
-
-fn skips_draining(member: &Member) -> bool {
-    member.removal.is_some_and(|removal| removal.cause == Cause::RequestedWithoutExclusion)
 }
 
 fn ids(members: &[&Member]) -> Vec<String> {
@@ -102,7 +98,7 @@ fn begin_excluding(pass: &mut Pass, live: &DatabaseStatus, marked: Vec<&Member>)
         let peers = || members.iter().filter(|peer| peer.class == member.class);
         let spare = spare.entry(member.class).or_insert_with(|| {
             let counts =
-                |peer: &&Member| peer.stage() != Some(Stage::Excluding) && !skips_draining(peer) && peer.serves(live);
+                |peer: &&Member| peer.stage() != Some(Stage::Excluding) && !peer.skips_draining() && peer.serves(live);
             // One that has joined and is down is not waited for: it may be next to be replaced.
             let down = peers().filter(|peer| peer.stays() && peer.has_joined && !peer.is_listed(live)).count();
             (peers().filter(counts).count() + down).saturating_sub(pass.desired.count(member.class))
@@ -148,7 +144,7 @@ fn exclude(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<
 }
 
 fn confirmation(member: &Member) -> Request {
-    Request::CheckRemovable { member: member.id.clone(), host: member.host.clone(), drained: !skips_draining(member) }
+    Request::CheckRemovable { member: member.id.clone(), host: member.host.clone(), drained: !member.skips_draining() }
 }
 
 /// One a pass, as each takes a write to the record.
@@ -187,15 +183,15 @@ fn why_not_yet(pass: &mut Pass, live: &DatabaseStatus, member: &Member) -> Optio
         "the coordinators have moved"
     } else if !has_given_clients_time(pass, member) {
         "applications have had time to learn the new coordinators"
-    } else if !skips_draining(member) {
+    } else if !member.skips_draining() {
         return live.check_idle(&member.id).err().map(|_| "its data and roles have moved".into());
     } else if member.class.holds_data() && member.works() {
-        let is_gone = |other: &Member| other.pod.is_none() && !other.is_listed(live) || !skips_draining(other);
-        let others_serve = pass.members.iter().all(|other| other.serves(live) || !other.has_joined);
-        if others_serve && pass.released.iter().all(is_gone) && pass.record.roll.is_none() {
+        let is_due = |other: &Member| other.has_joined || other.stays() && other.class == member.class;
+        let others_serve = pass.members.iter().all(|other| other.serves(live) || !is_due(other));
+        if others_serve && pass.hidden_danger().is_none() && pass.record.roll.is_none() {
             return live.check_can_drop(&member.id).err().map(|why| format!("it can be spared; for now {why}"));
         }
-        "the other members serve"
+        "its successor and the other members serve, with every copy"
     } else {
         return None;
     };
@@ -212,7 +208,7 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
         } else if let Some(claim) = claim.filter(|_| !member.claim_is_being_deleted()) {
             // Confirmed once more, now that nothing can be written to it: someone may have included it meanwhile.
             match pass.live() {
-                Some(live) if !skips_draining(member) && !live.excluded.contains(&member.id) => {
+                Some(live) if !member.skips_draining() && !live.excluded.contains(&member.id) => {
                     pass.ask(STEP, tls, Request::Exclude(vec![member.id.clone()]), None);
                 }
                 Some(_) => pass.ask(STEP, tls, confirmation(member), Some(Write::delete(claim))),
@@ -229,7 +225,7 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
                 .members
                 .retain(|entry| !gone.iter().any(|member| (member.class, member.index) == (entry.class, entry.index)));
         });
-        pass.ask(STEP, tls, Request::Include(ids(&gone)), Some(forget));
+        pass.ask(STEP, tls, Request::Forget(ids(&gone)), Some(forget));
     }
     let (stuck, going): (Vec<&Member>, Vec<&Member>) =
         released.iter().partition(|member| health::is_stuck(pass, member));

@@ -38,9 +38,11 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     }
     let obstacle = match (&pass.record.roll, outdated.first()) {
         (None, None) => return,
-        (None, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
-            outdated.iter().filter_map(|member| member.pod).for_each(|pod| pass.write(STEP, Write::delete(pod)));
-            None
+        (_, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
+            let danger = pass.hidden_danger();
+            let pods = outdated.iter().filter_map(|member| member.pod).filter(|_| danger.is_none());
+            pods.for_each(|pod| pass.write(STEP, Write::delete(pod)));
+            danger
         }
         (None, Some(first)) => {
             let zone = pass.zone_of(first);
@@ -137,8 +139,8 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
         || pass.is_waiting(&[Preparing, StartingProcesses, WaitingForPods, ChangingTransport, ChangingCoordinators])
     {
         Some("other changes come first".into())
-    } else if pass.released.iter().any(|member| member.is_listed(live) && !live.excluded.contains(&member.id)) {
-        Some("a member has just been removed".into())
+    } else if let Some(danger) = pass.hidden_danger() {
+        Some(danger)
     } else if !joined().all(is_vouched_for) {
         Some("the first new pods have not run for 30 s yet".into())
     } else {

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
+
 use super::Pass;
 use super::growth::{self, Fit};
 use super::pods::{is_of_this_database, sync_metadata};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, claim_name};
-use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION};
+use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
+use crate::fdb::{DataState, DatabaseStatus};
 use crate::problem::{Problem, Reason, Step};
 
 const STEP: Step = Step::CreateVolumes;
+/// FoundationDB takes 60 s to count a storage server as failed.
+const GIVING_UP: SignedDuration = SignedDuration::from_secs(75);
 
 fn report(pass: &mut Pass, member: &Member, reason: Reason, cause: &str, help: &str) {
     let problem = Problem::new(STEP, reason, cause).help(help);
@@ -85,24 +90,31 @@ pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
         return false;
     }
     for annotations in wanted.metadata.annotations.iter_mut() {
-        annotations.retain(|key, _| ![INPUTS_ANNOTATION, SHAPE_ANNOTATION].contains(&key.as_str()));
+        annotations.retain(|key, _| ![INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION].contains(&key.as_str()));
     }
     sync_metadata(pass, STEP, claim, &wanted.metadata);
     !member.claim_is_being_deleted()
 }
 
-/// Status lags, so one that still lists the member says nothing of life without it.
+/// Only once the database has given up on the old one and found other copies of all that it held. An empty
+/// coordinator would count towards a quorum that it cannot help, so that role must move first.
 fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
-    let is_spared = pass
-        .live()
-        .is_some_and(|live| live.redundancy().is_some_and(|mode| mode.replicas() > 1) && !member.is_listed(live));
+    let missing_since = pass.plan.clocks.as_ref().and_then(|clocks| clocks.get(&member.id)?.missing_since);
+    let has_copies = |live: &DatabaseStatus| {
+        live.redundancy().is_some_and(|mode| mode.replicas() > 1)
+            && !matches!(live.data, DataState::MissingData | DataState::Unknown)
+    };
+    let is_spared = missing_since.is_some_and(|since| pass.has_lasted(since, GIVING_UP))
+        && pass.live().is_some_and(has_copies)
+        && !pass.is_coordinator(member);
     if is_spared {
         let cause = format!("it is gone, and the database works without it, so member {} gets an empty one", member.id);
         report(pass, member, Reason::Recreated, &cause, "The database copies the data again.");
     } else {
         let cause = format!("the volume of member {} is gone, and the database may need what it held", member.id);
         let labels = format!(
-            "Make the claim again, on its old volume, with the labels of the other claims of {}.",
+            "Make the claim again, on its old volume, with the labels of the other claims of {}. \
+Or wait: if the database can do without it, the member gets an empty one.",
             pass.names.cluster
         );
         report(pass, member, Reason::VolumesMissing, &cause, &labels);

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use super::{Stamp, inputs_digest};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{Member, claim_name};
-use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION};
+use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
 use crate::fdb::ProcessClass;
 
 const STORAGE: &str = "storage";
@@ -14,8 +14,14 @@ pub fn build(stamp: &Stamp, desired: &Desired, member: &Member) -> PersistentVol
     let mut metadata = stamp.for_member(stamp.kept(&claim_name(&member.pod_name)), member, template);
     let spec = spec(desired, member.class);
     let shape = inputs_digest(PersistentVolumeClaimSpec { resources: None, ..spec.clone() });
-    let digests = [(INPUTS_ANNOTATION.into(), digest(&spec)), (SHAPE_ANNOTATION.into(), shape)];
-    metadata.annotations.get_or_insert_default().extend(digests);
+    let size = spec
+        .resources
+        .as_ref()
+        .and_then(|resources| resources.requests.as_ref()?.get(STORAGE))
+        .cloned()
+        .unwrap_or_default();
+    let made_from = [(INPUTS_ANNOTATION, digest(&spec)), (SHAPE_ANNOTATION, shape), (SIZE_ANNOTATION, size.0)];
+    metadata.annotations.get_or_insert_default().extend(made_from.map(|(key, value)| (key.into(), value)));
     PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
 }
 

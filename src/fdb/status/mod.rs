@@ -29,7 +29,7 @@ pub struct DatabaseStatus {
     pub available: bool,
     pub healthy: bool,
     pub full_replication: bool,
-    /// How many zones could fail with no loss of data or availability. It lags a failure by 12 s or more, counts
+    /// How many zones could fail with no loss of data or availability. It lags a storage failure by 60 s, counts
     /// a zone in maintenance as failed, and takes no news of the data for good news.
     pub fault_tolerance: u32,
     pub data: DataState,
@@ -88,6 +88,7 @@ pub struct ListedProcess {
     pub command_digest: String,
     pub excluded: bool,
     pub has_roles: bool,
+    pub storage_servers: usize,
     /// Of its storage server, if it has one.
     pub storage_engine: Option<String>,
 }
@@ -108,6 +109,7 @@ impl ListedProcess {
             command_digest: command_digest(&process.command_line),
             excluded: process.excluded,
             has_roles: !process.roles.is_empty(),
+            storage_servers: process.roles.iter().filter(|role| role.role == "storage").count(),
             storage_engine: process.roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
         }
     }

@@ -17,6 +17,8 @@ pub struct Agent {
     pub ip: Ipv4Addr,
     pub report: Report,
     pub spawns: u32,
+    /// It runs, and reaches no other process.
+    pub is_shut_out: bool,
     /// The files that its process has loaded.
     pub loaded: Option<Bundle>,
     installed: Option<(Bundle, Timestamp)>,
@@ -39,6 +41,7 @@ impl Agent {
             node: node.into(),
             ip,
             spawns: 0,
+            is_shut_out: pod["spec"]["dnsPolicy"] == "Default",
             report,
             loaded: None,
             installed: None,

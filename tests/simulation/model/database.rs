@@ -14,9 +14,12 @@ const SHARDS: usize = 5;
 /// A process that has died stays listed for this long.
 const LISTED_SECONDS: i64 = 4;
 /// Until then the data is called healthy without it, and nothing is copied.
-const FAILURE_SECONDS: i64 = 12;
+const FAILURE_SECONDS: i64 = 60;
 const RECOVERY_SECONDS: i64 = 3;
 const POLL_LAG_SECONDS: i64 = 5;
+
+/// After the name of a storage server whose volume is gone. The database still counts on it for a while.
+const LOST: &str = " (lost)";
 
 type Members = BTreeSet<String>;
 
@@ -49,12 +52,16 @@ impl Database {
     }
 
     pub fn lose_volume(&mut self, member: &str) {
-        let old_logs = self.old_logs.iter_mut().map(|(logs, _)| logs);
-        self.shards
-            .iter_mut()
-            .chain([&mut self.logs])
-            .chain(old_logs)
-            .for_each(|holders| holders.retain(|holder| holder != member));
+        let lost = format!("{member}{LOST}");
+        for holders in self.shards.iter_mut().filter(|holders| holders.contains(member)) {
+            holders.remove(member);
+            holders.insert(lost.clone());
+        }
+        if let Some(last_seen) = self.seen.get(member).cloned() {
+            self.seen.insert(lost, last_seen);
+        }
+        self.logs.remove(member);
+        self.old_logs.iter_mut().for_each(|(logs, _)| logs.retain(|log| log != member));
     }
 
     pub fn coordinators(&self) -> Members {
@@ -171,10 +178,9 @@ impl World {
     }
 
     pub fn note_processes(&mut self) {
-        let reachable = self
-            .agents
-            .values()
-            .filter(|agent| agent.report.is_listening() && !self.lost_nodes.contains_key(&agent.node));
+        let reachable = self.agents.values().filter(|agent| {
+            agent.report.is_listening() && !agent.is_shut_out && !self.lost_nodes.contains_key(&agent.node)
+        });
         self.database.up.clear();
         for agent in reachable {
             let member = agent.report.member.clone();
@@ -213,9 +219,13 @@ impl World {
         };
         let silent = string.coordinators.iter().filter(|coordinator| !self.answers(coordinator));
         let coordinators = database.coordinators();
-        let listed = database.seen.iter().filter(|(_, (_, at))| self.seconds_since(*at) < LISTED_SECONDS);
+        let listed = database
+            .seen
+            .iter()
+            .filter(|(member, (_, at))| !member.ends_with(LOST) && self.seconds_since(*at) < LISTED_SECONDS);
         let processes = listed.map(|(member, (process, _))| ListedProcess {
             excluded: database.excluded.contains(member),
+            storage_servers: database.shards.iter().any(|holders| holders.contains(member)).into(),
             has_roles: database.holds_data(member) || coordinators.contains(member),
             ..process.clone()
         });
@@ -246,6 +256,7 @@ impl World {
                 .min()
                 .unwrap() as u32,
             data: match () {
+                () if fewest == 0 => DataState::MissingData,
                 () if fewest < database.replicas() => DataState::Healing,
                 () if is_draining => DataState::Draining,
                 () => DataState::Healthy,
@@ -297,8 +308,9 @@ impl changes::Database for Connection<'_> {
         })
     }
 
-    async fn has_storage_server(&self, member: &str) -> Outcome<bool> {
-        self.with(|database, _| database.shards.iter().any(|holders| holders.contains(member)))
+    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize> {
+        let is_meant = |holder: &&String| member.is_none_or(|member| holder.trim_end_matches(LOST) == member);
+        self.with(|database, _| database.shards.iter().flatten().filter(is_meant).collect::<BTreeSet<_>>().len())
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {

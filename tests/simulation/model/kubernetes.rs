@@ -1,6 +1,6 @@
 //! The API server, the scheduler, the kubelets and the garbage collector.
 //!
-//! A template says what goes wrong with it: any `nodeSelector`, the image tag or storage class `missing`, and the
+//! A template says what goes wrong with it: any `nodeSelector`, `dnsPolicy: Default`, the image tag or storage class `missing`, and the
 //! variable `CRASH`. Claims of the class `expandable` can grow.
 
 use std::rc::Rc;
