@@ -100,6 +100,10 @@ async fn ask(resolver: SocketAddr, name: &str, like: IpAddr) -> Result<Vec<IpAdd
         (RCODE::NoError, addresses) if !addresses.is_empty() => Ok(addresses),
         (RCODE::NoError | RCODE::NameError, _) => Err(Failure::NoSuchName),
         (RCODE::ServerFailure, _) => Err(Failure::ServerFailure),
+        // CoreDNS does this once too many queries are being forwarded.
+        (RCODE::Refused, _) => {
+            Err(Failure::Other("it refuses, as when it is overloaded or in a forwarding loop".into()))
+        }
         (code, _) => Err(Failure::Other(format!("it answers {code:?}"))),
     }
 }

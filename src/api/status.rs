@@ -1,11 +1,21 @@
 //! Status holds states and the times they changed. Figures that drift go to metrics.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::database::DatabaseConfiguration;
+
+/// As it will be read back, so that an unchanged status compares equal and is not written again.
+pub fn to_second(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+pub fn to_microsecond(time: Timestamp) -> MicroTime {
+    MicroTime(Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time))
+}
 
 /// What the operator last saw.
 #[skip_serializing_none]

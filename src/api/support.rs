@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::ClusterSpec;
 use crate::problem::{Problem, Reason, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,14 +122,13 @@ pub fn listed(path: &str) -> Option<&'static Field> {
     FIELDS.iter().find(|field| field.path == path)
 }
 
-/// One problem for each field that is set and does not work yet.
-pub fn check(spec: &ClusterSpec) -> Vec<Problem> {
-    let spec = serde_json::to_value(spec).unwrap_or_default();
+/// One problem for each field of a spec that is set and does not work yet.
+pub fn check(spec: &Value) -> Vec<Problem> {
     let is_set = |field: &&Field| {
         let value = spec.pointer(&format!("/{}", field.path.replace('.', "/")));
         value.is_some_and(|value| !is_blank(value) && !field.neutral.contains(&value.to_string().as_str()))
     };
-    (FIELDS.iter().filter(is_set))
+    (FIELDS.iter().filter(|field| !matches!(field.support, Works | NoEffect)).filter(is_set))
         .filter_map(|field| match field.support {
             Works | NoEffect => None,
             Ignored => Some(ignored(field.path, "it is not supported yet, and is ignored")),

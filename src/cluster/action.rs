@@ -8,6 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::resources;
+use super::snapshot::Cluster;
+use crate::api::FoundationDBCluster;
 use crate::fdb::{admin, admin_pool};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, AccessList, Command, Document, bundle_entries};
@@ -74,6 +76,12 @@ impl Write {
     pub fn patch<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, mut patch: Value) -> Self {
         patch["metadata"]["uid"] = json!(object.meta().uid);
         Self::new(verb, object, patch)
+    }
+
+    /// Fails if the resource has changed since it was read.
+    pub fn patch_cluster(cluster: &Cluster, patch: Value) -> Self {
+        let bare = FoundationDBCluster { metadata: cluster.metadata.clone(), spec: Default::default(), status: None };
+        Self::patch(Verb::Patch, &bare, patch).if_unchanged(&bare)
     }
 
     pub fn delete<K: Resource<DynamicType = ()>>(object: &K) -> Self {

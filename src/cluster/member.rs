@@ -55,7 +55,7 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
 }
 
 pub fn claim_name(pod_name: &str) -> String {
-    format!("{pod_name}-data")
+    [pod_name, "-data"].concat()
 }
 
 pub fn phase(pod: &Pod) -> &str {

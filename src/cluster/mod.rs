@@ -7,6 +7,7 @@ pub mod journal;
 pub mod member;
 pub mod names;
 pub mod observe;
+pub mod pace;
 pub mod plan;
 pub mod reconcile;
 pub mod record;

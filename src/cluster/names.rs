@@ -64,11 +64,12 @@ impl Names {
     }
 
     pub fn owns(&self, object: &ObjectMeta) -> bool {
-        Self::owner_of(object).as_ref() == Some(self)
+        label(object, CLUSTER_LABEL) == Some(&self.cluster)
+            && label(object, NAMESPACE_LABEL).or(object.namespace.as_deref()) == Some(&self.namespace)
     }
 
     pub fn with(&self, suffix: &str) -> String {
-        format!("{}-{suffix}", self.cluster)
+        [&self.cluster, "-", suffix].concat()
     }
 
     pub fn record(&self) -> String {
@@ -126,7 +127,7 @@ impl Names {
     }
 
     pub fn dns_name(&self, pod: &str, domain: &str) -> String {
-        format!("{pod}.{}.{}.svc.{domain}", self.cluster, self.namespace)
+        [pod, &self.cluster, &self.namespace, "svc", domain].join(".")
     }
 }
 

@@ -36,8 +36,10 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
     }
     let reader = Reader { context, names: snapshot.names().clone() };
     let record_name = reader.names.record();
-    snapshot.config_maps.extend(reader.get(&reader.api(), &record_name).await?.map(|map| (record_name, map)));
-    let record = snapshot.record().and_then(Result::ok);
+    let stored = reader.get(&reader.api(), &record_name).await?;
+    snapshot.record = stored.as_ref().map(Record::read);
+    snapshot.config_maps.extend(stored.map(|map| (record_name, map)));
+    let record = snapshot.readable_record().cloned();
     snapshot.pods = context.pods_of(&reader.names);
     reader.read_objects(&mut snapshot, record.as_ref()).await?;
     if snapshot.cluster.is_being_deleted() {
@@ -128,9 +130,8 @@ impl Reader<'_> {
         for (name, secret) in by_name(self.list::<Secret>(true).await?.unwrap_or_default()) {
             snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
         }
-        let spec = super::plan::working_spec(snapshot, &mut Vec::new());
-        let desired = spec.as_ref().and_then(|spec| Desired::new(&self.names, spec, &mut Vec::new()));
-        let mut wanted = Wanted::new(&self.names, record, desired.as_ref());
+        let desired = super::plan::working_spec(snapshot, &mut Vec::new());
+        let mut wanted = Wanted::new(&self.names, record, desired.as_deref());
 
         let namespaces = Api::<Namespace>::all(self.context.client.clone());
         for namespace in wanted
@@ -149,6 +150,7 @@ impl Reader<'_> {
             .retain(|(namespace, _)| *namespace == self.names.namespace || snapshot.namespaces.contains_key(namespace));
 
         wanted.secrets.retain(|key| !snapshot.secrets.contains_key(key));
+        wanted.config_maps.retain(|name| !snapshot.config_maps.contains_key(name));
 
         let (config_maps, services, budgets) =
             (self.api::<ConfigMap>(), self.api::<Service>(), self.api::<PodDisruptionBudget>());
@@ -183,13 +185,13 @@ impl Reader<'_> {
         &self,
         snapshot: &Snapshot,
         record: &Record,
-        desired: &Desired<'_>,
+        desired: &Desired,
     ) -> Result<BTreeMap<String, bool>, Problem> {
         let class_if_outdated = |member: &Member| {
-            let wanted = claim::digest(&claim::spec(desired, member.class));
+            let wanted = &desired.templates(member.class).claim_digest;
             member
                 .claim
-                .filter(|stored| annotation(&stored.metadata, INPUTS_ANNOTATION) != Some(&wanted))
+                .filter(|stored| annotation(&stored.metadata, INPUTS_ANNOTATION) != Some(wanted))
                 .and_then(claim::storage_class)
                 .cloned()
         };

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::act::{Outcome, act};
 use super::journal::{Journal, News};
 use super::names::Names;
+use super::pace::Pace;
 use super::plan::{Plan, plan};
 use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
@@ -17,23 +18,17 @@ use crate::operator::kube_calls::{FIELD_MANAGER, within_deadline};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
-use crate::runtime;
-
-/// Every input has a watch, so this only bounds the cost of a missed event.
-const RESYNC: Duration = Duration::from_secs(60);
 
 /// What is kept between passes. None of it is progress: losing it costs only some log lines and a new connection.
 pub struct Memory {
     pub agents: Agents,
     journal: Journal,
-    /// Passes in a row that failed, or that repeated the last one's actions to no effect.
-    fruitless: u32,
-    last_actions: Vec<String>,
+    pace: Pace,
 }
 
 impl Memory {
     pub fn new(agents: Agents) -> Self {
-        Self { agents, journal: Journal::default(), fruitless: 0, last_actions: Vec::new() }
+        Self { agents, journal: Journal::default(), pace: Pace::default() }
     }
 
     /// For a pass that could not get as far as status.
@@ -41,8 +36,7 @@ impl Memory {
         let problems = [problem];
         self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
         context.metrics.record_failure(names, &problems);
-        self.fruitless += 1;
-        runtime::backoff(self.fruitless)
+        self.pace.after_failure()
     }
 }
 
@@ -70,10 +64,7 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     let taken =
         plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));
     let actions: Vec<String> = taken.map(|(action, _)| action.to_string()).collect();
-    let is_repeat = !actions.is_empty() && actions == memory.last_actions;
-    let made_progress = !is_repeat && !actions.is_empty();
-    absorb(names, &mut plan, outcomes, is_repeat);
-    memory.last_actions = actions;
+    absorb(names, &mut plan, outcomes, memory.pace.is_repeat(&actions));
 
     let status = report::status(&snapshot, &plan);
     let is_written = match write_status(context, object, &snapshot, &status).await {
@@ -85,16 +76,8 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     };
     tell(context, &snapshot, &plan, &status, &mut memory.journal).await;
 
-    let is_failing = !plan.actions.is_empty() || plan.problems.iter().any(Problem::is_error);
-    memory.fruitless = if is_failing && !made_progress { memory.fruitless + 1 } else { 0 };
-    let until_recheck =
-        plan.recheck_at.map(|time| time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-    let pause = match () {
-        () if made_progress || !is_written => Duration::ZERO,
-        () if is_failing => runtime::backoff(memory.fruitless),
-        () => RESYNC,
-    };
-    Some(until_recheck.map_or(pause, |until: Duration| until.min(pause)))
+    let pause = memory.pace.after(&plan, actions, Timestamp::now());
+    Some(if is_written { pause } else { Duration::ZERO })
 }
 
 fn failed(problem: Problem) -> Plan {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::member::Member;
-use super::names::Names;
+use super::names::{CLUSTER_ID_LABEL, Names, label};
 use crate::api::tls::{IssuerRef, PasswordRef, SecretRef};
 use crate::fdb::{ConnectionString, ProcessClass, Version};
 use crate::protocol::{Listeners, Transport};
@@ -178,7 +179,7 @@ impl MemberRecord {
     }
 
     pub fn pod_name(&self, names: &Names) -> String {
-        names.with(&format!("{}-{}", self.class.to_string().replace('_', "-"), self.index))
+        [names.cluster.as_str(), &<&str>::from(self.class).replace('_', "-"), &self.index.to_string()].join("-")
     }
 }
 
@@ -210,8 +211,16 @@ impl Record {
     }
 
     pub fn member_id(&self, member: &MemberRecord) -> String {
-        let prefix = self.id_prefix.as_ref().map(|prefix| format!("{prefix}-")).unwrap_or_default();
-        format!("{prefix}{}-{}", member.class, member.index)
+        let (class, index) = (<&str>::from(member.class), member.index.to_string());
+        match &self.id_prefix {
+            Some(prefix) => [prefix, class, &index].join("-"),
+            None => [class, &index].join("-"),
+        }
+    }
+
+    /// Whether an object was made for this database, and not for an earlier one of the same name.
+    pub fn marks(&self, object: &ObjectMeta) -> bool {
+        label(object, CLUSTER_ID_LABEL) == Some(&self.cluster_id)
     }
 
     /// Of the members that stay.
@@ -221,6 +230,10 @@ impl Record {
 
     pub fn entry(&mut self, member: &Member) -> Option<&mut MemberRecord> {
         self.members.iter_mut().find(|entry| (entry.class, entry.index) == (member.class, member.index))
+    }
+
+    pub fn forget(&mut self, member: &Member) {
+        self.members.retain(|entry| (entry.class, entry.index) != (member.class, member.index));
     }
 
     pub fn set_removal(&mut self, member: &Member, removal: Option<Removal>) {

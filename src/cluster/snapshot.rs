@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, Taint};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 
+use super::desired::Desired;
 use super::names::{FINALIZER, Names};
 use super::record::Record;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
@@ -23,19 +25,24 @@ pub struct Cluster {
     pub names: Names,
     pub metadata: ObjectMeta,
     pub spec: Result<ClusterSpec, Problem>,
+    /// Absent if the spec cannot be acted on.
+    pub desired: Option<Arc<Desired>>,
+    pub spec_problems: Vec<Problem>,
     pub status: ClusterStatus,
 }
 
 impl Cluster {
     pub fn parse(object: &DynamicObject) -> Self {
-        let spec = serde_path_to_error::deserialize(&object.data["spec"]).map_err(|error| {
+        let spec: Result<ClusterSpec, _> = serde_path_to_error::deserialize(&object.data["spec"]).map_err(|error| {
             let field = format!("spec.{}", error.path());
             Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("it cannot be parsed: {}", error.inner()))
                 .field(field.trim_end_matches('.'))
                 .help("Correct the value.")
         });
         let status = serde::Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
-        Self { names: Names::of(&object.metadata), metadata: object.metadata.clone(), spec, status }
+        let (names, mut spec_problems) = (Names::of(&object.metadata), Vec::from_iter(spec.as_ref().err().cloned()));
+        let desired = spec.as_ref().ok().and_then(|spec| Desired::new(&names, spec, &mut spec_problems)).map(Arc::new);
+        Self { names, metadata: object.metadata.clone(), spec, desired, spec_problems, status }
     }
 
     /// With the spec that it has now.
@@ -80,6 +87,8 @@ pub struct Snapshot {
     /// A file that the operator lacks for this cluster's version.
     pub missing_client: Option<PathBuf>,
     pub config_maps: BTreeMap<String, ConfigMap>,
+    /// What its ConfigMap holds, or why that cannot be read.
+    pub record: Option<Result<Record, String>>,
     /// By namespace and name.
     pub secrets: BTreeMap<(String, String), Secret>,
     pub service: Option<Service>,
@@ -134,6 +143,7 @@ impl Snapshot {
             operator: OperatorTls::default(),
             missing_client: None,
             config_maps: BTreeMap::new(),
+            record: None,
             secrets: BTreeMap::new(),
             service: None,
             budget: None,
@@ -154,8 +164,8 @@ impl Snapshot {
         &self.cluster.names
     }
 
-    pub fn record(&self) -> Option<Result<Record, String>> {
-        self.config_maps.get(&self.names().record()).map(Record::read)
+    pub fn readable_record(&self) -> Option<&Record> {
+        self.record.as_ref()?.as_ref().ok()
     }
 
     pub fn secret(&self, name: &str) -> Option<&Secret> {
@@ -165,10 +175,10 @@ impl Snapshot {
     /// What a ConfigMap or Secret of ours holds.
     pub fn document<D: Document>(&self, name: &str) -> Option<D> {
         let ours = |metadata| self.names().owns(metadata);
-        let in_map = self.config_maps.get(name).filter(|map| ours(&map.metadata)).and_then(|map| map.data.clone());
-        D::from_entries(
-            &in_map.or_else(|| self.secret(name).filter(|secret| ours(&secret.metadata)).map(text_entries))?,
-        )
+        match self.config_maps.get(name).filter(|map| ours(&map.metadata)) {
+            Some(map) => D::from_entries(map.data.as_ref()?),
+            None => D::from_entries(&text_entries(self.secret(name).filter(|secret| ours(&secret.metadata))?)),
+        }
     }
 
     pub fn status(&self) -> Option<&DatabaseStatus> {
@@ -185,5 +195,8 @@ impl Snapshot {
 
 pub fn text_entries(secret: &Secret) -> Entries {
     let entries = secret.data.iter().flatten();
-    entries.map(|(key, value)| (key.clone(), String::from_utf8_lossy(&value.0).into_owned())).collect()
+    // The strict check is several times as fast.
+    let text =
+        |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from);
+    entries.map(|(key, value)| (key.clone(), text(&value.0))).collect()
 }

@@ -6,6 +6,7 @@ use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
 use openssl::x509::{X509, X509NameRef};
 
+use super::memo::Memo;
 use crate::problem::shorten;
 
 /// A parsed certificate, with the facts that messages and decisions need.
@@ -43,7 +44,8 @@ impl Certificate {
 
     /// The first certificate in `pem`.
     pub fn from_pem(pem: impl AsRef<[u8]>) -> Option<Self> {
-        Self::new(X509::from_pem(pem.as_ref()).ok()?).ok()
+        static PARSED: Memo<Option<Certificate>> = Memo::new();
+        PARSED.get(&[Some(pem.as_ref())], || Self::new(X509::from_pem(pem.as_ref()).ok()?).ok())
     }
 
     pub fn is_signed_by(&self, issuer: &Self) -> bool {

@@ -1,11 +1,14 @@
 //! The one judge of TLS files: would FoundationDB connect with them?
 
+use std::ops::Range;
+
 use jiff::{SignedDuration, Timestamp};
 use openssl::error::ErrorStack;
 use openssl::nid::Nid;
 use openssl::pkey::{Id, PKey, Private};
 
 use super::chain::Verifier;
+use super::memo::Memo;
 use super::rules::Rules;
 use super::{Bundle, Certificate, Finding, Hidden, Input, Roots, pem};
 use crate::problem::Reason;
@@ -23,7 +26,7 @@ pub struct Files<'a> {
     pub client_only: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Verdict {
     /// Every fault and warning.
     pub findings: Vec<Finding>,
@@ -43,6 +46,26 @@ pub struct Accepted {
 
 /// Judges `files` as the identity of a process whose peers have the same CA file and the peer rules `rules`.
 pub fn judge(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
+    static VERDICTS: Memo<(Range<Timestamp>, Verdict)> = Memo::new();
+    let Files { certificate, key, ca, password, client_only } = files;
+    let inputs = [certificate, key, ca, password, Some(&[client_only.into()]), Some(rules.as_bytes())];
+    let afresh = || (now..next_turn(files, now), judge_afresh(files, rules, now));
+    VERDICTS.get_if(&inputs, |(holds, _)| holds.contains(&now), afresh).1
+}
+
+/// When time alone could next change the verdict.
+fn next_turn(files: Files<'_>, now: Timestamp) -> Timestamp {
+    let read = |(input, bytes): (Input, Option<&[u8]>)| pem::read_certificates(input, bytes?).ok();
+    let certificates = [(Input::Certificate, files.certificate), (Input::Ca, files.ca)].into_iter().filter_map(read);
+    let turns = certificates.flatten().flat_map(|link| {
+        // OpenSSL counts whole seconds, and its releases differ on the last one.
+        let surely_expired = link.not_after.checked_add(SignedDuration::from_secs(1)).unwrap_or(Timestamp::MAX);
+        [link.not_before, warned_of_from(&link), link.not_after, surely_expired]
+    });
+    turns.filter(|turn| *turn > now).min().unwrap_or(Timestamp::MAX)
+}
+
+fn judge_afresh(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
     let mut findings = Vec::new();
     let accepted = examine(files, rules, now, &mut findings).unwrap_or_else(|error| {
         let cause = format!("OpenSSL could not examine it: {error}");
@@ -159,11 +182,31 @@ fn check_pair(certificates: &mut [Certificate], key: &PKey<Private>) -> Option<F
     }
 }
 
-/// Warns in the last fifth of a certificate's life, by when a renewal at two thirds is overdue.
+/// In the last fifth of a certificate's life, by when a renewal at two thirds is overdue.
+fn warned_of_from(link: &Certificate) -> Timestamp {
+    link.time_at_fraction(4, 5).max(link.not_after.checked_sub(LONGEST_EXPIRY_WARNING).unwrap_or(Timestamp::MIN))
+}
+
 fn expiry_warning(link: &Certificate, input: Input, now: Timestamp) -> Option<Finding> {
-    let soon = link.not_after.duration_since(now) <= LONGEST_EXPIRY_WARNING && now >= link.time_at_fraction(4, 5);
-    (soon && now < link.not_after).then(|| {
+    (warned_of_from(link)..link.not_after).contains(&now).then(|| {
         let cause = format!("certificate {link} expires at {}", link.not_after);
         Finding::new(input, Reason::CertificateExpiring, cause, "Renew it before then.").at(link.span.clone())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tls::issue::{Request, issue};
+
+    #[test]
+    fn a_remembered_verdict_is_the_one_that_would_be_reached_now() {
+        let (start, seconds) = (Timestamp::UNIX_EPOCH + SignedDuration::from_hours(1000), SignedDuration::from_secs);
+        let ca = issue(&Request::ca("ca", seconds(100)), None, start).unwrap();
+        let leaf = issue(&Request::leaf("leaf", seconds(60)), Some(&ca), start + seconds(10)).unwrap();
+        let halves = -20..220;
+        for now in halves.clone().chain(halves.rev()).map(|half| start + SignedDuration::from_millis(500 * half)) {
+            assert_eq!(judge(leaf.files(), "", now).findings, judge_afresh(leaf.files(), "", now).findings, "{now}");
+        }
+    }
 }

@@ -10,6 +10,7 @@ pub mod environment;
 mod finding;
 pub mod issue;
 mod judge;
+mod memo;
 mod pem;
 pub mod pinned;
 pub mod rotation;
@@ -23,5 +24,8 @@ pub use pem::{MAX_FILE_BYTES, read_roots};
 
 /// SHA-256, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(openssl::sha::sha256(bytes.as_ref()))
+    // The one-shot function looks the algorithm up each time, under a lock.
+    let mut digest = openssl::sha::Sha256::new();
+    digest.update(bytes.as_ref());
+    hex::encode(digest.finish())
 }

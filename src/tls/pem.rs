@@ -5,6 +5,7 @@ use std::ops::Range;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 
+use super::memo::Memo;
 use super::{Certificate, Finding, Input};
 use crate::problem::Reason;
 
@@ -20,6 +21,11 @@ pub fn read_roots(bytes: &[u8]) -> Result<Vec<Certificate>, Finding> {
 }
 
 pub(super) fn read_certificates(input: Input, bytes: &[u8]) -> Result<Vec<Certificate>, Finding> {
+    static PARSED: Memo<Result<Vec<Certificate>, Finding>> = Memo::new();
+    PARSED.get(&[Some(&[input as u8]), Some(bytes)], || parse_certificates(input, bytes))
+}
+
+fn parse_certificates(input: Input, bytes: &[u8]) -> Result<Vec<Certificate>, Finding> {
     check_size(input, bytes)?;
     // FoundationDB reads the leaf, and only the leaf, with OpenSSL's trust settings allowed.
     let mut plain = bytes.to_vec();

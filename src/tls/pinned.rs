@@ -13,6 +13,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme, version};
 
 use super::Bundle;
+use super::memo::Memo;
 
 /// A certificate and key, ready for rustls.
 #[derive(Clone, Debug)]
@@ -29,6 +30,11 @@ impl PartialEq for Identity {
 
 impl Identity {
     pub fn new(bundle: &Bundle) -> Result<Self, Error> {
+        static PARSED: Memo<Result<Identity, Error>> = Memo::new();
+        PARSED.get(&[Some(bundle.certificate.as_bytes()), Some(bundle.key.0.as_bytes())], || Self::parse(bundle))
+    }
+
+    fn parse(bundle: &Bundle) -> Result<Self, Error> {
         let unreadable = |what: &str| Error::General(format!("the {what} is not PEM"));
         let leaf = rustls_pemfile::certs(&mut bundle.certificate.as_bytes()).next().and_then(Result::ok);
         let leaf = leaf.ok_or_else(|| unreadable("certificate"))?;

@@ -55,8 +55,12 @@ def test_redundancy_roles_and_engine_change_once_they_can_be_met(cluster):
         assert cluster.database()["configuration"]["redundancy_mode"] == "double"
         cluster.edit({"databaseConfiguration": {"redundancy_mode": "double", "storage_engine": "memory"}})
         cluster.problem("ChangeNotApplied", field="spec.databaseConfiguration.storage_engine")
-        cluster.edit({"databaseConfiguration": {"storage_migration_type": "aggressive"}})
-        assert configured()["storage_engine"] == "memory"
+        cluster.edit({"databaseConfiguration": {"storage_migration_type": "gradual", "perpetual_storage_wiggle": 1}})
+        cluster.ready().until("the migration", lambda status: any(wait["reason"] == "MigratingStorage" for wait in status.get("waitingFor", [])))
+        gradual = {"storage_engine": "memory", "storage_migration_type": "gradual", "perpetual_storage_wiggle": 1}
+        assert gradual.items() <= cluster.database()["configuration"].items()
+        cluster.edit({"databaseConfiguration": {"storage_migration_type": "aggressive", "perpetual_storage_wiggle": 0}})
+        assert {"storage_migration_type": "aggressive", "perpetual_storage_wiggle": 0}.items() <= configured().items()
         engines = lambda: {role.get("storage_metadata", {}).get("storage_engine") for process in cluster.database()["processes"].values()
                            for role in process["roles"] if role["role"] == "storage"}
         eventually("every server to have the new engine", lambda: engines() == {"memory"}, 300)

@@ -1,15 +1,13 @@
 """Pods, processes, nodes and DNS that fail."""
 
-import os
-import signal
 import subprocess
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 import applications
+import dns_server as dns
 import lab
 import operator_pod
 from clusters import ON_NODES, TINY, Cluster, condition
@@ -33,18 +31,6 @@ def cut_off(node):
     finally:
         link("up")
         kubectl("wait", "--for=condition=Ready", f"node/{node}", "--timeout=180s")
-
-
-@contextmanager
-def dns_paused():
-    pids = subprocess.check_output(["ip", "netns", "pids", lab.LAB_DIR.name], text=True).split()
-    is_dns = lambda pid: (path := Path("/proc", pid, "comm")).exists() and path.read_text() == "coredns\n"
-    (pid,) = map(int, filter(is_dns, pids))
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 @pytest.mark.alone
@@ -79,11 +65,17 @@ def test_every_pod_is_lost_at_once_under_another_domain(cluster, other_namespace
 def test_a_failure_of_dns_is_named_and_replaces_nothing(cluster):
     before = cluster.create(IMPATIENT).whole().fill().record()
     with applications.writer(cluster, pause=2):
-        with dns_paused():
-            problem = cluster.problem("DnsFailed", containing=f".sample.{cluster.namespace}.svc.cluster.local does not resolve")
-            assert "resolver 10.200.0.1:53 gives no answer" in problem["message"]
-            lab.throughout("nothing changes", lambda: cluster.record() == before, 75)
-            assert cluster.condition("Ready")["reason"] == "DnsFailed"
+        for failing, words in [
+            (dns.paused, "gives no answer"),
+            (lambda: dns.serving("template IN ANY {\n rcode SERVFAIL\n }"), "reports a server failure"),
+            (lambda: dns.serving(f"forward . {dns.ADDRESS} {{\n max_concurrent 10\n }}"), "refuses, as when it is overloaded or in a forwarding loop"),
+            (lambda: dns.serving("template IN ANY {\n rcode NXDOMAIN\n }"), "knows no such name"),
+        ]:
+            with failing():
+                problem = cluster.problem("DnsFailed", containing=words)
+                assert f".sample.{cluster.namespace}.svc.cluster.local does not resolve: resolver {dns.ADDRESS}:53" in problem["message"]
+                lab.throughout("nothing changes", lambda: cluster.record() == before, 65 if failing is dns.paused else 15)
+                assert cluster.condition("Ready")["reason"] == "DnsFailed"
         assert cluster.whole().record() == before
     assert cluster.is_filled()
 
@@ -134,6 +126,13 @@ def test_status_stays_true_with_no_event_from_kubernetes(cluster, record_propert
     for member in paused:
         cluster.exec(member, "killall", "-CONT", "fdbserver")
     cluster.whole()
+
+    limit = 1 << 30
+    assert all(pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "1Gi" for pod in cluster.pods().values())
+    load = 'v=$(head -c 45000 /dev/urandom | xxd -p | tr -d "\\n"); (echo writemode on; for n in $(seq 300); do echo "set load-$n $v"; done) | fdbcli'
+    assert cluster.exec("stateless-1", "sh", "-c", load + " | grep -c '^Committed'") == "300\n"
+    assert all(process["memory"]["rss_bytes"] < process["memory"]["limit_bytes"] < limit for process in cluster.database()["processes"].values())
+    assert not any(member["restarts"] for member in cluster.members().values())
 
     def is_unready():
         cluster.exec("storage-3", "killall", "-KILL", "fdbserver", check=False)

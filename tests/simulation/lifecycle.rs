@@ -12,7 +12,7 @@ fn creation_ends_in_one_database_wherever_the_operator_dies() {
         world.settle();
         assert_eq!(take_starts(world), ORDER);
         assert_eq!(world.witness.connection_strings.len(), 1);
-        assert_eq!(world.status().connection_string, world.database.string.as_ref().map(ToString::to_string));
+        assert_eq!(world.status.connection_string, world.database.string.as_ref().map(ToString::to_string));
     });
 }
 
@@ -38,7 +38,7 @@ fn a_ca_change_locks_nobody_out_wherever_the_operator_dies() {
             [root(world, "db-client"), root(world, "db-tls-active")],
             [(); 2].map(|()| root(world, "db-tls-ca"))
         );
-        assert_eq!(world.record().unwrap().tls.ca_rotations, 1);
+        assert_eq!(world.record.as_ref().unwrap().tls.ca_rotations, 1);
         assert_eq!(world.starts, start.starts);
     });
 }
@@ -51,8 +51,8 @@ fn tls_goes_off_and_on_again_wherever_the_operator_dies() {
         for (enabled, mode) in [(false, "Off"), (true, "Mutual")] {
             world.edit(json!({"spec": {"mainContainer": {"enableTls": enabled}}}));
             world.settle();
-            assert_eq!(world.status().tls.unwrap().mode, mode);
-            assert_eq!(world.status().connection_string.unwrap().ends_with(":tls"), enabled);
+            assert_eq!(world.status.tls.clone().unwrap().mode, mode);
+            assert_eq!(world.status.connection_string.clone().unwrap().ends_with(":tls"), enabled);
             assert!(world.agents.values().all(|agent| agent.listens(enabled) && !agent.listens(!enabled)));
         }
     });
@@ -64,7 +64,7 @@ fn a_bad_highest_member_is_named_and_goes_last() {
         let mut world = with_faults(&[("storage-3", fault)]);
         assert!(world.run_until(serves("4/5")) < 30);
         assert_eq!(take_starts(&mut world), ORDER[usize::from(fault != Fault::Crashing)..]);
-        let status = world.status();
+        let status = world.status.clone();
         assert_eq!(status.problems.as_ref().unwrap()[0].object.as_deref(), Some("Pod/db-storage-3"));
         let mark = if fault == Fault::Crashing { StartsLast::FailedStart } else { StartsLast::Late };
         assert_eq!(status.member("storage-3").unwrap().starts_last, Some(mark));
@@ -131,7 +131,8 @@ fn certificates_and_the_ca_renew_by_themselves_for_years() {
         world.now += jiff::SignedDuration::from_hours(90 * 24);
         world.settle();
         assert!(
-            world.status().tls.unwrap().expires.unwrap().0 > world.now + jiff::SignedDuration::from_hours(100 * 24)
+            world.status.tls.clone().unwrap().expires.unwrap().0
+                > world.now + jiff::SignedDuration::from_hours(100 * 24)
         );
     }
     assert_ne!(ca(&world), first);
@@ -159,14 +160,14 @@ fn a_record_that_is_lost_with_its_copies_damaged_or_from_the_future_stops_everyt
         [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 2}"#), "RecordUnreadable")]
     {
         let mut world = start.clone();
-        let mut state = world.object("ConfigMap", "db-state").unwrap().clone();
+        let mut state = world.object("ConfigMap", "db-state").unwrap();
         world.remove("ConfigMap", "db-state");
         world.merge(CLAIM, "db-log-1-data", &json!({"metadata": {"annotations": null}}));
         if let Some(text) = text {
             state["data"]["record.json"] = json!(text);
-            world.store("ConfigMap", "db-state", state);
+            world.store("ConfigMap", "db-state", &state);
         }
-        let plan = fdb_operator::cluster::plan::plan(&world.snapshot());
+        let plan = fdb_operator::cluster::plan::plan(&world.snapshot(false));
         assert_eq!((plan.actions.len(), plan.problems[0].reason.to_string().as_str()), (0, reason));
     }
 }
@@ -174,12 +175,12 @@ fn a_record_that_is_lost_with_its_copies_damaged_or_from_the_future_stops_everyt
 #[test]
 fn an_invalid_edit_stops_neither_repair_nor_renewal() {
     let mut world = settled(small());
-    let serial = world.status().tls.unwrap().serial;
+    let serial = world.status.tls.clone().unwrap().serial;
     world.edit(json!({"spec": {"processes": {"general": {"customParameters": ["--knob_a=1"]}}}}));
     world.remove("Pod", "db-log-1");
     world.now += jiff::SignedDuration::from_hours(300 * 24);
     world.run_until(|status| serves("2/2")(status) && status.tls.as_ref().unwrap().serial != serial);
-    assert_eq!(reasons(&world.status()), ["InvalidSpec"]);
+    assert_eq!(reasons(&world.status), ["InvalidSpec"]);
     world.edit(json!({"spec": {"stopped": true}}));
     world.run_until(|status| status.condition("Progressing").unwrap().reason == "Stopped");
 }
@@ -192,10 +193,10 @@ fn refused_peer_rules_stay_refused_through_a_stop() {
     world.edit(json!({"spec": {"stopped": false}}));
     world.run_until(serves("2/2"));
     assert_eq!(
-        (world.record().unwrap().tls.transport.peer_rules.as_str(), reasons(&world.status())),
+        (world.record.as_ref().unwrap().tls.transport.peer_rules.as_str(), reasons(&world.status)),
         ("", vec!["PeerRulesReject"])
     );
-    assert!(!world.status().is("SpecApplied"));
+    assert!(!world.status.is("SpecApplied"));
 }
 
 #[test]
@@ -206,13 +207,13 @@ fn a_deleted_claim_is_told_of_and_replaced_only_if_the_database_can_spare_it() {
         world.delete(CLAIM, claim);
         world.edit(json!({"spec": {"stopped": true}}));
         (0..10).for_each(|_| world.pass());
-        assert_eq!((reasons(&world.status()), world.all::<Value>("Pod").len()), (vec!["VolumeBeingDeleted"], 1));
+        assert_eq!((reasons(&world.status), world.objects.pods.len()), (vec!["VolumeBeingDeleted"], 1));
 
         world.delete("Pod", "db-storage-1");
         world.edit(json!({"spec": {"stopped": false}}));
         world.run_for(150);
         assert_eq!(world.object(CLAIM, claim).is_some(), has_copies);
-        assert_eq!(reasons(&world.status()).contains(&"VolumesMissing"), !has_copies);
+        assert_eq!(reasons(&world.status).contains(&"VolumesMissing"), !has_copies);
     }
 }
 
@@ -236,7 +237,7 @@ fn pods_roll_one_zone_at_a_time_even_though_status_lags() {
         world.pass();
         assert!(world.agents.values().filter(|agent| agent.report.is_listening()).count() >= 4, "rule 3");
     }
-    assert!(world.status().is("Ready"));
+    assert!(world.status.is("Ready"));
     assert_eq!(take_starts(&mut world), ORDER);
 }
 
@@ -246,7 +247,7 @@ fn a_template_that_fails_stops_at_one_pod_and_reverting_it_heals() {
     world.faults.insert("db-storage-3".into(), Fault::Unschedulable);
     add_variable(&mut world);
     (0..200).for_each(|_| world.pass());
-    assert!(serves("4/5")(&world.status()));
+    assert!(serves("4/5")(&world.status));
     world.edit(json!({"spec": {"processes": null}}));
     world.pass();
     world.faults.clear();
@@ -268,7 +269,7 @@ fn pods_that_cannot_be_spared_are_left_alone() {
     ] {
         add_variable(&mut world);
         (0..80).for_each(|_| world.pass());
-        assert_eq!((take_starts(&mut world).len(), reasons(&world.status())), (0, vec!["ChangeNotApplied"]));
+        assert_eq!((take_starts(&mut world).len(), reasons(&world.status)), (0, vec!["ChangeNotApplied"]));
     }
 }
 
@@ -297,11 +298,11 @@ fn no_pass_after_an_edit_is_ready_or_rolls_a_pod_too_early() {
             }
             while !is_done(&world) {
                 assert!(start.agents.iter().all(|(pod, agent)| {
-                    world.object("Pod", pod).is_some_and(|pod| pod["metadata"]["uid"] == agent.pod_uid)
+                    world.objects.pods.get(pod).is_some_and(|pod| pod.metadata.uid == agent.pod_uid)
                 }));
                 assert!(world.now.duration_since(start.now).as_secs() < 100, "{edit}");
                 world.pass();
-                assert!(!world.status().is("Ready") || is_done(&world), "{edit}");
+                assert!(!world.status.is("Ready") || is_done(&world), "{edit}");
             }
         }
     }

@@ -4,10 +4,12 @@
 
 mod model {
     pub mod agent;
+    pub mod api;
     pub mod database;
     pub mod kubernetes;
     pub mod operator;
     pub mod rules;
+    pub mod view;
     pub mod world;
 }
 
@@ -15,3 +17,7 @@ mod lifecycle;
 mod operations;
 mod seeds;
 mod support;
+
+// Seeds spend much of their time allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

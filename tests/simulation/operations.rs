@@ -1,6 +1,7 @@
 //! Scaling, replacing, reconfiguring, draining and deleting.
 
 use fdb_operator::cluster::record::Stage;
+use fdb_operator::cluster::resources::claim::capacity;
 use serde_json::{Value, json};
 
 use crate::model::world::{CLAIM, CLUSTER, Fault, World};
@@ -29,7 +30,7 @@ fn spawns(world: &World) -> Vec<u32> {
 
 fn until_problem(world: &mut World, reason: &str) -> String {
     world.run_until(|status| reasons(status).contains(&reason));
-    world.status().problems.unwrap().into_iter().find(|problem| problem.reason == reason).unwrap().message
+    world.status.problems.clone().unwrap().into_iter().find(|problem| problem.reason == reason).unwrap().message
 }
 
 fn claims(class: &str, size: &str) -> Value {
@@ -52,7 +53,7 @@ fn shrinking_leaves_nothing_behind_wherever_the_operator_dies() {
         world.edit_spec(json!({"processCounts": {"storage": 2, "log": 1}}));
         world.settle();
         assert_eq!(members(world), "log-1 storage-1 storage-2");
-        assert_eq!((world.of_kind(CLAIM).count(), world.database.excluded.len()), (3, 0));
+        assert_eq!((world.objects.claims.len(), world.database.excluded.len()), (3, 0));
         assert_eq!(Vec::from_iter(world.database.coordinators()).join(" "), members(world));
     });
 }
@@ -110,11 +111,11 @@ fn a_migration_needs_one_spare_pod_and_keeps_every_zone() {
         world.edit_spec(change);
         for _ in 0..1000 {
             world.pass();
-            assert!(world.of_kind("Pod").count() <= 6);
+            assert!(world.objects.pods.len() <= 6);
         }
         world.settle();
         assert_eq!(members(&world), "log-3 log-4 storage-4 storage-5 storage-6");
-        assert_eq!((reasons(&world.status()), world.status().health.unwrap().fault_tolerance), (vec![], Some(1)));
+        assert_eq!((reasons(&world.status), world.status.health.clone().unwrap().fault_tolerance), (vec![], Some(1)));
     }
 }
 
@@ -124,7 +125,7 @@ fn claims_grow_in_place_with_no_database() {
     world.dns_is_down = true;
     world.edit_spec(claims("expandable", "9G"));
     world.run_for(10);
-    assert!(world.of_kind(CLAIM).all(|(_, claim)| claim["status"]["capacity"]["storage"] == "9G"));
+    assert!(world.objects.claims.values().all(|claim| capacity(claim).unwrap().0 == "9G"));
     world.dns_is_down = false;
     world.settle();
     assert_eq!(spawns(&world), [1; 5]);
@@ -152,8 +153,8 @@ fn a_lost_node_is_replaced_and_cleared_up_when_it_returns() {
         world.lost_nodes.insert("n1".into(), world.now);
         world.run_for(30);
         world.run_until(|status| status.is("Ready"));
-        assert!(reasons(&world.status()).contains(&"PodStuck") && !world.database.excluded.is_empty());
-        assert!(world.database.coordinators().is_subset(&world.database.up));
+        assert!(reasons(&world.status).contains(&"PodStuck") && !world.database.excluded.is_empty());
+        assert!(world.database.coordinators().iter().all(|member| world.database.up.contains(*member)));
         world.lost_nodes.clear();
         world.settle();
         assert!(world.agents.values().all(|agent| agent.node != "n1") && world.database.excluded.is_empty());
@@ -174,7 +175,7 @@ fn a_tainted_node_is_left_unless_too_many_are() {
 #[test]
 fn nothing_is_replaced_for_a_failure_of_dns() {
     let mut world = running(impatient());
-    let before = world.record();
+    let before = world.record.clone();
     world.dns_is_down = true;
     assert!(
         until_problem(&mut world, "DnsFailed")
@@ -183,7 +184,7 @@ fn nothing_is_replaced_for_a_failure_of_dns() {
     world.run_for(300);
     world.dns_is_down = false;
     world.settle();
-    assert_eq!(world.record(), before);
+    assert_eq!(world.record.clone(), before);
 }
 
 #[test]
@@ -224,7 +225,7 @@ fn a_rejected_option_reaches_one_process_even_if_the_orders_or_every_pod_are_los
     world.remove("ConfigMap", "db-orders");
     world.run_for(60);
     assert_eq!(spawns(&world)[..4], [1; 4]);
-    assert!(serves("5/5")(&world.status()));
+    assert!(serves("5/5")(&world.status));
     stop_and_start(&mut world);
     world.run_until(serves("5/5"));
     world.edit_spec(json!({"processes": null}));
@@ -279,7 +280,7 @@ fn the_data_comes_back_with_the_record_gone_wherever_the_operator_dies() {
         world.apply(plain(json!({"mainContainer": null})));
         world.settle();
         assert_eq!((members(world), &world.database.string), (members(&start), &start.database.string));
-        assert_eq!(world.status().tls.unwrap().mode, "Off");
+        assert_eq!(world.status.tls.clone().unwrap().mode, "Off");
     });
 }
 
@@ -291,14 +292,14 @@ fn the_delete_policy_leaves_nothing_wherever_the_operator_dies() {
     crash_everywhere(&start, |world| {
         world.delete(CLUSTER, "db");
         world.run_for(10);
-        assert!(world.objects.is_empty());
+        assert!(world.objects.keys().is_empty());
     });
 
     start.delete(CLUSTER, "db");
     start.edit_spec(json!({"deletionPolicy": "Retain"}));
     start.run_for(10);
     assert_eq!(
-        Vec::from_iter(start.objects.keys().map(|(_, name)| name.as_str())),
+        Vec::from_iter(start.objects.keys().into_iter().map(|(_, name)| name)),
         ["db-state", "db-log-1-data", "db-storage-1-data", "db-tls-ca"]
     );
 }
@@ -309,7 +310,8 @@ fn a_claim_is_kept_while_someone_else_has_included_its_member() {
     world.edit_spec(json!({"processCounts": {"storage": 2}}));
     let is_released = |world: &World| {
         world
-            .record()
+            .record
+            .as_ref()
             .unwrap()
             .members
             .iter()
@@ -321,17 +323,17 @@ fn a_claim_is_kept_while_someone_else_has_included_its_member() {
     world.database.excluded.clear();
     world.database.shards[0].insert("storage-3".into());
     world.settle();
-    assert_eq!(world.of_kind(CLAIM).count(), 4);
+    assert_eq!(world.objects.claims.len(), 4);
 }
 
 #[test]
 fn no_pod_is_taken_down_while_its_claim_is_being_deleted() {
     for mode in ["Zone", "All"] {
         let mut world = running(json!({"automationOptions": {"deletionMode": mode}}));
-        world.all::<Value>(CLAIM).keys().for_each(|claim| world.delete(CLAIM, claim));
+        world.delete_every(CLAIM);
         add_variable(&mut world);
         world.run_for(100);
-        assert!(!world.evict("db-storage-3") && world.of_kind(CLAIM).count() == 5);
+        assert!(!world.evict("db-storage-3") && world.objects.claims.len() == 5);
     }
 }
 
@@ -364,7 +366,7 @@ fn a_coordinator_gets_no_empty_volume() {
     world.delete(CLAIM, "db-storage-1-data");
     world.delete("Pod", "db-storage-1");
     world.run_for(200);
-    assert!(world.object(CLAIM, "db-storage-1-data").is_none() && reasons(&world.status()).contains(&"VolumesMissing"));
+    assert!(world.object(CLAIM, "db-storage-1-data").is_none() && reasons(&world.status).contains(&"VolumesMissing"));
     world.edit_spec(json!({"processCounts": {"storage": 3}}));
     world.settle();
     assert!(!world.database.coordinators().contains("storage-1"));
@@ -398,7 +400,7 @@ fn an_outage_during_a_roll_or_a_drain_blocks_neither_for_good() {
 
     let mut world = running(json!({}));
     add_variable(&mut world);
-    while world.record().unwrap().roll.is_none() {
+    while world.record.as_ref().unwrap().roll.is_none() {
         world.pass();
     }
     world.dns_is_down = true;
@@ -413,6 +415,42 @@ fn a_claim_that_was_grown_by_hand_outlasts_a_smaller_increase() {
     world.merge(CLAIM, "db-log-1-data", &json!({"spec": {"resources": {"requests": {"storage": "30Gi"}}}}));
     world.edit_spec(claims("expandable", "20Gi"));
     world.settle();
-    let size = |claim| &world.object(CLAIM, claim).unwrap()["status"]["capacity"]["storage"];
+    let size = |claim| world.object(CLAIM, claim).unwrap()["status"]["capacity"]["storage"].clone();
     assert_eq!([size("db-log-1-data"), size("db-log-2-data")], ["30Gi", "20Gi"]);
+}
+
+#[test]
+fn two_claims_lost_at_once_get_no_empty_volume_if_they_held_every_copy_of_some_data() {
+    let mut world = running(json!({"processCounts": {"storage": 5, "log": 3}}));
+    let team = world.database.shards[0].clone();
+    for member in &team {
+        world.delete(CLAIM, &format!("db-{member}-data"));
+        world.delete("Pod", &format!("db-{member}"));
+    }
+    world.run_for(300);
+    assert!(team.iter().all(|member| world.object(CLAIM, &format!("db-{member}-data")).is_none()));
+    assert_eq!(reasons(&world.status).iter().filter(|reason| **reason == "VolumesMissing").count(), 2);
+}
+
+#[test]
+fn deletion_mode_process_group_takes_one_pod_at_a_time() {
+    let mut world = on_nodes(3, json!({"automationOptions": {"deletionMode": "ProcessGroup"}}));
+    add_variable(&mut world);
+    for _ in 0..400 {
+        world.pass();
+        assert!(world.database.up.len() >= 4);
+    }
+    assert!(world.status.is("Ready") && world.starts.len() == 5);
+}
+
+#[test]
+fn a_new_number_of_servers_replaces_that_class_wherever_the_operator_dies() {
+    crash_everywhere(&running(json!({"processCounts": {"storage": 2}})), |world| {
+        world.edit_spec(json!({"storageServersPerPod": 2}));
+        world.settle();
+        assert_eq!(
+            (members(world).as_str(), world.fresh_status().processes.len()),
+            ("log-1 log-2 storage-3 storage-4", 6)
+        );
+    });
 }

@@ -5,14 +5,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::api::status::ProcessGroup;
+use fdb_operator::cluster::names::{RECORD_COPY_ANNOTATION, annotation};
+use fdb_operator::cluster::resources::claim::storage_class;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::model::database::Database;
+use crate::model::kubernetes::spec;
+use crate::model::rules::PASSWORD;
 use crate::model::world::{CLAIM, CLUSTER, Fault, World};
 use crate::support::{plain, reasons};
 
 const EVENTS: usize = 20;
+const MOST_FAILURES: usize = 20;
 const USUAL_SEEDS: std::ops::Range<u64> = 0..200;
 
 #[test]
@@ -29,7 +34,10 @@ fn any_sequence_of_edits_and_faults_converges() {
                 eprintln!("seed {seed} failed; to replay it: hack/soak {seed}..{}", seed + 1);
                 failed.lock().unwrap().push(seed);
             }
-            if failed.lock().unwrap().len() >= 5 {
+            if seed % 5000 == 4999 {
+                eprintln!("played up to seed {seed}");
+            }
+            if failed.lock().unwrap().len() >= MOST_FAILURES {
                 return;
             }
         }
@@ -80,7 +88,7 @@ fn play(seed: u64, is_traced: bool) {
         }
         let world = &mut story.world;
         world.operator.crash_at = Some(world.operator.writes + world.random.usize(1..20));
-        let seconds = [3, 6, 12, 24, 48, 96][world.random.usize(..6)];
+        let seconds = [3, 3, 6, 12, 24, 48, 96][world.random.usize(..7)];
         world.run_for(seconds);
     }
     story.end();
@@ -95,13 +103,13 @@ fn claim(change: Value) -> Value {
 }
 
 fn container(variable: &str, value: usize) -> Value {
-    let container = json!({"name": "foundationdb", "env": [{"name": variable, "value": value.to_string()}]});
+    let container = json!({"name": "foundationdb", "env": [{"name": variable, "value": format!("{PASSWORD}{value}")}]});
     general("podTemplate", json!({"spec": {"containers": [container]}}))
 }
 
 impl Story {
     fn any(&mut self, kind: &str) -> Option<String> {
-        let names: Vec<String> = self.world.of_kind(kind).map(|(name, _)| name.clone()).collect();
+        let names = self.world.objects.of(kind).names_where(&|_| true);
         self.world.random.choice(names)
     }
 
@@ -109,7 +117,7 @@ impl Story {
     fn edit(&mut self) -> Option<String> {
         let (n, member) = (self.world.random.usize(..4), self.any("Pod").map(|pod| pod["db-".len()..].to_owned()));
         let redundancy = |mode: &str, storage: usize| json!({"databaseConfiguration": {"redundancy_mode": mode}, "processCounts": {"storage": storage}});
-        let (is_sound, change) = match self.world.random.u8(..21) {
+        let (is_sound, change) = match self.world.random.u8(..24) {
             0 => (true, redundancy("double", 3 + n % 3)),
             1 => (true, json!({"processCounts": {"log": 2 + n % 2, "stateless": ([-1, 1][n / 2])}})),
             2 if !self.has_losses => (true, redundancy("single", 1 + n)),
@@ -131,6 +139,9 @@ impl Story {
             18 => (false, json!({"mainContainer": {"imageConfigs": [{"tag": "missing"}]}})),
             19 => (false, claim(json!({"storageClassName": "missing"}))),
             20 if self.has_tls => (false, json!({"tls": {"secretRef": {"name": "missing"}}})),
+            21 => (false, general("customParameters", json!([format!("tls_password={PASSWORD}")]))),
+            22 if n < 2 => (true, json!({"storageServersPerPod": n + 1})),
+            23 if n < 2 => (true, json!({"automationOptions": {"deletionMode": (["Zone", "ProcessGroup"][n])}})),
             _ => return None,
         };
         let mut spec = self.sound.clone();
@@ -138,13 +149,8 @@ impl Story {
         if is_sound {
             self.sound = spec.clone();
         }
-        self.set_spec(spec);
+        self.world.set_spec(spec);
         Some(format!("edit {change}"))
-    }
-
-    fn set_spec(&mut self, spec: Value) {
-        self.world.edit(json!({"spec": null}));
-        self.world.edit_spec(spec);
     }
 
     fn fault(&mut self) -> Option<String> {
@@ -153,7 +159,8 @@ impl Story {
         let node = world.agents.get(&pod).map(|agent| agent.node.clone());
         let is_whole = world.database.is_at_rest
             && world.fresh_status().spare_zones() > 0
-            && world.database.up.len() == world.of_kind("Pod").count();
+            && world.database.shards.iter().all(|holders| holders.is_subset(&world.database.up))
+            && world.database.up.len() == world.objects.pods.len();
         let choice = world.random.u8(..16);
         let what = match choice {
             0 => {
@@ -166,7 +173,7 @@ impl Story {
             }
             2 => format!("evict {pod}: {}", world.evict(&pod)),
             3 => {
-                world.all::<Value>("Pod").keys().for_each(|pod| world.delete("Pod", pod));
+                world.delete_every("Pod");
                 "delete every pod".into()
             }
             4 if world.lost_nodes.is_empty() => {
@@ -207,14 +214,16 @@ impl Story {
                 format!("delete {kind} {name}")
             }
             9 if world
-                .of_kind(CLAIM)
-                .any(|(_, claim)| claim["metadata"]["annotations"].get("foundationdb.org/record-copy").is_some()) =>
+                .objects
+                .claims
+                .values()
+                .any(|claim| annotation(&claim.metadata, RECORD_COPY_ANNOTATION).is_some()) =>
             {
                 world.remove("ConfigMap", "db-state");
                 "delete the record".into()
             }
             10 if world.lost_nodes.is_empty() => {
-                let spec = world.cluster()["spec"].clone();
+                let spec = world.spec().clone();
                 world.delete(CLUSTER, "db");
                 world.run_for(9);
                 world.apply(spec);
@@ -232,7 +241,7 @@ impl Story {
                 (0..20).for_each(|_| world.advance());
                 "the operator missed a minute of events".into()
             }
-            13 if self.has_tls && world.record()?.tls.enabled => {
+            13 if self.has_tls && world.record.as_ref()?.tls.enabled => {
                 let what = world.random.choice(["leaf", "ca"])?;
                 world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": what}}}));
                 format!("rotate the {what}")
@@ -263,10 +272,10 @@ impl Story {
             self.sound["automationOptions"]["deletionMode"] = json!("All");
         }
         json_patch::merge(&mut self.sound, &json!({"mainContainer": {"enableTls": self.has_tls}}));
-        self.set_spec(self.sound.clone());
+        self.world.set_spec(self.sound.clone());
         self.world.edit(json!({"metadata": {"annotations": null}}));
         (self.world.operator.mishaps, self.world.operator.crash_at) = (0, None);
-        self.spread_out();
+        self.follow_help();
         self.world.settle();
         self.world.run_for(40);
         self.world.settle();
@@ -288,16 +297,23 @@ impl Story {
         );
     }
 
-    /// Successors that were placed while nodes were away may crowd into too few zones. The problem's help is followed.
-    fn spread_out(&mut self) {
+    /// Two problems are left to the user: successors that crowded into too few zones while nodes were away, and good
+    /// options that were blamed for a fault during their trial.
+    fn follow_help(&mut self) {
+        let is_blamed = |status: &ClusterStatus| reasons(status).contains(&"OptionsRejected");
         let is_crowded = |status: &ClusterStatus| {
             reasons(status).iter().any(|reason| ["NotEnoughFaultDomains", "CoordinatorsNotSpread"].contains(reason))
         };
         for _ in 0..8 {
-            self.world.run_until(|status| status.is("Ready") || is_crowded(status));
+            self.world.run_until(|status| status.is("Ready") || is_crowded(status) || is_blamed(status));
             self.world.run_for(30);
-            let status = self.world.status();
-            if !is_crowded(&status) {
+            let status = self.world.status.clone();
+            if is_blamed(&status) {
+                self.world.edit_spec(json!({"logGroup": "other"}));
+                self.world.run_for(3);
+                self.world.set_spec(self.sound.clone());
+                continue;
+            } else if !is_crowded(&status) {
                 return;
             }
             let staying =
@@ -310,7 +326,7 @@ impl Story {
             let listed = self.sound["processGroupsToRemove"].as_array().cloned().unwrap_or_default();
             self.sound["processGroupsToRemove"] =
                 [listed, vec![json!(staying.clone().max_by_key(crowd).unwrap().process_group_id)]].concat().into();
-            self.set_spec(self.sound.clone());
+            self.world.set_spec(self.sound.clone());
             self.world.run_for(90);
         }
     }
@@ -319,18 +335,22 @@ impl Story {
 /// All that the spec decides, with no indexes.
 fn shape(world: &World) -> BTreeSet<String> {
     let class = |name: &str| name.split('-').nth(1).unwrap().to_owned();
-    let pods = world.of_kind("Pod").map(|(name, pod)| {
-        let (container, running) = (&pod["spec"]["containers"][0], world.agents[name].report.running().next().unwrap());
-        json!([class(name), container["image"], container["env"][0], pod["spec"]["nodeSelector"], running.arguments])
-            .to_string()
+    let pods = world.objects.pods.iter().map(|(name, pod)| {
+        let (container, report) = (&spec(pod).containers[0], &world.agents[name].report);
+        let arguments = Vec::from_iter(report.running().map(|running| &running.arguments));
+        let variable = &container.env.as_ref().unwrap()[0];
+        json!([class(name), container.image, variable, spec(pod).node_selector, arguments]).to_string()
     });
-    let claims = world
-        .of_kind(CLAIM)
-        .map(|(name, claim)| json!([class(name), claim["spec"]["storageClassName"], claim["status"]]).to_string());
+    let claims = world.objects.claims.iter();
+    let claims = claims.map(|(name, claim)| json!([class(name), storage_class(claim), claim.status]).to_string());
     let mut members: Vec<String> = pods.chain(claims).collect();
     members.sort();
     let numbered = members.chunk_by(|a, b| a == b).map(|alike| format!("{} of {}", alike.len(), alike[0]));
-    let others = world.objects.keys().filter(|(kind, name)| kind != "Pod" && kind != CLAIM && !name.contains("-tls-"));
+    let others = world
+        .objects
+        .keys()
+        .into_iter()
+        .filter(|(kind, name)| !["Pod", CLAIM].contains(kind) && !name.contains("-tls-"));
     let Database { configuration, excluded, maintenance, .. } = &world.database;
     let configuration = configuration.unwrap().arguments();
     let database = format!("{configuration:?} {excluded:?} {maintenance:?} {}", world.database.coordinators().len());

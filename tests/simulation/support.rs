@@ -47,7 +47,7 @@ pub fn take_starts(world: &mut World) -> Vec<String> {
 pub fn stop_and_start(world: &mut World) {
     world.edit(json!({"spec": {"stopped": true}}));
     world.run_until(|status| status.condition("Progressing").unwrap().reason == "Stopped");
-    assert!(world.all::<Value>("Pod").is_empty());
+    assert!(world.objects.pods.is_empty());
     world.edit(json!({"spec": {"stopped": null}}));
 }
 
@@ -65,7 +65,7 @@ pub fn crash_everywhere(start: &World, scenario: impl Fn(&mut World)) {
         let mut world = start.clone();
         world.operator.crash_at = Some(write);
         scenario(&mut world);
-        assert_eq!(Vec::from_iter(world.objects.keys()), Vec::from_iter(undisturbed.objects.keys()));
+        assert_eq!(world.objects.keys(), undisturbed.objects.keys());
     }
 }
 

@@ -3,22 +3,27 @@
 mod automation;
 mod counts;
 mod parameters;
+mod templates;
 mod tls;
 
 use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodTemplateSpec};
 use regex_lite::Regex;
+use strum::EnumCount;
 
 use super::names::Names;
 use super::record::MemberRecord;
+use super::resources::inputs_digest;
 use super::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
 use crate::api::processes::{ImageConfig, ProcessSettings};
 use crate::api::{ClusterSpec, support};
 use crate::fdb::{Configuration, ProcessClass, RedundancyMode, Version};
 use crate::problem::{Problem, Reason, Step};
 pub use automation::Automation;
+pub use templates::Templates;
 pub use tls::{ClientSpec, DesiredTls, SERVER};
 
 pub const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
@@ -26,8 +31,9 @@ pub const NO_FAULT_DOMAIN_KEY: &str = "foundationdb.org/none";
 const DEFAULT_IMAGE: &str = "foundationdb/fdb-kubernetes-monitor";
 const MAX_HOSTNAME_BYTES: usize = 63;
 
-pub struct Desired<'a> {
-    pub spec: &'a ClusterSpec,
+pub struct Desired {
+    pub spec: ClusterSpec,
+    pub spec_json: String,
     pub version: Version,
     pub configuration: Configuration,
     pub counts: BTreeMap<ProcessClass, u32>,
@@ -38,25 +44,35 @@ pub struct Desired<'a> {
     /// Absent when the manifest leaves it to be detected.
     pub dns_domain: Option<String>,
     pub fault_domain_key: String,
+    /// Of the settings that decide a member's zone.
+    pub zone_digest: String,
     pub late_after: SignedDuration,
+    templates: [OnceLock<Templates>; ProcessClass::COUNT],
 }
 
 pub(super) fn invalid(path: &str, cause: impl std::fmt::Display) -> Problem {
     Problem::new(Step::ValidateSpec, Reason::InvalidSpec, cause).field(path)
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
-    Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+type Pattern = LazyLock<Option<Regex>>;
+
+static SERVICE_NAME: Pattern = Pattern::new(|| Regex::new("^[a-z]([-a-z0-9]*[a-z0-9])?$").ok());
+static DNS_NAME: Pattern =
+    Pattern::new(|| Regex::new(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$").ok());
+
+fn matches(pattern: &Pattern, text: &str) -> bool {
+    pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
 }
 
 fn non_empty(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
-impl<'a> Desired<'a> {
+impl Desired {
     /// Adds every fault and warning to `problems`, and returns nothing if the spec cannot be acted on.
-    pub fn new(names: &Names, spec: &'a ClusterSpec, problems: &mut Vec<Problem>) -> Option<Self> {
-        problems.extend(support::check(spec));
+    pub fn new(names: &Names, spec: &ClusterSpec, problems: &mut Vec<Problem>) -> Option<Self> {
+        let json = serde_json::json!(spec);
+        problems.extend(support::check(&json));
         let version = match spec.version.parse::<Version>() {
             Ok(version) if version.at_least(7, 1) => version,
             other => {
@@ -69,10 +85,12 @@ impl<'a> Desired<'a> {
         let configuration = counts::configuration(spec, version, problems);
         let counts = counts::pods(spec, &configuration, problems);
         let dns_domain = spec.routing.as_ref().and_then(|routing| non_empty(&routing.dns_domain));
-        let key = spec.fault_domain.as_ref().and_then(|domain| non_empty(&domain.key));
+        let key = spec.fault_domain.as_ref().and_then(|domain| non_empty(&domain.key)).unwrap_or(HOSTNAME_KEY);
         let late_after = spec.startup.as_ref().and_then(|startup| startup.late_after_seconds);
         let desired = Self {
-            spec,
+            spec: spec.clone(),
+            spec_json: json.to_string(),
+            templates: Default::default(),
             version,
             configuration,
             arguments: counts
@@ -83,7 +101,8 @@ impl<'a> Desired<'a> {
             automation: Automation::new(spec, counts.values().sum(), problems),
             counts,
             dns_domain: dns_domain.map(|domain| domain.trim_end_matches('.').into()),
-            fault_domain_key: key.unwrap_or(HOSTNAME_KEY).into(),
+            fault_domain_key: key.into(),
+            zone_digest: inputs_digest((key, zone_value_from(spec))),
             late_after: SignedDuration::from_secs(late_after.unwrap_or(10).into()),
         };
         desired.check_names(names, problems);
@@ -94,7 +113,7 @@ impl<'a> Desired<'a> {
 
     fn check_names(&self, names: &Names, problems: &mut Vec<Problem>) {
         let pod_name = |(class, count): (&ProcessClass, &u32)| MemberRecord::new(*class, *count, 1).pod_name(names);
-        if !matches("^[a-z]([-a-z0-9]*[a-z0-9])?$", &names.cluster) {
+        if !matches(&SERVICE_NAME, &names.cluster) {
             problems.push(invalid(
                 "metadata.name",
                 "it also names a Service, so it must start with a letter and have no dots",
@@ -102,9 +121,7 @@ impl<'a> Desired<'a> {
         } else if let Some(pod) = self.counts.iter().map(pod_name).find(|pod| pod.len() > MAX_HOSTNAME_BYTES) {
             problems.push(invalid("metadata.name", format!("pod {pod} would have a host name of over 63 characters")));
         }
-        if self.dns_domain.as_ref().is_some_and(|domain| {
-            !matches(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", domain)
-        }) {
+        if self.dns_domain.as_ref().is_some_and(|domain| !matches(&DNS_NAME, domain)) {
             problems.push(invalid("spec.routing.dnsDomain", "it is not a DNS name in lower case"));
         }
     }
@@ -147,12 +164,16 @@ impl<'a> Desired<'a> {
         }
     }
 
-    pub fn pod_template(&self, class: ProcessClass) -> Option<&'a PodTemplateSpec> {
-        setting(self.spec, class, |settings| settings.pod_template.as_ref()).map(|(_, template)| template)
+    pub fn pod_template(&self, class: ProcessClass) -> Option<&PodTemplateSpec> {
+        setting(&self.spec, class, |settings| settings.pod_template.as_ref()).map(|(_, template)| template)
     }
 
-    pub fn claim_template(&self, class: ProcessClass) -> Option<&'a PersistentVolumeClaim> {
-        setting(self.spec, class, |settings| settings.volume_claim_template.as_ref()).map(|(_, template)| template)
+    pub fn claim_template(&self, class: ProcessClass) -> Option<&PersistentVolumeClaim> {
+        setting(&self.spec, class, |settings| settings.volume_claim_template.as_ref()).map(|(_, template)| template)
+    }
+
+    pub fn templates(&self, class: ProcessClass) -> &Templates {
+        self.templates[class as usize].get_or_init(|| Templates::new(self, class))
     }
 
     pub fn servers_per_pod(&self, class: ProcessClass) -> u16 {
@@ -172,8 +193,8 @@ impl<'a> Desired<'a> {
         let first = |field: fn(&ImageConfig) -> &Option<String>| applicable.iter().find_map(|c| non_empty(field(c)));
         let repository = repository.or(first(|config| &config.base_image)).unwrap_or(DEFAULT_IMAGE);
         match first(|config| &config.tag) {
-            Some(tag) => format!("{repository}:{tag}"),
-            None => format!("{repository}:{version}{}", first(|config| &config.tag_suffix).unwrap_or_default()),
+            Some(tag) => [repository, ":", tag].concat(),
+            None => [repository, ":", &version, first(|config| &config.tag_suffix).unwrap_or_default()].concat(),
         }
     }
 
@@ -181,8 +202,8 @@ impl<'a> Desired<'a> {
         non_empty(&self.spec.process_group_id_prefix).map(Into::into)
     }
 
-    pub fn zone_value_from(&self) -> Option<&'a str> {
-        non_empty(&self.spec.fault_domain.as_ref()?.value_from)
+    pub fn zone_value_from(&self) -> Option<&str> {
+        zone_value_from(&self.spec)
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -194,14 +215,18 @@ impl<'a> Desired<'a> {
     }
 }
 
+fn zone_value_from(spec: &ClusterSpec) -> Option<&str> {
+    non_empty(&spec.fault_domain.as_ref()?.value_from)
+}
+
 /// A class's own setting or else the general one, with the key that it stands under.
 fn setting<'a, T>(
     spec: &'a ClusterSpec,
     class: ProcessClass,
     pick: impl Fn(&'a ProcessSettings) -> Option<T>,
-) -> Option<(String, T)> {
-    [class.to_string(), "general".into()].into_iter().find_map(|key| {
-        let value = pick(spec.processes.as_ref()?.get(&key)?)?;
+) -> Option<(&'static str, T)> {
+    [class.into(), "general"].into_iter().find_map(|key| {
+        let value = pick(spec.processes.as_ref()?.get(key)?)?;
         Some((key, value))
     })
 }

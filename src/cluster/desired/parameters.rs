@@ -2,18 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use super::{invalid, matches, non_empty, setting};
+use regex_lite::Regex;
+
+use super::{Pattern, invalid, matches, non_empty, setting};
 use crate::api::ClusterSpec;
 use crate::cluster::names::Names;
 use crate::fdb::ProcessClass;
 use crate::problem::Problem;
 
+static NAME: Pattern = Pattern::new(|| Regex::new("^[A-Za-z][A-Za-z0-9_.-]+$").ok());
 /// Options that say who a process is, where its data is, or who may talk to it.
-const RESERVED: &str = "^(datadir|data_filesystem|logdir|(seed_)?cluster_file|seed_connection_string|new_cluster_key\
-    |(public|listen)_address|class|role|machine_id|tls_.*|locality_(instance_id|process_id|zoneid|machineid|dns_name))$";
+static RESERVED: Pattern = Pattern::new(|| {
+    Regex::new("^(datadir|data_filesystem|logdir|(seed_)?cluster_file|seed_connection_string|new_cluster_key\
+    |(public|listen)_address|class|role|machine_id|tls_.*|locality_(instance_id|process_id|zoneid|machineid|dns_name))$").ok()
+});
 /// Settings of fdbmonitor, which the official operator also refuses.
-const OF_FDBMONITOR: &str = "^(kill_on_configuration_change|restart_delay.*|initial_restart_delay|restart_backoff\
-    |disable_lifecycle_logging|delete_envvars|command|user|group)$";
+static OF_FDBMONITOR: Pattern = Pattern::new(|| {
+    Regex::new(
+        "^(kill_on_configuration_change|restart_delay.*|initial_restart_delay|restart_backoff\
+    |disable_lifecycle_logging|delete_envvars|command|user|group)$",
+    )
+    .ok()
+});
 
 pub fn arguments(names: &Names, spec: &ClusterSpec, class: ProcessClass, problems: &mut Vec<Problem>) -> Vec<String> {
     let mut arguments = Vec::new();
@@ -48,14 +58,14 @@ fn parse(parameter: &str, seen: &mut BTreeSet<String>) -> Result<String, String>
         Some((name, value)) => (name.trim(), Some(value.trim())),
         None => (parameter.trim(), None),
     };
-    if !matches("^[A-Za-z][A-Za-z0-9_.-]+$", name) || parameter.contains('\0') {
+    if !matches(&NAME, name) || parameter.contains('\0') {
         return Err("it must be name=value, with no dashes before the name".into());
     }
     let canonical = name.replace('-', "_").to_lowercase();
-    if matches(RESERVED, &canonical) {
+    if matches(&RESERVED, &canonical) {
         return Err(format!("{name} is set by the operator"));
     }
-    if matches(OF_FDBMONITOR, &canonical) {
+    if matches(&OF_FDBMONITOR, &canonical) {
         return Err(format!("{name} is a setting of fdbmonitor, not of fdbserver"));
     }
     if !seen.insert(canonical) {

@@ -19,7 +19,7 @@ pub fn plan(pass: &mut Pass) {
     let Some(operator_key) = pass.snapshot.operator.key.clone() else { return };
     let stored = pass.access.clone();
     let mut list = stored.as_ref().map(|access| access.list.clone()).unwrap_or_default();
-    let usable = stored.clone().filter(|access| Identity::new(&access.identity).is_ok());
+    let usable = stored.filter(|access| Identity::new(&access.identity).is_ok());
     let Some((access, leaf)) = usable.and_then(|access| access.identity.leaf().map(|leaf| (access, leaf))) else {
         list.operator_keys.insert(operator_key);
         return issue(pass, list);
@@ -42,9 +42,10 @@ pub fn plan(pass: &mut Pass) {
         list.generation = pass.next_generation(Some(list.generation), |held| held.access);
     }
     let name = pass.names.agent();
-    let wanted = resources::secret(pass.stamp.owned(&name), Access { list, ..access.clone() }.to_entries());
+    let stored_generation = access.list.generation.to_string();
+    let wanted = resources::secret(pass.stamp.owned(&name), Access { list, ..access }.to_entries());
     pass.ensure(Step::AdmitOperator, pass.snapshot.secret(&name), wanted);
-    hasten_refresh(pass, &access.list.generation.to_string());
+    hasten_refresh(pass, &stored_generation);
 }
 
 fn rotations(pass: &Pass) -> u64 {

@@ -17,11 +17,11 @@ const STEP: Step = Step::GuardPods;
 /// Returns whether the stored budget is the wanted one, so that no eviction can cross a roll.
 pub fn plan(pass: &mut Pass) -> bool {
     let stored = pass.snapshot.budget.as_ref();
-    let redundancy = pass.live().and_then(|live| live.redundancy());
+
     let members = pass.members.clone();
     let guarded: Vec<&Member> = members.iter().filter(|member| member.has_joined).collect();
     // With one copy no moment is safe, and a budget would block drains for good.
-    let has_copies = redundancy.map_or(stored.is_some(), |mode| mode.replicas() > 1);
+    let has_copies = pass.live().and_then(|live| live.keeps_copies()).unwrap_or(stored.is_some());
     let is_wanted = pass.desired.spec.disruption_budget != Some(DisruptionBudget::None)
         && pass.record.phase == Phase::Configured
         && !pass.desired.is_stopped();
@@ -37,7 +37,9 @@ pub fn plan(pass: &mut Pass) -> bool {
     }
     let (spare, open_zone) = allowance(pass, &guarded);
     // The zone is remembered through an outage, which the first eviction itself may cause for a moment.
-    let is_closed = |member: &&&Member| pass.live().is_none() || open_zone.as_ref() != Some(&pass.zone_of(member));
+    let is_closed = |member: &&&Member| {
+        pass.live().is_none() || open_zone.as_ref().is_none_or(|open| *open != pass.zone_of(member))
+    };
     let mut ids: Vec<String> = guarded.iter().filter(is_closed).map(|member| member.id.clone()).collect();
     if ids.is_empty() {
         ids = guarded.iter().map(|member| member.id.clone()).collect();

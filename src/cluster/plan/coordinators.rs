@@ -10,7 +10,7 @@ use super::{Pass, WaitReason, dns};
 use crate::cluster::member::{Member, list};
 
 use crate::fdb::admin::Request;
-use crate::fdb::{self, ConnectionString, Coordinator, ProcessClass};
+use crate::fdb::{self, ConnectionString, Coordinator, DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 
 /// A coordinator is replaced once it has been missing for this long. A pod that is made again is back sooner.
@@ -75,42 +75,11 @@ pub fn keep_sound(pass: &mut Pass, tls: &TlsState) {
         return;
     }
     let members = pass.members.clone();
-    let eligible = members
-        .iter()
-        .filter(|member| member.class.is_stateful() && (pass.is_coordinator(member) || member.serves(live)));
-    let mut candidates: Vec<(&Member, String)> = eligible.map(|member| (member, pass.zone_of(member))).collect();
-    let missing = |pass: &Pass, member: &Member| pass.plan.clocks.as_ref()?.get(&member.id)?.missing_since;
-    candidates.retain(|(member, zone)| {
-        let is_resting = live.maintenance_zone.as_ref() == Some(zone);
-        is_resting || !missing(pass, member).is_some_and(|since| pass.has_lasted(since, ABSENCE_PATIENCE))
-    });
-    // One that is leaving serves on while nobody else can, and until it is clear that it can go.
-    let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
-        Some(_) if member.skips_draining() => live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok(),
-        removal => removal.is_some() && live.excluded.contains(&member.id),
-    };
-    let mut taken = BTreeMap::<String, usize>::new();
-    let mut chosen = Vec::new();
-    while chosen.len() < mode.coordinators() {
-        let rank = |(member, zone): &(&Member, String)| {
-            (
-                is_going(member),
-                taken.get(zone).copied().unwrap_or(0),
-                !pass.is_coordinator(member),
-                !member.stays(),
-                preference(member),
-            )
-        };
-        let Some((best, _)) = candidates.iter().enumerate().min_by_key(|(_, candidate)| rank(candidate)) else { break };
-        let (member, zone) = candidates.swap_remove(best);
-        *taken.entry(zone).or_default() += 1;
-        chosen.push(member);
-    }
-    if taken.len() < mode.coordinators() {
+    let (chosen, zones) = best(pass, live, &members, mode.coordinators());
+    if zones < mode.coordinators() {
         let cause = format!(
-            "{mode} redundancy needs coordinators in {} zones, and members with volumes work in {}",
-            mode.coordinators(),
-            taken.len()
+            "{mode} redundancy needs coordinators in {} zones, and members with volumes work in {zones}",
+            mode.coordinators()
         );
         let help = "Mend or add nodes. To move a member to another zone, list it in spec.processGroupsToRemove.";
         pass.problem(Problem::new(Step::ChangeCoordinators, Reason::CoordinatorsNotSpread, cause).help(help));
@@ -128,6 +97,47 @@ pub fn keep_sound(pass: &mut Pass, tls: &TlsState) {
     }
     let ids = list(chosen.iter().map(|member| &member.id));
     pass.wait(Step::ChangeCoordinators, WaitReason::ChangingCoordinators, format!("making {ids} the coordinators"));
+}
+
+/// Up to `count` members, and how many zones they are in.
+fn best<'a>(
+    pass: &mut Pass,
+    live: &DatabaseStatus,
+    members: &'a [Member],
+    count: usize,
+) -> (Vec<&'a Member<'a>>, usize) {
+    let eligible = members
+        .iter()
+        .filter(|member| member.class.is_stateful() && (pass.is_coordinator(member) || member.serves(live)));
+    let mut candidates: Vec<(&Member, String)> = eligible.map(|member| (member, pass.zone_of(member))).collect();
+
+    candidates.retain(|(member, zone)| {
+        let is_resting = live.maintenance_zone.as_ref() == Some(zone);
+        is_resting || !pass.missing_since(member).is_some_and(|since| pass.has_lasted(since, ABSENCE_PATIENCE))
+    });
+    // One that is leaving serves on while nobody else can, and until it is clear that it can go.
+    let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
+        Some(_) if member.skips_draining() => live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok(),
+        removal => removal.is_some() && live.excluded.contains(&member.id),
+    };
+    let mut taken = BTreeMap::<String, usize>::new();
+    let mut chosen = Vec::new();
+    while chosen.len() < count {
+        let rank = |(member, zone): &(&Member, String)| {
+            (
+                is_going(member),
+                taken.get(zone).copied().unwrap_or(0),
+                !pass.is_coordinator(member),
+                !member.stays(),
+                preference(member),
+            )
+        };
+        let Some((best, _)) = candidates.iter().enumerate().min_by_key(|(_, candidate)| rank(candidate)) else { break };
+        let (member, zone) = candidates.swap_remove(best);
+        *taken.entry(zone).or_default() += 1;
+        chosen.push(member);
+    }
+    (chosen, taken.len())
 }
 
 /// How long applications get to pick up a new cluster file.

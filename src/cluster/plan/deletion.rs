@@ -5,11 +5,11 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::{Plan, WaitReason};
-use crate::api::FoundationDBCluster;
+
 use crate::api::cluster::DeletionPolicy;
-use crate::cluster::action::{Action, Change, Verb, Write};
+use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::member::list;
-use crate::cluster::names::{CLUSTER_ID_LABEL, FINALIZER, label};
+use crate::cluster::names::FINALIZER;
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 
@@ -33,8 +33,7 @@ fn set_finalizer(snapshot: &Snapshot, wanted: bool, plan: &mut Plan) {
     let metadata = &snapshot.cluster.metadata;
     let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != FINALIZER);
     let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(FINALIZER)).collect::<Vec<_>>()}});
-    let cluster = FoundationDBCluster { metadata: metadata.clone(), spec: Default::default(), status: None };
-    write(plan, Write::patch(Verb::Patch, &cluster, patch).if_unchanged(&cluster));
+    write(plan, Write::patch_cluster(&snapshot.cluster, patch));
 }
 
 fn write(plan: &mut Plan, write: Write) {
@@ -43,7 +42,7 @@ fn write(plan: &mut Plan, write: Write) {
 
 pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
     let names = snapshot.names();
-    let record = match (is_wanted(snapshot), snapshot.record()) {
+    let record = match (is_wanted(snapshot), &snapshot.record) {
         _ if !snapshot.cluster.has_finalizer() => return,
         (Err(problem), _) => return plan.problems.push(problem.clone()),
         (Ok(false), _) | (_, None) => return set_finalizer(snapshot, false, plan),
@@ -58,8 +57,7 @@ pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
         }
     };
     let is_ours = |metadata: &ObjectMeta| names.owns(metadata);
-    let is_of_this_database =
-        |metadata: &ObjectMeta| is_ours(metadata) && label(metadata, CLUSTER_ID_LABEL) == Some(&record.cluster_id);
+    let is_of_this_database = |metadata: &ObjectMeta| is_ours(metadata) && record.marks(metadata);
     let certificates = snapshot.cert_manager.iter().flat_map(|objects| objects.certificates.values());
     let mut left = [
         delete(plan, snapshot.pods.values(), is_of_this_database),

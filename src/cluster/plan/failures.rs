@@ -12,6 +12,7 @@ use crate::cluster::member::{Member, node_name};
 use crate::cluster::snapshot::Database;
 use crate::problem::Reason;
 
+const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_secs(30);
 const MISSING: &str = "MissingProcesses";
 const TAINTED: &str = "NodeTaintDetected";
 
@@ -69,4 +70,15 @@ pub fn watch(pass: &mut Pass) -> BTreeMap<String, Clocks> {
 pub fn taint_patience(pass: &Pass, member: &Member) -> Option<SignedDuration> {
     let taints = pass.snapshot.taints.get(node_name(member.pod?)?)?;
     taints.iter().filter_map(|taint| pass.desired.automation.patience_for(&taint.key)).min()
+}
+
+/// It runs, and an available database has gone on without it. A short absence is usual around a recovery.
+pub fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
+    let told_since = || {
+        let (reason, object) = (Reason::ProcessMissing.to_string(), format!("Pod/{}", member.pod_name));
+        let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
+        told.find(|told| told.reason == reason && told.object.as_ref() == Some(&object))?.since.as_ref()
+    };
+    pass.live().is_some_and(|live| !member.is_listed(live))
+        && told_since().is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
 }

@@ -1,7 +1,6 @@
 //! Grows claims in place. It never needs the database, which a full disk may have stopped.
 
-use std::collections::BTreeMap;
-
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::json;
 
@@ -26,17 +25,16 @@ pub enum Fit {
 /// By the template that the claim was made from, so one that someone has grown by hand is left alone.
 pub fn fit(pass: &Pass, member: &Member) -> Fit {
     let Some(stored) = member.claim.filter(|_| volumes::has_own_claim(pass, member)) else { return Fit::Already };
+    let wanted = pass.desired.templates(member.class);
     // A claim that was restored by hand has no digest.
-    let made_from = annotation(&stored.metadata, INPUTS_ANNOTATION);
-    if made_from.is_none_or(|digest| digest == claim::digest(&claim::spec(pass.desired, member.class))) {
+    if annotation(&stored.metadata, INPUTS_ANNOTATION).is_none_or(|digest| digest == wanted.claim_digest) {
         return Fit::Already;
     }
-    let wanted = claim::build(&pass.stamp, pass.desired, member);
-    let (from, to) = (requested(stored).and_then(bytes), requested(&wanted).and_then(bytes));
+    let (from, to) = (requested(stored).and_then(bytes), bytes(&wanted.claim_size));
     // Of a class that cannot be read, Kubernetes will say.
     let can_grow = claim::is_bound(stored)
         && claim::storage_class(stored).is_some_and(|class| pass.snapshot.expandable.get(class) != Some(&false));
-    let has_shape = annotation(&stored.metadata, SHAPE_ANNOTATION) == annotation(&wanted.metadata, SHAPE_ANNOTATION);
+    let has_shape = annotation(&stored.metadata, SHAPE_ANNOTATION) == Some(&wanted.claim_shape);
     let was = annotation(&stored.metadata, SIZE_ANNOTATION).and_then(|size| bytes(&Quantity(size.into())));
     if has_shape && to >= was.min(from) && (to <= from || can_grow) { Fit::InPlace } else { Fit::Never }
 }
@@ -45,22 +43,18 @@ pub fn plan(pass: &mut Pass) {
     let mut growing = Vec::new();
     for member in pass.members.clone().iter().filter(|member| !member.claim_is_being_deleted()) {
         let Some(stored) = member.claim else { continue };
-        let has = capacity(stored).and_then(bytes);
+
         match fit(pass, member) {
             Fit::InPlace => {
-                let wanted = claim::build(&pass.stamp, pass.desired, member);
-                let annotations = BTreeMap::from(
-                    [INPUTS_ANNOTATION, SIZE_ANNOTATION].map(|key| (key, annotation(&wanted.metadata, key))),
-                );
-                let size = requested(&wanted).into_iter().chain(requested(stored)).max_by_key(|size| bytes(size));
+                let wanted = pass.desired.templates(member.class);
+                let annotations = json!({INPUTS_ANNOTATION: wanted.claim_digest, SIZE_ANNOTATION: wanted.claim_size});
+                let size = [&wanted.claim_size].into_iter().chain(requested(stored)).max_by_key(|size| bytes(size));
                 let resources = json!({"requests": {"storage": size}});
                 let patch = json!({"metadata": {"annotations": annotations}, "spec": {"resources": resources}});
                 pass.write(STEP, Write::patch(Verb::Patch, stored, patch));
                 growing.push(claim_name(&member.pod_name));
             }
-            Fit::Already if has.is_some() && has < requested(stored).and_then(bytes) => {
-                growing.push(claim_name(&member.pod_name))
-            }
+            Fit::Already if is_short(stored) => growing.push(claim_name(&member.pod_name)),
             _ => {}
         }
     }
@@ -70,6 +64,11 @@ pub fn plan(pass: &mut Pass) {
         pass.wait(STEP, WaitReason::GrowingVolumes, message);
     }
     warn_of_full_disks(pass);
+}
+
+fn is_short(claim: &PersistentVolumeClaim) -> bool {
+    let (has, wants) = (capacity(claim), requested(claim));
+    has != wants && has.and_then(bytes).is_some_and(|has| Some(has) < wants.and_then(bytes))
 }
 
 fn warn_of_full_disks(pass: &mut Pass) {

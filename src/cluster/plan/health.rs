@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::ContainerStatus;
 use super::{Pass, WaitReason};
 use crate::cluster::member::{Member, claim_name, list, node_name};
 use crate::cluster::record::Phase;
+use crate::cluster::resources::claim;
 use crate::cluster::snapshot::Database;
 use crate::fdb::DatabaseStatus;
 use crate::problem::{Problem, Reason, Step};
@@ -74,9 +75,9 @@ fn check_pod(pass: &mut Pass, member: &Member) {
         let since = condition.last_transition_time.as_ref().map_or(pass.now, |time| time.0);
         let cause =
             format!("member {} has no node: {}", member.id, condition.message.as_deref().unwrap_or("it is held back"));
-        let unbound = member.claim.and_then(|claim| claim.spec.as_ref()).filter(|spec| spec.volume_name.is_none());
-        let claim = unbound.map(|spec| {
-            let class = spec.storage_class_name.as_deref().unwrap_or("none");
+        let unbound = member.claim.filter(|claim| !claim::is_bound(claim));
+        let claim = unbound.map(|claim| {
+            let class = claim::storage_class(claim).map_or("none", String::as_str);
             format!(" Its claim {} (storage class: {class}) is not bound yet", claim_name(&member.pod_name))
         });
         let problem = Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause + &claim.unwrap_or_default());

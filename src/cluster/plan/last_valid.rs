@@ -1,5 +1,7 @@
 //! A slip in the manifest must not stop repairs or renewals, so a running cluster falls back on its last valid spec.
 
+use std::sync::Arc;
+
 use super::Pass;
 use crate::api::ClusterSpec;
 use crate::cluster::desired::Desired;
@@ -9,13 +11,12 @@ use crate::problem::{Problem, Step};
 
 const KEY: &str = "spec.json";
 
-/// The spec to act on. The faults of the resource's own go to `problems`.
-pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<ClusterSpec> {
-    let mut found = Vec::new();
-    let given = snapshot.cluster.spec.clone().map_err(|problem| found.push(problem)).ok();
-    if given.as_ref().is_some_and(|spec| Desired::new(snapshot.names(), spec, &mut found).is_some()) {
+/// What to act on. The faults of the resource's own spec go to `problems`.
+pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<Arc<Desired>> {
+    let found = snapshot.cluster.spec_problems.iter().cloned();
+    if let Some(desired) = &snapshot.cluster.desired {
         problems.extend(found);
-        return given;
+        return Some(desired.clone());
     }
     let stored =
         snapshot.secret(&snapshot.names().last_valid_spec()).filter(|secret| snapshot.names().owns(&secret.metadata));
@@ -25,15 +26,17 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
         Some(_) => "Until it is corrected, the cluster is kept up on its last valid spec.",
         None => "Nothing is done until it is corrected.",
     };
-    problems.extend(found.into_iter().map(|problem| if problem.is_error() { problem.help(help) } else { problem }));
-    earlier.map(|earlier| ClusterSpec { stopped: given.map_or(earlier.stopped, |given| given.stopped), ..earlier })
+    problems.extend(found.map(|problem| if problem.is_error() { problem.help(help) } else { problem }));
+    let earlier = earlier?;
+    let stopped = snapshot.cluster.spec.as_ref().map_or(earlier.stopped, |given| given.stopped);
+    Desired::new(snapshot.names(), &ClusterSpec { stopped, ..earlier }, &mut Vec::new()).map(Arc::new)
 }
 
 /// In a Secret, as a pod template can hold a password.
 pub fn store(pass: &mut Pass) {
     if pass.record.has_started() {
         let name = pass.names.last_valid_spec();
-        let entries = [(KEY.into(), serde_json::json!(pass.desired.spec).to_string())].into();
+        let entries = [(KEY.into(), pass.desired.spec_json.clone())].into();
         pass.ensure(
             Step::WriteRecord,
             pass.snapshot.secret(&name),

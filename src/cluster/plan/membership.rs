@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use strum::IntoEnumIterator;
-
 use super::growth::{self, Fit};
 use super::{Clocks, Pass, WaitReason, failures};
 use crate::cluster::member::{Member, list};
@@ -19,14 +17,15 @@ pub fn plan(pass: &mut Pass, clocks: &AllClocks) {
     let before = shape(pass);
     call_off(pass, clocks);
     mark_requested(pass);
-    ProcessClass::iter().for_each(|class| mark_surplus(pass, class));
+    let classes: BTreeSet<ProcessClass> = pass.members.iter().map(|member| member.class).collect();
+    classes.into_iter().for_each(|class| mark_surplus(pass, class));
     if pass.record.has_started() {
         mark_outdated(pass);
         mark_for_repair(pass, clocks);
     } else {
         amend_unstarted(pass);
     }
-    ProcessClass::iter().for_each(|class| fill(pass, class));
+    pass.desired.counts.keys().for_each(|class| fill(pass, *class));
     if shape(pass) != before {
         pass.wait(Step::WriteRecord, WaitReason::Preparing, "recording the members");
     }
@@ -39,7 +38,7 @@ fn amend_unstarted(pass: &mut Pass) {
         let Some(entry) = pass.next.entry(member) else { continue };
         entry.servers = servers;
         if !entry.stays() && !member.claim.is_some_and(claim::is_bound) {
-            pass.next.members.retain(|entry| (entry.class, entry.index) != (member.class, member.index));
+            pass.next.forget(member);
         }
     }
 }
@@ -60,7 +59,7 @@ fn fill(pass: &mut Pass, class: ProcessClass) {
 
 /// With a name in both lists, the stronger wish holds.
 fn request_for(pass: &Pass, id: &str) -> Option<Cause> {
-    let spec = pass.desired.spec;
+    let spec = &pass.desired.spec;
     [
         (&spec.process_groups_to_remove_without_exclusion, Cause::RequestedWithoutExclusion),
         (&spec.process_groups_to_remove, Cause::Requested),

@@ -35,7 +35,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::action::Action;
-use super::desired::Desired;
+
 use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
@@ -128,18 +128,17 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
     deletion::keep_finalizer(snapshot, &mut plan);
     plan.problems.extend(snapshot.operator.problems.iter().cloned());
-    let Some(spec) = working_spec(snapshot, &mut plan.problems) else { return plan };
-    let Some(desired) = Desired::new(snapshot.names(), &spec, &mut Vec::new()) else { return plan };
+    let Some(desired) = working_spec(snapshot, &mut plan.problems) else { return plan };
     let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
 
-    let mut pass = Pass::new(snapshot, &desired, &record, plan);
+    let mut pass = Pass::new(snapshot, &desired, record, plan);
     record::follow_spec(&mut pass);
     dns::check(&mut pass);
     let clocks = failures::watch(&mut pass);
     membership::plan(&mut pass, &clocks);
     pass.plan.clocks = Some(clocks);
     // Every other step would work from settings that are about to change.
-    if !record.has_started() && pass.next != record {
+    if !record.has_started() && pass.next != *record {
         return pass.finish();
     }
     record_copy::keep(&mut pass);

@@ -44,23 +44,30 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &Queue) -> Options {
     };
     let due: Vec<(&Member, &Vec<String>)> =
         members.iter().filter_map(|member| Some((member, untried(member)?))).collect();
+    try_out(pass, queue, &due, &mut options);
+    options
+}
+
+/// `due` are the members whose class has new options, with those.
+fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], options: &mut Options) {
+    let desired = pass.desired;
     let trial = pass.record.trial.as_ref().filter(|trial| due.iter().any(|(_, wanted)| digest(wanted) == trial.digest));
     pass.next.trial = trial.cloned();
     if let Some(cause) = trial.and_then(|trial| trial.rejection.as_ref()) {
-        let help =
-            "That member has gone back to its old options, and no other was touched. Correct them, or undo the edit.";
+        let help = "That member has gone back to its old options, and no other was touched. Correct them, or undo the \
+            edit. If something else ended it, undo the edit and make it again.";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
         pass.problem(problem.help(help));
-        return options;
+        return;
     }
     if due.is_empty() || desired.is_stopped() {
-        return options;
+        return;
     }
     let ids = list(due.iter().map(|(member, _)| &member.id));
     if !desired.automation.may_restart {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for their new options"));
         pass.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
-        return options;
+        return;
     }
     let running = trial.and_then(|trial| {
         due.iter().find(|(member, wanted)| member.id == trial.member && digest(wanted) == trial.digest)
@@ -68,13 +75,13 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &Queue) -> Options {
     let Some((member, wanted)) =
         running.filter(|(member, _)| member.report().is_some_and(|report| report.start.is_some()))
     else {
-        pass.next.trial = choose(pass, queue, &due);
+        pass.next.trial = choose(pass, queue, due);
         pass.wait(
             STEP,
             WaitReason::ChangingOptions,
             format!("{ids} get their new options after a trial on one that works"),
         );
-        return options;
+        return;
     };
     match member.report().map_or(Verdict::Pending, |report| judge(pass, member, report, wanted)) {
         Verdict::Passed => {
@@ -90,7 +97,6 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &Queue) -> Options {
         }
     }
     pass.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
-    options
 }
 
 /// The options that a class may be started with. They skip the trial where nothing works that they could break.
@@ -125,7 +131,7 @@ fn lacks_variable(report: &Report) -> Option<&String> {
 
 /// A storage member that is no coordinator restarts with no recovery. Where it has the only copy, any other is better.
 fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Trial> {
-    let has_copies = pass.live().and_then(|live| live.redundancy()).is_some_and(|mode| mode.replicas() > 1);
+    let has_copies = pass.live().and_then(|live| live.keeps_copies()) == Some(true);
     let is_spare = has_copies && pass.live().is_some_and(|live| live.check_whole().is_ok());
     let is_cheap =
         |member: &Member| if is_spare { member.class == ProcessClass::Storage } else { !member.class.is_stateful() };
@@ -135,7 +141,7 @@ fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option
         .min_by_key(|(member, _)| (!is_cheap(member), pass.is_coordinator(member)))?;
     // A pod that is about to be made again may get the variable that an option reads.
     let reads_variable = wanted.iter().any(|option| option.contains("=$"));
-    let is_rolling = reads_variable && due.iter().any(|(member, _)| super::pods::is_outdated(pass, member));
+    let is_rolling = reads_variable && due.iter().any(|(member, _)| pass.has_outdated_pod(member));
     // In an outage no roll can finish, and the options may be the cure.
     let is_free = pass.live().is_none() || pass.record.roll.is_none() && !is_rolling;
     (queue.is_idle() && is_free).then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })

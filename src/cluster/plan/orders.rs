@@ -42,14 +42,15 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
             })
             .collect(),
     };
-    if orders != stored {
+    let is_changed = orders != *stored;
+    if is_changed {
         orders.generation = pass.next_generation(Some(stored.generation), |held| held.orders);
     }
     // Ready promises that a member comes back without the operator, which takes `run` in its orders.
     if !pass.desired.is_stopped()
         && queue.is_idle()
-        && stored.members.values().any(|member| member.state != MemberState::Run)
-        && orders != stored
+        && members.iter().any(|member| stored.members.get(&member.id).is_none_or(|own| own.state != MemberState::Run))
+        && is_changed
     {
         pass.wait(Step::SendOrders, WaitReason::StartingProcesses, "recording which members have started");
     }
@@ -99,7 +100,7 @@ pub fn push(pass: &mut Pass) {
         let commands = [
             pass.access.as_ref().filter(|access| access.generation() > held.access).cloned().map(Command::Access),
             pass.active.as_ref().filter(|tls| tls.generation > held.tls).cloned().map(Command::Tls),
-            pass.orders.as_ref().filter(|orders| orders.generation > held.orders).cloned().map(Command::Orders),
+            pass.orders.as_deref().filter(|orders| orders.generation > held.orders).cloned().map(Command::Orders),
         ];
         for command in commands.into_iter().flatten() {
             pass.command(Step::SendOrders, member, command);

@@ -1,17 +1,18 @@
 //! What the steps of one plan share.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::tls::TlsState;
-use super::{Plan, WaitReason};
+use super::{Plan, WaitReason, pods};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{self, Member};
-use crate::cluster::names::Names;
+use crate::cluster::names::{INPUTS_ANNOTATION, Names, annotation};
 use crate::cluster::record::{Phase, Record};
-use crate::cluster::resources::{self, Maintained, Stamp, merge_metadata};
+use crate::cluster::resources::{self, Maintained, Stamp, has_metadata, merge_metadata};
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::DatabaseStatus;
 use crate::fdb::admin::Request;
@@ -20,7 +21,7 @@ use crate::protocol::{Access, ActiveTls, Command, Generations, Orders};
 
 pub struct Pass<'a> {
     pub snapshot: &'a Snapshot,
-    pub desired: &'a Desired<'a>,
+    pub desired: &'a Desired,
     pub names: &'a Names,
     pub now: Timestamp,
     /// As stored. Steps decide by this one.
@@ -32,32 +33,50 @@ pub struct Pass<'a> {
     pub members: Rc<[Member<'a>]>,
     /// The members that the database has let go, and whose objects may still exist.
     pub released: Rc<[Member<'a>]>,
-    pub orders: Option<Orders>,
+    /// The members whose pods are from before the last edit.
+    outdated: BTreeSet<String>,
+    pub orders: Option<Rc<Orders>>,
     pub active: Option<ActiveTls>,
     pub access: Option<Access>,
     pub plan: Plan,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(snapshot: &'a Snapshot, desired: &'a Desired<'a>, record: &'a Record, plan: Plan) -> Self {
+    pub fn new(snapshot: &'a Snapshot, desired: &'a Desired, record: &'a Record, plan: Plan) -> Self {
         let names = snapshot.names();
         let (released, members): (Vec<_>, Vec<_>) =
             member::members(snapshot, record).into_iter().partition(Member::is_released);
-        Self {
+        let mut pass = Self {
             snapshot,
             desired,
             names,
+            outdated: BTreeSet::new(),
             now: snapshot.now,
             record,
             next: record.clone(),
-            stamp: Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id),
+            stamp: Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id),
             members: members.into(),
             released: released.into(),
-            orders: snapshot.document(&names.orders()),
+            orders: snapshot.document(&names.orders()).map(Rc::new),
             active: snapshot.document(&names.active_tls()),
             access: snapshot.document(&names.agent()),
             plan,
-        }
+        };
+        let is_outdated = |member: &&Member| {
+            let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
+            made_from.is_some_and(|made_from| made_from != Some(&pods::builder(&pass, member).inputs_digest()))
+        };
+        pass.outdated = pass.members.iter().filter(is_outdated).map(|member| member.id.clone()).collect();
+        pass
+    }
+
+    pub fn has_outdated_pod(&self, member: &Member) -> bool {
+        self.outdated.contains(&member.id)
+    }
+
+    /// Since when an available database has gone without it.
+    pub fn missing_since(&self, member: &Member) -> Option<Timestamp> {
+        self.plan.clocks.as_ref()?.get(&member.id)?.missing_since
     }
 
     pub fn finish(mut self) -> Plan {
@@ -208,12 +227,14 @@ impl<'a> Pass<'a> {
 
     /// Returns whether `stored` is already as wanted.
     pub fn ensure<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> bool {
-        let Some(updated) = self.over(step, stored, wanted) else { return false };
-        let is_current = stored == Some(&updated);
-        if !is_current {
+        let is_current = |stored: &K| has_metadata(stored.meta(), wanted.meta()) && stored.has_content(&wanted);
+        if stored.is_some_and(|stored| self.names.owns(stored.meta()) && is_current(stored)) {
+            return true;
+        }
+        if let Some(updated) = self.over(step, stored, wanted) {
             self.write(step, Write::put(&updated));
         }
-        is_current
+        false
     }
 }
 

@@ -7,16 +7,15 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::tls::TlsState;
-use super::{Pass, WaitReason, volumes};
+use super::{Pass, WaitReason, failures, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
-use crate::cluster::names::{CLUSTER_ID_LABEL, INPUTS_ANNOTATION, REFRESH_ANNOTATION, annotation, label};
+use crate::cluster::names::REFRESH_ANNOTATION;
 use crate::cluster::resources::pod::PodBuilder;
-use crate::cluster::resources::{merge_metadata, service};
+use crate::cluster::resources::{Marks, merge_metadata, service};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::MemberState;
 
-const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_secs(30);
 const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn plan(pass: &mut Pass, tls: &TlsState) {
@@ -48,11 +47,6 @@ pub fn builder<'a>(pass: &'a Pass, member: &'a Member) -> PodBuilder<'a> {
     }
 }
 
-pub fn is_outdated(pass: &Pass, member: &Member) -> bool {
-    let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
-    made_from.is_some_and(|made_from| made_from != Some(&builder(pass, member).inputs_digest()))
-}
-
 /// An outdated pod in which nothing works is replaced at once: the edit may well be its cure.
 pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
     let serves_nothing = match member.report() {
@@ -60,25 +54,14 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
             report.start.is_none()
                 || report.failure().is_some()
                 || report.running().count() == 0 && !report.can_start
-                || has_long_been_shut_out(pass, member)
+                || failures::has_long_been_shut_out(pass, member)
         }
         None => {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
                 || super::health::container_fault(member).is_some_and(|_| !member.main_container_runs())
         }
     };
-    serves_nothing && is_outdated(pass, member)
-}
-
-/// It runs, and an available database has gone on without it. A short absence is usual around a recovery.
-fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
-    let (reason, object) = (Reason::ProcessMissing.to_string(), format!("Pod/{}", member.pod_name));
-    let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
-    let since = told
-        .find(|told| told.reason == reason && told.object.as_ref() == Some(&object))
-        .and_then(|told| told.since.as_ref());
-    pass.live().is_some_and(|live| !member.is_listed(live))
-        && since.is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
+    serves_nothing && pass.has_outdated_pod(member)
 }
 
 fn stop(pass: &mut Pass) {
@@ -114,10 +97,6 @@ fn delete_strays(pass: &mut Pass) {
     }
 }
 
-pub fn is_of_this_database(pass: &Pass, metadata: &ObjectMeta) -> bool {
-    label(metadata, CLUSTER_ID_LABEL) == Some(&pass.record.cluster_id)
-}
-
 /// A pod that the kubelet turns away fails at once, and so would its successor.
 fn replace_finished(pass: &mut Pass, member: &Member, pod: &Pod) {
     let status = pod.status.clone().unwrap_or_default();
@@ -128,7 +107,7 @@ fn replace_finished(pass: &mut Pass, member: &Member, pod: &Pod) {
         pass.at(problem, "Pod", &member.pod_name).help("It is made again; if that repeats, check the pod template."),
     );
     let created = pod.metadata.creation_timestamp.as_ref().map_or(pass.now, |time| time.0);
-    if is_outdated(pass, member) || pass.has_lasted(created, SHORTEST_POD_LIFE) {
+    if pass.has_outdated_pod(member) || pass.has_lasted(created, SHORTEST_POD_LIFE) {
         pass.write(Step::CreatePods, Write::delete(pod));
     }
 }
@@ -143,7 +122,7 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
             pass.write(Step::CreatePods, Write::delete(pod))
         }
         Some(_) if member.claim_is_being_deleted() => {}
-        Some(pod) if !is_of_this_database(pass, &pod.metadata) => {
+        Some(pod) if !pass.record.marks(&pod.metadata) => {
             let problem =
                 Problem::new(Step::CreatePods, Reason::ObjectNotOwned, "it runs another database of this name");
             pass.problem(
@@ -151,8 +130,14 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
             );
         }
         Some(pod) if !member::is_live(pod) => replace_finished(pass, member, pod),
-        Some(pod) if is_due_for_replacement(pass, member) => pass.write(Step::CreatePods, Write::delete(pod)),
-        Some(pod) => sync_metadata(pass, Step::CreatePods, pod, &builder(pass, member).metadata()),
+        // It may have come up since it was last heard of.
+        Some(pod) if is_due_for_replacement(pass, member) => {
+            pass.write(Step::CreatePods, Write::delete(pod).if_unchanged(pod))
+        }
+        Some(pod) => {
+            let write = marking(pod, &builder(pass, member).marks());
+            write.into_iter().for_each(|write| pass.write(Step::CreatePods, write));
+        }
     }
 }
 
@@ -168,12 +153,13 @@ fn create_pod(pass: &mut Pass, member: &Member) {
     }
 }
 
-pub fn sync_metadata<K: Resource<DynamicType = ()>>(pass: &mut Pass, step: Step, object: &K, wanted: &ObjectMeta) {
-    let mut merged = object.meta().clone();
-    merge_metadata(&mut merged, wanted);
-    if merged != *object.meta() {
+/// The write that an object needs to have these marks, if any.
+pub fn marking<K: Resource<DynamicType = ()>>(object: &K, marks: &Marks) -> Option<Write> {
+    (!marks.are_on(object.meta())).then(|| {
+        let mut merged = object.meta().clone();
+        merge_metadata(&mut merged, &marks.named(""));
         let ObjectMeta { labels, annotations, owner_references, resource_version, .. } = merged;
         let metadata = ObjectMeta { labels, annotations, owner_references, resource_version, ..ObjectMeta::default() };
-        pass.write(step, Write::patch(Verb::Patch, object, json!({"metadata": metadata})));
-    }
+        Write::patch(Verb::Patch, object, json!({"metadata": metadata}))
+    })
 }

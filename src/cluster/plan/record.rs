@@ -14,15 +14,15 @@ use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Listeners, Transport};
 
-pub fn open(snapshot: &Snapshot, desired: &Desired, plan: &mut Plan) -> Option<Record> {
+pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> Option<&'a Record> {
     let names = snapshot.names();
     let at_record = |reason, cause: String| {
         Problem::new(Step::WriteRecord, reason, cause).object("ConfigMap", &names.namespace, &names.record())
     };
-    match snapshot.record() {
+    match &snapshot.record {
         Some(Ok(record)) => return Some(record),
         Some(Err(cause)) => plan.problems.push(
-            at_record(Reason::RecordUnreadable, cause)
+            at_record(Reason::RecordUnreadable, cause.clone())
                 .file(record::KEY)
                 .help("Restore it, or run the operator that wrote it. Nothing is changed until then."),
         ),
@@ -94,7 +94,7 @@ fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
 }
 
 fn write_first(snapshot: &Snapshot, desired: &Desired, record: &Record, plan: &mut Plan) {
-    let metadata = Stamp::new(&snapshot.cluster, desired.spec, &record.cluster_id).kept(&snapshot.names().record());
+    let metadata = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&snapshot.names().record());
     let change = Change::Write(Write::put(&resources::config_map(metadata, record.entries())));
     plan.actions.push(Action { step: Step::WriteRecord, change });
     plan.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");

@@ -1,12 +1,14 @@
 //! A copy of the record on the coordinators' claims. No database can start without most of those, so wherever
 //! the data survives, the record can be had back.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{Pass, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::Member;
-use crate::cluster::names::{CLUSTER_ID_LABEL, RECORD_COPY_ANNOTATION, annotation, label};
+use crate::cluster::names::{RECORD_COPY_ANNOTATION, annotation};
 use crate::cluster::record::{MemberRecord, Phase, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::Step;
@@ -41,7 +43,8 @@ fn held_by<'a>(member: &Member<'a>) -> Option<&'a str> {
 
 /// Whether the newest copy knows the coordinators of today, so that the old ones can go.
 pub fn is_current(pass: &Pass) -> bool {
-    let copies = pass.members.iter().chain(&*pass.released).filter_map(|member| Record::parse(held_by(member)?).ok());
+    let texts: BTreeSet<&str> = pass.members.iter().chain(&*pass.released).filter_map(held_by).collect();
+    let copies = texts.into_iter().filter_map(|text| Record::parse(text).ok());
     copies.max_by_key(|copy| copy.revision).is_none_or(|copy| copy.connection_string == pass.record.connection_string)
 }
 
@@ -51,9 +54,7 @@ pub fn restore(snapshot: &Snapshot) -> Option<Record> {
     let ours = || snapshot.claims.iter().filter(|(_, claim)| names.owns(&claim.metadata));
     let copies = ours().filter_map(|(_, claim)| annotation(&claim.metadata, RECORD_COPY_ANNOTATION)).map(Record::parse);
     let mut record = copies.collect::<Result<Vec<_>, _>>().ok()?.into_iter().max_by_key(|copy| copy.revision)?;
-    if record.phase != Phase::Configured
-        || ours().any(|(_, claim)| label(&claim.metadata, CLUSTER_ID_LABEL) != Some(&record.cluster_id))
-    {
+    if record.phase != Phase::Configured || ours().any(|(_, claim)| !record.marks(&claim.metadata)) {
         return None;
     }
     // Members that were added after the copy was made.

@@ -220,11 +220,7 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
         health::check_stuck(pass, member);
     }
     if !gone.is_empty() && pass.live().is_some() {
-        let forget = pass.record_edit(|record| {
-            record
-                .members
-                .retain(|entry| !gone.iter().any(|member| (member.class, member.index) == (entry.class, entry.index)));
-        });
+        let forget = pass.record_edit(|record| gone.iter().for_each(|member| record.forget(member)));
         pass.ask(STEP, tls, Request::Forget(ids(&gone)), Some(forget));
     }
     let (stuck, going): (Vec<&Member>, Vec<&Member>) =

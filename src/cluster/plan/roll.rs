@@ -26,7 +26,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     let is_due = |member: &&Member| {
         member.stays()
             && member.live_pod().is_some()
-            && pods::is_outdated(pass, member)
+            && pass.has_outdated_pod(member)
             && !pods::is_due_for_replacement(pass, member)
     };
     let mut outdated: Vec<&Member> = members.iter().filter(is_due).collect();
@@ -91,9 +91,9 @@ fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member],
 fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
     let changes_zone = |member: &&Member| {
         let made_with = member.pod.and_then(|pod| annotation(&pod.metadata, ZONE_INPUTS_ANNOTATION));
-        made_with != Some(&pods::builder(pass, member).zone_digest())
+        made_with != Some(&pass.desired.zone_digest)
     };
-    let has_one_copy = |live: &DatabaseStatus| live.redundancy().is_some_and(|mode| mode.replicas() == 1);
+    let has_one_copy = |live: &DatabaseStatus| live.keeps_copies() == Some(false);
     match pass.desired.automation.deletion_mode {
         BatchMode::None => Some("deletionMode is None"),
         _ if outdated.iter().any(changes_zone) => {
@@ -117,9 +117,9 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
     let is_vouched_for = |member: &Member| {
         let template = |of: &Member| pass.desired.pod_template(of.class);
         is_stable(member)
-            || pods::is_outdated(pass, member)
+            || pass.has_outdated_pod(member)
             || joined()
-                .any(|other| is_stable(other) && template(other) == template(member) && !pods::is_outdated(pass, other))
+                .any(|other| is_stable(other) && template(other) == template(member) && !pass.has_outdated_pod(other))
     };
     let is_of_pods = |problem: &&Problem| {
         problem.is_error()

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::pass::after;
 use super::{Pass, Startup, WaitReason, pods};
-use crate::api::status::{StartsLast, StartupStatus};
+use crate::api::status::{StartsLast, StartupStatus, to_microsecond};
 use crate::cluster::member::Member;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Command;
@@ -99,7 +98,7 @@ fn round(pass: &Pass, waiting: &[&Member]) -> StartupStatus {
     };
     let earlier = previous.and_then(|round| round.late_at.as_ref()).map(|late_at| late_at.0);
     let late_at: Option<Timestamp> = wait.map(|wait| after(pass.now, wait)).into_iter().chain(earlier).min();
-    StartupStatus { waiting: ids, started, late_at: late_at.map(MicroTime) }
+    StartupStatus { waiting: ids, started, late_at: late_at.map(to_microsecond) }
 }
 
 /// Once one member has been too slow to listen, the next ones are not waited for: that wait is shared too.

@@ -1,15 +1,13 @@
 //! The claims. An empty one never stands in for data that the database still needs.
 
-use std::collections::BTreeSet;
-
 use jiff::SignedDuration;
 
 use super::Pass;
 use super::growth::{self, Fit};
-use super::pods::{is_of_this_database, sync_metadata};
+use super::pods::marking;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, claim_name};
-use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
+
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
 use crate::fdb::{DataState, DatabaseStatus};
@@ -25,7 +23,7 @@ fn report(pass: &mut Pass, member: &Member, reason: Reason, cause: &str, help: &
 }
 
 pub fn has_own_claim(pass: &Pass, member: &Member) -> bool {
-    member.claim.is_some_and(|claim| is_of_this_database(pass, &claim.metadata))
+    member.claim.is_some_and(|claim| pass.record.marks(&claim.metadata))
 }
 
 /// Records which members have had a volume, and warns of one that is about to go.
@@ -44,11 +42,9 @@ pub fn watch(pass: &mut Pass) {
 
 /// Claims of members that were forgotten before any process had run. One with no volume holds nothing.
 pub fn delete_strays(pass: &mut Pass) {
-    let claimed: BTreeSet<String> =
-        pass.members.iter().chain(&*pass.released).map(|member| claim_name(&member.pod_name)).collect();
-    for (_, stray) in pass.snapshot.claims.iter().filter(|(name, _)| !claimed.contains(*name)) {
-        if is_of_this_database(pass, &stray.metadata)
-            && !claim::is_bound(stray)
+    for (name, stray) in pass.snapshot.claims.iter().filter(|(_, claim)| !claim::is_bound(claim)) {
+        if pass.record.marks(&stray.metadata)
+            && pass.members.iter().chain(&*pass.released).all(|member| claim_name(&member.pod_name) != *name)
             && stray.metadata.deletion_timestamp.is_none()
         {
             pass.write(STEP, Write::delete(stray).if_unchanged(stray));
@@ -69,10 +65,9 @@ pub fn all_are_gone(pass: &mut Pass) -> bool {
 
 /// Returns whether a pod may use the member's claim.
 pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
-    let mut wanted = claim::build(&pass.stamp, pass.desired, member);
     let Some(claim) = member.claim else {
         if !member.has_volume || member.stays() && may_replace_lost(pass, member) {
-            pass.write(STEP, Write::put(&wanted));
+            pass.write(STEP, Write::put(&claim::build(&pass.stamp, pass.desired, member)));
         }
         return false;
     };
@@ -89,22 +84,19 @@ pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
         }
         return false;
     }
-    for annotations in wanted.metadata.annotations.iter_mut() {
-        annotations.retain(|key, _| ![INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION].contains(&key.as_str()));
+    if let Some(write) = marking(claim, &claim::marks(&pass.stamp, pass.desired, member)) {
+        pass.write(STEP, write);
     }
-    sync_metadata(pass, STEP, claim, &wanted.metadata);
     !member.claim_is_being_deleted()
 }
 
-/// Only once the database has given up on the old one and found other copies of all that it held. An empty
+/// Only once the database has given up on the old one, and reports no data as missing. An empty
 /// coordinator would count towards a quorum that it cannot help, so that role must move first.
 fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
-    let missing_since = pass.plan.clocks.as_ref().and_then(|clocks| clocks.get(&member.id)?.missing_since);
     let has_copies = |live: &DatabaseStatus| {
-        live.redundancy().is_some_and(|mode| mode.replicas() > 1)
-            && !matches!(live.data, DataState::MissingData | DataState::Unknown)
+        live.keeps_copies() == Some(true) && !matches!(live.data, DataState::MissingData | DataState::Unknown)
     };
-    let is_spared = missing_since.is_some_and(|since| pass.has_lasted(since, GIVING_UP))
+    let is_spared = pass.missing_since(member).is_some_and(|since| pass.has_lasted(since, GIVING_UP))
         && pass.live().is_some_and(has_copies)
         && !pass.is_coordinator(member);
     if is_spared {

@@ -1,5 +1,6 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
+use crate::api::status::to_second;
 use crate::cluster::member::{is_live, list, phase};
 use crate::cluster::plan::{Plan, Wait, describe_outage};
 use crate::cluster::record::Phase;
@@ -22,9 +23,9 @@ fn waiting(holds: bool, wait: &Wait) -> Verdict {
     verdict(holds, wait.reason, format!("step {}: {}.", wait.step, wait.message))
 }
 
-pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Condition> {
+pub fn all(snapshot: &Snapshot, plan: &Plan, stage: Option<Phase>, everyone_is_ready: bool) -> Vec<Condition> {
     let error = plan.problems.iter().find(|problem| problem.is_error());
-    let available = available(snapshot);
+    let available = available(snapshot, stage);
     let ready = match (error, plan.waits.iter().find(|wait| wait.reason.blocks_ready())) {
         (Some(problem), _) => because(false, problem),
         (_, Some(wait)) => waiting(false, wait),
@@ -66,16 +67,17 @@ fn condition(snapshot: &Snapshot, kind: &str, Verdict(holds, reason, message): V
         reason,
         message,
         observed_generation: snapshot.cluster.metadata.generation,
-        last_transition_time: unchanged.map_or(Time(snapshot.now), |previous| previous.last_transition_time.clone()),
+        last_transition_time: unchanged
+            .map_or(to_second(snapshot.now), |previous| previous.last_transition_time.clone()),
     }
 }
 
-fn available(snapshot: &Snapshot) -> Verdict {
+fn available(snapshot: &Snapshot, stage: Option<Phase>) -> Verdict {
     let available = || verdict(true, "Available", "The database accepts transactions.");
     let could_run = snapshot.pods.iter().any(|(name, pod)| {
         is_live(pod) && phase(pod) == "Running" && !snapshot.agents.get(name).is_some_and(Result::is_ok)
     });
-    match (&snapshot.database, snapshot.record().and_then(Result::ok).map(|record| record.phase)) {
+    match (&snapshot.database, stage) {
         (Database::Status(status), _) if status.available => available(),
         (Database::Status(status), _) => verdict(false, Reason::DatabaseUnavailable, describe_outage(status)),
         (Database::Unreadable(error), _) => {

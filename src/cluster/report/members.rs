@@ -1,9 +1,7 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
-
-use crate::api::status::ProcessGroup;
+use crate::api::status::{ProcessGroup, to_microsecond, to_second};
 use crate::cluster::member::{Member, pod_ip};
 use crate::cluster::plan::Plan;
-use crate::cluster::record::{Cause, Stage};
+use crate::cluster::record::Stage;
 use crate::cluster::snapshot::{Database, Snapshot};
 
 pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<ProcessGroup> {
@@ -26,10 +24,9 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     group.ready = Some(member.is_ready() && is_joined);
     let removal = member.removal;
     group.removal_cause = removal.map(|removal| removal.cause.to_string());
-    group.removal_timestamp = removal.map(|removal| Time(removal.since));
-    group.exclusion_skipped =
-        removal.and_then(|removal| (removal.cause == Cause::RequestedWithoutExclusion).then_some(true));
-    group.exclusion_timestamp = if let Some(Stage::Released(at)) = member.stage() { Some(Time(at)) } else { None };
+    group.removal_timestamp = removal.map(|removal| to_second(removal.since));
+    group.exclusion_skipped = member.skips_draining().then_some(true);
+    group.exclusion_timestamp = if let Some(Stage::Released(at)) = member.stage() { Some(to_second(at)) } else { None };
     if let Some(clocks) = &plan.clocks {
         group.process_group_conditions =
             clocks.get(&member.id).and_then(|clocks| super::listed(clocks.conditions().into_iter()));
@@ -43,7 +40,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
             report.running().filter_map(|running| Some(running.tls.as_ref()?.serial.as_str())).collect();
         serials.dedup();
         group.fault_domain = Some(report.zone.clone()).filter(|zone| !zone.is_empty()).or(group.fault_domain);
-        group.started_at = report.start.map(|start| MicroTime(start.at)).or(group.started_at);
+        group.started_at = report.start.map(|start| to_microsecond(start.at)).or(group.started_at);
         group.restarts = Some(report.processes.iter().map(|process| i64::from(process.restarts)).sum());
         group.last_exit = exit.map(|exit| format!("{} at {:.0}", exit.how, exit.at));
         group.tls_serial = (!serials.is_empty()).then(|| serials.join(", "));

@@ -4,7 +4,6 @@ mod conditions;
 mod members;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::member;
 use super::plan::Plan;
@@ -12,7 +11,7 @@ use super::record::Phase;
 use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
 use crate::api::database::DatabaseConfiguration;
-use crate::api::status::{Generations, Health, ProblemStatus, RequiredAddresses, WaitStatus};
+use crate::api::status::{Generations, Health, ProblemStatus, RequiredAddresses, WaitStatus, to_second};
 use crate::fdb::{LiveConfiguration, StorageMigration};
 use crate::problem::Problem;
 
@@ -34,7 +33,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         let (step, reason) = (wait.step.to_string(), wait.reason.to_string());
         let earlier =
             previous.waiting_for.iter().flatten().find(|earlier| earlier.step == step && earlier.reason == reason);
-        let since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(Time(snapshot.now)));
+        let since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(to_second(snapshot.now)));
         WaitStatus { step, reason, message: wait.message.clone(), since }
     }));
     status.tls = plan.tls.clone().or(status.tls);
@@ -43,8 +42,9 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     }
 
     let mut everyone_is_ready = false;
-    if let Some(Ok(record)) = snapshot.record() {
-        let groups = members::groups(snapshot, plan, &member::members(snapshot, &record));
+    let record = snapshot.readable_record();
+    if let Some(record) = record {
+        let groups = members::groups(snapshot, plan, &member::members(snapshot, record));
         let staying = || groups.iter().filter(|group| group.removal_cause.is_none());
         let (ready, desired) = (staying().filter(|group| group.ready == Some(true)).count(), staying().count());
         everyone_is_ready = ready == desired;
@@ -71,12 +71,11 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     if let Some(live) = snapshot.status().and_then(|live| live.configuration.as_ref()) {
         status.database_configuration = Some(configuration(live));
     }
-    status.conditions = Some(conditions::all(snapshot, plan, everyone_is_ready));
+    status.conditions = Some(conditions::all(snapshot, plan, record.map(|record| record.phase), everyone_is_ready));
     if status.is("Ready") {
         status.generations = Some(Generations { reconciled: status.observed_generation, ..Generations::default() });
     }
-    // Times are stored to the second or the microsecond, and must compare equal when read back.
-    serde_json::to_value(&status).and_then(serde_json::from_value).unwrap_or(status)
+    status
 }
 
 fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
@@ -100,7 +99,7 @@ pub fn problem_status(problem: &Problem, previous: &ClusterStatus, now: Timestam
         (of.step.clone(), of.reason.clone(), of.object.clone(), of.file.clone(), of.variable.clone(), of.field.clone())
     };
     let earlier = previous.problems.iter().flatten().find(|earlier| place(earlier) == place(&status));
-    status.since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(Time(now)));
+    status.since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(to_second(now)));
     status
 }
 

@@ -1,40 +1,27 @@
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::{Stamp, inputs_digest};
+use super::{Marks, Stamp};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
-use crate::fdb::ProcessClass;
 
-const STORAGE: &str = "storage";
+const MADE_FROM: [&str; 3] = [INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION];
+pub const STORAGE: &str = "storage";
+
+/// What can be brought up to date on a claim that exists.
+pub fn marks<'a>(stamp: &'a Stamp, desired: &'a Desired, member: &'a Member) -> Marks<'a> {
+    let mut marks = stamp.for_member(member, desired.claim_template(member.class).map(|template| &template.metadata));
+    marks.annotations.retain(|key, _| !MADE_FROM.contains(key));
+    marks
+}
 
 pub fn build(stamp: &Stamp, desired: &Desired, member: &Member) -> PersistentVolumeClaim {
-    let template = desired.claim_template(member.class).map(|template| &template.metadata);
-    let mut metadata = stamp.for_member(stamp.kept(&claim_name(&member.pod_name)), member, template);
-    let spec = spec(desired, member.class);
-    let shape = inputs_digest(PersistentVolumeClaimSpec { resources: None, ..spec.clone() });
-    let size = spec
-        .resources
-        .as_ref()
-        .and_then(|resources| resources.requests.as_ref()?.get(STORAGE))
-        .cloned()
-        .unwrap_or_default();
-    let made_from = [(INPUTS_ANNOTATION, digest(&spec)), (SHAPE_ANNOTATION, shape), (SIZE_ANNOTATION, size.0)];
-    metadata.annotations.get_or_insert_default().extend(made_from.map(|(key, value)| (key.into(), value)));
-    PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
-}
-
-pub fn spec(desired: &Desired, class: ProcessClass) -> PersistentVolumeClaimSpec {
-    let mut spec = desired.claim_template(class).and_then(|template| template.spec.clone()).unwrap_or_default();
-    spec.access_modes.get_or_insert_with(|| vec!["ReadWriteOnce".into()]);
-    let requests = spec.resources.get_or_insert_default().requests.get_or_insert_default();
-    requests.entry(STORAGE.into()).or_insert_with(|| Quantity("128G".into()));
-    spec
-}
-
-pub fn digest(spec: &PersistentVolumeClaimSpec) -> String {
-    inputs_digest(spec)
+    let mut metadata = marks(stamp, desired, member).named(&claim_name(&member.pod_name));
+    let templates = desired.templates(member.class);
+    let made_from = [&templates.claim_digest, &templates.claim_shape, &templates.claim_size.0].map(String::clone);
+    metadata.annotations.get_or_insert_default().extend(MADE_FROM.map(Into::into).into_iter().zip(made_from));
+    PersistentVolumeClaim { metadata, spec: Some(templates.claim.clone()), status: None }
 }
 
 pub fn requested(claim: &PersistentVolumeClaim) -> Option<&Quantity> {

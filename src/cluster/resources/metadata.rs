@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use crate::api::cluster::LabelConfig;
 use crate::api::{ClusterSpec, FoundationDBCluster};
 use crate::cluster::member::Member;
-use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, NAMESPACE_LABEL, Names};
+use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, NAMESPACE_LABEL, Names, annotation, label};
 use crate::cluster::snapshot::Cluster;
 
 /// What marks an object as one cluster's.
@@ -60,24 +60,67 @@ impl Stamp {
         metadata
     }
 
-    /// Adds the member's labels and the template's labels and annotations, under ours.
-    pub fn for_member(&self, mut metadata: ObjectMeta, member: &Member, template: Option<&ObjectMeta>) -> ObjectMeta {
-        let mut labels = template.and_then(|template| template.labels.clone()).unwrap_or_default();
+    /// The member's labels and the template's labels and annotations, under ours.
+    pub fn for_member<'a>(&'a self, member: &'a Member, template: Option<&'a ObjectMeta>) -> Marks<'a> {
+        let mut labels = BTreeMap::new();
+        labels.extend(template.iter().flat_map(|template| borrowed(template.labels.iter().flatten())));
         for (keys, default, value) in [
-            (&self.config.process_class_labels, "foundationdb.org/fdb-process-class", member.class.to_string()),
-            (&self.config.process_group_id_labels, "foundationdb.org/fdb-process-group-id", member.id.clone()),
+            (&self.config.process_class_labels, "foundationdb.org/fdb-process-class", member.class.into()),
+            (&self.config.process_group_id_labels, "foundationdb.org/fdb-process-group-id", member.id.as_str()),
         ] {
-            let keys = keys.clone().filter(|keys| !keys.is_empty()).unwrap_or_else(|| vec![default.into()]);
-            labels.extend(keys.into_iter().map(|key| (key, value.clone())));
+            let keys = keys.as_deref().unwrap_or_default();
+            let keys = keys.iter().map(String::as_str).chain(keys.is_empty().then_some(default));
+            labels.extend(keys.map(|key| (key, value)));
         }
         labels.remove(NAMESPACE_LABEL);
-        labels.extend(metadata.labels.take().unwrap_or_default());
-        ObjectMeta {
-            labels: Some(labels),
-            annotations: template.and_then(|template| template.annotations.clone()),
-            ..metadata
-        }
+        labels.extend(borrowed(&self.labels));
+        let annotations =
+            template.iter().flat_map(|template| borrowed(template.annotations.iter().flatten())).collect();
+        Marks { stamp: self, labels, annotations, is_owned: false }
     }
+}
+
+fn borrowed<'a>(
+    entries: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    entries.into_iter().map(|(key, value)| (key.as_str(), value.as_str()))
+}
+
+/// The metadata of a member's pod or claim. It is borrowed, as every pass checks it for every member.
+pub struct Marks<'a> {
+    stamp: &'a Stamp,
+    pub labels: BTreeMap<&'a str, &'a str>,
+    pub annotations: BTreeMap<&'a str, &'a str>,
+    pub is_owned: bool,
+}
+
+impl Marks<'_> {
+    pub fn are_on(&self, stored: &ObjectMeta) -> bool {
+        self.labels.iter().all(|(key, value)| label(stored, key) == Some(value))
+            && self.annotations.iter().all(|(key, value)| annotation(stored, key) == Some(value))
+            && (!self.is_owned || has_owner(stored, &self.stamp.owner))
+    }
+
+    pub fn named(&self, name: &str) -> ObjectMeta {
+        let copy = |entries: &BTreeMap<&str, &str>| {
+            (!entries.is_empty()).then(|| entries.iter().map(|(&key, &value)| (key.into(), value.into())).collect())
+        };
+        let metadata = if self.is_owned { self.stamp.owned(name) } else { self.stamp.kept(name) };
+        ObjectMeta { labels: copy(&self.labels), annotations: copy(&self.annotations), ..metadata }
+    }
+}
+
+fn has_owner(stored: &ObjectMeta, owner: &OwnerReference) -> bool {
+    stored.owner_references.iter().flatten().any(|own| own.uid == owner.uid)
+}
+
+/// Whether [`merge_metadata`] would change nothing.
+pub fn has_metadata(stored: &ObjectMeta, wanted: &ObjectMeta) -> bool {
+    let has_entries = |(stored, wanted): (&Option<BTreeMap<String, String>>, &Option<BTreeMap<String, String>>)| {
+        wanted.iter().flatten().all(|(key, value)| stored.as_ref().and_then(|stored| stored.get(key)) == Some(value))
+    };
+    [(&stored.labels, &wanted.labels), (&stored.annotations, &wanted.annotations)].into_iter().all(has_entries)
+        && wanted.owner_references.iter().flatten().all(|owner| has_owner(stored, owner))
 }
 
 /// Adds what `wanted` has to `stored`. Our owner reference replaces one to an earlier resource of the same name.

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::api::cert_manager::Certificate;
 use crate::protocol::Entries;
-pub use metadata::{Stamp, merge_metadata};
+pub use metadata::{Marks, Stamp, has_metadata, merge_metadata};
 
 pub fn config_map(metadata: ObjectMeta, entries: Entries) -> ConfigMap {
     ConfigMap { metadata, data: (!entries.is_empty()).then_some(entries), ..ConfigMap::default() }
@@ -28,35 +28,34 @@ pub fn secret(metadata: ObjectMeta, entries: Entries) -> Secret {
 }
 
 /// A kind whose objects are kept as the operator wants them. What it does not set is left as others set it.
-pub trait Maintained: Resource<DynamicType = ()> + Clone + PartialEq + Serialize {
+pub trait Maintained: Resource<DynamicType = ()> + Clone + Serialize {
+    fn has_content(&self, wanted: &Self) -> bool;
     fn take_content(&mut self, wanted: Self);
 }
 
-impl Maintained for ConfigMap {
-    fn take_content(&mut self, wanted: Self) {
-        self.data = wanted.data;
-    }
+macro_rules! maintained {
+    ($($kind:ident . $content:ident),*) => {$(
+        impl Maintained for $kind {
+            fn has_content(&self, wanted: &Self) -> bool {
+                self.$content == wanted.$content
+            }
+
+            fn take_content(&mut self, wanted: Self) {
+                self.$content = wanted.$content;
+            }
+        }
+    )*};
 }
 
-impl Maintained for Secret {
-    fn take_content(&mut self, wanted: Self) {
-        self.data = wanted.data;
-    }
-}
-
-impl Maintained for Certificate {
-    fn take_content(&mut self, wanted: Self) {
-        self.spec = wanted.spec;
-    }
-}
-
-impl Maintained for PodDisruptionBudget {
-    fn take_content(&mut self, wanted: Self) {
-        self.spec = wanted.spec;
-    }
-}
+maintained!(ConfigMap.data, Secret.data, Certificate.spec, PodDisruptionBudget.spec);
 
 impl Maintained for Service {
+    fn has_content(&self, wanted: &Self) -> bool {
+        self.spec.as_ref().zip(wanted.spec.as_ref()).is_some_and(|(spec, wanted)| {
+            spec.selector == wanted.selector && spec.publish_not_ready_addresses == wanted.publish_not_ready_addresses
+        })
+    }
+
     fn take_content(&mut self, wanted: Self) {
         let (spec, wanted) = (self.spec.get_or_insert_default(), wanted.spec.unwrap_or_default());
         (spec.selector, spec.publish_not_ready_addresses) = (wanted.selector, wanted.publish_not_ready_addresses);
@@ -65,6 +64,6 @@ impl Maintained for Service {
 
 /// A digest of the settings that an object was made from. Hashing the object itself would make every pod look
 /// outdated whenever a new operator builds it a little differently.
-fn inputs_digest(inputs: impl Serialize) -> String {
+pub fn inputs_digest(inputs: impl Serialize) -> String {
     crate::tls::digest(serde_json::json!(inputs).to_string())
 }

@@ -169,6 +169,11 @@ impl DatabaseStatus {
         usable.filter_map(|process| Some((process.class.parse().ok()?, process.zone.as_str())))
     }
 
+    /// Whether it is configured for more than one copy, if it has said.
+    pub fn keeps_copies(&self) -> Option<bool> {
+        self.redundancy().map(|mode| mode.replicas() > 1)
+    }
+
     pub fn redundancy(&self) -> Option<RedundancyMode> {
         self.configuration.as_ref()?.redundancy_mode.as_ref()?.parse().ok()
     }

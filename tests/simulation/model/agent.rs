@@ -1,4 +1,4 @@
-//! An agent and its one process.
+//! An agent. Its processes all fare alike.
 
 use std::net::Ipv4Addr;
 
@@ -6,13 +6,14 @@ use fdb_operator::dns::{self, Failure};
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Pod;
 
+use super::kubernetes::{member_of, spec};
 use super::world::Fault;
 
 #[derive(Clone)]
 pub struct Agent {
-    pub pod_uid: String,
+    pub pod_uid: Option<String>,
     pub node: String,
     pub ip: Ipv4Addr,
     pub report: Report,
@@ -27,9 +28,8 @@ pub struct Agent {
 
 impl Agent {
     /// With nothing in its mounts, as if the kubelet were behind.
-    pub fn boot(pod: &Value, ip: Ipv4Addr) -> Self {
-        let node = pod["spec"]["nodeName"].as_str().unwrap();
-        let member = pod["metadata"]["labels"]["foundationdb.org/fdb-process-group-id"].as_str().unwrap();
+    pub fn boot(pod: &Pod, ip: Ipv4Addr) -> Self {
+        let (node, member) = (spec(pod).node_name.as_ref().unwrap(), member_of(pod.metadata.name.as_ref().unwrap()));
         let report = Report {
             member: member.into(),
             zone: node.into(),
@@ -37,11 +37,11 @@ impl Agent {
             ..Report::default()
         };
         Self {
-            pod_uid: pod["metadata"]["uid"].as_str().unwrap().into(),
+            pod_uid: pod.metadata.uid.clone(),
             node: node.into(),
             ip,
             spawns: 0,
-            is_shut_out: pod["spec"]["dnsPolicy"] == "Default",
+            is_shut_out: spec(pod).dns_policy.as_deref() == Some("Default"),
             report,
             loaded: None,
             installed: None,
@@ -86,6 +86,13 @@ impl Agent {
         if is_stopped {
             (self.report.start, self.report.processes[0].running, self.loaded) = (None, None, None);
         }
+        self.align_processes();
+    }
+
+    fn align_processes(&mut self) {
+        if let Some(own) = self.orders.members.get(&self.report.member).filter(|own| own.servers > 1) {
+            self.report.processes = vec![self.report.processes[0].clone(); own.servers.into()];
+        }
     }
 
     fn arguments(&self) -> &[String] {
@@ -104,6 +111,7 @@ impl Agent {
             });
             self.loaded = None;
         }
+        self.align_processes();
     }
 
     fn spawn(&mut self, now: Timestamp) {
@@ -121,6 +129,11 @@ impl Agent {
     }
 
     pub fn advance(&mut self, now: Timestamp, fault: Option<Fault>, dns_is_down: bool) {
+        self.advance_first(now, fault, dns_is_down);
+        self.align_processes();
+    }
+
+    fn advance_first(&mut self, now: Timestamp, fault: Option<Fault>, dns_is_down: bool) {
         let coordinators =
             self.orders.connection_string.iter().flat_map(|string| &string.coordinators).filter(|_| dns_is_down);
         let resolver = ([10, 96, 0, 10], 53).into();
@@ -148,11 +161,9 @@ impl Agent {
         (running.listening, running.stable) = (age >= 1, age >= 30);
         // Each process notices new files in its own time.
         let delay = 1 + self.report.member.bytes().map(i64::from).sum::<i64>() % 4;
-        if let Some((bundle, _)) = self
-            .installed
-            .as_ref()
-            .filter(|(_, at)| running.tls.is_some() && now.duration_since(*at).as_secs() >= delay)
-        {
+        if let Some((bundle, _)) = self.installed.as_ref().filter(|(_, at)| {
+            running.tls.is_some() && running.tls != self.report.tls && now.duration_since(*at).as_secs() >= delay
+        }) {
             (running.tls, self.loaded) = (self.report.tls.clone(), Some(bundle.clone()));
         }
     }

@@ -8,6 +8,7 @@ use fdb_operator::fdb::changes::{self, Outcome};
 use fdb_operator::fdb::*;
 use jiff::Timestamp;
 
+use super::agent::Agent;
 use super::world::World;
 
 const SHARDS: usize = 5;
@@ -23,6 +24,13 @@ const LOST: &str = " (lost)";
 
 type Members = BTreeSet<String>;
 
+#[derive(Clone, Debug)]
+struct Seen {
+    process: ListedProcess,
+    servers: usize,
+    at: Timestamp,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Database {
     pub string: Option<ConnectionString>,
@@ -37,7 +45,7 @@ pub struct Database {
     /// The processes that can be reached now.
     pub up: Members,
     /// Each member as it was last seen, and when.
-    seen: BTreeMap<String, (ListedProcess, Timestamp)>,
+    seen: BTreeMap<String, Seen>,
     pub has_no_room: bool,
     pub is_at_rest: bool,
 }
@@ -64,7 +72,7 @@ impl Database {
         self.old_logs.iter_mut().for_each(|(logs, _)| logs.retain(|log| log != member));
     }
 
-    pub fn coordinators(&self) -> Members {
+    pub fn coordinators(&self) -> BTreeSet<&str> {
         self.string.iter().flat_map(|string| &string.coordinators).map(member_at).collect()
     }
 
@@ -73,37 +81,41 @@ impl Database {
     }
 
     pub fn zone(&self, member: &str) -> &str {
-        self.seen.get(member).map_or("", |(process, _)| &process.zone)
+        self.seen.get(member).map_or("", |seen| &seen.process.zone)
     }
 
     /// Whether every key could be read and a quorum would answer, with only these members.
-    pub fn survives_on(&self, is_left: impl Fn(&String) -> bool) -> bool {
+    pub fn survives_on(&self, is_left: impl Fn(&str) -> bool) -> bool {
         let coordinators = self.coordinators();
         coordinators.iter().filter(|member| is_left(member)).count() > coordinators.len() / 2
-            && self.shards.iter().chain([&self.logs]).all(|holders| holders.iter().any(&is_left))
+            && self.shards.iter().chain([&self.logs]).all(|holders| holders.iter().any(|member| is_left(member)))
     }
 
-    fn zones<'a>(&'a self, members: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {
-        members.into_iter().map(|member| self.zone(member)).collect()
+    fn zones(&self, members: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<&str> {
+        let mut zones = Vec::from_iter(members.into_iter().map(|member| self.zone(member.as_ref())));
+        zones.sort_unstable();
+        zones.dedup();
+        zones
     }
 
     /// Those of the first class before the others, which are a last resort.
-    fn recruits(&self, classes: [&str; 2]) -> Vec<String> {
-        let of_class =
-            |class| self.up.iter().filter(move |member| member.starts_with(class) && !self.excluded.contains(*member));
-        classes.into_iter().flat_map(of_class).cloned().collect()
+    fn recruits(&self, classes: [&'static str; 2]) -> impl Iterator<Item = &String> {
+        let of_class = move |class| {
+            self.up.iter().filter(move |member| member.starts_with(class) && !self.excluded.contains(*member))
+        };
+        classes.into_iter().flat_map(of_class)
     }
 
     fn recruit_logs(&self) -> Option<Members> {
         let mut zones = BTreeSet::new();
-        let spread = self.recruits(["log", "storage"]).into_iter().filter(|member| zones.insert(self.zone(member)));
-        Some(spread.take(self.replicas()).collect::<Members>()).filter(|logs| logs.len() == self.replicas())
+        let spread = self.recruits(["log", "storage"]).filter(|member| zones.insert(self.zone(member)));
+        Some(spread.take(self.replicas()).cloned().collect::<Members>()).filter(|logs| logs.len() == self.replicas())
     }
 
     /// Whether the database has yet to give up on it.
     fn counts(&self, member: &str, now: Timestamp) -> bool {
         self.maintenance.as_ref().is_some_and(|(zone, _)| zone == self.zone(member))
-            || self.seen.get(member).is_some_and(|(_, at)| now.duration_since(*at).as_secs() < FAILURE_SECONDS)
+            || self.seen.get(member).is_some_and(|seen| now.duration_since(seen.at).as_secs() < FAILURE_SECONDS)
     }
 
     fn recover(&mut self, now: Timestamp) {
@@ -125,19 +137,21 @@ impl Database {
             let holders = &self.shards[index];
             let good: Vec<&String> =
                 holders.iter().filter(|member| self.counts(member, now) && !self.excluded.contains(*member)).collect();
-            let zones = self.zones(good.iter().copied());
-            let load = |member: &String| {
-                (!member.starts_with("storage"), self.shards.iter().filter(|shard| shard.contains(member)).count())
+            let zones = self.zones(&good);
+            if [zones.len(), holders.len()] == [self.replicas(); 2] {
+                continue;
+            }
+            let load = |member: &&String| {
+                (!member.starts_with("storage"), self.shards.iter().filter(|shard| shard.contains(*member)).count())
             };
-            let recruit = self
-                .recruits(["storage", "log"])
-                .into_iter()
-                .filter(|member| !zones.contains(self.zone(member)))
-                .min_by_key(load);
+            let recruit =
+                self.recruits(["storage", "log"]).filter(|member| !zones.contains(&self.zone(member))).min_by_key(load);
             let next: Members = match recruit {
-                Some(recruit) if zones.len() < self.replicas() => holders.iter().cloned().chain([recruit]).collect(),
+                Some(recruit) if zones.len() < self.replicas() => holders.iter().chain([recruit]).cloned().collect(),
                 _ if zones.len() >= self.replicas() && good.iter().all(|member| self.up.contains(*member)) => {
-                    good.into_iter().take(self.replicas()).cloned().collect()
+                    let mut taken = BTreeSet::new();
+                    let spread = good.into_iter().filter(|member| taken.insert(self.zone(member)));
+                    spread.take(self.replicas()).cloned().collect()
                 }
                 _ => continue,
             };
@@ -150,16 +164,19 @@ impl Database {
     }
 }
 
-fn member_at(coordinator: &Coordinator) -> String {
-    coordinator.host.split('.').next().unwrap()["db-".len()..].into()
+fn pod_at(coordinator: &Coordinator) -> &str {
+    coordinator.host.split_once('.').unwrap().0
+}
+
+fn member_at(coordinator: &Coordinator) -> &str {
+    &pod_at(coordinator)["db-".len()..]
 }
 
 impl World {
     fn answers(&self, coordinator: &Coordinator) -> bool {
-        let member = member_at(coordinator);
         !self.dns_is_down
-            && self.database.up.contains(&member)
-            && self.agents[&format!("db-{member}")].listens(coordinator.tls)
+            && self.database.up.contains(member_at(coordinator))
+            && self.agents[pod_at(coordinator)].listens(coordinator.tls)
     }
 
     fn has_quorum(&self, string: &ConnectionString) -> bool {
@@ -181,19 +198,28 @@ impl World {
         let reachable = self.agents.values().filter(|agent| {
             agent.report.is_listening() && !agent.is_shut_out && !self.lost_nodes.contains_key(&agent.node)
         });
-        self.database.up.clear();
-        for agent in reachable {
-            let member = agent.report.member.clone();
+        let Database { up, seen, .. } = &mut self.database;
+        let members = reachable.clone().map(|agent| &agent.report.member);
+        if !members.clone().eq(up.iter()) {
+            *up = members.cloned().collect();
+        }
+        for Agent { report, ip, .. } in reachable {
+            let (ip, digest) = (Some((*ip).into()), &report.running().next().unwrap().command_digest);
+            if let Some(known) = seen.get_mut(&report.member)
+                && (known.process.ip, &known.process.command_digest) == (ip, digest)
+            {
+                known.at = self.now;
+                continue;
+            }
             let process = ListedProcess {
-                class: member.rsplit_once('-').unwrap().0.into(),
-                zone: agent.report.zone.clone(),
-                ip: Some(agent.ip.into()),
-                command_digest: agent.report.running().next().unwrap().command_digest.clone(),
-                member: member.clone(),
+                member: report.member.clone(),
+                class: report.member.rsplit_once('-').unwrap().0.into(),
+                zone: report.zone.clone(),
+                ip,
+                command_digest: digest.clone(),
                 ..ListedProcess::default()
             };
-            self.database.up.insert(member.clone());
-            self.database.seen.insert(member, (process, self.now));
+            seen.insert(report.member.clone(), Seen { process, servers: report.processes.len(), at: self.now });
         }
     }
 
@@ -214,7 +240,7 @@ impl World {
 
     pub fn fresh_status(&self) -> DatabaseStatus {
         let (database, now) = (&self.database, self.now);
-        let Some(string) = database.string.clone().or_else(|| self.record()?.connection_string) else {
+        let Some(string) = database.string.clone().or_else(|| self.record.as_ref()?.connection_string.clone()) else {
             return DatabaseStatus::default();
         };
         let silent = string.coordinators.iter().filter(|coordinator| !self.answers(coordinator));
@@ -222,17 +248,20 @@ impl World {
         let listed = database
             .seen
             .iter()
-            .filter(|(member, (_, at))| !member.ends_with(LOST) && self.seconds_since(*at) < LISTED_SECONDS);
-        let processes = listed.map(|(member, (process, _))| ListedProcess {
-            excluded: database.excluded.contains(member),
-            storage_servers: database.shards.iter().any(|holders| holders.contains(member)).into(),
-            has_roles: database.holds_data(member) || coordinators.contains(member),
-            ..process.clone()
+            .filter(|(member, seen)| self.seconds_since(seen.at) < LISTED_SECONDS && !member.ends_with(LOST));
+        let processes = listed.flat_map(|(member, seen)| {
+            (0..seen.servers).map(|number| ListedProcess {
+                excluded: database.excluded.contains(member),
+                storage_servers: (number == 0 && database.shards.iter().any(|holders| holders.contains(member))).into(),
+                has_roles: number == 0 && (database.holds_data(member) || coordinators.contains(member.as_str())),
+                ..seen.process.clone()
+            })
         });
+        let quorum_reachable = self.has_quorum(&string);
         let status = DatabaseStatus {
-            quorum_reachable: self.has_quorum(&string),
+            quorum_reachable,
             unreachable_coordinators: silent.map(ToString::to_string).collect(),
-            processes: processes.filter(|_| self.has_quorum(&string)).collect(),
+            processes: processes.filter(|_| quorum_reachable).collect(),
             ..DatabaseStatus::default()
         };
         let Some(configuration) = database.configuration.filter(|_| self.is_available()) else { return status };
@@ -241,7 +270,7 @@ impl World {
             |holders: &Members| database.zones(holders.iter().filter(|member| database.counts(member, now))).len();
         let fewest = database.shards.iter().map(copies).min().unwrap();
         let spare_log_zones =
-            database.zones(&database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
+            database.zones(database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
         let spare_coordinator_zones =
             if database.zones(&coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
         let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
@@ -321,7 +350,7 @@ impl changes::Database for Connection<'_> {
         }
         database.configuration = Some(*configuration);
         database.logs = database.recruit_logs().ok_or(Answer::Failed("timed out".into()))?;
-        database.shards = vec![database.recruits(["storage", "log"]).into_iter().take(1).collect(); SHARDS];
+        database.shards = vec![database.recruits(["storage", "log"]).take(1).cloned().collect(); SHARDS];
         database.string = Some(self.1.clone());
         Ok(())
     }

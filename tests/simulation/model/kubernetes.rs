@@ -1,101 +1,50 @@
-//! The API server, the scheduler, the kubelets and the garbage collector.
+//! The scheduler, the kubelets, the storage driver, the garbage collector and evictions.
 //!
-//! A template says what goes wrong with it: any `nodeSelector`, `dnsPolicy: Default`, the image tag or storage class `missing`, and the
-//! variable `CRASH`. Claims of the class `expandable` can grow.
+//! A template says what goes wrong with it: any `nodeSelector`, `dnsPolicy: Default`, the image tag or storage class
+//! `missing`, and the variable `CRASH`. Claims of the class `expandable` can grow.
 
-use std::rc::Rc;
-
-use fdb_operator::cluster::action::{Verb, Write};
-use serde_json::{Value, json};
+use fdb_operator::cluster::member::{claim_name, node_name, phase};
+use fdb_operator::cluster::names::{CLASS_LABEL, label};
+use fdb_operator::cluster::resources::claim::{capacity, requested, storage_class};
+use k8s_openapi::api::core::v1::{
+    ContainerState, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodSpec, PodStatus,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
 
 use super::agent::Agent;
+use super::api::{KINDS, is_ending};
 use super::world::{CLAIM, CLUSTER, Fault, World};
 
-/// After this long on a lost node, a pod is evicted.
+/// After this long on a lost node, a pod is not ready; after the second, it is evicted.
+const NOT_READY_SECONDS: i64 = 40;
 const EVICTION_SECONDS: i64 = 300;
-
-pub fn is_ending(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
 
 pub fn member_of(pod_or_claim: &str) -> &str {
     pod_or_claim["db-".len()..].trim_end_matches("-data")
 }
 
+pub fn spec(pod: &Pod) -> &PodSpec {
+    pod.spec.as_ref().unwrap()
+}
+
+fn has_condition(pod: &Pod, kind: &str, holds: bool) -> bool {
+    let first = pod.status.as_ref().and_then(|status| status.conditions.as_ref()?.first());
+    first.is_some_and(|first| first.type_ == kind && (first.status == "True") == holds)
+}
+
 impl World {
-    pub fn store(&mut self, kind: &str, name: &str, mut object: Value) {
-        self.versions += 1;
-        let metadata = &mut object["metadata"];
-        metadata["resourceVersion"] = json!(self.versions.to_string());
-        if metadata["uid"].is_null() {
-            metadata["uid"] = json!(format!("uid-{}", self.versions));
-            metadata["creationTimestamp"] = json!(format!("{:.0}", self.now));
-        }
-        self.objects.insert((kind.into(), name.into()), Rc::new(object));
-    }
-
-    pub fn merge(&mut self, kind: &str, name: &str, patch: &Value) {
-        let stored = self.object(kind, name).unwrap();
-        let mut patched = stored.clone();
-        json_patch::merge(&mut patched, patch);
-        if patched != *stored {
-            self.store(kind, name, patched);
-        }
-    }
-
-    pub fn remove(&mut self, kind: &str, name: &str) {
-        self.objects.remove(&(kind.into(), name.into()));
-        if kind == CLAIM {
-            self.volumes.remove(name);
-            self.database.lose_volume(member_of(name));
-        }
-    }
-
-    /// Pods, claims and the resource linger until they may go.
-    pub fn delete(&mut self, kind: &str, name: &str) {
-        match self.object(kind, name) {
-            Some(object) if is_ending(object) => {}
-            Some(_) if ["Pod", CLAIM, CLUSTER].contains(&kind) => {
-                self.merge(kind, name, &json!({"metadata": {"deletionTimestamp": format!("{:.0}", self.now)}}));
-            }
-            _ => self.remove(kind, name),
-        }
-    }
-
-    /// Returns whether it took effect.
-    pub fn write(&mut self, write: &Write) -> bool {
-        let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
-        let stored = self.object(kind, name);
-        let agrees = |field| {
-            write.body["metadata"][field].is_null()
-                || stored.is_some_and(|stored| stored["metadata"][field] == write.body["metadata"][field])
-        };
-        if !agrees("uid") || !agrees("resourceVersion") || stored.is_some() == (write.verb == Verb::Create) {
-            return false;
-        }
-        self.check_write(write);
-        match write.verb {
-            Verb::Create | Verb::Replace => self.store(kind, name, write.body.clone()),
-            Verb::Patch | Verb::PatchStatus => self.merge(kind, name, &write.body),
-            Verb::Delete => self.delete(kind, name),
-        }
-        true
-    }
-
     /// As the eviction API: returns whether the budget allowed it.
     pub fn evict(&mut self, pod: &str) -> bool {
         let is_ready = |member: &str| {
-            let name = format!("db-{member}");
-            self.object("Pod", &name).is_some_and(|pod| {
-                !is_ending(pod) && pod["status"]["conditions"][0] == json!({"type": "Ready", "status": "True"})
-            })
+            let pod = self.objects.pods.get(&format!("db-{member}"));
+            pod.is_some_and(|pod| !is_ending(pod) && has_condition(pod, "Ready", true))
         };
-        let allowed = self.object("PodDisruptionBudget", "db").is_none_or(|budget| {
-            let guarded = budget["spec"]["selector"]["matchExpressions"][0]["values"].as_array().unwrap();
-            let ready = guarded.iter().filter(|member| is_ready(member.as_str().unwrap())).count() as u64;
-            !guarded.contains(&json!(member_of(pod)))
-                || !is_ready(member_of(pod))
-                || ready > budget["spec"]["minAvailable"].as_u64().unwrap()
+        let allowed = self.objects.budgets.get("db").and_then(|budget| budget.spec.as_ref()).is_none_or(|budget| {
+            let guarded = budget.selector.as_ref().unwrap().match_expressions.as_ref().unwrap()[0].values.as_ref();
+            let ready = Vec::from_iter(guarded.unwrap().iter().map(String::as_str).filter(|member| is_ready(member)));
+            let Some(IntOrString::Int(least)) = budget.min_available else { panic!("it has no least count") };
+            !ready.contains(&member_of(pod)) || ready.len() as i32 > least
         });
         if allowed {
             self.delete("Pod", pod);
@@ -105,117 +54,132 @@ impl World {
 
     pub fn run_kubernetes(&mut self) {
         self.collect_garbage();
-        let pods: Vec<(String, Rc<Value>)> =
-            self.of_kind("Pod").map(|(name, pod)| (name.clone(), pod.clone())).collect();
-        self.agents.retain(|name, agent| {
-            pods.iter().any(|(pod_name, pod)| pod_name == name && pod["metadata"]["uid"] == agent.pod_uid)
-        });
-        for (name, pod) in pods {
-            self.run_kubelet(&name, &pod);
+        let pods = &self.objects.pods;
+        self.agents.retain(|name, agent| pods.get(name).is_some_and(|pod| pod.metadata.uid == agent.pod_uid));
+        for name in Vec::from_iter(self.objects.pods.keys().cloned()) {
+            self.run_kubelet(&name);
         }
-        let claims: Vec<(String, Rc<Value>)> =
-            self.of_kind(CLAIM).map(|(name, claim)| (name.clone(), claim.clone())).collect();
-        for (name, claim) in claims {
-            let size = &claim["spec"]["resources"]["requests"]["storage"];
-            if is_ending(&claim) && self.object("Pod", name.trim_end_matches("-data")).is_none() {
-                self.remove(CLAIM, &name);
-            } else if self.volumes.contains_key(&name) && claim["status"]["capacity"]["storage"] != *size {
-                assert!(
-                    claim["status"].is_null() || claim["spec"]["storageClassName"] == "expandable",
-                    "{name} cannot grow"
-                );
-                self.merge(
-                    CLAIM,
-                    &name,
-                    &json!({"spec": {"volumeName": name}, "status": {"capacity": {"storage": size}}}),
-                );
-            }
+        let is_due = |(_, claim): &(_, &_)| is_ending(*claim) || capacity(claim) != requested(claim);
+        for name in Vec::from_iter(self.objects.claims.iter().filter(is_due).map(|(name, _)| name.clone())) {
+            self.run_storage_driver(&name);
+        }
+    }
+
+    fn run_storage_driver(&mut self, name: &str) {
+        let claim = self.objects.claims.get_mut(name).unwrap();
+        if is_ending(claim) && !self.objects.pods.contains_key(name.trim_end_matches("-data")) {
+            self.remove(CLAIM, name);
+        } else if self.volumes.contains_key(name) && capacity(claim) != requested(claim) {
+            assert!(claim.status.is_none() || storage_class(claim).unwrap() == "expandable", "{name} cannot grow");
+            let spec = claim.spec.as_mut().unwrap();
+            spec.volume_name = Some(name.into());
+            claim.status.get_or_insert_default().capacity = spec.resources.clone().unwrap().requests;
+            self.touch(CLAIM, name);
         }
     }
 
     fn collect_garbage(&mut self) {
-        let cluster = self.object(CLUSTER, "db");
-        if cluster.is_some_and(|cluster| is_ending(cluster) && cluster["metadata"]["finalizers"][0].is_null()) {
+        let has_finalizer = |metadata: &ObjectMeta| metadata.finalizers.iter().flatten().next().is_some();
+        if self.objects.clusters.values().any(|cluster| is_ending(cluster) && !has_finalizer(&cluster.metadata)) {
             self.remove(CLUSTER, "db");
         }
-        let owner = self.object(CLUSTER, "db").map(|cluster| &cluster["metadata"]["uid"]);
+        let owner = self.objects.clusters.get("db").and_then(|cluster| cluster.metadata.uid.clone());
         let is_orphan =
-            |object: &Value| object["metadata"]["ownerReferences"][0].get("uid").is_some_and(|uid| Some(uid) != owner);
-        let orphans: Vec<(String, String)> =
-            self.objects.iter().filter(|(_, object)| is_orphan(object)).map(|(key, _)| key.clone()).collect();
-        orphans.iter().for_each(|(kind, name)| self.delete(kind, name));
+            |object: &ObjectMeta| object.owner_references.iter().flatten().any(|own| Some(&own.uid) != owner.as_ref());
+        for kind in KINDS {
+            self.objects.of(kind).names_where(&is_orphan).iter().for_each(|name| self.delete(kind, name));
+        }
     }
 
-    fn run_kubelet(&mut self, name: &str, pod: &Value) {
-        let (fault, created) = (self.faults.get(name).copied(), &pod["metadata"]["creationTimestamp"]);
-        let (node, container) = (pod["spec"]["nodeName"].as_str(), &pod["spec"]["containers"][0]);
-        let age = self.seconds_since(created.as_str().unwrap().parse().unwrap());
-        let ready =
-            |holds: bool| json!({"conditions": [{"type": "Ready", "status": if holds { "True" } else { "False" }}]});
-        let status = if let Some(lost) =
-            node.and_then(|node| self.lost_nodes.get(node)).map(|since| self.seconds_since(*since))
-        {
-            if lost >= EVICTION_SECONDS {
+    fn set_status(&mut self, name: &str, change: impl FnOnce(&mut PodStatus)) {
+        change(self.objects.pods.get_mut(name).unwrap().status.get_or_insert_default());
+        self.touch("Pod", name);
+    }
+
+    fn set_condition(&mut self, name: &str, kind: &str, holds: bool) {
+        let pod = &self.objects.pods[name];
+        if !has_condition(pod, kind, holds) {
+            let condition = PodCondition {
+                type_: kind.into(),
+                status: if holds { "True" } else { "False" }.into(),
+                last_transition_time: pod.metadata.creation_timestamp.clone(),
+                ..PodCondition::default()
+            };
+            self.set_status(name, |status| status.conditions = Some(vec![condition]));
+        }
+    }
+
+    fn run_kubelet(&mut self, name: &str) {
+        let (pod, fault) = (&self.objects.pods[name], self.faults.get(name).copied());
+        let (container, created) = (&spec(pod).containers[0], pod.metadata.creation_timestamp.clone().unwrap());
+        if let Some(since) = node_name(pod).and_then(|node| self.lost_nodes.get(node)).copied() {
+            if self.seconds_since(since) >= EVICTION_SECONDS {
                 self.delete("Pod", name);
             }
-            if lost >= 40 { ready(false) } else { json!({}) }
+            if self.seconds_since(since) >= NOT_READY_SECONDS {
+                self.set_condition(name, "Ready", false);
+            }
         } else if is_ending(pod) {
             self.agents.remove(name);
-            return self.remove("Pod", name);
+            self.remove("Pod", name);
         } else if let Some(agent) = self.agents.get_mut(name) {
-            let crashes = container["env"][0]["name"] == "CRASH";
+            let crashes = container.env.as_ref().unwrap()[0].name == "CRASH";
             agent.advance(self.now, if crashes { Some(Fault::Crashing) } else { fault }, self.dns_is_down);
-            ready(agent.report.is_ready())
-        } else if fault == Some(Fault::RejectedByKubelet) || pod["status"]["phase"] == "Failed" {
-            json!({"phase": "Failed", "reason": "OutOfcpu"})
-        } else if node.is_none() {
+            let is_ready = agent.report.is_ready();
+            self.set_condition(name, "Ready", is_ready);
+        } else if phase(pod) == "Failed" {
+        } else if fault == Some(Fault::RejectedByKubelet) {
+            self.set_status(name, |status| {
+                (status.phase, status.reason) = (Some("Failed".into()), Some("OutOfcpu".into()))
+            });
+        } else if node_name(pod).is_none() {
             match self.schedule(name, pod).filter(|_| fault != Some(Fault::Unschedulable)) {
-                Some(node) => {
-                    if self.object(CLAIM, &format!("{name}-data")).is_some() {
-                        self.volumes.insert(format!("{name}-data"), node.clone());
-                    }
-                    return self.merge(
-                        "Pod",
-                        name,
-                        &json!({"spec": {"nodeName": node}, "status": {"conditions": null}}),
-                    );
-                }
-                None => {
-                    json!({"conditions": [{"type": "PodScheduled", "status": "False", "lastTransitionTime": created}]})
-                }
+                Some(node) => self.bind(name, node),
+                None => self.set_condition(name, "PodScheduled", false),
             }
-        } else if container["image"].as_str().unwrap().ends_with(":missing") {
-            let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
-            json!({"containerStatuses": [{"name": "foundationdb", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state}]})
-        } else if age >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
+        } else if container.image.as_ref().unwrap().ends_with(":missing") {
+            if pod.status.as_ref().is_none_or(|status| status.container_statuses.is_none()) {
+                let waiting = ContainerStateWaiting { reason: Some("ImagePullBackOff".into()), message: None };
+                let state = Some(ContainerState { waiting: Some(waiting), ..ContainerState::default() });
+                let container = ContainerStatus { name: container.name.clone(), state, ..ContainerStatus::default() };
+                self.set_status(name, |status| status.container_statuses = Some(vec![container]));
+            }
+        } else if self.seconds_since(created.0) >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
             let ip = std::net::Ipv4Addr::from((10 << 24) + self.versions as u32);
             self.agents.insert(name.into(), Agent::boot(pod, ip));
-            json!({"phase": "Running", "podIP": ip, "startTime": created})
-        } else {
-            return;
-        };
-        if status.as_object().unwrap().iter().any(|(key, value)| pod["status"][key] != *value) {
-            self.merge("Pod", name, &json!({"status": status}));
+            self.set_status(name, |status| {
+                (status.phase, status.pod_ip) = (Some("Running".into()), Some(ip.to_string()));
+                status.start_time = Some(created);
+            });
         }
+    }
+
+    fn bind(&mut self, name: &str, node: String) {
+        if self.objects.claims.contains_key(&claim_name(name)) {
+            self.volumes.insert(claim_name(name), node.clone());
+        }
+        self.objects.pods.get_mut(name).unwrap().spec.as_mut().unwrap().node_name = Some(node);
+        self.set_status(name, |status| status.conditions = None);
     }
 
     /// To its volume's node, or else away from the pods of its class, and then from those with volumes.
-    fn schedule(&self, name: &str, pod: &Value) -> Option<String> {
-        let claim_name = format!("{name}-data");
-        let needs_claim = pod["spec"]["volumes"][0].get("persistentVolumeClaim").is_some();
-        let has_claim = self
-            .object(CLAIM, &claim_name)
-            .is_some_and(|claim| !is_ending(claim) && claim["spec"]["storageClassName"] != "missing");
-        if !pod["spec"]["nodeSelector"].is_null() || needs_claim && !has_claim {
+    fn schedule(&self, name: &str, pod: &Pod) -> Option<String> {
+        let needs_claim = spec(pod).volumes.as_ref().unwrap()[0].persistent_volume_claim.is_some();
+        let claim = self.objects.claims.get(&claim_name(name));
+        let has_claim =
+            claim.is_some_and(|claim| !is_ending(claim) && storage_class(claim).is_none_or(|class| class != "missing"));
+        if spec(pod).node_selector.is_some() || needs_claim && !has_claim {
             return None;
         }
-        let class = |pod: &Value| pod["metadata"]["labels"]["foundationdb.org/managed-class"].clone();
         let crowd = |node: &String| {
-            let neighbours = || self.of_kind("Pod").filter(|(_, other)| other["spec"]["nodeName"] == *node);
-            let count = |classes: &[Value]| neighbours().filter(|(_, other)| classes.contains(&class(other))).count();
-            5 * count(&[class(pod)]) + count(&[json!("storage"), json!("log")])
+            let neighbours = self.objects.pods.values().filter(|other| node_name(other) == Some(node));
+            let weight = |class| {
+                5 * usize::from(class == label(&pod.metadata, CLASS_LABEL))
+                    + usize::from(matches!(class, Some("storage" | "log")))
+            };
+            neighbours.map(|other| weight(label(&other.metadata, CLASS_LABEL))).sum::<usize>()
         };
-        let nodes: Vec<String> = match self.volumes.get(&claim_name) {
+        let nodes: Vec<String> = match self.volumes.get(&claim_name(name)) {
             Some(node) => vec![node.clone()],
             None if self.nodes == 0 => vec![member_of(name).into()],
             None => (1..=self.nodes)

@@ -1,30 +1,21 @@
 //! One pass of the real planner, with all that can go wrong around it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
+use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::action::{Action, Change, Verb, Write, refused};
-use fdb_operator::cluster::member::is_live;
+use fdb_operator::cluster::pace::Pace;
 use fdb_operator::cluster::plan::plan;
-use fdb_operator::cluster::record::Phase;
 use fdb_operator::cluster::report;
-use fdb_operator::cluster::snapshot::{Cluster, Database, Settings, Snapshot};
-use fdb_operator::fdb::DatabaseStatus;
+use fdb_operator::cluster::snapshot::Snapshot;
 use fdb_operator::fdb::admin::Answer;
 use fdb_operator::fdb::changes;
-use fdb_operator::pod_client::{Contact, OperatorTls, Silence};
 use fdb_operator::problem::{Problem, Reason};
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Pod, Taint};
-use serde_json::json;
+use jiff::Timestamp;
 
-use super::agent::Agent;
 use super::database::Connection;
-use super::world::{CLAIM, CLUSTER, Fault, World};
-
-/// How long an agent on a lost node is taken at its last word.
-const SILENCE_SECONDS: i64 = 15;
-const RESYNC: SignedDuration = SignedDuration::from_secs(60);
+use super::rules::{check_is_public, check_status};
+use super::world::{Fault, World};
 
 #[derive(Clone, Default)]
 pub struct Operator {
@@ -36,18 +27,30 @@ pub struct Operator {
     pub mishaps: u8,
     pub agent_image: String,
     pub is_traced: bool,
-    /// The pods and the agents' reports, which alone come from a cache.
-    cached: (BTreeMap<String, Pod>, BTreeMap<String, Contact>),
-    /// What the last pass saw, if it found nothing to do, and when time alone calls for the next.
-    resting: Option<(Inputs, Timestamp)>,
+    pub view: Option<Box<Snapshot>>,
+    pace: Pace,
+    rest: Option<Rest>,
 }
 
-/// All that wakes the operator by changing.
-type Inputs = (u64, usize, Vec<Contact>, Option<DatabaseStatus>, usize);
+#[derive(Clone, Copy)]
+struct Rest {
+    versions: u64,
+    /// When time alone calls for the next pass.
+    until: Timestamp,
+    /// The events that would have told it that its view is stale were dropped.
+    is_deaf: bool,
+}
+
+impl Operator {
+    pub fn wake(&mut self) {
+        self.rest = None;
+    }
+}
 
 enum Stop {
     Died,
     Overtaken,
+    NotYet,
     Failed(Box<Problem>),
 }
 
@@ -56,92 +59,72 @@ impl World {
         self.random.u8(..100) < self.operator.mishaps
     }
 
-    fn contact(&self, agent: &Agent) -> Contact {
-        match self.lost_nodes.get(&agent.node) {
-            Some(since) if self.seconds_since(*since) >= SILENCE_SECONDS => {
-                Err(Silence { since: *since, error: "timed out".into() })
-            }
-            _ => Ok(agent.report.clone()),
-        }
-    }
-
-    fn inputs(&self) -> Inputs {
-        let contacts = self.agents.values().map(|agent| self.contact(agent)).collect();
-        let polled = self.polls.front().map(|(_, status)| status.clone());
-        (self.versions, self.objects.len(), contacts, polled, self.tainted_nodes.len())
-    }
-
-    pub fn snapshot(&mut self) -> Snapshot {
-        let cluster = Cluster::parse(&self.all(CLUSTER)["db"]);
-        let settings =
-            Settings { agent_image: self.operator.agent_image.clone(), tls_by_default: true, ..Settings::default() };
-        let mut snapshot = Snapshot::new(cluster, settings, self.now, format!("nonce{}", self.now.as_millisecond()));
-        snapshot.operator = OperatorTls { key: Some("operator".into()), ..OperatorTls::default() };
-        snapshot.config_maps = self.all("ConfigMap");
-        snapshot.secrets =
-            self.all("Secret").into_iter().map(|(name, secret)| (("prod".into(), name), secret)).collect();
-        snapshot.service = self.all("Service").remove("db");
-        snapshot.budget = self.all("PodDisruptionBudget").remove("db");
-        snapshot.claims = self.all(CLAIM);
-        snapshot.expandable = [("expandable".into(), true), ("fixed".into(), false), ("missing".into(), false)].into();
-        let taint = Taint { key: "retiring".into(), ..Taint::default() };
-        snapshot.taints = self.tainted_nodes.iter().map(|node| (node.clone(), vec![taint.clone()])).collect();
-        if !self.has_mishap() {
-            let pods: BTreeMap<String, Pod> = self.all("Pod");
-            let followed = self.agents.iter().filter(|(name, _)| pods.get(*name).is_some_and(is_live));
-            let contacts = followed.map(|(name, agent)| (name.clone(), self.contact(agent))).collect();
-            self.operator.cached = (pods, contacts);
-        }
-        (snapshot.pods, snapshot.agents) = self.operator.cached.clone();
-        snapshot.dns = snapshot.agents.keys().map(|name| (name.clone(), Ok(()))).collect();
-        let is_configured = self.record().is_some_and(|record| record.phase == Phase::Configured);
-        if is_configured && snapshot.agents.values().flatten().any(|report| report.start.is_some()) {
-            snapshot.database =
-                self.polls.front().map_or(Database::Awaited, |(_, status)| Database::Status(status.clone().into()));
-        }
-        snapshot
+    fn is_resting(&self) -> bool {
+        self.operator.rest.zip(self.operator.view.as_ref()).is_some_and(|(rest, view)| {
+            rest.versions == self.versions && self.now < rest.until && (rest.is_deaf || !self.has_news_for(view))
+        })
     }
 
     pub fn run_operator(&mut self) {
-        let inputs = self.inputs();
-        if self.object(CLUSTER, "db").is_none()
-            || self.operator.resting.as_ref().is_some_and(|(seen, until)| *seen == inputs && self.now < *until)
-        {
-            return;
+        if !self.objects.clusters.is_empty() && !self.is_resting() {
+            let is_stale = self.has_mishap();
+            let mut snapshot = self.snapshot(is_stale);
+            snapshot.cluster.status = std::mem::take(&mut self.status);
+            let written = self.reconcile(&snapshot, is_stale);
+            self.status = written.unwrap_or_else(|| std::mem::take(&mut snapshot.cluster.status));
+            self.operator.view = Some(snapshot);
         }
-        let snapshot = self.snapshot();
-        let mut plan = plan(&snapshot);
-        let until = plan.recheck_at.unwrap_or(Timestamp::MAX).min(self.now + RESYNC);
-        self.operator.resting = plan.actions.is_empty().then_some((inputs, until));
+    }
+
+    /// Returns the status, if one is written.
+    fn reconcile(&mut self, snapshot: &Snapshot, is_stale: bool) -> Option<ClusterStatus> {
+        let (mut plan, versions, mut taken) = (plan(snapshot), self.versions, Vec::new());
+        self.operator.rest = None;
         for action in &plan.actions {
+            let line = action.to_string();
+            check_is_public("the log", &line);
             if self.operator.is_traced {
-                println!("{:.0} {action}", self.now);
+                println!("{:.0} {line}", self.now);
             }
             let outcome = self.perform(action);
             self.check_trust();
             match outcome {
-                Err(Stop::Died) => return self.operator.crash_at = None,
+                Ok(()) | Err(Stop::Overtaken) => taken.push(line),
+                Err(Stop::NotYet) => {}
                 Err(Stop::Failed(problem)) => plan.problems.push(*problem),
-                Ok(()) | Err(Stop::Overtaken) => {}
+                Err(Stop::Died) => {
+                    (self.operator.crash_at, self.operator.pace) = (None, Pace::default());
+                    return None;
+                }
             }
         }
         report::in_order(&mut plan.problems);
-        let status = report::status(&snapshot, &plan);
-        let is_unchanged =
-            self.cluster()["metadata"]["resourceVersion"] == json!(snapshot.cluster.metadata.resource_version);
-        if status != snapshot.cluster.status {
-            self.operator.resting = None;
+        let until = self.now + self.operator.pace.after(&plan, taken, self.now);
+        let status = Some(report::status(snapshot, &plan)).filter(|status| *status != snapshot.cluster.status);
+        let stored = self.objects.clusters.get("db").map(|cluster| &cluster.metadata.resource_version);
+        if status.is_some() && (stored != Some(&snapshot.cluster.metadata.resource_version) || self.has_mishap()) {
+            return None;
         }
-        if status != snapshot.cluster.status && is_unchanged && !self.has_mishap() {
-            if status.is("Ready") && !snapshot.cluster.status.is("Ready") {
-                self.check_orders(&snapshot);
-            }
-            let mut cluster = self.cluster().clone();
-            cluster["status"] = json!(status);
-            assert!(!cluster["status"].to_string().contains("PRIVATE KEY"), "rule 9: status holds a key");
-            self.store(CLUSTER, "db", cluster);
-            self.operator.writes += 1;
+        // A stale cache catches up, unless its events were dropped.
+        let rests = !is_stale || self.random.bool();
+        self.operator.rest = rests.then_some(Rest { versions, until, is_deaf: is_stale });
+        status.map(|status| self.write_status(snapshot, status))
+    }
+
+    fn write_status(&mut self, snapshot: &Snapshot, status: ClusterStatus) -> ClusterStatus {
+        self.operator.writes += 1;
+        check_status(&status);
+        if self.operator.is_traced {
+            println!("{:.0}   {:?}", self.now, super::world::told(&status));
         }
+        if !status.is("Ready") {
+            return status;
+        }
+        if !snapshot.cluster.status.is("Ready") {
+            self.check_orders(snapshot);
+        }
+        // Rule 10 needs a status that reads back as it was written.
+        serde_json::from_str(&serde_json::to_string(&status).unwrap()).unwrap()
     }
 
     /// A call that fails may have taken effect all the same.
@@ -191,7 +174,7 @@ impl World {
                 match self.call(serve)? {
                     Answer::Done => on_success.as_ref().map_or(Ok(()), |write| self.write_all(write)),
                     Answer::Refused(words) => Err(Stop::Failed(refused(action.step, request, &words).into())),
-                    Answer::NotYet(_) | Answer::Failed(_) => Err(Stop::Overtaken),
+                    Answer::NotYet(_) | Answer::Failed(_) => Err(Stop::NotYet),
                 }
             }
         }

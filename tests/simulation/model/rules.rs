@@ -1,8 +1,8 @@
 //! What must hold after every action, numbered as in `docs/architecture.md`. Rules 7 and 10 are in `settle`.
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::member::members;
 use fdb_operator::cluster::record::{Phase, Record, Stage};
@@ -10,17 +10,34 @@ use fdb_operator::cluster::snapshot::{Snapshot, text_entries};
 use fdb_operator::protocol::{Listeners, MemberState, Orders, bundle_from};
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::kubernetes::{is_ending, member_of};
-use super::world::{CLAIM, World};
+use super::api::is_ending;
+use super::kubernetes::member_of;
+use super::world::{CLAIM, World, told};
 
 /// For this long, neither the agents nor the database need have told of a fault.
 const UNKNOWABLE_SECONDS: i64 = 15;
 
-thread_local! {
-    /// Certificates and roots already seen to go together. Judging is most of the simulation's cost.
-    static TRUSTED: RefCell<HashSet<(String, String)>> = RefCell::default();
+/// Seeds put it in a pod template, and in an option that is refused.
+pub const PASSWORD: &str = "open-sesame";
+
+pub fn check_is_public(place: &str, text: &str) {
+    assert!(!text.contains("PRIVATE KEY") && !text.contains(PASSWORD), "rule 9: {place} holds a key or a password");
+}
+
+pub fn check_status(status: &ClusterStatus) {
+    let helps = status.problems.iter().flatten().flat_map(|problem| &problem.help);
+    told(status).into_iter().chain(helps).for_each(|text| check_is_public("status", text));
+}
+
+fn each_text(value: &Value, visit: &impl Fn(&str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => fields.values().for_each(|field| each_text(field, visit)),
+        _ => {}
+    }
 }
 
 #[derive(Clone, Default)]
@@ -29,31 +46,38 @@ pub struct Witness {
     pub last_fault: Option<Timestamp>,
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
+    /// The files that were last found to go together.
+    trusting: Vec<Bundle>,
 }
 
 impl World {
     /// Just before one of the operator's writes takes effect.
     pub fn check_write(&mut self, write: &Write) {
         let (kind, name, body) = (write.resource.kind.as_str(), write.name.as_str(), &write.body);
-        let cluster = self.cluster().clone();
-        let is_destroying = is_ending(&cluster) && cluster["spec"]["deletionPolicy"] == "Delete";
-        let listed = cluster["spec"]["processGroupsToRemoveWithoutExclusion"].as_array().into_iter().flatten();
+        let cluster = &self.objects.clusters["db"];
+        let is_destroying = is_ending(cluster) && cluster.data["spec"]["deletionPolicy"] == "Delete";
+        let listed = cluster.data["spec"]["processGroupsToRemoveWithoutExclusion"].as_array().into_iter().flatten();
         self.witness.forsaken.extend(listed.map(|member| member.as_str().unwrap().into()));
 
         let outlives = kind == CLAIM || ["db-state", "db-tls-ca"].contains(&name);
         assert!(!outlives || body["metadata"]["ownerReferences"].is_null(), "rule 6: {name} has an owner");
-        assert!(!is_ending(&cluster) || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
-        assert!(kind == "Secret" || !body.to_string().contains("PRIVATE KEY"), "rule 9: {name} holds a key");
+        assert!(!is_ending(cluster) || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
+        match kind {
+            "Secret" => {}
+            // The user's own template may put a password in its spec.
+            "Pod" => each_text(&body["metadata"], &|text| check_is_public(name, text)),
+            _ => each_text(body, &|text| check_is_public(name, text)),
+        }
 
-        let record = self.record();
+        let record = self.record.as_ref();
         assert!(record.is_some() || ["db-state", "db"].contains(&name), "the record is the first write");
-        let is_configured = record.as_ref().is_some_and(|record| record.phase == Phase::Configured);
+        let is_configured = record.is_some_and(|record| record.phase == Phase::Configured);
         assert!(is_configured || body["data"]["cluster-file"].is_null(), "{name} has a cluster file too early");
 
         match (write.verb, kind) {
             (Verb::Delete, _) if is_destroying => {
                 assert!(
-                    name != "db-state" || self.of_kind(CLAIM).next().is_none(),
+                    name != "db-state" || self.objects.claims.is_empty(),
                     "rule 6: the record goes before the claims"
                 );
             }
@@ -66,14 +90,14 @@ impl World {
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
             (Verb::Delete, "Pod") => self.check_takedown(member_of(name)),
-            _ if name == "db-state" => {
-                self.check_record(record, Record::parse(body["data"]["record.json"].as_str().unwrap()).unwrap())
-            }
+
             _ => {}
         }
     }
 
-    fn check_record(&mut self, before: Option<Record>, after: Record) {
+    /// Just after the operator has written it.
+    pub fn check_record(&mut self, before: Option<Record>) {
+        let after = self.record.as_ref().unwrap();
         assert!(self.database.string.is_none() || after.has_started(), "rule 1: a new record over old data");
         self.witness.connection_strings.extend(after.connection_string.iter().map(|string| string.id.clone()));
         for member in after
@@ -82,7 +106,7 @@ impl World {
             .filter(|member| member.removal.is_some_and(|removal| matches!(removal.stage, Stage::Released(_))))
         {
             assert!(
-                !self.database.coordinators().contains(&after.member_id(member)),
+                !self.database.coordinators().contains(after.member_id(member).as_str()),
                 "rule 4: a coordinator is released"
             );
         }
@@ -91,14 +115,15 @@ impl World {
             before.last_index.iter().all(|(class, index)| after.last_index[class] >= *index),
             "an index could be used twice"
         );
-        let is_asked = self.cluster()["spec"]["mainContainer"]["enableTls"] == false || !before.tls.enabled;
+        let is_asked = self.spec()["mainContainer"]["enableTls"] == false || !before.tls.enabled;
         let was_tls = before.tls.transport.listeners == Listeners::Tls;
         assert!(is_asked || !was_tls || after.tls.transport.listeners == Listeners::Tls, "rule 5: plain text, unasked");
     }
 
     fn check_takedown(&self, member: &str) {
-        let (spec, database) = (&self.cluster()["spec"], &self.database);
-        let orders = self.object("ConfigMap", "db-orders").map(|orders| orders["data"]["orders.json"].to_string());
+        let (spec, database) = (self.spec(), &self.database);
+        let orders =
+            self.objects.config_maps.get("db-orders").map(|orders| &orders.data.as_ref().unwrap()["orders.json"]);
         let is_exempt = spec["stopped"] == true
             || spec["automationOptions"]["deletionMode"] == json!("All")
             || orders.is_some_and(|orders| orders.contains("stopped"));
@@ -108,10 +133,10 @@ impl World {
         if is_exempt || is_unknowable || !is_needed || !is_well || !database.up.contains(member) {
             return;
         }
-        let is_left = |other: &String| {
+        let is_left = |other: &str| {
             database.up.contains(other)
                 && database.zone(other) != database.zone(member)
-                && self.object("Pod", &format!("db-{other}")).is_some_and(|pod| !is_ending(pod))
+                && self.objects.pods.get(&format!("db-{other}")).is_some_and(|pod| !is_ending(pod))
         };
         assert!(database.survives_on(is_left), "rule 3: the database cannot bear to lose {member}: {database:?}");
     }
@@ -119,7 +144,7 @@ impl World {
     /// As it becomes Ready: a pod that boots with no operator has only the stored orders to go by.
     pub fn check_orders(&self, snapshot: &Snapshot) {
         let orders: Orders = snapshot.document("db-orders").expect("rule 8: there are no orders");
-        for member in members(snapshot, &snapshot.record().unwrap().unwrap()).iter().filter(|member| member.stays()) {
+        for member in members(snapshot, snapshot.readable_record().unwrap()).iter().filter(|member| member.stays()) {
             assert_eq!(
                 orders.members[&member.id].state,
                 MemberState::Run,
@@ -130,22 +155,22 @@ impl World {
     }
 
     /// Every process and application trusts every process, and is trusted by it.
-    pub fn check_trust(&self) {
+    pub fn check_trust(&mut self) {
         let reachable = self.agents.values().filter(|agent| !self.lost_nodes.contains_key(&agent.node));
         let mut servers: Vec<&Bundle> = reachable.filter_map(|agent| agent.loaded.as_ref()).collect();
-        let client = self.object("Secret", "db-client").filter(|_| !servers.is_empty());
-        let client =
-            client.and_then(|secret| bundle_from(&text_entries(&serde::Deserialize::deserialize(secret).unwrap())));
         servers.dedup();
-        for server in &servers {
-            for peer in servers.iter().copied().chain(&client) {
-                for (shown, judged_by) in [(*server, peer), (peer, *server)] {
-                    if TRUSTED.with_borrow_mut(|seen| seen.insert((shown.certificate.clone(), judged_by.ca.clone()))) {
-                        let verdict = judge(shown.trusting(&judged_by.roots()).files(), "", self.now);
-                        assert!(verdict.accepted.is_some(), "rule 5: {:?}", verdict.findings);
-                    }
-                }
+        let client = self.objects.secrets.get("db-client").filter(|_| !servers.is_empty());
+        let client = client.and_then(|secret| bundle_from(&text_entries(secret)));
+        let holders = Vec::from_iter(servers.iter().copied().chain(&client));
+        if holders.iter().copied().eq(&self.witness.trusting) {
+            return;
+        }
+        for (server, peer) in servers.iter().flat_map(|server| holders.iter().map(move |peer| (server, peer))) {
+            for (shown, judged_by) in [(server, peer), (peer, server)] {
+                let verdict = judge(shown.trusting(&judged_by.roots()).files(), "", self.now);
+                assert!(verdict.accepted.is_some(), "rule 5: {:?}", verdict.findings);
             }
         }
+        self.witness.trusting = holders.into_iter().cloned().collect();
     }
 }

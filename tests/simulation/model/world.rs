@@ -1,17 +1,16 @@
 //! All the models together, and the clock.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::rc::Rc;
 
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::record::Record;
 use fdb_operator::fdb::DatabaseStatus;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+
 use serde_json::{Value, json};
 
 use super::agent::Agent;
+use super::api::Objects;
 use super::database::Database;
 use super::operator::Operator;
 use super::rules::Witness;
@@ -36,8 +35,11 @@ pub struct World {
     pub now: Timestamp,
     pub tick: SignedDuration,
     pub random: fastrand::Rng,
-    /// By kind and name.
-    pub objects: BTreeMap<(String, String), Rc<Value>>,
+    pub objects: Objects,
+    /// The resource's, kept apart from it.
+    pub status: ClusterStatus,
+    /// As stored, if it can be read.
+    pub record: Option<Record>,
     /// How many there are. With none, each pod is alone on one.
     pub nodes: usize,
     /// Cut off from everything, since then.
@@ -59,13 +61,22 @@ pub struct World {
     pub versions: u64,
 }
 
+/// Its problems and waits.
+pub fn told(status: &ClusterStatus) -> Vec<&String> {
+    let problems = status.problems.iter().flatten().map(|problem| &problem.message);
+    problems.chain(status.waiting_for.iter().flatten().map(|wait| &wait.message)).collect()
+}
+
 impl World {
     pub fn new(spec: Value) -> Self {
         let mut world = Self {
-            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            // Finer than any time in status is stored.
+            now: "2030-01-01T00:00:00.000000001Z".parse().unwrap(),
             tick: SignedDuration::from_millis(500),
             random: fastrand::Rng::with_seed(0),
-            objects: BTreeMap::new(),
+            objects: Objects::default(),
+            status: ClusterStatus::default(),
+            record: None,
             nodes: 0,
             lost_nodes: BTreeMap::new(),
             tainted_nodes: BTreeSet::new(),
@@ -88,43 +99,29 @@ impl World {
         self.store(
             CLUSTER,
             "db",
-            json!({"metadata": {"name": "db", "namespace": "prod", "generation": 1}, "spec": spec}),
+            &json!({"metadata": {"name": "db", "namespace": "prod", "generation": 1}, "spec": spec}),
         );
     }
 
     pub fn edit(&mut self, patch: Value) {
-        let mut cluster = self.cluster().clone();
+        let mut cluster = self.object(CLUSTER, "db").unwrap();
         json_patch::merge(&mut cluster, &patch);
         cluster["metadata"]["generation"] = json!(cluster["metadata"]["generation"].as_i64().unwrap() + 1);
-        self.store(CLUSTER, "db", cluster);
+        self.store(CLUSTER, "db", &cluster);
+    }
+
+    pub fn set_spec(&mut self, spec: Value) {
+        let cluster = self.objects.clusters.get_mut("db").unwrap();
+        (cluster.data["spec"], cluster.metadata.generation) = (spec, cluster.metadata.generation.map(|last| last + 1));
+        self.touch(CLUSTER, "db");
     }
 
     pub fn edit_spec(&mut self, patch: Value) {
         self.edit(json!({"spec": patch}));
     }
 
-    pub fn object(&self, kind: &str, name: &str) -> Option<&Value> {
-        self.objects.get(&(kind.into(), name.into())).map(Rc::as_ref)
-    }
-
-    pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = (&String, &Rc<Value>)> {
-        self.objects.iter().filter(move |((stored, _), _)| stored == kind).map(|((_, name), object)| (name, object))
-    }
-
-    pub fn all<K: DeserializeOwned>(&self, kind: &str) -> BTreeMap<String, K> {
-        self.of_kind(kind).map(|(name, object)| (name.clone(), K::deserialize(&**object).unwrap())).collect()
-    }
-
-    pub fn cluster(&self) -> &Value {
-        self.object(CLUSTER, "db").unwrap()
-    }
-
-    pub fn status(&self) -> ClusterStatus {
-        ClusterStatus::deserialize(&self.cluster()["status"]).unwrap_or_default()
-    }
-
-    pub fn record(&self) -> Option<Record> {
-        serde_json::from_str(self.object("ConfigMap", "db-state")?["data"]["record.json"].as_str()?).ok()
+    pub fn spec(&self) -> &Value {
+        &self.objects.clusters["db"].data["spec"]
     }
 
     pub fn seconds_since(&self, time: Timestamp) -> i64 {
@@ -136,6 +133,10 @@ impl World {
         self.now += self.tick;
         self.run_kubernetes();
         self.run_database();
+    }
+
+    pub fn delete_every(&mut self, kind: &str) {
+        self.objects.of(kind).names_where(&|_| true).iter().for_each(|name| self.delete(kind, name));
     }
 
     pub fn pass(&mut self) {
@@ -155,16 +156,12 @@ impl World {
         let began = self.now;
         for _ in 0..1000 {
             self.pass();
-            if self.cluster()["status"]["observedGeneration"] == self.cluster()["metadata"]["generation"]
-                && done(&self.status())
+            if self.status.observed_generation == self.objects.clusters["db"].metadata.generation && done(&self.status)
             {
                 return self.seconds_since(began);
             }
         }
-        let status = self.status();
-        let problems = status.problems.iter().flatten().map(|problem| &problem.message);
-        let told = Vec::from_iter(problems.chain(status.waiting_for.iter().flatten().map(|wait| &wait.message)));
-        panic!("stuck: {told:#?}\n{}\n{:?}", json!(self.record()), self.database);
+        panic!("rule 7: stuck: {:#?}\n{}\n{:?}", told(&self.status), json!(self.record), self.database);
     }
 
     /// Until it is Ready, the database is at rest and a pass writes nothing.
@@ -172,6 +169,7 @@ impl World {
         for _ in 0..200 {
             self.run_until(|status| status.is("Ready") && status.waiting_for.is_none());
             let writes = self.operator.writes;
+            self.operator.wake();
             self.pass();
             let is_at_rest =
                 self.database.is_at_rest && self.polls.iter().all(|(_, polled)| *polled == self.fresh_status());

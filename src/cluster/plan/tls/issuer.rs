@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 use super::source::Source;
 use super::{Pass, holders};
 use crate::cluster::action::{Change, Issuance, Write};
+use crate::cluster::desired::SERVER;
 use crate::cluster::names::{ISSUED_FOR_ANNOTATION, annotation};
 use crate::cluster::plan::WaitReason;
 use crate::cluster::plan::pass::after;
@@ -46,15 +47,17 @@ pub fn plan(pass: &mut Pass, extra_roots: &Roots) -> BTreeMap<String, Accepted> 
 
 /// Keys of applications that have left the list, or from before another source took over. The CA stays.
 pub fn delete_unwanted(pass: &mut Pass) {
-    let is_used = pass.record.tls.source == TlsSource::Operator;
-    let leaves = holders(pass).into_iter().filter(|_| is_used).map(|(holder, _)| pass.names.issued(&holder));
-    let wanted: Vec<String> = leaves.chain([pass.names.ca()]).collect();
+    let source = &pass.record.tls.source;
     for ((_, name), secret) in &pass.snapshot.secrets {
         let is_issued =
-            pass.names.owns(&secret.metadata) && annotation(&secret.metadata, ISSUED_FOR_ANNOTATION).is_some();
-        let is_source =
-            matches!(&pass.record.tls.source, TlsSource::Secret { secret_ref, .. } if secret_ref.name == *name);
-        if is_issued && !is_source && !wanted.contains(name) {
+            annotation(&secret.metadata, ISSUED_FOR_ANNOTATION).is_some() && pass.names.owns(&secret.metadata);
+        let mut holders = pass.desired.tls.clients.iter().map(|client| client.holder.as_str()).chain([SERVER]);
+        let mut is_used = || match source {
+            TlsSource::Operator => holders.any(|holder| pass.names.issued(holder) == *name),
+            TlsSource::Secret { secret_ref, .. } => secret_ref.name == *name,
+            _ => false,
+        };
+        if is_issued && *name != pass.names.ca() && !is_used() {
             pass.write(Step::IssueCertificates, Write::delete(secret));
         }
     }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Pass;
-use crate::api::FoundationDBCluster;
-use crate::cluster::action::{Verb, Write};
+
+use crate::cluster::action::Write;
 use crate::cluster::names::{ROTATE_ANNOTATION, annotation};
 use crate::cluster::plan::WaitReason;
 use crate::cluster::record::TlsSource;
@@ -32,9 +32,8 @@ pub fn record_rotation(pass: &mut Pass) {
         return pass.problem(problem.field(format!("metadata.annotations[{ROTATE_ANNOTATION}]")));
     }
     if tls.rotation_taken.as_deref() == Some(request) {
-        let cluster = FoundationDBCluster { metadata: metadata.clone(), spec: Default::default(), status: None };
-        let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "annotations": {ROTATE_ANNOTATION: null}}});
-        pass.write(Step::RotateTls, Write::patch(Verb::Patch, &cluster, patch));
+        let patch = json!({"metadata": {"annotations": {ROTATE_ANNOTATION: null}}});
+        pass.write(Step::RotateTls, Write::patch_cluster(&pass.snapshot.cluster, patch));
     } else {
         let next = &mut pass.next.tls;
         *if request == "ca" { &mut next.ca_rotations } else { &mut next.leaf_rotations } += 1;

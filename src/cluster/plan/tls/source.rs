@@ -127,7 +127,7 @@ pub fn users(
 
 /// `trustedCAs` and `caBundleRef`, or nothing if either is at fault: going on without would drop their roots.
 pub fn extra_roots(pass: &mut Pass) -> Option<Roots> {
-    let spec = pass.desired.spec;
+    let spec = &pass.desired.spec;
     let mut parts = Vec::new();
     for (index, pem) in spec.trusted_cas.iter().flatten().enumerate() {
         let roots = tls::read_roots(pem.as_bytes());

@@ -6,10 +6,10 @@ mod volumes;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube::api::ObjectMeta;
+
 use strum::IntoEnumIterator;
 
-use super::{Stamp, inputs_digest};
+use super::{Marks, Stamp};
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
 use crate::cluster::member::Member;
 use crate::cluster::names::{
@@ -27,7 +27,7 @@ const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
 
 pub struct PodBuilder<'a> {
     pub stamp: &'a Stamp,
-    pub desired: &'a Desired<'a>,
+    pub desired: &'a Desired,
     pub record: &'a Record,
     pub settings: &'a Settings,
     pub member: &'a Member<'a>,
@@ -35,28 +35,29 @@ pub struct PodBuilder<'a> {
 
 impl PodBuilder<'_> {
     /// What can be brought up to date on a running pod.
-    pub fn metadata(&self) -> ObjectMeta {
+    pub fn marks(&self) -> Marks<'_> {
         let template = self.desired.pod_template(self.member.class).and_then(|template| template.metadata.as_ref());
-        let mut metadata = self.stamp.for_member(self.stamp.owned(&self.member.pod_name), self.member, template);
+        let mut marks = self.stamp.for_member(self.member, template);
+        marks.is_owned = true;
         // Pods of a class repel each other. One that is leaving must not, or its successor would shun its zone.
-        let class = if self.member.stays() { self.member.class.to_string() } else { "leaving".into() };
-        metadata
-            .labels
-            .get_or_insert_default()
-            .extend([(CLASS_LABEL.into(), class), (MEMBER_LABEL.into(), self.member.id.clone())]);
-        metadata
+        let class = if self.member.stays() { self.member.class.into() } else { "leaving" };
+        marks.labels.extend([(CLASS_LABEL, class), (MEMBER_LABEL, &self.member.id)]);
+        marks
     }
 
     /// The agent's image is no part of it, so upgrading the operator outdates no pod.
     pub fn inputs_digest(&self) -> String {
         let Self { desired, record, member, .. } = self;
-        let image = desired.image(record.running_version, None);
-        let zone = self.zone_digest();
-        inputs_digest((self.template(), image, zone, &record.dns_domain, &member.id, self.uses_trusted_cas()))
-    }
-
-    pub fn zone_digest(&self) -> String {
-        inputs_digest((&self.desired.fault_domain_key, self.desired.zone_value_from()))
+        let rest = (
+            desired.image(record.running_version, None),
+            &desired.zone_digest,
+            &record.dns_domain,
+            &member.id,
+            self.uses_trusted_cas(),
+        );
+        let rest = serde_json::to_string(&rest).unwrap_or_default();
+        // As `inputs_digest` of one array, with the template written out once for its class.
+        crate::tls::digest(["[", &desired.templates(member.class).pod_json, ",", rest.trim_start_matches('[')].concat())
     }
 
     pub fn build(&self) -> Pod {
@@ -81,10 +82,10 @@ impl PodBuilder<'_> {
         }
         self.spread(&mut spec);
 
-        let mut metadata = self.metadata();
+        let mut metadata = self.marks().named(&self.member.pod_name);
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.insert(INPUTS_ANNOTATION.into(), self.inputs_digest());
-        annotations.insert(ZONE_INPUTS_ANNOTATION.into(), self.zone_digest());
+        annotations.insert(ZONE_INPUTS_ANNOTATION.into(), self.desired.zone_digest.clone());
         annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| MAIN_CONTAINER.into());
         annotations.extend(self.zone_label().map(|key| (ZONE_LABEL_ANNOTATION.into(), key.into())));
         Pod { metadata, spec: Some(spec), status: None }

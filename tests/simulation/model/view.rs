@@ -1,0 +1,137 @@
+//! What the operator sees of the world. It is kept between passes only so as not to copy what has not changed.
+
+use std::collections::BTreeMap;
+
+use fdb_operator::cluster::member::{is_live, node_name};
+use fdb_operator::cluster::record::{Phase, Record};
+use fdb_operator::cluster::snapshot::{Cluster, Database, Settings, Snapshot};
+use fdb_operator::fdb::DatabaseStatus;
+use fdb_operator::pod_client::{Contact, OperatorTls, Silence};
+use fdb_operator::protocol::Report;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Pod, Taint};
+use kube::Resource;
+
+use super::agent::Agent;
+use super::world::World;
+
+/// How long an agent on a lost node is taken at its last word.
+const SILENCE_SECONDS: i64 = 15;
+
+fn version(object: &impl Resource) -> &Option<String> {
+    &object.meta().resource_version
+}
+
+fn follow<K: Resource + Clone>(seen: &mut BTreeMap<String, K>, stored: &BTreeMap<String, K>, update: fn(&mut K, &K)) {
+    if !seen.keys().eq(stored.keys()) {
+        seen.retain(|name, _| stored.contains_key(name));
+        for (name, object) in stored {
+            seen.entry(name.clone()).or_insert_with(|| object.clone());
+        }
+    }
+    for (seen, stored) in seen.values_mut().zip(stored.values()).filter(|(a, b)| version(&**a) != version(*b)) {
+        update(seen, stored);
+    }
+}
+
+/// Of a pod's spec, only the node can change.
+fn update_pod(seen: &mut Pod, stored: &Pod) {
+    if seen.metadata.uid != stored.metadata.uid {
+        return seen.clone_from(stored);
+    }
+    (seen.metadata, seen.status) = (stored.metadata.clone(), stored.status.clone());
+    seen.spec.as_mut().unwrap().node_name = node_name(stored).map(Into::into);
+}
+
+fn follow_one<K: Resource + Clone>(seen: &mut Option<K>, stored: Option<&K>) {
+    if seen.as_ref().map(version) != stored.map(version) {
+        *seen = stored.cloned();
+    }
+}
+
+impl World {
+    /// An agent's report, or since when it has been silent.
+    fn word_of<'a>(&self, agent: &'a Agent) -> Result<&'a Report, Timestamp> {
+        let silent_since = self.lost_nodes.get(&agent.node).filter(|at| self.seconds_since(**at) >= SILENCE_SECONDS);
+        silent_since.map_or(Ok(&agent.report), |since| Err(*since))
+    }
+
+    fn followed(&self) -> impl Iterator<Item = (&String, &Agent)> {
+        self.agents.iter().filter(|(name, _)| self.objects.pods.get(*name).is_some_and(is_live))
+    }
+
+    fn has_heard(&self, contact: Option<&Contact>, agent: &Agent) -> bool {
+        contact.is_some_and(|contact| contact.as_ref().map_err(|silence| silence.since) == self.word_of(agent))
+    }
+
+    fn polled(&self) -> Option<&DatabaseStatus> {
+        self.polls.front().map(|(_, status)| status)
+    }
+
+    /// Whether an agent, the database or a node has changed since `view`.
+    pub fn has_news_for(&self, view: &Snapshot) -> bool {
+        self.followed().any(|(name, agent)| !self.has_heard(view.agents.get(name), agent))
+            || !matches!(view.database, Database::NotPolled) && view.status() != self.polled()
+            || !view.taints.keys().eq(&self.tainted_nodes)
+    }
+
+    /// Only the pods and the agents' reports come from a cache, and so can be stale. Status is left to the caller.
+    pub fn snapshot(&mut self, is_stale: bool) -> Box<Snapshot> {
+        let stored = &self.objects.clusters["db"];
+        let mut view = self.operator.view.take().unwrap_or_else(|| {
+            let settings = Settings { tls_by_default: true, ..Settings::default() };
+            let mut view = Snapshot::new(Cluster::parse(stored), settings, self.now, String::new());
+            view.operator = OperatorTls { key: Some("operator".into()), ..OperatorTls::default() };
+            view.expandable = [("expandable".into(), true), ("fixed".into(), false), ("missing".into(), false)].into();
+            view.into()
+        });
+        if view.cluster.metadata.resource_version != stored.metadata.resource_version {
+            view.cluster = Cluster::parse(stored);
+        }
+
+        (view.now, view.nonce) = (self.now, format!("nonce{}", self.now.as_millisecond()));
+        view.settings.agent_image.clone_from(&self.operator.agent_image);
+        let record = self.objects.config_maps.get("db-state");
+        if view.config_maps.get("db-state").map(version) != record.map(version) {
+            view.record = self.record.clone().map(Ok).or_else(|| record.map(Record::read));
+        }
+        follow(&mut view.config_maps, &self.objects.config_maps, Clone::clone_from);
+        follow(&mut view.claims, &self.objects.claims, Clone::clone_from);
+        follow_one(&mut view.service, self.objects.services.get("db"));
+        follow_one(&mut view.budget, self.objects.budgets.get("db"));
+        if !view.secrets.values().map(version).eq(self.objects.secrets.values().map(version)) {
+            let secrets = self.objects.secrets.iter();
+            view.secrets = secrets.map(|(name, secret)| (("prod".into(), name.clone()), secret.clone())).collect();
+        }
+        let taint = |node: &String| (node.clone(), vec![Taint { key: "retiring".into(), ..Taint::default() }]);
+        view.taints = self.tainted_nodes.iter().map(taint).collect();
+        if !is_stale {
+            follow(&mut view.pods, &self.objects.pods, update_pod);
+            self.hear_agents(&mut view.agents);
+        }
+        view.dns.clear();
+        if !self.record.as_ref().is_some_and(|record| record.has_started()) {
+            view.dns = view.agents.keys().map(|name| (name.clone(), Ok(()))).collect();
+        }
+        let is_configured = self.record.as_ref().is_some_and(|record| record.phase == Phase::Configured);
+        let has_poller = view.agents.values().flatten().any(|report| report.start.is_some());
+        match self.polled() {
+            _ if !is_configured || !has_poller => view.database = Database::NotPolled,
+            None => view.database = Database::Awaited,
+            Some(status) if view.status() != Some(status) => view.database = Database::Status(status.clone().into()),
+            Some(_) => {}
+        }
+        view
+    }
+
+    fn hear_agents(&self, heard: &mut BTreeMap<String, Contact>) {
+        heard.retain(|name, _| self.agents.contains_key(name) && self.objects.pods.get(name).is_some_and(is_live));
+        for (name, agent) in self.followed() {
+            if !self.has_heard(heard.get(name), agent) {
+                let contact =
+                    self.word_of(agent).cloned().map_err(|since| Silence { since, error: "timed out".into() });
+                heard.insert(name.clone(), contact);
+            }
+        }
+    }
+}
