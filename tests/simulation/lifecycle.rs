@@ -307,3 +307,16 @@ fn no_pass_after_an_edit_is_ready_or_rolls_a_pod_too_early() {
         }
     }
 }
+
+#[test]
+fn a_secret_that_is_made_during_a_ca_change_waits_until_every_server_trusts_it() {
+    let mut world = settled(small());
+    world.faults.insert("db-log-1".into(), Fault::Hanging);
+    world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": "ca"}}}));
+    world.run_for(10);
+    world.remove("Secret", "db-client");
+    world.run_for(10);
+    assert!(world.object("Secret", "db-client").is_none());
+    world.faults.clear();
+    world.settle();
+}

@@ -125,7 +125,7 @@ fn files(
     };
     let old = kept.as_ref().and_then(bundle_from).as_ref().and_then(admitted);
     // Under a new root, only once every server trusts that.
-    let is_safe = |new: &Accepted| tls.is_loaded || old.as_ref().is_none_or(|old| old.root == new.root);
+    let is_safe = |new: &Accepted| tls.is_loaded || old.as_ref().unwrap_or(active).root == new.root;
     let new = tls.issued.get(&client.holder).and_then(|issued| admitted(&issued.bundle)).filter(is_safe);
     match new.or(old) {
         Some(identity) => (Some(bundle_entries(&identity.bundle)), Some(identity)),

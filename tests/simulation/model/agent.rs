@@ -75,6 +75,7 @@ impl Agent {
             }
             Command::Restart => {
                 if self.report.running().any(|run| !run.follows(&self.orders.transport, self.arguments())) {
+                    self.end_run(now, "was stopped by the operator", "", false);
                     self.spawn(now);
                 }
             }
@@ -100,15 +101,14 @@ impl Agent {
     }
 
     pub fn kill(&mut self, now: Timestamp, stderr: &str) {
+        self.end_run(now, "exited with code 1", stderr, true);
+    }
+
+    fn end_run(&mut self, now: Timestamp, how: &str, stderr: &str, is_failure: bool) {
         let process = &mut self.report.processes[0];
         if let Some(Running { arguments, stable, .. }) = process.running.take() {
-            process.last_exit = Some(Exit {
-                at: now,
-                how: "exited with code 1".into(),
-                stderr: stderr.into(),
-                early: !stable,
-                arguments,
-            });
+            process.last_exit =
+                Some(Exit { at: now, how: how.into(), stderr: stderr.into(), early: is_failure && !stable, arguments });
             self.loaded = None;
         }
         self.align_processes();
