@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
 
 use super::record::{Cause, MemberRecord, Record, Removal, Stage};
@@ -122,6 +123,11 @@ impl<'a> Member<'a> {
 
     pub fn has_started(&self) -> bool {
         self.report().map_or_else(|| self.pod_is_ready(), |report| report.start.is_some())
+    }
+
+    /// When the last of its processes started.
+    pub fn running_since(&self) -> Option<Timestamp> {
+        self.report()?.running().map(|running| running.since).max()
     }
 
     pub fn is_ready(&self) -> bool {

@@ -19,13 +19,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn is_repeat(&self, taken: &[String]) -> bool {
-        !taken.is_empty() && taken == self.last_actions
-    }
-
     /// `taken` are the actions that were done, or that met a newer state.
     pub fn after(&mut self, plan: &Plan, taken: Vec<String>, now: Timestamp) -> Duration {
-        let made_progress = !taken.is_empty() && !self.is_repeat(&taken);
+        let made_progress = !taken.is_empty() && taken != self.last_actions;
         self.last_actions = taken;
         let pause = if !made_progress && (!plan.actions.is_empty() || plan.problems.iter().any(Problem::is_error)) {
             self.after_failure()

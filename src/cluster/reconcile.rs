@@ -24,11 +24,13 @@ pub struct Memory {
     pub agents: Agents,
     journal: Journal,
     pace: Pace,
+    /// Status lags, so a change to the database is often asked for again in the next pass.
+    last_done: Vec<String>,
 }
 
 impl Memory {
     pub fn new(agents: Agents) -> Self {
-        Self { agents, journal: Journal::default(), pace: Pace::default() }
+        Self { agents, journal: Journal::default(), pace: Pace::default(), last_done: Vec::new() }
     }
 
     /// For a pass that could not get as far as status.
@@ -64,7 +66,7 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     let taken =
         plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));
     let actions: Vec<String> = taken.map(|(action, _)| action.to_string()).collect();
-    absorb(names, &mut plan, outcomes, memory.pace.is_repeat(&actions));
+    let done = absorb(names, &mut plan, outcomes, &mut memory.last_done);
 
     let status = report::status(&snapshot, &plan);
     let is_written = match write_status(context, object, &snapshot, &status).await {
@@ -74,7 +76,7 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
             true
         }
     };
-    tell(context, &snapshot, &plan, &status, &mut memory.journal).await;
+    tell(context, &snapshot, &plan, &status, &mut memory.journal, done).await;
 
     let pause = memory.pace.after(&plan, actions, Timestamp::now());
     Some(if is_written { pause } else { Duration::ZERO })
@@ -94,13 +96,18 @@ fn plan_guarded(snapshot: &Snapshot) -> Plan {
     })
 }
 
-/// Logs what was done, and adds to the plan what was not.
-fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, is_repeat: bool) {
+/// Logs what was done, and adds to the plan what was not. Returns the Events for it.
+fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, last_done: &mut Vec<String>) -> Vec<events::Note> {
+    let (earlier, mut notes) = (std::mem::take(last_done), Vec::new());
     for (action, outcome) in plan.actions.iter().zip(outcomes) {
+        let line = action.to_string();
+        let is_repeat = earlier.contains(&line);
+        last_done.extend(matches!(outcome, Outcome::Done).then_some(line));
         match outcome {
             // Copies only echo a write that has been logged.
             Outcome::Done if !is_repeat && action.step != Step::CopyRecord => {
-                tracing::info!(cluster = %names, step = %action.step, "{action}")
+                tracing::info!(cluster = %names, step = %action.step, "{action}");
+                notes.extend(events::Note::of_action(action));
             }
             Outcome::Done | Outcome::Overtaken => {
                 tracing::debug!(cluster = %names, step = %action.step, "again: {action}")
@@ -114,6 +121,7 @@ fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, is_repeat: boo
         }
     }
     report::in_order(&mut plan.problems);
+    notes
 }
 
 /// Returns false if the resource changed meanwhile, in which case this status is already out of date.
@@ -137,7 +145,14 @@ async fn write_status(
     }
 }
 
-async fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, status: &ClusterStatus, journal: &mut Journal) {
+async fn tell(
+    context: &Context,
+    snapshot: &Snapshot,
+    plan: &Plan,
+    status: &ClusterStatus,
+    journal: &mut Journal,
+    done: Vec<events::Note>,
+) {
     let (cluster, previous) = (&snapshot.cluster, &snapshot.cluster.status);
     let news = journal.update(&plan.problems, snapshot.now);
     context.metrics.record(&cluster.names, status, &plan.problems, &news);
@@ -151,6 +166,7 @@ async fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, status: &Clus
             notes.push(events::Note::of(problem));
         }
     }
+    notes.extend(done);
     if status.is("Ready") && !previous.is("Ready") {
         tracing::info!(cluster = %cluster.names, "ready");
         notes.push(events::Note::ready());

@@ -46,7 +46,10 @@ impl std::fmt::Display for Request {
             Self::CreateDatabase(_) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
-            Self::SetCoordinators { .. } => f.write_str("change the coordinators"),
+            Self::SetCoordinators { to, .. } => {
+                let pods: Vec<&str> = to.iter().filter_map(|one| one.host.split('.').next()).collect();
+                write!(f, "change the coordinators to {}", pods.join(", "))
+            }
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
             Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),

@@ -10,10 +10,12 @@ use kube::{Api, Resource};
 use super::Context;
 use super::kube_calls::within_deadline;
 use crate::api::FoundationDBCluster;
+use crate::cluster::action::{Action, Change, Verb};
 use crate::problem::{Problem, Step, shorten};
+use crate::protocol::Command;
 
 const MAX_NOTE_BYTES: usize = 1024;
-/// Status has the rest.
+/// Status and the log have the rest.
 const MOST_IN_A_PASS: usize = 8;
 
 pub struct Note {
@@ -26,6 +28,24 @@ pub struct Note {
 impl Note {
     pub fn of(problem: &Problem) -> Self {
         Self { kind: "Warning", step: problem.step, reason: problem.reason.to_string(), text: problem.to_string() }
+    }
+
+    /// For what changes the database or its members.
+    pub fn of_action(action: &Action) -> Option<Self> {
+        let is_notable = match &action.change {
+            Change::Admin { .. } => true,
+            Change::Write(write) => {
+                write.verb == Verb::Delete && ["Pod", "PersistentVolumeClaim"].contains(&write.resource.kind.as_str())
+            }
+            Change::Command { commands, .. } => commands.contains(&Command::Restart),
+            Change::Issue(_) => false,
+        };
+        is_notable.then(|| Self {
+            kind: "Normal",
+            step: action.step,
+            reason: action.step.to_string(),
+            text: format!("Done: {action}."),
+        })
     }
 
     pub fn ready() -> Self {

@@ -82,6 +82,8 @@ pub enum Reason {
     ServerWarning,
     OptionsRejected,
     MemberExcluded,
+    NoSuchMember,
+
     // The database.
     NotEnoughFaultDomains,
     ClientMissing,
@@ -116,6 +118,7 @@ impl Reason {
             | Self::PodStuck
             | Self::DiskNearlyFull
             | Self::MemberExcluded
+            | Self::NoSuchMember
             | Self::CoordinatorsNotSpread
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,

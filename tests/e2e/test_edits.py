@@ -120,6 +120,17 @@ def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, r
     assert cluster.is_filled()
 
 
+def test_a_fault_domain_with_too_few_zones_is_named_and_undone(cluster):
+    cluster.create({"processCounts": {"log": -1}}).whole().fill()
+    cluster.edit({"faultDomain": {"key": "kubernetes.io/os"}})
+    cluster.problem("ChangeNotApplied", field="spec.faultDomain")
+    cluster.stop()
+    cluster.edit({"stopped": False})
+    cluster.problem("NotEnoughFaultDomains", 180, containing="in 2 zones, and has 1")
+    cluster.edit({"faultDomain": {"key": "foundationdb.org/none"}})
+    assert cluster.ready().is_filled()
+
+
 def test_evictions_follow_the_fault_tolerance(cluster):
     def evict(member):
         body = json.dumps(lab.manifest("policy/v1", "Eviction", f"sample-{member}", deleteOptions={}))

@@ -33,6 +33,8 @@ def test_members_come_and_go_under_a_writer(cluster, record_property):
         has_only(cluster, ["log-2", "log-3", "stateless-1", "storage-2", "storage-5"])
         record_property("longest gap between commits, seconds", writer.longest_gap())
     assert cluster.is_filled()
+    done = " ".join(event["message"] for event in lab.get(cluster.namespace, "events") if event["type"] == "Normal")
+    assert all(words in done for words in ["exclude log-1", "change the coordinators to", "delete PersistentVolumeClaim sample-log-1-data"])
 
 
 def test_a_migration_fits_a_quota_with_room_for_one_pod(cluster):

@@ -320,3 +320,29 @@ fn a_secret_that_is_made_during_a_ca_change_waits_until_every_server_trusts_it()
     world.faults.clear();
     world.settle();
 }
+
+#[test]
+fn a_leaf_is_rotated_once_wherever_the_operator_dies() {
+    let start = settled(small());
+    let serial = |world: &World| world.status.tls.clone().unwrap().serial;
+    crash_everywhere(&start, |world| {
+        world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": "leaf"}}}));
+        world.settle();
+        assert_ne!(serial(world), serial(&start));
+        assert!(world.status.process_groups.iter().flatten().all(|member| member.tls_serial == serial(world)));
+        assert_eq!((world.record.as_ref().unwrap().tls.leaf_rotations, &world.starts), (1, &start.starts));
+    });
+}
+
+#[test]
+fn every_pod_and_the_service_come_back_wherever_the_operator_dies() {
+    let start = settled(plain(json!({})));
+    crash_everywhere(&start, |world| {
+        world.starts.clear();
+        world.delete_every("Pod");
+        world.delete_every("Service");
+        world.settle();
+        assert_eq!(take_starts(world), ORDER);
+        assert_eq!(world.database.string, start.database.string);
+    });
+}

@@ -14,6 +14,7 @@ mod model {
 }
 
 mod lifecycle;
+mod mistakes;
 mod operations;
 mod seeds;
 mod support;

@@ -7,39 +7,13 @@ use serde_json::{Value, json};
 use crate::model::world::{CLAIM, CLUSTER, Fault, World};
 use crate::support::*;
 
-fn running(change: Value) -> World {
-    let mut world = settled(plain(change));
-    world.tick *= 4;
-    world
-}
-
-fn on_nodes(nodes: usize, change: Value) -> World {
-    let mut world = World::new(plain(change));
-    world.nodes = nodes;
-    world.settle();
-    world
-}
-
 fn members(world: &World) -> String {
     Vec::from_iter(world.agents.values().map(|agent| agent.report.member.as_str())).join(" ")
-}
-
-fn spawns(world: &World) -> Vec<u32> {
-    world.agents.values().map(|agent| agent.spawns).collect()
-}
-
-fn until_problem(world: &mut World, reason: &str) -> String {
-    world.run_until(|status| reasons(status).contains(&reason));
-    world.status.problems.clone().unwrap().into_iter().find(|problem| problem.reason == reason).unwrap().message
 }
 
 fn claims(class: &str, size: &str) -> Value {
     let spec = json!({"storageClassName": class, "resources": {"requests": {"storage": size}}});
     json!({"processes": {"general": {"volumeClaimTemplate": {"spec": spec}}}})
-}
-
-fn parameters(class: &str, list: Value) -> Value {
-    json!({"processes": {class: {"customParameters": list}}})
 }
 
 fn impatient() -> Value {
@@ -452,5 +426,79 @@ fn a_new_number_of_servers_replaces_that_class_wherever_the_operator_dies() {
             (members(world).as_str(), world.fresh_status().processes.len()),
             ("log-1 log-2 storage-3 storage-4", 6)
         );
+    });
+}
+
+#[test]
+fn claims_grow_or_are_replaced_wherever_the_operator_dies() {
+    for (class, expected) in [("expandable", "log-1 storage-1 storage-2"), ("fixed", "log-2 storage-3 storage-4")] {
+        let mut spec = claims(class, "8Gi");
+        spec["processCounts"] = json!({"storage": 2, "log": 1});
+        crash_everywhere(&running(spec), |world| {
+            world.edit_spec(claims(class, "9Gi"));
+            world.settle();
+            assert_eq!(members(world), expected);
+            assert!(world.objects.claims.values().all(|claim| capacity(claim).unwrap().0 == "9Gi"));
+        });
+    }
+}
+
+#[test]
+fn an_undrained_member_whose_zone_is_needed_is_named() {
+    let mut world = on_nodes(3, json!({"processCounts": {"storage": 2, "log": 1}}));
+    world.tainted_nodes.insert(world.agents["db-log-1"].node.clone());
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": ["log-1"]}));
+    assert!(until_problem(&mut world, "NotEnoughFaultDomains").contains("without log-1"));
+}
+
+#[test]
+fn no_zone_is_taken_down_just_after_another_has_failed_unseen() {
+    let mut start = settled(plain(json!({})));
+    add_variable(&mut start);
+    while start.record.as_ref().unwrap().roll.is_none() {
+        start.pass();
+    }
+    start.pass();
+    let partner =
+        start.database.shards.iter().filter(|team| team.contains("storage-3")).flatten().next().unwrap().clone();
+    for unseen in 0..12 {
+        let mut world = start.clone();
+        world.lost_nodes.insert(partner.clone(), world.now);
+        (0..unseen).for_each(|_| world.advance());
+        world.run_for(20);
+        assert_eq!(world.agents["db-storage-3"].pod_uid, start.agents["db-storage-3"].pod_uid);
+    }
+}
+
+#[test]
+fn fault_tolerance_counts_losses_before_the_database_does() {
+    let tolerance = |world: &World| world.status.health.clone().unwrap().fault_tolerance;
+    let start = running(json!({"processCounts": {"storage": 4, "log": 3}}));
+    let mut world = start.clone();
+    world.lost_nodes.insert("storage-2".into(), world.now);
+    world.run_for(30);
+    assert_eq!((world.fresh_status().spare_zones(), tolerance(&world)), (1, Some(0)));
+    world.run_for(120);
+    assert_eq!(tolerance(&world), Some(1));
+
+    let mut world = start;
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": ["storage-2"]}));
+    while world.agents.contains_key("db-storage-2") {
+        world.pass();
+    }
+    world.run_for(30);
+    assert_eq!((world.fresh_status().spare_zones(), tolerance(&world)), (1, Some(0)));
+}
+
+#[test]
+fn coordinators_stay_spread_while_undrained_members_wait_for_their_successors() {
+    let mut world = on_nodes(3, json!({}));
+    let third =
+        world.database.coordinators().into_iter().find(|member| member.starts_with("storage")).unwrap().to_owned();
+    let other = if third == "storage-1" { "storage-2" } else { "storage-1" };
+    world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": [third, other]}));
+    world.run_until(|status| {
+        assert_eq!(reasons(status), [""; 0]);
+        status.is("Ready")
     });
 }

@@ -88,7 +88,7 @@ fn play(seed: u64, is_traced: bool) {
         }
         let world = &mut story.world;
         world.operator.crash_at = Some(world.operator.writes + world.random.usize(1..20));
-        let seconds = [3, 3, 6, 12, 24, 48, 96][world.random.usize(..7)];
+        let seconds = [3, 3, 6, 6, 12, 12, 24, 96][world.random.usize(..8)];
         world.run_for(seconds);
     }
     story.end();
@@ -304,31 +304,35 @@ impl Story {
         let is_crowded = |status: &ClusterStatus| {
             reasons(status).iter().any(|reason| ["NotEnoughFaultDomains", "CoordinatorsNotSpread"].contains(reason))
         };
-        for _ in 0..8 {
+        for _ in 0..16 {
             self.world.run_until(|status| status.is("Ready") || is_crowded(status) || is_blamed(status));
             self.world.run_for(30);
-            let status = self.world.status.clone();
-            if is_blamed(&status) {
-                self.world.edit_spec(json!({"logGroup": "other"}));
-                self.world.run_for(3);
-                self.world.set_spec(self.sound.clone());
-                continue;
-            } else if !is_crowded(&status) {
-                return;
+            match &self.world.status {
+                status if is_blamed(status) => self.make_the_edit_again(),
+                status if is_crowded(status) => self.replace_the_most_crowded(),
+                status if status.is("Ready") => return,
+                _ => {}
             }
-            let staying =
-                status.process_groups.iter().flatten().filter(|group| {
-                    group.removal_cause.is_none() && group.process_class.as_deref() != Some("stateless")
-                });
-            let crowd = |group: &&ProcessGroup| {
-                staying.clone().filter(|other| other.fault_domain == group.fault_domain).count()
-            };
-            let listed = self.sound["processGroupsToRemove"].as_array().cloned().unwrap_or_default();
-            self.sound["processGroupsToRemove"] =
-                [listed, vec![json!(staying.clone().max_by_key(crowd).unwrap().process_group_id)]].concat().into();
-            self.world.set_spec(self.sound.clone());
-            self.world.run_for(90);
         }
+    }
+
+    fn make_the_edit_again(&mut self) {
+        self.world.edit_spec(json!({"logGroup": "other"}));
+        self.world.run_for(3);
+        self.world.set_spec(self.sound.clone());
+    }
+
+    fn replace_the_most_crowded(&mut self) {
+        let groups = self.world.status.process_groups.iter().flatten();
+        let staying =
+            groups.filter(|group| group.removal_cause.is_none() && group.process_class.as_deref() != Some("stateless"));
+        let crowd =
+            |group: &&ProcessGroup| staying.clone().filter(|other| other.fault_domain == group.fault_domain).count();
+        let mut listed = self.sound["processGroupsToRemove"].as_array().cloned().unwrap_or_default();
+        listed.push(json!(staying.clone().max_by_key(crowd).unwrap().process_group_id));
+        self.sound["processGroupsToRemove"] = listed.into();
+        self.world.set_spec(self.sound.clone());
+        self.world.run_for(90);
     }
 }
 

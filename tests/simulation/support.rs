@@ -78,3 +78,29 @@ pub fn add_variable(world: &mut World) {
     world.edit(json!({"spec": {"processes": {"general": {"podTemplate": {"spec": {"containers": [container]}}}}}}));
     world.starts.clear();
 }
+
+pub fn running(change: Value) -> World {
+    let mut world = settled(plain(change));
+    world.tick *= 4;
+    world
+}
+
+pub fn on_nodes(nodes: usize, change: Value) -> World {
+    let mut world = World::new(plain(change));
+    world.nodes = nodes;
+    world.settle();
+    world
+}
+
+pub fn spawns(world: &World) -> Vec<u32> {
+    world.agents.values().map(|agent| agent.spawns).collect()
+}
+
+pub fn until_problem(world: &mut World, reason: &str) -> String {
+    world.run_until(|status| reasons(status).contains(&reason));
+    world.status.problems.clone().unwrap().into_iter().find(|problem| problem.reason == reason).unwrap().message
+}
+
+pub fn parameters(class: &str, list: Value) -> Value {
+    json!({"processes": {class: {"customParameters": list}}})
+}

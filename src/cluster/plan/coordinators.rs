@@ -117,7 +117,11 @@ fn best<'a>(
     });
     // One that is leaving serves on while nobody else can, and until it is clear that it can go.
     let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
-        Some(_) if member.skips_draining() => live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok(),
+        Some(_) if member.skips_draining() => {
+            let is_coming = |other: &Member| other.class == member.class && other.stays() && !other.has_joined;
+            let waits = member.works() && members.iter().any(is_coming);
+            !waits && live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok()
+        }
         removal => removal.is_some() && live.excluded.contains(&member.id),
     };
     let mut taken = BTreeMap::<String, usize>::new();

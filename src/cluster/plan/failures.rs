@@ -1,7 +1,7 @@
 //! Times how long each member has been missing, or on a tainted node. The clocks are kept in status: losing them
 //! only delays a replacement.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,6 +12,8 @@ use crate::cluster::member::{Member, node_name};
 use crate::cluster::snapshot::Database;
 use crate::problem::Reason;
 
+/// FoundationDB takes 60 s to count a storage server as failed.
+pub const GIVING_UP: SignedDuration = SignedDuration::from_secs(75);
 const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_secs(30);
 const MISSING: &str = "MissingProcesses";
 const TAINTED: &str = "NodeTaintDetected";
@@ -81,4 +83,18 @@ pub fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
     };
     pass.live().is_some_and(|live| !member.is_listed(live))
         && told_since().is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
+}
+
+/// The database's own figure, less the losses that it has yet to count.
+pub fn spare_zones(pass: &mut Pass) -> Option<u32> {
+    let (live, members) = (pass.live()?, pass.members.clone());
+    let mut uncounted = BTreeSet::new();
+    for member in members.iter().filter(|member| member.has_joined && member.class.holds_data()) {
+        if pass.missing_since(member).is_some_and(|since| !pass.has_lasted(since, GIVING_UP)) {
+            uncounted.insert(pass.zone_of(member));
+        }
+    }
+    uncounted.retain(|zone| live.maintenance_zone.as_ref() != Some(zone));
+    let spare = live.spare_zones().saturating_sub(uncounted.len().try_into().unwrap_or(u32::MAX));
+    Some(if pass.hidden_danger().is_some() { 0 } else { spare })
 }

@@ -1,13 +1,13 @@
-//! Names what is wrong with each member, and with the database.
+//! Names what is wrong with each member.
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ContainerStatus;
 
-use super::{Pass, WaitReason};
+use super::{Pass, WaitReason, outage};
 use crate::cluster::member::{Member, claim_name, list, node_name};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
-use crate::cluster::snapshot::Database;
+
 use crate::fdb::DatabaseStatus;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{AGENT_PORT, Report};
@@ -17,7 +17,9 @@ const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 const ENDING_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 const AGENT_PATIENCE: SignedDuration = SignedDuration::from_secs(20);
 /// How long after its start a process may be unknown to the database, or the database be recovering.
-const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+pub const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+/// Processes drop off the list for a moment around a recovery or a change of coordinators.
+const REJOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(20);
 
 pub fn check(pass: &mut Pass) {
     if pass.snapshot.operator.key.is_none() {
@@ -36,8 +38,10 @@ pub fn check(pass: &mut Pass) {
     if !absent.is_empty() && !is_blocked {
         pass.wait(Step::CreatePods, WaitReason::WaitingForPods, format!("waiting for the pods of {}", list(absent)));
     }
-    if pass.record.phase == Phase::Configured {
-        check_database(pass);
+    match pass.live() {
+        Some(live) => check_joined(pass, live),
+        None if pass.record.phase == Phase::Configured => outage::explain(pass),
+        None => {}
     }
 }
 
@@ -74,7 +78,7 @@ fn check_pod(pass: &mut Pass, member: &Member) {
     let problem = if let Some(condition) = member.unschedulable() {
         let since = condition.last_transition_time.as_ref().map_or(pass.now, |time| time.0);
         let cause =
-            format!("member {} has no node: {}", member.id, condition.message.as_deref().unwrap_or("it is held back"));
+            format!("member {} has no node: {}", member.id, condition.message.as_deref().unwrap_or("it is held back."));
         let unbound = member.claim.filter(|claim| !claim::is_bound(claim));
         let claim = unbound.map(|claim| {
             let class = claim::storage_class(claim).map_or("none", String::as_str);
@@ -97,8 +101,17 @@ fn check_pod(pass: &mut Pass, member: &Member) {
         None
     };
     if let Some(problem) = problem {
-        pass.problem(pass.at(problem, "Pod", &member.pod_name));
+        blame_pod(pass, member, problem);
     }
+}
+
+fn blame_pod(pass: &mut Pass, member: &Member, mut problem: Problem) {
+    let is_of_template = problem.reason != Reason::AgentUnreachable && !pass.has_outdated_pod(member);
+    if is_of_template && pass.members.iter().any(|other| other.works() && pass.has_outdated_pod(other)) {
+        problem = problem
+            .help("It is from the last edit. If that is the cause, undo it now: any pod that is lost gets it too.");
+    }
+    pass.problem(pass.at(problem, "Pod", &member.pod_name));
 }
 
 fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
@@ -118,9 +131,9 @@ fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
         let words = if exit.stderr.is_empty() { String::new() } else { format!(": {}", exit.stderr) };
         let cause = format!("soon after it started, fdbserver of member {} {}{words}", member.id, exit.how);
         let problem = Problem::new(Step::StartProcesses, Reason::ProcessExited, cause);
-        pass.problem(pass.at(problem, "Pod", &member.pod_name).help("It is being restarted; `kubectl logs` has more."));
+        blame_pod(pass, member, problem.help("It is being restarted; `kubectl logs` has more."));
     } else if let Some(fault) = container_fault(member) {
-        pass.problem(pass.at(fault, "Pod", &member.pod_name));
+        blame_pod(pass, member, fault);
     }
 }
 
@@ -146,58 +159,25 @@ pub fn check_stuck(pass: &mut Pass, member: &Member) {
     }
 }
 
-fn check_database(pass: &mut Pass) {
-    let members = pass.members.clone();
-    let started = |member: &Member| member.report()?.running().map(|running| running.since).max();
-    let outage = match &pass.snapshot.database {
-        Database::Status(status) if status.available => {
-            let mut joining = Vec::new();
-            for member in members.iter().filter(|member| member.report().is_some() && !member.serves(status)) {
-                match started(member).filter(|_| member.is_ready()) {
-                    Some(since) if pass.has_lasted(since, JOIN_PATIENCE) => {
-                        let cause = format!("member {} runs, but the database does not list it", member.id);
-                        let problem = Problem::new(Step::CheckDatabase, Reason::ProcessMissing, cause);
-                        pass.problem(
-                            pass.at(problem, "Pod", &member.pod_name).help("Check the network between the pods."),
-                        );
-                    }
-                    _ => joining.push(&member.id),
-                }
-            }
-            if !joining.is_empty() {
-                pass.wait(
-                    Step::CheckDatabase,
-                    WaitReason::WaitingForDatabase,
-                    format!("waiting for {} to join", list(joining)),
-                );
-            }
-            return;
-        }
-        // A new operator has not heard yet what the last one knew.
-        Database::Awaited if pass.snapshot.cluster.was_ready() && members.iter().all(Member::is_ready) => return,
-        Database::Awaited | Database::NotPolled => None,
-        Database::Unreadable(error) => Some(format!("it gives no status: {error}")),
-        Database::Status(status) => Some(describe_outage(status)),
-    };
-    let last_start = members.iter().filter(|member| member.is_ready()).filter_map(started).max();
-    match outage.filter(|_| last_start.is_none_or(|since| pass.has_lasted(since, JOIN_PATIENCE))) {
-        Some(cause) => {
-            let problem = Problem::new(Step::CheckDatabase, Reason::DatabaseUnavailable, cause);
-            pass.problem(
-                problem.help("Mend the members named in status.problems, or run `fdbcli --exec status` in a pod."),
-            );
-        }
-        None => {
-            pass.wait(Step::CheckDatabase, WaitReason::WaitingForDatabase, "waiting for the database to be available")
+fn check_joined(pass: &mut Pass, live: &DatabaseStatus) {
+    let (members, mut joining) = (pass.members.clone(), Vec::new());
+    for member in members.iter().filter(|member| member.report().is_some() && !member.serves(live)) {
+        let times = member.running_since().filter(|_| member.is_ready()).zip(pass.missing_since(member));
+        if times.is_some_and(|(started, missing)| {
+            pass.has_lasted(started, JOIN_PATIENCE) && pass.has_lasted(missing, REJOIN_PATIENCE)
+        }) {
+            let cause = format!("member {} runs, but the database does not list it", member.id);
+            let problem = Problem::new(Step::CheckDatabase, Reason::ProcessMissing, cause);
+            pass.problem(pass.at(problem, "Pod", &member.pod_name).help("Check the network between the pods."));
+        } else {
+            joining.push(&member.id);
         }
     }
-}
-
-pub fn describe_outage(status: &DatabaseStatus) -> String {
-    let cause =
-        if status.quorum_reachable { "the database is unavailable" } else { "no quorum of coordinators answers" };
-    match status.unreachable_coordinators.as_slice() {
-        [] => cause.into(),
-        silent => format!("{cause}; out of reach: {}", list(silent)),
+    if !joining.is_empty() {
+        pass.wait(
+            Step::CheckDatabase,
+            WaitReason::WaitingForDatabase,
+            format!("waiting for {} to join", list(joining)),
+        );
     }
 }

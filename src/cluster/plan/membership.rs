@@ -26,6 +26,7 @@ pub fn plan(pass: &mut Pass, clocks: &AllClocks) {
         amend_unstarted(pass);
     }
     pass.desired.counts.keys().for_each(|class| fill(pass, *class));
+    name_unknown_ids(pass);
     if shape(pass) != before {
         pass.wait(Step::WriteRecord, WaitReason::Preparing, "recording the members");
     }
@@ -66,6 +67,32 @@ fn request_for(pass: &Pass, id: &str) -> Option<Cause> {
     ]
     .into_iter()
     .find_map(|(listed, cause)| listed.iter().flatten().any(|name| name == id).then_some(cause))
+}
+
+/// The ID of a member that has gone may stay in a list. Any other that matches none is likely a slip.
+fn name_unknown_ids(pass: &mut Pass) {
+    let (spec, prefix) = (&pass.desired.spec, pass.record.id_prefix.as_deref());
+    for (field, listed) in [
+        ("spec.processGroupsToRemove", &spec.process_groups_to_remove),
+        ("spec.processGroupsToRemoveWithoutExclusion", &spec.process_groups_to_remove_without_exclusion),
+    ] {
+        let was_given = |id: &str| {
+            let bare = prefix.map_or(Some(id), |prefix| id.strip_prefix(prefix)?.strip_prefix('-'))?;
+            let (class, index) = bare.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
+            Some(index.parse::<u32>().ok()? <= *pass.next.last_index.get(&class.parse().ok()?)?)
+        };
+        let unknown = list(listed.iter().flatten().filter(|id| was_given(id) != Some(true)));
+        if !unknown.is_empty() {
+            let problem = Problem::new(
+                Step::RemoveMembers,
+                Reason::NoSuchMember,
+                format!("no member has ever been called {unknown}"),
+            );
+            pass.problem(
+                problem.field(field).help("Use a processGroupID from status.processGroups, not a pod's name."),
+            );
+        }
+    }
 }
 
 fn is_outdated(pass: &Pass, member: &Member) -> bool {

@@ -17,6 +17,7 @@ mod last_valid;
 mod membership;
 mod options;
 mod orders;
+mod outage;
 mod pass;
 mod pods;
 mod reconfigure;
@@ -40,8 +41,8 @@ use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
 pub use failures::Clocks;
-pub use health::describe_outage;
 pub use last_valid::working_spec;
+pub use outage::describe as describe_outage;
 use pass::Pass;
 pub use pass::not_owned;
 
@@ -55,6 +56,8 @@ pub struct Plan {
     /// For status. Where a plan has none, the previous status stands.
     pub startup: Option<Startup>,
     pub tls: Option<TlsStatus>,
+    /// How many zones could fail, while the database is available.
+    pub spare_zones: Option<u32>,
     /// By member.
     pub clocks: Option<BTreeMap<String, Clocks>>,
 }
@@ -167,6 +170,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         removal::plan(&mut pass, &tls);
     }
     changes::name_unapplied(&mut pass);
+    pass.plan.spare_zones = failures::spare_zones(&mut pass);
     let may_roll = budget::plan(&mut pass);
     roll::plan(&mut pass, &tls, may_roll);
     pass.finish()

@@ -54,7 +54,7 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     let trial = pass.record.trial.as_ref().filter(|trial| due.iter().any(|(_, wanted)| digest(wanted) == trial.digest));
     pass.next.trial = trial.cloned();
     if let Some(cause) = trial.and_then(|trial| trial.rejection.as_ref()) {
-        let help = "That member has gone back to its old options, and no other was touched. Correct them, or undo the \
+        let help = "That member has gone back to its old options, and no other was restarted. Correct them, or undo the \
             edit. If something else ended it, undo the edit and make it again.";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
         pass.problem(problem.help(help));
@@ -99,7 +99,8 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     pass.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
 }
 
-/// The options that a class may be started with. They skip the trial where nothing works that they could break.
+/// The options that a class may be started with. They skip the trial where nothing works that they could break,
+/// and in an outage if they are the ones from before.
 fn proven(pass: &Pass, class: ProcessClass) -> Vec<String> {
     let peers = || pass.members.iter().filter(|member| member.class == class);
     let trial = pass.record.trial.as_ref();
@@ -117,8 +118,16 @@ fn proven(pass: &Pass, class: ProcessClass) -> Vec<String> {
     };
     let is_broken =
         !peers().any(Member::works) && (pass.record.phase == Phase::Creating || trial.is_none() && peers().any(fails));
-    let skips_trial = !is_on_trial && (pass.is_cold() || is_broken);
+    let is_undo =
+        || pass.live().is_none() && wanted.is_some_and(|wanted| peers().all(|member| last_ran(member, wanted)));
+    let skips_trial = !is_on_trial && (pass.is_cold() || is_broken || is_undo());
     if skips_trial { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
+}
+
+/// Whether it ran well with these until it was restarted.
+fn last_ran(member: &Member, arguments: &[String]) -> bool {
+    let exit = member.report().and_then(|report| report.processes.first()?.last_exit.as_ref());
+    exit.is_some_and(|exit| !exit.early && exit.arguments == arguments)
 }
 
 fn lacks_variable(report: &Report) -> Option<&String> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::tls::TlsState;
-use super::{Plan, WaitReason, pods};
+use super::{Plan, WaitReason, outage, pods};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{self, Member};
@@ -35,6 +35,8 @@ pub struct Pass<'a> {
     pub released: Rc<[Member<'a>]>,
     /// The members whose pods are from before the last edit.
     outdated: BTreeSet<String>,
+    /// Present while the database is down because its pods are in too few zones.
+    pub zone_shortfall: Option<String>,
     pub orders: Option<Rc<Orders>>,
     pub active: Option<ActiveTls>,
     pub access: Option<Access>,
@@ -51,6 +53,7 @@ impl<'a> Pass<'a> {
             desired,
             names,
             outdated: BTreeSet::new(),
+            zone_shortfall: None,
             now: snapshot.now,
             record,
             next: record.clone(),
@@ -67,6 +70,7 @@ impl<'a> Pass<'a> {
             made_from.is_some_and(|made_from| made_from != Some(&pods::builder(&pass, member).inputs_digest()))
         };
         pass.outdated = pass.members.iter().filter(is_outdated).map(|member| member.id.clone()).collect();
+        pass.zone_shortfall = outage::zone_shortfall(&pass);
         pass
     }
 

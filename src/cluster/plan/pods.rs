@@ -10,7 +10,7 @@ use super::tls::TlsState;
 use super::{Pass, WaitReason, failures, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
-use crate::cluster::names::REFRESH_ANNOTATION;
+use crate::cluster::names::{REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
 use crate::cluster::resources::pod::PodBuilder;
 use crate::cluster::resources::{Marks, merge_metadata, service};
 use crate::problem::{Problem, Reason, Step};
@@ -55,6 +55,7 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
                 || report.failure().is_some()
                 || report.running().count() == 0 && !report.can_start
                 || failures::has_long_been_shut_out(pass, member)
+                || pass.zone_shortfall.is_some() && changes_zone(pass, member)
         }
         None => {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
@@ -62,6 +63,10 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
         }
     };
     serves_nothing && pass.has_outdated_pod(member)
+}
+
+pub fn changes_zone(pass: &Pass, member: &Member) -> bool {
+    member.pod.and_then(|pod| annotation(&pod.metadata, ZONE_INPUTS_ANNOTATION)) != Some(&pass.desired.zone_digest)
 }
 
 fn stop(pass: &mut Pass) {

@@ -1,6 +1,5 @@
 //! Changes the redundancy, the role counts and the storage engine, once the database shows that it can meet them.
 
-use super::coordinators::not_enough_zones;
 use super::tls::TlsState;
 use super::{Pass, WaitReason};
 use crate::cluster::member::list;
@@ -32,7 +31,11 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
     }
     let is_growing = pass.next.members.iter().any(|member| member.stays() && !member.has_joined);
     let until = match (live.check_can_meet(wanted.redundancy), live.check_can_configure(&wanted)) {
-        (Err(shortfall), _) if !is_growing => return pass.problem(not_enough_zones(STEP, shortfall)),
+        (Err(shortfall), _) if !is_growing => {
+            let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall)
+                .field("spec.databaseConfiguration.redundancy_mode");
+            return pass.problem(problem.help("Add members in more zones, or undo the edit."));
+        }
         (_, Err(obstacle)) => format!(", but {obstacle}"),
         _ if pass.record.roll.is_some() => ", once the zone that is being rolled is back".into(),
         _ => {

@@ -33,6 +33,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
     take_back(pass, tls, at(Stage::Returning).collect());
     let (undrained, drained): (Vec<&Member>, Vec<&Member>) =
         at(Stage::Marked).chain(at(Stage::Excluding)).partition(|member| member.skips_draining());
+    undrained.iter().for_each(|member| name_irreplaceable(pass, live, member));
     begin_excluding(
         pass,
         live,
@@ -129,18 +130,40 @@ fn exclude(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<
     if ids.is_empty() {
         return;
     }
-    match live.check_can_do_without(&ids) {
+    let check = live.check_can_do_without(&ids);
+    match &check {
         Ok(()) => pass.ask(STEP, tls, Request::Exclude(ids.clone()), None),
-        Err(_) if pass.is_waiting(&[WaitReason::Reconfiguring]) => {}
-        Err(shortfall) => {
-            let problem =
-                Problem::new(STEP, Reason::NotEnoughFaultDomains, format!("without {}, {shortfall}", list(&ids)));
-            pass.problem(problem.help(
-                "Undo the edit, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",
-            ));
-        }
+        Err(shortfall) => name_shortfall(pass, &ids, shortfall),
     }
-    pass.wait(STEP, WaitReason::RemovingMembers, format!("excluding {}", list(ids)));
+    let obstacle = check.err().map(|shortfall| format!(", but {shortfall}")).unwrap_or_default();
+    pass.wait(STEP, WaitReason::RemovingMembers, format!("excluding {}{obstacle}", list(ids)));
+}
+
+fn name_shortfall(pass: &mut Pass, ids: &[String], shortfall: &str) {
+    // One that has been taken back counts again only once status shows it.
+    let is_excluded = |member: &Member| pass.live().is_some_and(|live| live.excluded.contains(&member.id));
+    let is_returning = pass
+        .members
+        .iter()
+        .any(|member| member.stage() == Some(Stage::Returning) || member.stays() && is_excluded(member));
+    if !is_returning && !pass.is_waiting(&[WaitReason::Reconfiguring]) {
+        let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, format!("without {}, {shortfall}", list(ids)));
+        pass.problem(problem.help(
+            "Undo the edit, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",
+        ));
+    }
+}
+
+/// An undrained member is kept for as long as its zone is needed. Once no successor is on its way, that is for good.
+fn name_irreplaceable(pass: &mut Pass, live: &DatabaseStatus, member: &Member) {
+    let is_kept = pass.is_coordinator(member) || member.class.holds_data() && member.works();
+    let ids = std::slice::from_ref(&member.id);
+    if is_kept
+        && pass.next.members.iter().all(|other| other.has_joined || !other.stays())
+        && let Err(shortfall) = live.check_can_do_without(ids)
+    {
+        name_shortfall(pass, ids, &shortfall);
+    }
 }
 
 fn confirmation(member: &Member) -> Request {
@@ -176,6 +199,8 @@ fn why_not_yet(pass: &mut Pass, live: &DatabaseStatus, member: &Member) -> Optio
         "automationOptions.removalMode is no longer None"
     } else if holds_foreign_data {
         "you have taken away its claim, whose data is another database's"
+    } else if member.skips_draining() && member.works() && pass.is_coordinator(member) {
+        "its successor has joined and the coordinators have moved"
     } else if pass.is_coordinator(member)
         || live.connection_string != pass.record.connection_string
         || !record_copy::is_current(pass)
@@ -223,8 +248,15 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
         let forget = pass.record_edit(|record| gone.iter().for_each(|member| record.forget(member)));
         pass.ask(STEP, tls, Request::Forget(ids(&gone)), Some(forget));
     }
-    let (stuck, going): (Vec<&Member>, Vec<&Member>) =
-        released.iter().partition(|member| health::is_stuck(pass, member));
+    if !gone.is_empty() {
+        pass.wait(
+            STEP,
+            WaitReason::RemovingMembers,
+            format!("waiting for the database to let go of {}", list(ids(&gone))),
+        );
+    }
+    let lingering = released.iter().filter(|member| gone.iter().all(|other| other.id != member.id));
+    let (stuck, going): (Vec<&Member>, Vec<&Member>) = lingering.partition(|member| health::is_stuck(pass, member));
     for (members, reason) in [(going, WaitReason::RemovingMembers), (stuck, WaitReason::DeletingMembers)] {
         if !members.is_empty() {
             pass.wait(STEP, reason, format!("deleting the pods and claims of {}", list(ids(&members))));

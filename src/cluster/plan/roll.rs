@@ -8,7 +8,7 @@ use super::{Pass, WaitReason, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
-use crate::cluster::names::{ZONE_INPUTS_ANNOTATION, annotation};
+
 use crate::cluster::record::Roll;
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, ProcessClass};
@@ -33,7 +33,9 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     let ids = list(outdated.iter().map(|member| &member.id));
     if let Some(why) = why_never(pass, &outdated).filter(|_| !outdated.is_empty()) {
         let cause = format!("the pods of {ids} are from before the last edit, and {why}");
-        pass.problem(Problem::new(STEP, Reason::ChangeNotApplied, cause).field("spec.processes").help(STOP_AND_START));
+        let moves = outdated.iter().any(|member| pods::changes_zone(pass, member));
+        let field = if moves { "spec.faultDomain" } else { "spec.processes" };
+        pass.problem(Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(STOP_AND_START));
         outdated.clear();
     }
     let obstacle = match (&pass.record.roll, outdated.first()) {
@@ -89,14 +91,10 @@ fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member],
 }
 
 fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
-    let changes_zone = |member: &&Member| {
-        let made_with = member.pod.and_then(|pod| annotation(&pod.metadata, ZONE_INPUTS_ANNOTATION));
-        made_with != Some(&pass.desired.zone_digest)
-    };
     let has_one_copy = |live: &DatabaseStatus| live.keeps_copies() == Some(false);
     match pass.desired.automation.deletion_mode {
         BatchMode::None => Some("deletionMode is None"),
-        _ if outdated.iter().any(changes_zone) => {
+        _ if outdated.iter().any(|member| pods::changes_zone(pass, member)) => {
             Some("a new fault domain could leave the database with too few zones")
         }
         BatchMode::All => None,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::pass::after;
-use super::{Pass, Startup, WaitReason, pods};
+use super::{Pass, Startup, WaitReason, health, pods};
 use crate::api::status::{StartsLast, StartupStatus, to_microsecond};
 use crate::cluster::member::Member;
 use crate::problem::{Problem, Reason, Step};
@@ -64,9 +64,17 @@ pub fn queue<'a>(pass: &mut Pass<'a>) -> Queue<'a> {
     }
     let (front, back): (Vec<&Member>, Vec<&Member>) =
         waiting.iter().partition(|member| !starts_last.contains_key(&member.id));
+    // With no deadline running, members that are stuck would hold up all that waits for the queue to rest.
+    let is_stalled =
+        round.late_at.is_none() && waiting.len() < members.len() && absent.iter().all(|member| is_stuck(member));
+    let front = if is_stalled { Vec::new() } else { front };
     let due = front.into_iter().chain(back.into_iter().filter(|member| is_present(pass, member))).cloned().collect();
     pass.plan.startup = Some(Startup { round: (!waiting.is_empty()).then_some(round), starts_last });
     Queue { due, starting: still_starting(pass) }
+}
+
+fn is_stuck(member: &Member) -> bool {
+    member.live_pod().is_none() || member.unschedulable().is_some() || health::container_fault(member).is_some()
 }
 
 /// A mark outlives the pod and the operator, until the member has run for long enough.

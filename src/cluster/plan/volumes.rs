@@ -1,8 +1,7 @@
 //! The claims. An empty one never stands in for data that the database still needs.
 
-use jiff::SignedDuration;
-
 use super::Pass;
+use super::failures::GIVING_UP;
 use super::growth::{self, Fit};
 use super::pods::marking;
 use crate::cluster::action::Write;
@@ -14,8 +13,6 @@ use crate::fdb::{DataState, DatabaseStatus};
 use crate::problem::{Problem, Reason, Step};
 
 const STEP: Step = Step::CreateVolumes;
-/// FoundationDB takes 60 s to count a storage server as failed.
-const GIVING_UP: SignedDuration = SignedDuration::from_secs(75);
 
 fn report(pass: &mut Pass, member: &Member, reason: Reason, cause: &str, help: &str) {
     let problem = Problem::new(STEP, reason, cause).help(help);

@@ -65,7 +65,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
             full_replication: Some(live.full_replication),
             data_movement_priority: None,
             data_state: Some(live.data.to_string()),
-            fault_tolerance: Some(live.spare_zones().into()),
+            fault_tolerance: Some(plan.spare_zones.unwrap_or_else(|| live.spare_zones()).into()),
         });
     }
     if let Some(live) = snapshot.status().and_then(|live| live.configuration.as_ref()) {

@@ -9,6 +9,7 @@ use crate::api::{ClusterSpec, FoundationDBCluster};
 use crate::cluster::member::Member;
 use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, NAMESPACE_LABEL, Names, annotation, label};
 use crate::cluster::snapshot::Cluster;
+use crate::protocol::Entries;
 
 /// What marks an object as one cluster's.
 pub struct Stamp {
@@ -116,10 +117,11 @@ fn has_owner(stored: &ObjectMeta, owner: &OwnerReference) -> bool {
 
 /// Whether [`merge_metadata`] would change nothing.
 pub fn has_metadata(stored: &ObjectMeta, wanted: &ObjectMeta) -> bool {
-    let has_entries = |(stored, wanted): (&Option<BTreeMap<String, String>>, &Option<BTreeMap<String, String>>)| {
+    let has_entries = |stored: &Option<Entries>, wanted: &Option<Entries>| {
         wanted.iter().flatten().all(|(key, value)| stored.as_ref().and_then(|stored| stored.get(key)) == Some(value))
     };
-    [(&stored.labels, &wanted.labels), (&stored.annotations, &wanted.annotations)].into_iter().all(has_entries)
+    has_entries(&stored.labels, &wanted.labels)
+        && has_entries(&stored.annotations, &wanted.annotations)
         && wanted.owner_references.iter().flatten().all(|owner| has_owner(stored, owner))
 }
 

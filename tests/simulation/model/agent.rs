@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use fdb_operator::cluster::names::{ZONE_LABEL_ANNOTATION, annotation};
 use fdb_operator::dns::{self, Failure};
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
@@ -10,6 +11,9 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::kubernetes::{member_of, spec};
 use super::world::Fault;
+
+/// The zone of every pod that takes its zone from a label of its node.
+pub const ONE_RACK: &str = "r1";
 
 #[derive(Clone)]
 pub struct Agent {
@@ -30,9 +34,10 @@ impl Agent {
     /// With nothing in its mounts, as if the kubelet were behind.
     pub fn boot(pod: &Pod, ip: Ipv4Addr) -> Self {
         let (node, member) = (spec(pod).node_name.as_ref().unwrap(), member_of(pod.metadata.name.as_ref().unwrap()));
+        let has_zone_label = annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_some();
         let report = Report {
             member: member.into(),
-            zone: node.into(),
+            zone: if has_zone_label { ONE_RACK.into() } else { node.into() },
             processes: vec![ProcessReport::default()],
             ..Report::default()
         };

@@ -47,6 +47,7 @@ pub struct Database {
     /// Each member as it was last seen, and when.
     seen: BTreeMap<String, Seen>,
     pub has_no_room: bool,
+    pub is_hung: bool,
     pub is_at_rest: bool,
 }
 
@@ -98,6 +99,11 @@ impl Database {
         zones
     }
 
+    /// Their pods have come back in fewer zones, which stops the database.
+    fn has_crowded_logs(&self) -> bool {
+        self.zones(&self.logs).len() < self.logs.len()
+    }
+
     /// Those of the first class before the others, which are a last resort.
     fn recruits(&self, classes: [&'static str; 2]) -> impl Iterator<Item = &String> {
         let of_class = move |class| {
@@ -120,7 +126,7 @@ impl Database {
 
     fn recover(&mut self, now: Timestamp) {
         let is_good = |member: &String| self.up.contains(member) && !self.excluded.contains(member);
-        if (self.logs.len() != self.replicas() || !self.logs.iter().all(is_good))
+        if (self.has_crowded_logs() || self.logs.len() != self.replicas() || !self.logs.iter().all(is_good))
             && let Some(logs) = self.recruit_logs()
         {
             let earlier = self.old_logs.take().into_iter().flat_map(|(logs, _)| logs);
@@ -191,7 +197,8 @@ impl World {
     }
 
     fn is_available(&self) -> bool {
-        self.can_recover() && self.database.logs.is_subset(&self.database.up)
+        let database = &self.database;
+        !database.is_hung && self.can_recover() && database.logs.is_subset(&database.up) && !database.has_crowded_logs()
     }
 
     pub fn note_processes(&mut self) {

@@ -12,6 +12,7 @@ use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::agent::ONE_RACK;
 use super::api::is_ending;
 use super::kubernetes::member_of;
 use super::world::{CLAIM, World, told};
@@ -130,7 +131,8 @@ impl World {
         let is_needed = database.holds_data(member) || database.coordinators().contains(member);
         let is_well = self.agents.get(&format!("db-{member}")).is_some_and(|agent| agent.report.is_ready());
         let is_unknowable = self.witness.last_fault.is_some_and(|at| self.seconds_since(at) <= UNKNOWABLE_SECONDS);
-        if is_exempt || is_unknowable || !is_needed || !is_well || !database.up.contains(member) {
+        let has_no_way_up = database.replicas() > 1 && self.agents.values().all(|agent| agent.report.zone == ONE_RACK);
+        if is_exempt || is_unknowable || has_no_way_up || !is_needed || !is_well || !database.up.contains(member) {
             return;
         }
         let is_left = |other: &str| {

@@ -1,0 +1,89 @@
+//! Says that the database is down, and names the edit that is likeliest to have done it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::health::JOIN_PATIENCE;
+use super::{Pass, WaitReason};
+use crate::cluster::member::{Member, list};
+use crate::cluster::record::Phase;
+use crate::cluster::snapshot::Database;
+use crate::fdb::{Configuration, DatabaseStatus};
+use crate::problem::{Problem, Reason, Step};
+
+const STEP: Step = Step::CheckDatabase;
+/// An outage that begins this soon after a restart for new options is put down to them.
+const AFTERMATH: SignedDuration = SignedDuration::from_secs(120);
+
+/// For a database that is not known to be available.
+pub fn explain(pass: &mut Pass) {
+    let members = pass.members.clone();
+    let cause = match &pass.snapshot.database {
+        // A new operator has not heard yet what the last one knew.
+        Database::Awaited if pass.snapshot.cluster.was_ready() && members.iter().all(Member::is_ready) => return,
+        Database::Awaited => {
+            return pass.wait(STEP, WaitReason::WaitingForDatabase, "waiting for the database's status");
+        }
+        Database::NotPolled => None,
+        Database::Unreadable(error) => Some(format!("it gives no status: {error}")),
+        Database::Status(status) => Some(describe(status)),
+    };
+    if let Some(shortfall) = pass.zone_shortfall.clone() {
+        let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall).field("spec.faultDomain");
+        return pass.problem(problem.help("Restore the earlier fault domain; the pods are then made again at once."));
+    }
+    let last_start = members.iter().filter(|member| member.is_ready()).filter_map(Member::running_since).max();
+    let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
+    let was_told = told.any(|told| told.reason == Reason::DatabaseUnavailable.to_string());
+    match cause.filter(|_| was_told || last_start.is_none_or(|since| pass.has_lasted(since, JOIN_PATIENCE))) {
+        Some(cause) => pass.problem(Problem::new(STEP, Reason::DatabaseUnavailable, cause).help(help(pass))),
+        None => pass.wait(STEP, WaitReason::WaitingForDatabase, "waiting for the database to be available"),
+    }
+}
+
+fn help(pass: &Pass) -> &'static str {
+    let available = pass.snapshot.cluster.status.condition("Available").filter(|available| available.status != "True");
+    let began = available.map_or(pass.now, |available| available.last_transition_time.0);
+    let is_of_pod = |problem: &Problem| problem.object.as_ref().is_some_and(|object| object.kind == "Pod");
+    if pass.plan.problems.iter().any(|problem| problem.is_error() && is_of_pod(problem)) {
+        "Mend the members named in status.problems."
+    } else if pass.members.iter().any(|member| got_new_options_around(member, began)) {
+        "It began just after the processes were given new options. If that edit is the cause, undo it."
+    } else {
+        "Check the network between the pods, and their trace files in /var/log/fdb-trace-logs."
+    }
+}
+
+fn got_new_options_around(member: &Member, time: Timestamp) -> bool {
+    let mut processes = member.report().into_iter().flat_map(|report| &report.processes);
+    processes.any(|process| {
+        process.running.as_ref().zip(process.last_exit.as_ref()).is_some_and(|(run, exit)| {
+            run.arguments != exit.arguments && time.duration_since(run.since).abs() < AFTERMATH
+        })
+    })
+}
+
+/// Why the pods, in the zones that they have now, can never make the database available.
+pub fn zone_shortfall(pass: &Pass) -> Option<String> {
+    let is_down = match &pass.snapshot.database {
+        Database::Status(status) => !status.available,
+        other => matches!(other, Database::Unreadable(_)),
+    };
+    if !is_down || pass.record.phase != Phase::Configured {
+        return None;
+    }
+    // As last seen in the database: the spec may ask for more than it has been given.
+    let redundancy = pass.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    let zones = pass.members.iter().filter(|member| member.class.holds_data()).map(|member| {
+        Some((member.class, member.report().map(|report| report.zone.as_str()).filter(|zone| !zone.is_empty())?))
+    });
+    Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones.collect::<Option<Vec<_>>>()?)
+}
+
+pub fn describe(status: &DatabaseStatus) -> String {
+    let cause =
+        if status.quorum_reachable { "the database is unavailable" } else { "no quorum of coordinators answers" };
+    match status.unreachable_coordinators.as_slice() {
+        [] => cause.into(),
+        silent => format!("{cause}; out of reach: {}", list(silent)),
+    }
+}
