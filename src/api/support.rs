@@ -124,15 +124,16 @@ pub fn listed(path: &str) -> Option<&'static Field> {
 
 /// One problem for each field of a spec that is set and does not work yet.
 pub fn check(spec: &Value) -> Vec<Problem> {
-    let is_set = |field: &&Field| {
+    let is_set = |field: &Field| {
         let value = spec.pointer(&format!("/{}", field.path.replace('.', "/")));
         value.is_some_and(|value| !is_blank(value) && !field.neutral.contains(&value.to_string().as_str()))
     };
-    (FIELDS.iter().filter(|field| !matches!(field.support, Works | NoEffect)).filter(is_set))
+    FIELDS
+        .iter()
         .filter_map(|field| match field.support {
             Works | NoEffect => None,
-            Ignored => Some(ignored(field.path, "it is not supported yet, and is ignored")),
-            Refused => Some(refused(field.path, "this setting")),
+            Ignored => is_set(field).then(|| ignored(field.path, "it is not supported yet, and is ignored")),
+            Refused => is_set(field).then(|| refused(field.path, "this setting")),
         })
         .collect()
 }

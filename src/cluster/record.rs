@@ -228,6 +228,11 @@ impl Record {
         self.members.iter().filter(|member| member.class == class && member.stays()).count()
     }
 
+    /// Whether a member that stays has yet to join.
+    pub fn is_growing(&self) -> bool {
+        self.members.iter().any(|member| member.stays() && !member.has_joined)
+    }
+
     pub fn entry(&mut self, member: &Member) -> Option<&mut MemberRecord> {
         self.members.iter_mut().find(|entry| (entry.class, entry.index) == (member.class, member.index))
     }

@@ -81,9 +81,8 @@ impl fmt::Display for Coordinator {
 
 impl fmt::Display for ConnectionString {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.description, self.id)?;
-        let mut marked = std::iter::once('@').chain(std::iter::repeat(',')).zip(&self.coordinators);
-        marked.try_for_each(|(mark, coordinator)| write!(f, "{mark}{coordinator}"))
+        let coordinators: Vec<String> = self.coordinators.iter().map(ToString::to_string).collect();
+        write!(f, "{}:{}@{}", self.description, self.id, coordinators.join(","))
     }
 }
 

@@ -17,7 +17,6 @@ const STEP: Step = Step::GuardPods;
 /// Returns whether the stored budget is the wanted one, so that no eviction can cross a roll.
 pub fn plan(pass: &mut Pass) -> bool {
     let stored = pass.snapshot.budget.as_ref();
-
     let members = pass.members.clone();
     let guarded: Vec<&Member> = members.iter().filter(|member| member.has_joined).collect();
     // With one copy no moment is safe, and a budget would block drains for good.

@@ -110,7 +110,6 @@ fn best<'a>(
         .iter()
         .filter(|member| member.class.is_stateful() && (pass.is_coordinator(member) || member.serves(live)));
     let mut candidates: Vec<(&Member, String)> = eligible.map(|member| (member, pass.zone_of(member))).collect();
-
     candidates.retain(|(member, zone)| {
         let is_resting = live.maintenance_zone.as_ref() == Some(zone);
         is_resting || !pass.missing_since(member).is_some_and(|since| pass.has_lasted(since, ABSENCE_PATIENCE))
@@ -118,8 +117,7 @@ fn best<'a>(
     // One that is leaving serves on while nobody else can, and until it is clear that it can go.
     let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
         Some(_) if member.skips_draining() => {
-            let is_coming = |other: &Member| other.class == member.class && other.stays() && !other.has_joined;
-            let waits = member.works() && members.iter().any(is_coming);
+            let waits = member.works() && pass.awaits_successor(member);
             !waits && live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok()
         }
         removal => removal.is_some() && live.excluded.contains(&member.id),

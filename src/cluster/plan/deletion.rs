@@ -5,7 +5,6 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::{Plan, WaitReason};
-
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::member::list;

@@ -43,7 +43,6 @@ pub fn plan(pass: &mut Pass) {
     let mut growing = Vec::new();
     for member in pass.members.clone().iter().filter(|member| !member.claim_is_being_deleted()) {
         let Some(stored) = member.claim else { continue };
-
         match fit(pass, member) {
             Fit::InPlace => {
                 let wanted = pass.desired.templates(member.class);

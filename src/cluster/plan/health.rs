@@ -7,7 +7,6 @@ use super::{Pass, WaitReason, outage};
 use crate::cluster::member::{Member, claim_name, list, node_name};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
-
 use crate::fdb::DatabaseStatus;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{AGENT_PORT, Report};

@@ -121,8 +121,7 @@ fn call_off(pass: &mut Pass, clocks: &AllClocks) {
     for (member, removal) in leaving.filter_map(|member| Some((member, member.removal?))) {
         let Clocks { missing_since, tainted_since } = clocks.get(&member.id).copied().unwrap_or_default();
         // Once its successor works, it goes even if it is well again: a node that comes and goes must not cause churn.
-        let is_needed =
-            || members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined);
+        let is_needed = || pass.awaits_successor(member);
         let still_holds = match removal.cause {
             Cause::Requested | Cause::RequestedWithoutExclusion => request_for(pass, &member.id).is_some(),
             Cause::Outdated => is_outdated(pass, member),

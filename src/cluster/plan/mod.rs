@@ -36,7 +36,6 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::action::Action;
-
 use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};

@@ -127,6 +127,11 @@ impl<'a> Pass<'a> {
         listed.map(|process| &process.zone).or(reported).or_else(earlier).cloned().unwrap_or_default()
     }
 
+    /// Whether a newcomer to its class has yet to join.
+    pub fn awaits_successor(&self, member: &Member) -> bool {
+        self.members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined)
+    }
+
     pub fn is_coordinator(&self, member: &Member) -> bool {
         let mut coordinators = self.record.connection_string.iter().flat_map(|string| &string.coordinators);
         coordinators.any(|coordinator| coordinator.host == member.host)

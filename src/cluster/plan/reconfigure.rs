@@ -29,9 +29,8 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
             Problem::new(STEP, Reason::ChangeNotApplied, "nothing would move the storage servers to another engine");
         return pass.problem(problem.field("spec.databaseConfiguration.storage_engine").help(HOW_TO_MIGRATE));
     }
-    let is_growing = pass.next.members.iter().any(|member| member.stays() && !member.has_joined);
     let until = match (live.check_can_meet(wanted.redundancy), live.check_can_configure(&wanted)) {
-        (Err(shortfall), _) if !is_growing => {
+        (Err(shortfall), _) if !pass.next.is_growing() => {
             let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall)
                 .field("spec.databaseConfiguration.redundancy_mode");
             return pass.problem(problem.help("Add members in more zones, or undo the edit."));

@@ -159,7 +159,7 @@ fn name_irreplaceable(pass: &mut Pass, live: &DatabaseStatus, member: &Member) {
     let is_kept = pass.is_coordinator(member) || member.class.holds_data() && member.works();
     let ids = std::slice::from_ref(&member.id);
     if is_kept
-        && pass.next.members.iter().all(|other| other.has_joined || !other.stays())
+        && !pass.next.is_growing()
         && let Err(shortfall) = live.check_can_do_without(ids)
     {
         name_shortfall(pass, ids, &shortfall);

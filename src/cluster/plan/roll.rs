@@ -8,7 +8,6 @@ use super::{Pass, WaitReason, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
-
 use crate::cluster::record::Roll;
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, ProcessClass};

@@ -66,14 +66,14 @@ pub fn queue<'a>(pass: &mut Pass<'a>) -> Queue<'a> {
         waiting.iter().partition(|member| !starts_last.contains_key(&member.id));
     // With no deadline running, members that are stuck would hold up all that waits for the queue to rest.
     let is_stalled =
-        round.late_at.is_none() && waiting.len() < members.len() && absent.iter().all(|member| is_stuck(member));
+        round.late_at.is_none() && waiting.len() < members.len() && absent.iter().all(|member| cannot_come_up(member));
     let front = if is_stalled { Vec::new() } else { front };
     let due = front.into_iter().chain(back.into_iter().filter(|member| is_present(pass, member))).cloned().collect();
     pass.plan.startup = Some(Startup { round: (!waiting.is_empty()).then_some(round), starts_last });
     Queue { due, starting: still_starting(pass) }
 }
 
-fn is_stuck(member: &Member) -> bool {
+fn cannot_come_up(member: &Member) -> bool {
     member.live_pod().is_none() || member.unschedulable().is_some() || health::container_fault(member).is_some()
 }
 

@@ -1,12 +1,13 @@
 //! The claims. An empty one never stands in for data that the database still needs.
 
+use std::collections::BTreeSet;
+
 use super::Pass;
 use super::failures::GIVING_UP;
 use super::growth::{self, Fit};
 use super::pods::marking;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, claim_name};
-
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
 use crate::fdb::{DataState, DatabaseStatus};
@@ -39,10 +40,10 @@ pub fn watch(pass: &mut Pass) {
 
 /// Claims of members that were forgotten before any process had run. One with no volume holds nothing.
 pub fn delete_strays(pass: &mut Pass) {
-    for (name, stray) in pass.snapshot.claims.iter().filter(|(_, claim)| !claim::is_bound(claim)) {
-        if pass.record.marks(&stray.metadata)
-            && pass.members.iter().chain(&*pass.released).all(|member| claim_name(&member.pod_name) != *name)
-            && stray.metadata.deletion_timestamp.is_none()
+    let claimed: BTreeSet<String> =
+        pass.members.iter().chain(&*pass.released).map(|member| claim_name(&member.pod_name)).collect();
+    for (_, stray) in pass.snapshot.claims.iter().filter(|(name, _)| !claimed.contains(*name)) {
+        if pass.record.marks(&stray.metadata) && !claim::is_bound(stray) && stray.metadata.deletion_timestamp.is_none()
         {
             pass.write(STEP, Write::delete(stray).if_unchanged(stray));
         }

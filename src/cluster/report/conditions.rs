@@ -23,9 +23,9 @@ fn waiting(holds: bool, wait: &Wait) -> Verdict {
     verdict(holds, wait.reason, format!("step {}: {}.", wait.step, wait.message))
 }
 
-pub fn all(snapshot: &Snapshot, plan: &Plan, stage: Option<Phase>, everyone_is_ready: bool) -> Vec<Condition> {
+pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Condition> {
     let error = plan.problems.iter().find(|problem| problem.is_error());
-    let available = available(snapshot, stage);
+    let available = available(snapshot);
     let ready = match (error, plan.waits.iter().find(|wait| wait.reason.blocks_ready())) {
         (Some(problem), _) => because(false, problem),
         (_, Some(wait)) => waiting(false, wait),
@@ -72,12 +72,12 @@ fn condition(snapshot: &Snapshot, kind: &str, Verdict(holds, reason, message): V
     }
 }
 
-fn available(snapshot: &Snapshot, stage: Option<Phase>) -> Verdict {
+fn available(snapshot: &Snapshot) -> Verdict {
     let available = || verdict(true, "Available", "The database accepts transactions.");
     let could_run = snapshot.pods.iter().any(|(name, pod)| {
         is_live(pod) && phase(pod) == "Running" && !snapshot.agents.get(name).is_some_and(Result::is_ok)
     });
-    match (&snapshot.database, stage) {
+    match (&snapshot.database, snapshot.readable_record().map(|record| record.phase)) {
         (Database::Status(status), _) if status.available => available(),
         (Database::Status(status), _) => verdict(false, Reason::DatabaseUnavailable, describe_outage(status)),
         (Database::Unreadable(error), _) => {

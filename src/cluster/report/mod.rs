@@ -42,8 +42,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     }
 
     let mut everyone_is_ready = false;
-    let record = snapshot.readable_record();
-    if let Some(record) = record {
+    if let Some(record) = snapshot.readable_record() {
         let groups = members::groups(snapshot, plan, &member::members(snapshot, record));
         let staying = || groups.iter().filter(|group| group.removal_cause.is_none());
         let (ready, desired) = (staying().filter(|group| group.ready == Some(true)).count(), staying().count());
@@ -71,7 +70,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     if let Some(live) = snapshot.status().and_then(|live| live.configuration.as_ref()) {
         status.database_configuration = Some(configuration(live));
     }
-    status.conditions = Some(conditions::all(snapshot, plan, record.map(|record| record.phase), everyone_is_ready));
+    status.conditions = Some(conditions::all(snapshot, plan, everyone_is_ready));
     if status.is("Ready") {
         status.generations = Some(Generations { reconciled: status.observed_generation, ..Generations::default() });
     }

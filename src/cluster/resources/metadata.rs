@@ -133,8 +133,8 @@ pub fn merge_metadata(stored: &mut ObjectMeta, wanted: &ObjectMeta) {
         }
     }
     for owner in wanted.owner_references.iter().flatten() {
-        let owners = stored.owner_references.get_or_insert_default();
-        if !owners.iter().any(|other| other.uid == owner.uid) {
+        if !has_owner(stored, owner) {
+            let owners = stored.owner_references.get_or_insert_default();
             owners.retain(|other| other.kind != owner.kind);
             owners.push(owner.clone());
         }

@@ -6,7 +6,6 @@ use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::record::Record;
 use fdb_operator::fdb::DatabaseStatus;
 use jiff::{SignedDuration, Timestamp};
-
 use serde_json::{Value, json};
 
 use super::agent::Agent;

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::Pass;
-
 use crate::cluster::action::Write;
 use crate::cluster::names::{ROTATE_ANNOTATION, annotation};
 use crate::cluster::plan::WaitReason;

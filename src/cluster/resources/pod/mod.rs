@@ -6,7 +6,6 @@ mod volumes;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-
 use strum::IntoEnumIterator;
 
 use super::{Marks, Stamp};
