@@ -74,7 +74,7 @@ def test_a_failure_of_dns_is_named_and_replaces_nothing(cluster):
             with failing():
                 problem = cluster.problem("DnsFailed", containing=words)
                 assert f".sample.{cluster.namespace}.svc.cluster.local does not resolve: resolver {dns.ADDRESS}:53" in problem["message"]
-                lab.throughout("nothing changes", lambda: cluster.record() == before, 65 if failing is dns.paused else 15)
+                lab.throughout("nothing changes", lambda: cluster.record() == before, 75 if failing is dns.paused else 15)
                 assert cluster.condition("Ready")["reason"] == "DnsFailed"
         assert cluster.whole().record() == before
     assert cluster.is_filled()

@@ -14,7 +14,7 @@ use fdb_operator::problem::{Problem, Reason};
 use jiff::Timestamp;
 
 use super::database::Connection;
-use super::rules::{check_is_public, check_status};
+use super::rules::check_is_public;
 use super::world::{Fault, World};
 
 #[derive(Clone, Default)]
@@ -113,7 +113,8 @@ impl World {
 
     fn write_status(&mut self, snapshot: &Snapshot, status: ClusterStatus) -> ClusterStatus {
         self.operator.writes += 1;
-        check_status(&status);
+        let text = serde_json::to_string(&status).unwrap();
+        check_is_public("status", &text);
         if self.operator.is_traced {
             println!("{:.0}   {:?}", self.now, super::world::told(&status));
         }
@@ -124,7 +125,7 @@ impl World {
             self.check_orders(snapshot);
         }
         // Rule 10 needs a status that reads back as it was written.
-        serde_json::from_str(&serde_json::to_string(&status).unwrap()).unwrap()
+        serde_json::from_str(&text).unwrap()
     }
 
     /// A call that fails may have taken effect all the same.

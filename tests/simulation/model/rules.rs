@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::member::members;
 use fdb_operator::cluster::record::{Phase, Record, Stage};
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 use super::agent::ONE_RACK;
 use super::api::is_ending;
 use super::kubernetes::member_of;
-use super::world::{CLAIM, World, told};
+use super::world::{CLAIM, World};
 
 /// For this long, neither the agents nor the database need have told of a fault.
 const UNKNOWABLE_SECONDS: i64 = 15;
@@ -25,11 +24,6 @@ pub const PASSWORD: &str = "open-sesame";
 
 pub fn check_is_public(place: &str, text: &str) {
     assert!(!text.contains("PRIVATE KEY") && !text.contains(PASSWORD), "rule 9: {place} holds a key or a password");
-}
-
-pub fn check_status(status: &ClusterStatus) {
-    let helps = status.problems.iter().flatten().flat_map(|problem| &problem.help);
-    told(status).into_iter().chain(helps).for_each(|text| check_is_public("status", text));
 }
 
 fn each_text(value: &Value, visit: &impl Fn(&str)) {
@@ -65,8 +59,11 @@ impl World {
         assert!(!is_ending(cluster) || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
         match kind {
             "Secret" => {}
-            // The user's own template may put a password in its spec.
-            "Pod" => each_text(&body["metadata"], &|text| check_is_public(name, text)),
+            "Pod" => {
+                each_text(&body["metadata"], &|text| check_is_public(name, text));
+                // The user's own template may put a password in its spec.
+                each_text(body, &|text| assert!(!text.contains("PRIVATE KEY"), "rule 9: {name} holds a key"));
+            }
             _ => each_text(body, &|text| check_is_public(name, text)),
         }
 
@@ -91,7 +88,6 @@ impl World {
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
             (Verb::Delete, "Pod") => self.check_takedown(member_of(name)),
-
             _ => {}
         }
     }
