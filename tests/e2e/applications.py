@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import api
 import clusters
 import lab
 from lab import eventually, kubectl
@@ -50,8 +51,7 @@ def try_to_read(namespace, name, files, key, unset=""):
     lab.put_secret(namespace, name, files)
     script = f'unset {unset or "NOTHING"}; cp /var/run/fdb/cluster-file "$FDB_CLUSTER_FILE"; fdbcli --timeout 8 --exec "get {key}" 2>&1; echo ended'
     start_pod(namespace, name, name, script)
-    logs = lambda: kubectl("-n", namespace, "logs", name, check=False).stdout
-    return eventually(f"{name} to end", lambda: "ended" in (text := logs()) and text)
+    return eventually(f"{name} to end", lambda: "ended" in (text := api.logs(namespace, name)) and text)
 
 
 class Writer:
@@ -59,7 +59,7 @@ class Writer:
         self.cluster = cluster
 
     def lines(self, outcome):
-        text = kubectl("-n", self.cluster.namespace, "logs", "writer", check=False).stdout
+        text = api.logs(self.cluster.namespace, "writer")
         return [line.split(" ", 3) for line in text.splitlines() if line.startswith(outcome)]
 
     def commits(self):
@@ -88,7 +88,7 @@ def writer(cluster, secret=None, timeout=20, pause=0.5):
 
     def keep_mount_fresh():
         while not done.wait(2):
-            kubectl("-n", namespace, "annotate", "pod", "writer", "--overwrite", f"test/refresh={time.time()}", check=False)
+            api.try_to_annotate(namespace, "writer", {"test/refresh": str(time.time())})
 
     writing = Writer(cluster)
     start_pod(namespace, "writer", secret or f"{cluster.name}-client", WRITER.replace("TIMEOUT", str(timeout)).replace("PAUSE", str(pause)))

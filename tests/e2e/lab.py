@@ -1,4 +1,4 @@
-"""The lab's Kubernetes, through kubectl. The suite runs inside the lab's network."""
+"""The lab's Kubernetes. The suite runs inside the lab's network."""
 
 import base64
 import json
@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import yaml
+
+import api
 
 ROOT = Path(__file__).resolve().parents[2]
 LAB_DIR = Path(os.environ["LAB_DIR"])
@@ -28,8 +30,11 @@ def kubectl(*arguments, stdin=None, check=True):
 
 def get(namespace, kind, name=None, *flags):
     """The object, or None. Without a name, the list."""
-    text = kubectl("-n", namespace, "get", kind, *([name] if name else []), *flags, "--ignore-not-found", "-o", "json")
-    found = json.loads(text) if text.strip() else None
+    if kind in api.KINDS and flags[:1] in [(), ("-l",)]:
+        found = api.get(namespace, kind, name, "".join(flags[1:]))
+    else:
+        text = kubectl("-n", namespace, "get", kind, *([name] if name else []), *flags, "--ignore-not-found", "-o", "json")
+        found = json.loads(text) if text.strip() else None
     return found if name else (found or {}).get("items", [])
 
 

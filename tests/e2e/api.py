@@ -1,0 +1,55 @@
+"""Reads from the lab's API server directly. Scenarios poll, and starting kubectl each time takes a third of the machine."""
+
+import functools
+import http.client
+import json
+import os
+import ssl
+from urllib.parse import urlencode
+
+CORE = "/api/v1"
+# By kubectl's name: the group and the plural.
+KINDS = {
+    "configmap": (CORE, "configmaps"),
+    "fdb": ("/apis/apps.foundationdb.org/v1beta2", "foundationdbclusters"),
+    "pdb": ("/apis/policy/v1", "poddisruptionbudgets"),
+    "pod": (CORE, "pods"),
+    "pods": (CORE, "pods"),
+    "pvc": (CORE, "persistentvolumeclaims"),
+    "secret": (CORE, "secrets"),
+}
+
+
+@functools.cache
+def credentials():
+    folder = os.environ["LAB_DIR"]
+    context = ssl.create_default_context(cafile=f"{folder}/ca.crt")
+    context.load_cert_chain(f"{folder}/api.crt", f"{folder}/api.key")
+    return context
+
+
+def call(namespace, kind, rest, method="GET", body=None):
+    group, plural = KINDS[kind]
+    connection = http.client.HTTPSConnection("10.200.0.1", 6443, context=credentials(), timeout=120)
+    try:
+        connection.request(method, f"{group}/namespaces/{namespace}/{plural}{rest}", body, {"Content-Type": "application/merge-patch+json"})
+        response = connection.getresponse()
+        return response.status, response.read().decode(errors="replace")
+    finally:
+        connection.close()
+
+
+def get(namespace, kind, name, selector):
+    status, text = call(namespace, kind, f"/{name}" if name else "?" + urlencode({"labelSelector": selector}))
+    assert status in (200, 404), text
+    return json.loads(text) if status == 200 else None
+
+
+def logs(namespace, pod):
+    """Empty until it runs."""
+    status, text = call(namespace, "pod", f"/{pod}/log")
+    return text if status == 200 else ""
+
+
+def try_to_annotate(namespace, pod, annotations):
+    call(namespace, "pod", f"/{pod}", "PATCH", json.dumps({"metadata": {"annotations": annotations}}))
