@@ -19,6 +19,8 @@ pub enum Request {
         from: String,
         to: Vec<Coordinator>,
     },
+    /// Is done if the connection string has this ID.
+    CheckCoordinators(String),
     /// By member ID, all or none, and never by force.
     Exclude(Vec<String>),
     Include(Vec<String>),
@@ -50,6 +52,7 @@ impl std::fmt::Display for Request {
                 let pods: Vec<&str> = to.iter().filter_map(|one| one.host.split('.').next()).collect();
                 write!(f, "change the coordinators to {}", pods.join(", "))
             }
+            Self::CheckCoordinators(_) => f.write_str("confirm the coordinators"),
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
             Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),

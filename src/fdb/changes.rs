@@ -34,6 +34,7 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::CheckCreated => check_created(database).await,
         Request::Configure(configuration) => configure(database, configuration).await,
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
+        Request::CheckCoordinators(id) => check_coordinators(database, id).await,
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
         Request::Forget(members) => forget(database, members).await,
@@ -91,6 +92,11 @@ async fn set_coordinators(database: &impl Database, from: &str, wanted: &[Coordi
         }
         outcome => outcome.and(Err(Failed("the change was not kept".into()))),
     }
+}
+
+async fn check_coordinators(database: &impl Database, id: &str) -> Outcome {
+    let is_current = database.connection_string().await?.id == id;
+    if is_current { Ok(()) } else { Err(NotYet("the coordinators have changed meanwhile".into())) }
 }
 
 async fn exclude(database: &impl Database, members: &[String]) -> Outcome {

@@ -122,3 +122,13 @@ def test_applications_are_refused_where_nothing_can_issue(cluster):
     cluster.problem("CannotIssue", field="spec.tls.clients[0]")
     eventually("the database", lambda: cluster.secret("client"))
     assert cluster.secret("client-orders") is None
+
+
+def test_turning_tls_off_is_undone_just_as_the_coordinators_move(cluster):
+    cluster.create(TINY, {"tls": {"gracePeriod": "2s"}}).ready().put("known", "value")
+    cluster.edit({"mainContainer": {"enableTls": False}})
+    moved = lambda: any("change the coordinators" in event["message"] for event in lab.get(cluster.namespace, "events"))
+    eventually("the coordinators to move", moved, 180, cluster.describe)
+    cluster.edit({"mainContainer": {"enableTls": True}})
+    assert cluster.settled().status()["tls"]["mode"] == "Mutual" and cluster.has("known", "value")
+    assert cluster.database()["connection_string"].endswith(":tls")

@@ -89,3 +89,25 @@ fn a_new_member_with_no_node_holds_up_neither_creation_nor_options() {
     world.run_for(30);
     assert_eq!(spawns(&world), [2; 5]);
 }
+
+#[test]
+fn turning_tls_off_and_on_again_at_any_point_leaves_the_coordinators_a_listener() {
+    let mut turning_off = settled(small());
+    turning_off.edit_spec(json!({"mainContainer": {"enableTls": false}}));
+    for _ in 0..50 {
+        turning_off.pass();
+        let mut world = turning_off.clone();
+        world.edit_spec(json!({"mainContainer": {"enableTls": true}}));
+        world.settle();
+    }
+}
+
+#[test]
+fn coordinators_with_no_listener_get_one_when_it_is_asked_for() {
+    let mut world = settled(small());
+    let string = world.database.string.as_mut().unwrap();
+    (string.id, string.coordinators[0]) = ("moved".into(), string.coordinators[0].with_tls(false));
+    until_problem(&mut world, "DatabaseUnavailable");
+    world.edit_spec(json!({"mainContainer": {"enableTls": false}}));
+    world.settle();
+}

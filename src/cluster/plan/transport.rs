@@ -4,9 +4,8 @@ use super::coordinators::overlap;
 use super::pass::after;
 use super::tls::TlsState;
 use super::{Pass, WaitReason};
-
 use crate::cluster::member::{Member, list};
-
+use crate::cluster::record::Phase;
 use crate::fdb::admin::Request;
 use crate::problem::Step;
 use crate::protocol::Listeners;
@@ -23,7 +22,8 @@ pub fn choose_listeners(pass: &mut Pass, tls: &TlsState) {
     };
     let coordinators_have_moved = connection_string.coordinators.iter().all(|coordinator| coordinator.tls == wanted);
 
-    if pass.live().is_none() {
+    // Opening a listener needs no database: the coordinators may be waiting for that very one.
+    if pass.live().is_none() && (listeners == Listeners::Both || pass.record.phase != Phase::Configured) {
         return wait(pass, "waiting for the database to be available");
     }
     let lagging: Vec<String> =
@@ -52,7 +52,14 @@ pub fn choose_listeners(pass: &mut Pass, tls: &TlsState) {
         let overlap = overlap(pass);
         let closes_at = pass.record.coordinators_changed_at.map_or(pass.now, |changed| after(changed, overlap));
         if pass.has_come(closes_at) && pass.next.connection_string == pass.record.connection_string {
-            pass.next.tls.transport.listeners = Listeners::only(wanted);
+            // Polled status may not show yet that they were moved away, for an edit that has just been undone.
+            let close = pass.record_edit(|record| record.tls.transport.listeners = Listeners::only(wanted));
+            pass.ask(
+                Step::ChangeCoordinators,
+                tls,
+                Request::CheckCoordinators(connection_string.id.clone()),
+                Some(close),
+            );
         }
         wait(pass, &format!("the old listener closes once applications have had {overlap:#} to follow"));
     }
