@@ -1,5 +1,6 @@
 //! Creating, stopping and starting a cluster, and its TLS.
 
+use fdb_operator::api::ClusterStatus;
 use fdb_operator::api::status::StartsLast;
 use serde_json::{Value, json};
 
@@ -345,4 +346,34 @@ fn every_pod_and_the_service_come_back_wherever_the_operator_dies() {
         assert_eq!(take_starts(world), ORDER);
         assert_eq!(world.database.string, start.database.string);
     });
+}
+
+#[test]
+fn a_ca_change_waits_for_held_members_that_lack_the_last_files() {
+    let mut world = settled(small());
+    world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": "ca"}}}));
+    let phase = |status: &ClusterStatus| status.tls.as_ref().unwrap().rotation.clone();
+    world.run_until(|status| phase(status).as_deref() == Some("TrustBoth"));
+    for agent in world.agents.values_mut() {
+        agent.report.start = None;
+        // Its last report stands for a while, and it is sent nothing.
+        world.lost_nodes.insert(agent.node.clone(), world.now);
+    }
+    world.run_for(12);
+    assert_eq!(phase(&world.status).as_deref(), Some("SwapLeaves"));
+}
+
+/// If one of these changed, upgrading the operator would make every pod, or replace every member.
+#[test]
+fn the_digests_that_pods_and_claims_were_made_with_stay_the_same() {
+    let mut world = World::new(spec());
+    add_variable(&mut world);
+    world.settle();
+    let (pod, claim) = (&world.objects.pods["db-log-1"].metadata, &world.objects.claims["db-log-1-data"].metadata);
+    let digests = [(pod, "inputs"), (pod, "zone-inputs"), (claim, "inputs"), (claim, "shape")]
+        .map(|(object, of)| object.annotations.as_ref().unwrap()[&format!("foundationdb.org/{of}-digest")].clone());
+    assert_eq!(
+        digests.map(|digest| digest[..16].to_owned()),
+        ["2672d5a48b5931fe", "8c6f6d487f0996c1", "bacb9a6a96fc3fa9", "d3a30cec9d11ec9a"]
+    );
 }

@@ -2,7 +2,7 @@
 
 use super::source::Source;
 use super::{Pass, TlsState, lagging};
-use crate::cluster::member::list;
+use crate::cluster::member::{Member, list};
 use crate::cluster::plan::pass::after;
 use crate::cluster::plan::{WaitReason, clients};
 use crate::cluster::resources;
@@ -25,7 +25,13 @@ pub fn plan(pass: &mut Pass, target: Option<&Accepted>, state: &mut TlsState) {
     let digest = ServedTls::digest_of(&stored.bundle);
     let lagging = lagging(pass, |_| Some(digest.clone()));
     state.can_start = verdict.accepted.is_some();
-    state.is_loaded = lagging.is_empty();
+    // One that is held could be started on its older files at any moment.
+    let is_behind = |member: &&Member| {
+        member.report().is_some_and(|report| report.start.is_none() && report.generations.tls < stored.generation)
+    };
+    let held = pass.members.iter().filter(is_behind).map(|member| member.id.clone());
+    let unprepared: Vec<String> = lagging.iter().cloned().chain(held).collect();
+    state.is_loaded = unprepared.is_empty();
     state.served = verdict.accepted.as_ref().map(ServedTls::of);
     state.admin = verdict.accepted.as_ref().map(|active| active.bundle.clone());
     state.active = verdict.accepted;
@@ -44,7 +50,7 @@ pub fn plan(pass: &mut Pass, target: Option<&Accepted>, state: &mut TlsState) {
     });
     state.rotation = step.as_ref().map(|(phase, _)| *phase);
     match step {
-        Some((phase, next)) if may_take(pass, phase, &stored, &next, state, &lagging) => {
+        Some((phase, next)) if may_take(pass, phase, &stored, &next, state, &unprepared) => {
             // A replacement after an expiry keeps the old roots, which applications get their time to leave.
             let starts_grace =
                 matches!(phase, Phase::TrustBoth | Phase::SwapLeaves | Phase::Replace) && !pass.is_cold();
