@@ -149,12 +149,14 @@ fn recorded_status_documents_are_understood() {
     unavailable.sort();
     let expected = [
         "client-with-untrusted-certificate",
+        "memory-engine-out-of-space",
         "nothing-running",
         "quorum-lost",
         "unavailable-after-impossible-configure",
         "unconfigured",
     ];
     assert_eq!(unavailable, expected.map(|name| format!("{name}.json")));
+    assert!(status("memory-engine-out-of-space.json").is_out_of_space && !status("quorum-lost.json").is_out_of_space);
     assert_eq!(status("one-coordinator-down.json").unreachable_coordinators.len(), 1);
     assert!(status("healthy.json").spare_zones() == 1 && status("one-coordinator-down.json").spare_zones() == 0);
     assert!(

@@ -72,13 +72,15 @@ fn option_name(argument: &str) -> String {
     argument.trim_start_matches('-').split('=').next().unwrap_or_default().replace('-', "_").to_lowercase()
 }
 
-/// Options that `customParameters` may replace. The caches keep FoundationDB's own ratios to the whole.
+/// Options that `customParameters` may replace. The cache keeps FoundationDB's own ratio to the whole.
 fn defaults(memory_limit: u64) -> [String; 6] {
     let memory = (memory_limit - (memory_limit / 10).min(512 * MIB)).max(SMALLEST_MEMORY);
+    // The memory engine stops all transactions with under 100 MB of this free, so a small pod gets over an eighth.
+    let storage_memory = (memory_limit / 8).max((memory / 2).min(1024 * MIB));
     [
         format!("--memory={}MiB", memory / MIB),
         format!("--cache_memory={}MiB", (memory_limit / 4 / MIB).max(1)),
-        format!("--storage_memory={}MiB", (memory_limit / 8 / MIB).max(1)),
+        format!("--storage_memory={}MiB", storage_memory / MIB),
         "--logsize=10MiB".into(),
         "--maxlogssize=100MiB".into(),
         "--knob_tls_cert_refresh_delay_seconds=2".into(),
@@ -115,6 +117,11 @@ mod tests {
             assert!(line.contains(&option.into()), "{option} in {line:?}");
         }
         assert!(line.contains(&"--public_address=[10.0.0.1]:4502:tls,[10.0.0.1]:4503".into()));
+    }
+
+    #[test]
+    fn the_memory_engine_has_room_in_a_small_pod() {
+        assert!(line(1 << 30, 2, &[]).unwrap().contains(&"--storage_memory=256MiB".into()));
     }
 
     #[test]

@@ -11,15 +11,19 @@ use crate::fdb::{DatabaseStatus, cli};
 use crate::protocol::layout;
 
 const TIMEOUT: Duration = Duration::from_secs(12);
+/// A database that starts no transaction takes half a minute to say why.
+const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
 
 pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
-    let mut was_available = false;
+    let (mut was_available, mut timeout) = (false, TIMEOUT);
     loop {
-        let status = read(&settings).await;
+        let status = read(&settings, timeout).await;
         let available = status.as_ref().is_ok_and(|status| status.available);
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
+        let is_slow = status.as_ref().map_or(!was_available, |status| status.is_out_of_space);
+        timeout = if is_slow { TIMEOUT_WHILE_SILENT } else { TIMEOUT };
         // One poll can meet a recovery that lasts a moment; an outage is told when the next agrees.
         if (available || !was_available) && events.send(Event::Database(status.into())).await.is_err() {
             return;
@@ -29,12 +33,12 @@ pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
     }
 }
 
-async fn read(settings: &Settings) -> Result<DatabaseStatus, String> {
+async fn read(settings: &Settings, timeout: Duration) -> Result<DatabaseStatus, String> {
     let mut fdbcli = Command::new(settings.path(layout::PROGRAMS).join("fdbcli"));
     cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
     // With this set, every poll would leave a trace file behind.
     fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");
-    let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", TIMEOUT).await?;
+    let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", timeout).await?;
     DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
         true => format!("the output of `status json` cannot be parsed: {error}"),
         false => format!("`status json` failed: {}", String::from_utf8_lossy(&output.stderr).trim()),

@@ -97,6 +97,10 @@ def test_the_fields_that_work_reach_the_database(cluster):
     coordinators = [host.split(".")[0].removeprefix("sample-") for host in database["connection_string"].split("@")[1].split(",")]
     assert len({pods[member]["spec"]["nodeName"] for member in coordinators}) == 3
     assert cluster.problem("ServerWarning", containing="no_such_knob")["severity"] == "warning"
+    # With too little storage_memory, the database works only until it has measured its space.
+    space = lambda: cluster.database().get("data", {}).get("least_operating_space_bytes_storage_server", 0)
+    eventually("the memory engine to have room", space)
+    assert cluster.fill().is_filled()
 
 
 @pytest.mark.real_fdb

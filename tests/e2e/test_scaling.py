@@ -71,6 +71,8 @@ def test_small_volumes_refuse_a_shrink_warn_and_grow(cluster):
             small.leave_free(claim, 20)
         limit = lambda: cluster.database().get("qos", {}).get("performance_limited_by", {}).get("name", "")
         eventually("writes to be throttled", lambda: "free_space" in limit())
+        cluster.problem("DatabaseUnavailable", 240, containing="out of space")
+        assert cluster.condition("Available")["status"] == "False"
         before = cluster.incarnations()
         cluster.edit(template("2000Mi"))
         eventually("the claims to be raised", lambda: all(claim["spec"]["resources"]["requests"]["storage"] == "2000Mi" for claim in storage()))

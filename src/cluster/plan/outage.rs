@@ -44,7 +44,9 @@ fn help(pass: &Pass) -> &'static str {
     let available = pass.snapshot.cluster.status.condition("Available").filter(|available| available.status != "True");
     let began = available.map_or(pass.now, |available| available.last_transition_time.0);
     let is_of_pod = |problem: &Problem| problem.object.as_ref().is_some_and(|object| object.kind == "Pod");
-    if pass.plan.problems.iter().any(|problem| problem.is_error() && is_of_pod(problem)) {
+    if pass.snapshot.status().is_some_and(|status| status.is_out_of_space) {
+        "Grow the volumes. For the memory engine, raise the memory limit, or storage_memory in customParameters."
+    } else if pass.plan.problems.iter().any(|problem| problem.is_error() && is_of_pod(problem)) {
         "Mend the members named in status.problems."
     } else if pass.members.iter().any(|member| got_new_options_around(member, began)) {
         "It began just after the processes were given new options. If that edit is the cause, undo it."
@@ -80,8 +82,11 @@ pub fn zone_shortfall(pass: &Pass) -> Option<String> {
 }
 
 pub fn describe(status: &DatabaseStatus) -> String {
-    let cause =
-        if status.quorum_reachable { "the database is unavailable" } else { "no quorum of coordinators answers" };
+    let cause = match status.quorum_reachable {
+        _ if status.is_out_of_space => "the database starts no transaction, as a storage server or log is out of space",
+        true => "the database is unavailable",
+        false => "no quorum of coordinators answers",
+    };
     match status.unreachable_coordinators.as_slice() {
         [] => cause.into(),
         silent => format!("{cause}; out of reach: {}", list(silent)),

@@ -36,6 +36,8 @@ pub struct DatabaseStatus {
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
     pub storage_lags: bool,
+    /// It starts no transaction, as a storage server or log has no room. It then does not count as available.
+    pub is_out_of_space: bool,
     /// What the database says that it could not find out.
     pub doubts: Vec<String>,
     pub maintenance_zone: Option<String>,
@@ -124,6 +126,8 @@ impl DatabaseStatus {
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
                 .map_err(|error| error.to_string())?;
         let logs_are_whole = logs_are_whole(&cluster);
+        let is_out_of_space = cluster.qos.performance_limited_by.name.contains("min_free_space")
+            && cluster.messages.iter().any(|message| message.name == "transaction_start_probe_timeout");
         let mut processes: Vec<ListedProcess> = cluster.processes.into_values().map(ListedProcess::of).collect();
         processes.sort();
         let unreachable = client.coordinators.coordinators.into_iter().filter(|coordinator| !coordinator.reachable);
@@ -134,7 +138,8 @@ impl DatabaseStatus {
         let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
         let names = cluster.messages.into_iter().map(|message| message.name);
         Ok(Self {
-            available: client.database_status.available,
+            available: client.database_status.available && !is_out_of_space,
+            is_out_of_space,
             healthy: client.database_status.healthy,
             full_replication: cluster.full_replication,
             fault_tolerance: tolerance.try_into().unwrap_or(0),
