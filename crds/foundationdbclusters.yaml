@@ -63,25 +63,25 @@ spec:
                     - None
                     type: string
                   failedPodDurationSeconds:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     format: int64
                     type: integer
                   ignoreLogGroupsForUpgrade:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Clients in these log groups do not hold up an upgrade.
                     items:
                       type: string
                     maxItems: 10
                     type: array
                   ignoreMissingProcessesSeconds:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: After this long, an upgrade goes on without a missing member. The default is 30.
                     format: int64
                     type: integer
                   ignorePendingPodsDuration:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     format: int64
                     type: integer
                   ignoreTerminatingPodsSeconds:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     format: int64
                     type: integer
                   killProcesses:
@@ -103,7 +103,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podUpdateStrategy:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: "`Replace` replaces the members whose pods are outdated. Otherwise the pods are made again on their volumes."
                     enum:
                     - Replace
                     - ReplaceTransactionSystem
@@ -161,16 +161,16 @@ spec:
                     - global
                     type: string
                   useLocalitiesForExclusion:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     type: boolean
                   useManagementAPI:
                     description: Has no effect.
                     type: boolean
                   useNonBlockingExcludes:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     type: boolean
                   waitBetweenRemovalsSeconds:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: Has no effect.
                     format: int64
                     type: integer
                 type: object
@@ -208,7 +208,7 @@ spec:
                     type: array
                 type: object
               configMap:
-                description: "ConfigMap holds configuration data for pods to consume. Not supported yet: when it is set, the SpecApplied condition names it."
+                description: ConfigMap holds configuration data for pods to consume.
                 properties:
                   apiVersion:
                     type: string
@@ -308,7 +308,7 @@ spec:
                     type: object
                 type: object
               coordinatorSelection:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: The classes that may coordinate. A higher priority is picked first.
                 items:
                   properties:
                     priority:
@@ -486,7 +486,7 @@ spec:
                     type: integer
                 type: object
               ignoreUpgradabilityChecks:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: Changes the version without checking the clients, or the image of a patch.
                 type: boolean
               imageType:
                 description: "Not supported yet: when it is set, the SpecApplied condition names it."
@@ -597,11 +597,13 @@ spec:
                     type: string
                 type: object
               maxZonesWithUnavailablePods:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: "A roll never takes more than one zone. Any value forbids `deletionMode: All`, and 0 forbids rolls."
                 format: int64
                 type: integer
               minimumUptimeSecondsForBounce:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: >-
+                  How long every process must have run before a restart for new options or a new
+                  version. 600 counts as unset.
                 format: int64
                 minimum: 1.0
                 type: integer
@@ -5156,7 +5158,7 @@ spec:
                     type: boolean
                 type: object
               runningVersion:
-                description: The version of the pods.
+                description: The version that most processes run.
                 type: string
               startup:
                 description: The start that is under way.

@@ -32,7 +32,14 @@ fn orders(generation: u64, state: MemberState) -> Orders {
         tls_from: Some(TlsFrom::Operator),
         members: [(
             "log-1".into(),
-            MemberOrders { class: ProcessClass::Log, servers: 1, state, zone: None, arguments: None },
+            MemberOrders {
+                class: ProcessClass::Log,
+                servers: 1,
+                state,
+                zone: None,
+                arguments: None,
+                is_inherited: false,
+            },
         )]
         .into(),
         ..Orders::default()
@@ -169,11 +176,59 @@ async fn another_databases_volume_is_never_started_on() {
 }
 
 #[tokio::test]
+async fn an_inherited_volume_is_started_on_only_if_it_is_of_this_database() {
+    for (is_inherited, kept, starts) in [
+        (true, "db:earlier@host:4500", true),
+        (true, "other:new@host:4500", false),
+        (false, "db:new@host:4500:tls", false),
+    ] {
+        let (mut pod, mut orders) = (Pod::new(MemberState::New), orders(2, MemberState::New));
+        orders.members.get_mut("log-1").unwrap().is_inherited = is_inherited;
+        pod.mount(layout::ORDERS, &orders);
+        fs::write(pod.path(layout::DATA).join("fdb.cluster"), format!("# a comment\n{kept}\n")).unwrap();
+        pod.boot(600).await;
+        assert_eq!(pod.send(Command::Start(Timestamp::now())).await.is_ok(), starts, "{is_inherited} {kept}");
+    }
+}
+
+#[tokio::test]
 async fn an_image_of_another_series_is_never_started() {
     let mut pod = Pod::new(MemberState::Run);
     fs::write(pod.path(layout::VERSION_FILE), "7.4.6\n").unwrap();
     pod.boot(0).await;
     assert!(pod.send(Command::Start(Timestamp::now())).await.unwrap_err().contains("the image has FoundationDB 7.4.6"));
+}
+
+fn stage(pod: &Pod, version: &str, on_trial: &str) {
+    let folder = pod.path(layout::SHARED_BINARIES).join("bin").join(version);
+    fs::create_dir_all(&folder).unwrap();
+    for name in ["fdbserver", "fdbcli"] {
+        let script =
+            format!("#!/bin/sh\n[ $1 != --version ] || {{ {on_trial}; }}\nwhile kill -0 $PPID; do sleep 0.1; done\n");
+        fs::write(folder.join(name), script).unwrap();
+        fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_staged_version_runs_only_once_it_is_ordered_and_then_also_with_no_operator() {
+    let (old, new) = ("7.3.79".parse().unwrap(), "7.4.6".parse().unwrap());
+    let runs = |version| move |report: &Report| report.running().any(|run| run.version == Some(version));
+    let mut pod = Pod::new(MemberState::Run);
+    fs::write(pod.path(layout::VERSION_FILE), "7.3.79\n").unwrap();
+    stage(&pod, "7.4.6", "exit 0");
+    stage(&pod, "7.5.0", "echo no such library >&2; exit 127");
+    pod.boot(2).await;
+    pod.send(Command::Start(Timestamp::now())).await.unwrap();
+    let report = pod.until(|report| report.has_version(new)).await;
+    assert!(runs(old)(&report) && !report.has_version("7.5.0".parse().unwrap()));
+    assert!(report.staged.unwrap()[1].fault.as_ref().unwrap().contains("no such library"));
+
+    pod.send(Command::Orders(Orders { version: Some(new), ..orders(2, MemberState::Run) })).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    assert!(runs(new)(&pod.until(|_| true).await));
+    pod.boot(600).await;
+    assert!(runs(new)(&pod.until(|_| true).await));
 }
 
 #[tokio::test]

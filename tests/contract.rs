@@ -58,13 +58,101 @@ fn every_field_is_accounted_for_and_ours_are_described() {
             .contains(&path.split('.').next().unwrap());
         assert!(!is_ours || schema.get("description").is_some(), "{path} has no description");
     }
-    let manual = read("docs/clusters.md");
     for field in FIELDS {
         assert!(fields.iter().any(|(path, _)| path == field.path), "{} is not in the schema", field.path);
-        let last = field.path.rsplit('.').next().unwrap();
-        let is_documented = [field.path, last].iter().any(|name| manual.contains(&format!("`{name}`")));
-        assert!(field.support == Support::Works || is_documented, "{} is not in docs/clusters.md", field.path);
     }
+}
+
+#[test]
+fn the_table_of_compatibility_has_each_field_under_its_heading_and_no_other() {
+    let manual = read("docs/compatibility.md");
+    for (support, heading) in [
+        (Support::Works, "Works"),
+        (Support::NoEffect, "No effect"),
+        (Support::Ignored, "Ignored"),
+        (Support::Refused, "Refused"),
+    ] {
+        let section = manual.split("\n#").find(|section| section.starts_with(&format!("## {heading}\n"))).unwrap();
+        let cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
+        let mut documented: Vec<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+        let mut listed: Vec<&str> =
+            FIELDS.iter().filter(|field| field.support == support).map(|field| field.path).collect();
+        documented.sort_unstable();
+        listed.sort_unstable();
+        assert_eq!(documented, listed, "{heading}");
+    }
+    for flag in fdb_operator::operator::official_flags::WITHOUT_EFFECT {
+        let is_named = manual
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .filter_map(|code| code.strip_prefix("--"))
+            .any(|name| name.strip_suffix('*').map_or(name == *flag, |start| flag.starts_with(start)));
+        assert!(is_named, "--{flag} is missing");
+    }
+}
+
+#[test]
+fn the_official_operators_flags_are_taken_and_a_slip_is_not() {
+    use clap::Parser;
+    let parse = |flags: &str| {
+        fdb_operator::operator::Cli::try_parse_from(format!("fdb-operator run --pod-name=p {flags}").split(' '))
+    };
+    parse("--metrics-addr=:9090 --health-probe-bind-address localhost:9443 --enable-leader-election --cli-timeout 20 --compress=false").unwrap();
+    assert!(parse("--cli-timeuot=20").is_err() && parse("--allow-host-pid=no").is_err());
+}
+
+#[test]
+fn each_limit_on_templates_forbids_its_own_field() {
+    #[derive(clap::Parser)]
+    struct Flags {
+        #[command(flatten)]
+        policy: fdb_operator::cluster::pod_policy::PodPolicy,
+    }
+    let pod = json!({
+        "hostNetwork": true, "hostPID": true, "hostIPC": true, "serviceAccountName": "a", "volumes": [{"name": "v", "hostPath": {"path": "/"}}],
+        "containers": [], "initContainers": [{"name": "c", "volumeMounts": [{"name": "v", "mountPath": "/v"}]}],
+    });
+    let spec =
+        serde_json::from_value(json!({"version": "7.3.79", "processes": {"log": {"podTemplate": {"spec": pod}}}}))
+            .unwrap();
+    for (flag, field) in [
+        ("--allow-host-network=false", Some("hostNetwork")),
+        ("--allow-host-pid=false", Some("hostPID")),
+        ("--allow-host-ipc=false", Some("hostIPC")),
+        ("--allow-automount-service-account-token=false", Some("automountServiceAccountToken")),
+        ("--allowed-service-account-names=b", Some("serviceAccountName")),
+        ("--allowed-additional-volume-sources=emptyDir", Some("volumes")),
+        ("--allowed-additional-volume-mounts=w", Some("containers[*].volumeMounts")),
+        ("--allowed-additional-volume-sources=emptyDir,hostPath", None),
+        ("--allow-host-pid", None),
+    ] {
+        let problems = <Flags as clap::Parser>::parse_from(["run", flag]).policy.check(&spec);
+        let named = Vec::from_iter(problems.into_iter().map(|problem| problem.field.unwrap()));
+        assert_eq!(
+            named,
+            Vec::from_iter(field.map(|field| format!("spec.processes.log.podTemplate.spec.{field}"))),
+            "{flag}"
+        );
+    }
+}
+
+#[test]
+fn recorded_clients_are_left_behind_unless_they_are_in_a_database_pod() {
+    use fdb_operator::fdb::clients::{left_behind, parse};
+    let text = read("tests/recordings/status/healthy.json");
+    let (clients, status) = (parse(text.as_bytes()).unwrap(), DatabaseStatus::parse(text.as_bytes()).unwrap());
+    let mut beside = status.clone();
+beside.processes[0].ip = Some([127, 0, 0, 1].into());
+let behind =
+        |version: &str, status| Vec::from_iter(left_behind(&clients.named, version.parse().unwrap(), &[], status));
+    let mut more: Value = serde_json::from_str(&text).unwrap();
+    more["cluster"]["clients"]["supported_versions"][0]["max_protocol_count"] = json!(21);
+    let crowded = parse(more.to_string().as_bytes()).unwrap();
+    assert_eq!((clients.unnamed.len(), crowded.unnamed.len()), (0, 1));
+    
+    assert_eq!(behind("7.4.6", &status), ["127.0.0.1 (log group default, up to 7.3.79)"]);
+    assert!(behind("7.3.80", &status).is_empty() && behind("7.4.6", &beside).is_empty());
 }
 
 #[test]
@@ -131,10 +219,10 @@ fn only_settings_that_ask_for_something_are_named() {
         "partialConnectionString": {}, "automationOptions": {"deletionMode": "Zone", "replacements": {"maxConcurrentReplacements": 1}},
     });
     assert_eq!(support::check(&serde_json::from_value(stored_by_upstream).unwrap()), []);
-    let (_, problems) = check(json!({"routing": {"useDNSInClusterFile": false}, "maxZonesWithUnavailablePods": 1}));
+    let (_, problems) = check(json!({"routing": {"useDNSInClusterFile": false}, "imageType": "split"}));
     let named: Vec<_> =
         problems.iter().map(|problem| (problem.field.as_deref().unwrap(), problem.is_error())).collect();
-    assert_eq!(named, [("spec.routing.useDNSInClusterFile", true), ("spec.maxZonesWithUnavailablePods", false)]);
+    assert_eq!(named, [("spec.routing.useDNSInClusterFile", true), ("spec.imageType", false)]);
 }
 
 #[test]

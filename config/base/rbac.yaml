@@ -57,6 +57,9 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch] # whether one accepts an application's Secret
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list] # whether the official operator runs
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -52,12 +52,38 @@ load_foundationdb_image() {
   install -m 755 "$server" "$root/usr/bin/fdbserver"
   install -m 755 "$cli" "$root/usr/bin/fdbcli"
   install -m 755 "$library" "$root/usr/lib/libfdb_c.so"
-  add_libraries "$root" "$server" "$cli"
+  add_libraries "$root" "$server" "$cli" "$library"
   install -d -o 4059 -g 4059 "$root/var/fdb" "$root/var/fdb/data"
   echo "$version" >"$root/var/fdb/version"
+  if has_official_operator; then install -m 755 "$UPSTREAM_OPERATOR_DIST/fdb-kubernetes-monitor" "$root/usr/bin/"; fi
   "$ROOT/hack/lab" image "docker.io/foundationdb/fdb-kubernetes-monitor:$version" "$root" \
-    '{"User": "fdb", "WorkingDir": "/var/fdb", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}'
+    '{"Entrypoint": ["/usr/bin/fdb-kubernetes-monitor"], "User": "fdb", "WorkingDir": "/var/fdb", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}'
   rm -rf "$root"
+}
+
+has_official_operator() {
+  [ -x "$UPSTREAM_OPERATOR_DIST/manager" ] && [ -x "$UPSTREAM_OPERATOR_DIST/fdb-kubernetes-monitor" ]
+}
+
+# With the client that its Deployment's init container would add.
+load_official_operator_image() {
+  local dist=$FDB_DIST/$FDB_VERSION root=$LAB_DIR/image
+  rm -rf "$root" && base_root "$root"
+  install -m 755 "$UPSTREAM_OPERATOR_DIST/manager" "$root/manager"
+  install -m 755 "$dist/lib/libfdb_c.so" "$root/usr/lib/"
+  install -D -m 755 "$dist/lib/libfdb_c.so" "$root/usr/bin/fdb/libfdb_c_${FDB_VERSION%.*}.so"
+  install -D -m 755 "$dist/bin/fdbcli" "$root/usr/bin/fdb/${FDB_VERSION%.*}/fdbcli"
+  add_libraries "$root" "$root/manager" "$dist"/{bin/fdbcli,lib/libfdb_c.so}
+  "$ROOT/hack/lab" image docker.io/foundationdb/fdb-kubernetes-operator:v2.33.0 "$root" '{"Entrypoint": ["/manager"], "User": "4059",
+    "Env": ["FDB_BINARY_DIR=/usr/bin/fdb", "FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY=/usr/bin/fdb", "FDB_NETWORK_OPTION_DISABLE_LOCAL_CLIENT=",
+      "FDB_NETWORK_OPTION_TRACE_ENABLE=/tmp", "FDB_NETWORK_OPTION_TRACE_LOG_GROUP=fdb-kubernetes-operator"]}'
+  rm -rf "$root"
+}
+
+# The same programs under another version's name, to stand for a patch release.
+load_relabelled_image() {
+  local dist=$FDB_DIST/$FDB_VERSION
+  load_foundationdb_image "$1" "$dist/bin/fdbserver" "$dist/bin/fdbcli" "$dist/lib/libfdb_c.so"
 }
 
 load_foundationdb_images() {

@@ -1,5 +1,6 @@
 //! fdbserver's options. Names and order follow the official operator's.
 
+use super::programs::Programs;
 use super::settings::Settings;
 use crate::fdb::{self, ProcessClass};
 use crate::protocol::{Transport, layout};
@@ -13,8 +14,11 @@ const SMALLEST_MEMORY: u64 = 512 * MIB;
 /// Everything that goes into a pod's command lines.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
+    pub programs: Programs,
     pub class: ProcessClass,
     pub servers: u16,
+    /// The data is at the top of the volume.
+    pub is_flat: bool,
     pub zone: String,
     pub transport: Transport,
     pub arguments: Vec<String>,
@@ -30,6 +34,7 @@ impl Launch {
     ) -> Result<Vec<String>, String> {
         let Settings { member, ip, machine, dns_name, .. } = settings;
         let data = settings.path(layout::DATA);
+        let datadir = if self.is_flat { data.clone() } else { data.join(number.to_string()) };
         let addresses: Vec<String> = (self.transport.listeners.each())
             .map(|tls| format!("[{ip}]:{}{}", fdb::port(number, tls), if tls { ":tls" } else { "" }))
             .collect();
@@ -39,7 +44,7 @@ impl Launch {
             format!("--public_address={}", addresses.join(",")),
             format!("--class={}", self.class),
             format!("--logdir={}", settings.path(layout::TRACE_LOGS).display()),
-            format!("--datadir={}", data.join(number.to_string()).display()),
+            format!("--datadir={}", datadir.display()),
             format!("--locality_process_id={member}-{number}"),
             format!("--locality_instance_id={member}"),
             format!("--locality_machineid={machine}"),
@@ -101,8 +106,10 @@ mod tests {
         );
         let Cli::Run(settings) = Cli::parse_from(flags.split(' ')) else { panic!() };
         let launch = Launch {
+            programs: Programs::default(),
             class: ProcessClass::Log,
             servers,
+            is_flat: false,
             zone: "z".into(),
             transport: Transport { listeners: Listeners::Both, peer_rules: String::new() },
             arguments: arguments.iter().map(|argument| argument.to_string()).collect(),

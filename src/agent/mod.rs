@@ -6,6 +6,7 @@ mod documents;
 mod hand_wired;
 mod listening;
 mod process;
+mod programs;
 mod server;
 mod settings;
 mod stage;

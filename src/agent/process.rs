@@ -100,6 +100,7 @@ impl Process {
         self.report.running = Some(Running {
             arguments: launch.arguments.clone(),
             command_digest,
+            version: launch.programs.version,
             transport: launch.transport.clone(),
             since: Timestamp::now(),
             listening: false,

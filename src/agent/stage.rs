@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::failed;
+use super::{failed, programs};
 use crate::problem::Problem;
 use crate::protocol::layout;
 
@@ -20,8 +20,8 @@ pub fn stage_programs(root: &Path, main_container_version: &str) -> Result<(), P
     if version.trim() == main_container_version {
         return Ok(());
     }
-    let folder = path(layout::SHARED_BINARIES).join("bin").join(version.trim());
-    for program in ["fdbserver", "fdbcli"] {
+    let folder = path(layout::SHARED_BINARIES).join(programs::STAGED_FOLDER).join(version.trim());
+    for program in programs::NAMES {
         let target = folder.join(program);
         (fs::create_dir_all(&folder).and_then(|()| copy(&path(layout::PROGRAMS).join(program), &target)))
             .map_err(|error| failed("it cannot be staged", &error).file(target.display()))?;

@@ -1,5 +1,6 @@
-//! Reads the database's status with the image's own fdbcli, which always matches the servers.
+//! Reads the database's status with the fdbcli that goes with the servers.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::process::Command;
@@ -16,10 +17,10 @@ const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
 
-pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
+pub async fn poll(settings: Settings, programs: PathBuf, events: mpsc::Sender<Event>) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
     loop {
-        let status = read(&settings, timeout).await;
+        let status = read(&settings, &programs, timeout).await;
         let available = status.as_ref().is_ok_and(|status| status.available);
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
         let is_slow = status.as_ref().map_or(!was_available, |status| status.is_out_of_space);
@@ -33,8 +34,8 @@ pub async fn poll(settings: Settings, events: mpsc::Sender<Event>) {
     }
 }
 
-async fn read(settings: &Settings, timeout: Duration) -> Result<DatabaseStatus, String> {
-    let mut fdbcli = Command::new(settings.path(layout::PROGRAMS).join("fdbcli"));
+async fn read(settings: &Settings, programs: &Path, timeout: Duration) -> Result<DatabaseStatus, String> {
+    let mut fdbcli = Command::new(programs.join("fdbcli"));
     cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
     // With this set, every poll would leave a trace file behind.
     fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");

@@ -31,22 +31,43 @@ fn check(data: &Path, cluster_id: &str) -> Result<(), Problem> {
 }
 
 /// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators.
-pub fn prepare(data: &Path, orders: &Orders, idle: bool) -> Result<(), Problem> {
-    check(data, &orders.cluster_id)?;
+pub fn prepare(data: &Path, orders: &Orders, is_inherited: bool, idle: bool) -> Result<(), Problem> {
+    let kept = fs::read_to_string(data.join(CLUSTER_FILE)).unwrap_or_default();
+    let kept = kept.lines().find_map(|line| line.parse::<ConnectionString>().ok());
+    // The ID changes with the coordinators, so only the description can be compared.
+    let is_of_this_database = kept
+        .as_ref()
+        .zip(orders.connection_string.as_ref())
+        .is_some_and(|(kept, current)| kept.description == current.description);
+    if !(is_inherited && is_of_this_database) {
+        check(data, &orders.cluster_id)?;
+    }
     let write = |name: &str, content: &str| {
         super::replace_file(&data.join(name), content.as_bytes()).map_err(|error| unusable(&data.join(name), &error))
     };
     if !fs::read_to_string(data.join(OWNER_FILE)).is_ok_and(|owner| owner.trim() == orders.cluster_id) {
         write(OWNER_FILE, &orders.cluster_id)?;
     }
-    let kept = fs::read_to_string(data.join(CLUSTER_FILE)).unwrap_or_default();
-    let kept = kept.lines().find_map(|line| line.parse::<ConnectionString>().ok());
     match (kept, &orders.connection_string) {
         (Some(kept), Some(current)) if idle && orders.superseded.contains(&kept.id) => {
             write(CLUSTER_FILE, &current.to_string())
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the data is at the top, where the split image keeps that of a pod's only process.
+pub fn is_flat(data: &Path) -> Result<bool, Problem> {
+    let has_data = |folder: &Path| {
+        let is_data = |entry: fs::DirEntry| {
+            DATA_PREFIXES.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
+        };
+        match fs::read_dir(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            entries => entries.map(|entries| entries.flatten().any(is_data)).map_err(|error| unusable(folder, &error)),
+        }
+    };
+    Ok(has_data(data)? && !has_data(&data.join("1"))?)
 }
 
 /// Blocks that are reserved for root count as neither used nor free, as with `df`.
@@ -81,4 +102,19 @@ fn unusable(path: &Path, error: &io::Error) -> Problem {
     Problem::new(Step::StartProcesses, Reason::AgentFailed, format!("the data volume cannot be used: {error}"))
         .file(path.display())
         .help("Check that it has room, and that the pod's user or fsGroup may write to it.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_layout_is_where_the_data_is() {
+        let data = tempfile::tempdir().unwrap();
+        fs::create_dir(data.path().join("1")).unwrap();
+        for (file, expected) in [(CLUSTER_FILE, false), ("storage-a.sqlite", true), ("1/storage-b.sqlite", false)] {
+            fs::write(data.path().join(file), "").unwrap();
+            assert_eq!(is_flat(data.path()).unwrap(), expected, "with {file}");
+        }
+    }
 }

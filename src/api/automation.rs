@@ -17,14 +17,17 @@ pub struct AutomationOptions {
     pub database_interaction_mode: Option<String>,
     pub deletion_mode: Option<BatchMode>,
     pub failed_pod_duration_seconds: Option<i64>,
+    /// Clients in these log groups do not hold up an upgrade.
     #[schemars(length(max = 10))]
     pub ignore_log_groups_for_upgrade: Option<Vec<String>>,
+    /// After this long, an upgrade goes on without a missing member. The default is 30.
     pub ignore_missing_processes_seconds: Option<i64>,
     pub ignore_pending_pods_duration: Option<i64>,
     pub ignore_terminating_pods_seconds: Option<i64>,
     pub maintenance_mode_options: Option<MaintenanceModeOptions>,
     #[schemars(range(min = 0))]
     pub max_concurrent_replacements: Option<i64>,
+    /// `Replace` replaces the members whose pods are outdated. Otherwise the pods are made again on their volumes.
     pub pod_update_strategy: Option<PodUpdateStrategy>,
     pub removal_mode: Option<BatchMode>,
     pub replacements: Option<Replacements>,

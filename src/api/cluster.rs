@@ -86,11 +86,15 @@ pub struct ClusterSpec {
     pub automation_options: Option<AutomationOptions>,
     pub buggify: Option<Buggify>,
     pub config_map: Option<ConfigMap>,
+    /// The classes that may coordinate. A higher priority is picked first.
     pub coordinator_selection: Option<Vec<CoordinatorSelection>>,
+    /// Changes the version without checking the clients, or the image of a patch.
     pub ignore_upgradability_checks: Option<bool>,
     pub image_type: Option<ImageType>,
     pub lock_options: Option<LockOptions>,
+    /// A roll never takes more than one zone. Any value forbids `deletionMode: All`, and 0 forbids rolls.
     pub max_zones_with_unavailable_pods: Option<i64>,
+    /// How long every process must have run before a restart for new options or a new version. 600 counts as unset.
     #[schemars(range(min = 1))]
     pub minimum_uptime_seconds_for_bounce: Option<i64>,
     pub partial_connection_string: Option<PartialConnectionString>,

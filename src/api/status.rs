@@ -43,7 +43,7 @@ pub struct ClusterStatus {
     pub configured: Option<bool>,
     /// The content of the cluster file, once the database has been created.
     pub connection_string: Option<String>,
-    /// The version of the pods.
+    /// The version that most processes run.
     pub running_version: Option<String>,
     /// The database's own word on its health.
     pub health: Option<Health>,

@@ -63,7 +63,7 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
         Change::Admin { target, request, on_success } => {
             match (context.admins.ask(&names.to_string(), target, request).await, on_success) {
                 (Answer::Done, Some(write)) => write_all(context, action.step, write).await,
-                (Answer::Done, None) => Outcome::Done,
+                (Answer::Done | Answer::Status(_), _) => Outcome::Done,
                 (Answer::NotYet(why), _) => Outcome::NotYet(why),
                 (Answer::Refused(words), _) => Outcome::Failed(refused(action.step, request, &words).into()),
                 (Answer::Failed(why), _) => {
@@ -82,7 +82,7 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
 async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
     let mut next = Some(first);
     while let Some(write) = next {
-        match send(context, write).await {
+        match send(&context.client, write).await {
             Ok(()) => next = write.then.as_deref(),
             Err(error) if error.code() == Some(409) && write.verb == Verb::Create => {
                 return name_taken(context, step, write).await;
@@ -102,7 +102,7 @@ async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
 async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
     let ours =
         serde_json::from_value(write.body["metadata"].clone()).ok().and_then(|metadata| Names::owner_of(&metadata));
-    match within_deadline(api(context, write).get_metadata(&write.name)).await {
+    match within_deadline(api(&context.client, write).get_metadata(&write.name)).await {
         Ok(existing) if Names::owner_of(&existing.metadata) != ours => {
             Outcome::Failed(write.locate(super::plan::not_owned(step)).into())
         }
@@ -110,12 +110,12 @@ async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
     }
 }
 
-fn api(context: &Context, write: &Write) -> Api<DynamicObject> {
-    Api::namespaced_with(context.client.clone(), &write.namespace, &write.resource)
+fn api(client: &kube::Client, write: &Write) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), &write.namespace, &write.resource)
 }
 
-async fn send(context: &Context, write: &Write) -> Result<(), CallError> {
-    let (api, name) = (api(context, write), write.name.as_str());
+pub async fn send(client: &kube::Client, write: &Write) -> Result<(), CallError> {
+    let (api, name) = (api(client, write), write.name.as_str());
     let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
     let patch = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     let object = || serde_json::from_value::<DynamicObject>(write.body.clone()).map_err(kube::Error::SerdeError);
@@ -124,6 +124,7 @@ async fn send(context: &Context, write: &Write) -> Result<(), CallError> {
             Verb::Create => api.create(&post, &object()?).await.map(drop),
             Verb::Replace => api.replace(name, &post, &object()?).await.map(drop),
             Verb::Patch => api.patch(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
+            Verb::PatchContainers => api.patch(name, &patch, &Patch::Strategic(&write.body)).await.map(drop),
             Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
             Verb::Delete => {
                 let ObjectMeta { uid, resource_version, .. } = object()?.metadata;

@@ -43,6 +43,9 @@ pub enum Verb {
     Replace,
     /// A JSON merge patch.
     Patch,
+    /// A strategic merge patch, which finds a container by its name.
+    #[strum(to_string = "set an image of")]
+    PatchContainers,
     #[strum(to_string = "set the status of")]
     PatchStatus,
     Delete,
@@ -135,6 +138,12 @@ impl Issuance {
 }
 
 pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
+    if let admin::Request::CheckUpgrade { to, .. } = request {
+        let cause = format!("these clients have no library for {}, and would be cut off: {words}", to.series());
+        let help = "Give them one, or list their log groups in automationOptions.ignoreLogGroupsForUpgrade. \
+                    Until then the version is unchanged.";
+        return Problem::new(step, Reason::ClientsCannotFollow, cause).field("spec.version").help(help);
+    }
     let help = match step {
         Step::RemoveMembers => "It is never forced. Make room, or undo the edit to call the removal off.",
         _ => "Correct spec.databaseConfiguration, or undo the edit.",

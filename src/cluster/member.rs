@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
 
-use super::record::{Cause, MemberRecord, Record, Removal, Stage};
+use super::names::{INPUTS_ANNOTATION, annotation};
+use super::record::{Cause, MemberRecord, Origin, Record, Removal, Stage};
 use super::resources::pod::MAIN_CONTAINER;
 use super::snapshot::Snapshot;
 use crate::fdb::{DatabaseStatus, ProcessClass};
@@ -21,6 +22,7 @@ pub struct Member<'a> {
     pub has_volume: bool,
     pub has_joined: bool,
     pub removal: Option<Removal>,
+    pub origin: Option<Origin>,
     /// Its name in DNS.
     pub host: String,
     pub pod_name: String,
@@ -45,6 +47,7 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
                 index: member.index,
                 has_joined: member.has_joined,
                 removal: member.removal,
+                origin: member.origin,
                 host: snapshot.names().dns_name(&pod_name, &record.dns_domain),
                 pod,
                 claim: snapshot.claims.get(&claim_name(&pod_name)),
@@ -70,6 +73,16 @@ pub fn is_live(pod: &Pod) -> bool {
 
 pub fn pod_ip(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.pod_ip.as_deref()
+}
+
+pub fn image_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a str> {
+    let spec = pod.spec.as_ref()?;
+    spec.containers
+        .iter()
+        .chain(spec.init_containers.iter().flatten())
+        .find(|one| one.name == container)?
+        .image
+        .as_deref()
 }
 
 pub fn node_name(pod: &Pod) -> Option<&str> {
@@ -114,6 +127,11 @@ impl<'a> Member<'a> {
     pub fn main_container_runs(&self) -> bool {
         let runs = |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
         self.containers().any(|status| status.name == MAIN_CONTAINER && runs(status))
+    }
+
+    /// The official operator made its pod, which has no agent.
+    pub fn has_official_pod(&self) -> bool {
+        self.origin.is_some() && self.pod.is_some_and(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION).is_none())
     }
 
     /// Its processes may be running, but its agent does not answer.
@@ -162,8 +180,13 @@ impl<'a> Member<'a> {
 
     /// Whether the processes that run now are the listed ones.
     pub fn serves(&self, status: &DatabaseStatus) -> bool {
-        let Some(report) = self.report().filter(|report| report.is_ready()) else { return false };
         let ip = self.pod.and_then(pod_ip).and_then(|ip| ip.parse().ok());
+        if self.has_official_pod() {
+            return self.pod_is_ready()
+                && self.is_listed(status)
+                && status.processes_of(&self.id).all(|listed| listed.ip == ip);
+        }
+        let Some(report) = self.report().filter(|report| report.is_ready()) else { return false };
         let is_listed = |digest: &String| {
             status.processes_of(&self.id).any(|listed| listed.ip == ip && listed.command_digest == *digest)
         };

@@ -3,12 +3,15 @@
 pub mod act;
 pub mod action;
 pub mod desired;
+pub mod handback;
 pub mod journal;
 pub mod member;
 pub mod names;
 pub mod observe;
+pub mod official;
 pub mod pace;
 pub mod plan;
+pub mod pod_policy;
 pub mod reconcile;
 pub mod record;
 pub mod report;

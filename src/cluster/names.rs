@@ -29,6 +29,8 @@ pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
 pub const ZONE_LABEL_ANNOTATION: &str = "foundationdb.org/zone-label";
 /// On a pod: a digest of the settings that decide its zone.
 pub const ZONE_INPUTS_ANNOTATION: &str = "foundationdb.org/zone-inputs-digest";
+/// On a pod: the version that its second container has been given, and then the image.
+pub const STAGING_ANNOTATION: &str = "foundationdb.org/staging";
 /// On a pod: changing it makes the kubelet refresh the mounts at once.
 pub const REFRESH_ANNOTATION: &str = "foundationdb.org/refresh-mounts";
 /// On a Secret or Certificate: what it was last issued for.
@@ -41,6 +43,7 @@ pub const ROTATE_ANNOTATION: &str = "foundationdb.org/rotate-tls";
 pub const ACCEPT_CLIENTS_ANNOTATION: &str = "foundationdb.org/accept-client-secrets-from";
 
 pub const CLUSTER_FILE_KEY: &str = "cluster-file";
+pub const RUNNING_VERSION_KEY: &str = "running-version";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Names {
@@ -122,8 +125,12 @@ impl Names {
 
     /// The class and index of the member that a claim of this name would belong to.
     pub fn member_of_claim(&self, claim: &str) -> Option<(ProcessClass, u32)> {
-        let (class, index) = claim.strip_prefix(&self.with(""))?.strip_suffix("-data")?.rsplit_once('-')?;
-        class.parse().ok().filter(|class: &ProcessClass| class.is_stateful()).zip(index.parse().ok())
+        self.member_of_pod(claim.strip_suffix("-data")?).filter(|(class, _)| class.is_stateful())
+    }
+
+    pub fn member_of_pod(&self, pod: &str) -> Option<(ProcessClass, u32)> {
+        let (class, index) = pod.strip_prefix(&self.with(""))?.rsplit_once('-')?;
+        class.replace('-', "_").parse().ok().zip(index.parse().ok())
     }
 
     pub fn dns_name(&self, pod: &str, domain: &str) -> String {

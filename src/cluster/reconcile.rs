@@ -48,7 +48,7 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
         Ok(object) => object?,
         Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
     };
-    let cluster = Cluster::parse(&object);
+    let cluster = Cluster::parse(&object).under(&context.settings.pod_policy);
     if cluster.is_being_deleted() && !cluster.has_finalizer() {
         return None;
     }

@@ -47,6 +47,27 @@ pub struct Record {
     pub trial: Option<Trial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll: Option<Roll>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
+    /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes_are_zones_under: Option<String>,
+}
+
+/// How far a cluster of the official operator's has become ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Takeover {
+    /// Its objects are getting our labels, and nothing else is done.
+    Marking,
+    Moving,
+}
+
+/// The image with which the official operator ran a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    Unified,
+    /// Its volume has another layout, so it is replaced.
+    Split,
 }
 
 /// New options, on one member.
@@ -136,6 +157,9 @@ pub struct MemberRecord {
     pub has_joined: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+    /// Until an agent has made its volume ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,7 +176,7 @@ pub enum Cause {
     NodeTainted,
     Requested,
     RequestedWithoutExclusion,
-    /// Its claim or its number of servers cannot be changed in place.
+    /// Its claim, its number of servers, its split image or its pod is not to be changed in place.
     Outdated,
     ScaledDown,
 }
@@ -171,7 +195,7 @@ pub enum Stage {
 
 impl MemberRecord {
     pub fn new(class: ProcessClass, index: u32, servers: u16) -> Self {
-        Self { class, index, servers, has_volume: false, has_joined: false, removal: None }
+        Self { class, index, servers, has_volume: false, has_joined: false, removal: None, origin: None }
     }
 
     pub fn stays(&self) -> bool {
@@ -216,6 +240,13 @@ impl Record {
             Some(prefix) => [prefix, class, &index].join("-"),
             None => [class, &index].join("-"),
         }
+    }
+
+    /// The class and index, if it has the form of this cluster's IDs.
+    pub fn parse_id(&self, id: &str) -> Option<(ProcessClass, u32)> {
+        let bare = self.id_prefix.as_ref().map_or(Some(id), |prefix| id.strip_prefix(prefix)?.strip_prefix('-'))?;
+        let (class, index) = bare.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
+        class.parse().ok().zip(index.parse().ok())
     }
 
     /// Whether an object was made for this database, and not for an earlier one of the same name.

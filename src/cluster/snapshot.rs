@@ -11,6 +11,8 @@ use kube::api::{DynamicObject, ObjectMeta};
 
 use super::desired::Desired;
 use super::names::{FINALIZER, Names};
+use super::official::Official;
+use super::pod_policy::PodPolicy;
 use super::record::Record;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
 use crate::api::{ClusterSpec, ClusterStatus};
@@ -45,6 +47,14 @@ impl Cluster {
         Self { names, metadata: object.metadata.clone(), spec, desired, spec_problems, status }
     }
 
+    /// A spec that the policy forbids counts as invalid.
+    pub fn under(mut self, policy: &PodPolicy) -> Self {
+        let breaches = self.spec.as_ref().map(|spec| policy.check(spec)).unwrap_or_default();
+        self.desired.take_if(|_| !breaches.is_empty());
+        self.spec_problems.extend(breaches);
+        self
+    }
+
     /// With the spec that it has now.
     pub fn was_ready(&self) -> bool {
         self.status.is("Ready") && self.status.observed_generation == self.metadata.generation
@@ -69,8 +79,11 @@ pub struct Settings {
     pub agent_image: String,
     pub agent_pull_policy: Option<String>,
     pub tls_by_default: bool,
+    pub pod_policy: PodPolicy,
     /// It watches one namespace, and may have no rights elsewhere.
     pub is_confined: bool,
+    /// The name of the official operator's Lease.
+    pub official_lease: String,
     /// Of the operator's own pod.
     pub dns_domain: Option<String>,
 }
@@ -86,6 +99,8 @@ pub struct Snapshot {
     pub operator: OperatorTls,
     /// A file that the operator lacks for this cluster's version.
     pub missing_client: Option<PathBuf>,
+    /// The same, for the version in its spec.
+    pub missing_next_client: Option<PathBuf>,
     pub config_maps: BTreeMap<String, ConfigMap>,
     /// What its ConfigMap holds, or why that cannot be read.
     pub record: Option<Result<Record, String>>,
@@ -111,6 +126,8 @@ pub struct Snapshot {
     pub dns: BTreeMap<String, Result<(), String>>,
     /// Absent when it is not installed, or not used.
     pub cert_manager: Option<CertManagerObjects>,
+    /// While there is no record, and during a take-over.
+    pub official: Option<Official>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -142,6 +159,7 @@ impl Snapshot {
             cluster,
             operator: OperatorTls::default(),
             missing_client: None,
+            missing_next_client: None,
             config_maps: BTreeMap::new(),
             record: None,
             secrets: BTreeMap::new(),
@@ -157,6 +175,7 @@ impl Snapshot {
             namespaces: BTreeMap::new(),
             dns: BTreeMap::new(),
             cert_manager: None,
+            official: None,
         }
     }
 

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Configuration, Coordinator};
+use super::{Configuration, Coordinator, Version};
 
 /// Every request is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
+    /// Is answered with the status.
+    Status,
     CreateDatabase(Configuration),
     /// Is done once someone else has created it.
     CheckCreated,
@@ -39,12 +41,20 @@ pub enum Request {
     },
     /// Leaves the maintenance of any other zone alone.
     EndMaintenance(String),
+    /// Is done if the database has no process outside the `staged` members, and its clients can follow.
+    CheckUpgrade {
+        to: Version,
+        staged: Vec<String>,
+        /// Absent when no client is to be checked.
+        ignored_log_groups: Option<Vec<String>>,
+    },
 }
 
 /// Completes "could not ...".
 impl std::fmt::Display for Request {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::Status => f.write_str("read the status"),
             Self::CreateDatabase(_) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
@@ -57,6 +67,7 @@ impl std::fmt::Display for Request {
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
             Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),
             Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
+            Self::CheckUpgrade { to, .. } => write!(f, "confirm the move to {to}"),
             Self::EndMaintenance(zone) => write!(f, "end the maintenance of zone {zone}"),
         }
     }
@@ -66,6 +77,7 @@ impl std::fmt::Display for Request {
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
     Done,
+    Status(Box<super::DatabaseStatus>),
     /// A safety check does not hold yet, and nothing was changed.
     NotYet(String),
     /// The database turned it down, in these words.

@@ -109,6 +109,7 @@ impl AdminPool {
         cli::use_tls_files(&mut command, files.path());
         cli::skip_search_domains(&mut command);
         command.env_remove(environment::VERIFY_PEERS).env("LD_LIBRARY_PATH", &client);
+        command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", super::clients::OWN_LOG_GROUP);
         command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());

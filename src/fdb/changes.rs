@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::admin::Answer::{self, Failed, NotYet, Refused};
 use super::admin::Request;
-use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus};
+use super::clients::{self, Clients};
+use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
 /// An error is any answer but `Done`.
 pub type Outcome<T = ()> = Result<T, Answer>;
@@ -13,6 +14,7 @@ pub type Outcome<T = ()> = Result<T, Answer>;
 #[expect(async_fn_in_trait, reason = "it is used on one thread")]
 pub trait Database {
     async fn status(&self) -> Outcome<DatabaseStatus>;
+    async fn clients(&self) -> Outcome<Clients>;
     /// As the database has stored it.
     async fn connection_string(&self) -> Outcome<ConnectionString>;
     /// The last addresses of the excluded storage servers that still hold data.
@@ -30,6 +32,9 @@ pub trait Database {
 
 pub async fn serve(database: &impl Database, request: &Request) -> Answer {
     let outcome = match request {
+        Request::Status => {
+            return database.status().await.map_or_else(|failed| failed, |status| Answer::Status(status.into()));
+        }
         Request::CreateDatabase(configuration) => create(database, configuration).await,
         Request::CheckCreated => check_created(database).await,
         Request::Configure(configuration) => configure(database, configuration).await,
@@ -40,6 +45,9 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::Forget(members) => forget(database, members).await,
         Request::CheckRemovable { member, host, drained } => check_removable(database, member, host, *drained).await,
         Request::ClearZone { zone, maintenance_seconds } => clear_zone(database, zone, *maintenance_seconds).await,
+        Request::CheckUpgrade { to, staged, ignored_log_groups } => {
+            check_upgrade(database, *to, staged, ignored_log_groups.as_deref()).await
+        }
         Request::EndMaintenance(zone) => database.set_maintenance(zone, None).await,
     };
     outcome.err().unwrap_or(Answer::Done)
@@ -158,4 +166,26 @@ async fn clear_zone(database: &impl Database, zone: &str, maintenance_seconds: O
     status.check_can_lose(zone).map_err(NotYet)?;
     check_storage_runs(database, &status).await?;
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
+}
+
+async fn check_upgrade(
+    database: &impl Database,
+    to: Version,
+    staged: &[String],
+    ignored: Option<&[String]>,
+) -> Outcome {
+    const NAMED: usize = 20;
+    let status = database.status().await?;
+    status.check_can_restart_on(staged).map_err(NotYet)?;
+    let Some(ignored) = ignored else { return Ok(()) };
+    let Clients { named, unnamed } = database.clients().await?;
+    let behind = Vec::from_iter(clients::left_behind(&named, to, ignored, &status));
+    match behind.split_at_checked(NAMED) {
+        _ if behind.is_empty() && unnamed.iter().any(|newest| newest.protocol() < to.protocol()) => Err(NotYet(
+            "it counts more clients of the present series than it can name, and takes up to 10 minutes to forget those that have gone".into(),
+        )),
+        _ if behind.is_empty() => Ok(()),
+        Some((named, [_, ..])) => Err(Refused(format!("{} and more", named.join(", ")))),
+        _ => Err(Refused(behind.join(", "))),
+    }
 }

@@ -5,6 +5,7 @@ pub mod admin_pool;
 pub mod changes;
 mod class;
 pub mod cli;
+pub mod clients;
 mod configuration;
 mod connection_string;
 pub mod safety;

@@ -112,6 +112,16 @@ impl DatabaseStatus {
         if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
     }
 
+    /// A database that is available on these members alone recovers on them, whatever else is down.
+    pub fn check_can_restart_on(&self, members: &[String]) -> Check {
+        self.check_available()?;
+        require(self.data != DataState::MissingData, "some of the data is out of reach")?;
+        match self.processes.iter().find(|process| !members.contains(&process.member)) {
+            Some(other) => Err(format!("the database has a process of {:?}, which is not ready for it", other.member)),
+            None => Ok(()),
+        }
+    }
+
     pub fn relies_on(&self, member: &str) -> bool {
         self.processes_of(member)
             .any(|process| process.has_roles && process.class.parse().is_ok_and(ProcessClass::holds_data))

@@ -18,8 +18,13 @@ impl Version {
         format!("{}.{}", self.major, self.minor)
     }
 
+    /// Orders the series.
+    pub fn protocol(self) -> (u32, u32) {
+        (self.major, self.minor)
+    }
+
     pub fn at_least(self, major: u32, minor: u32) -> bool {
-        (self.major, self.minor) >= (major, minor)
+        self.protocol() >= (major, minor)
     }
 }
 

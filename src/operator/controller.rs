@@ -31,6 +31,8 @@ const DEBOUNCE: Duration = Duration::from_millis(5);
 
 pub struct Feeds {
     pub namespace: Option<String>,
+    /// Of the clusters.
+    pub selector: String,
     pub pods: Writer<Pod>,
     pub clusters: Writer<DynamicObject>,
     pub woken: UnboundedReceiver<Names>,
@@ -76,7 +78,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         || Api::all_with(context.client.clone(), &cluster_resource()),
         |namespace| context.clusters(namespace),
     );
-    let clusters = watch(clusters, all, true).reflect(feeds.clusters);
+    let clusters = watch(clusters, all.labels(&feeds.selector), true).reflect(feeds.clusters);
     let tidy = context.clone();
     let clusters = clusters
         .inspect(move |event| {

@@ -48,3 +48,15 @@ pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> 
     let late = |_| CallError::Unanswered(format!("the API server gave no answer in {} s", DEADLINE.as_secs()));
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(late)??)
 }
+
+/// By the kubeconfig, or else by the pod's service account.
+pub async fn connect() -> Result<kube::Client, Problem> {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    kube::Client::try_default().await.map_err(|error| {
+        Problem::new(
+            Step::StartOperator,
+            Reason::InternalError,
+            format!("there is no way to Kubernetes: {}", cause_chain(&error)),
+        )
+    })
+}

@@ -4,15 +4,21 @@ mod check_tls;
 mod context;
 mod controller;
 pub mod events;
+mod handback;
 pub mod kube_calls;
 mod leader;
 mod metrics;
+pub mod official_flags;
 mod own_pod;
+mod preflight;
 mod probes;
 mod run;
+mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
+
+use miette::IntoDiagnostic;
 
 use crate::api::schema;
 pub use context::{Context, Input};
@@ -22,7 +28,7 @@ pub use context::{Context, Input};
 #[command(name = "fdb-operator", version)]
 pub enum Cli {
     /// Run the operator, in a pod.
-    Run(run::Options),
+    Run(Box<run::Options>),
     /// Print the custom resource definitions.
     Crds {
         /// Print instead what the operator assumes of cert-manager's, for tests.
@@ -33,23 +39,20 @@ pub enum Cli {
     ///
     /// Exits with 0 if it would, and 1 if it would not.
     CheckTls(check_tls::Options),
+    /// Say what taking over the official operator's clusters would do, and what stands in the way. It changes nothing.
+    ///
+    /// Exits with 1 if any cluster cannot be taken over.
+    Preflight(preflight::Options),
+    /// Prepare a cluster for the official operator, and list the members that it will replace.
+    Handback(handback::Options),
 }
 
 impl Cli {
     pub fn run(self) -> miette::Result<ExitCode> {
-        use miette::IntoDiagnostic;
         match self {
-            Self::Run(options) => {
-                let runtime = tokio::runtime::Builder::new_multi_thread()
-                    .worker_threads(2)
-                    .enable_all()
-                    .build()
-                    .into_diagnostic()?;
-                let outcome = runtime.block_on(run::run(options));
-                // A name lookup can hang, and must not hold up the exit.
-                runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-                outcome?;
-            }
+            Self::Run(options) => block_on(run::run(*options))?,
+            Self::Preflight(options) => return block_on(preflight::run(options)),
+            Self::Handback(options) => return block_on(handback::run(options)),
             Self::Crds { cert_manager } => {
                 let crds =
                     if cert_manager { schema::cert_manager_crds() } else { schema::cluster_crd().map(|crd| vec![crd]) };
@@ -62,4 +65,13 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, crate::problem::Problem>>) -> miette::Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().into_diagnostic()?;
+    let outcome = runtime.block_on(work);
+    // A name lookup can hang, and must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    Ok(outcome?)
 }

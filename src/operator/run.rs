@@ -23,7 +23,7 @@ use crate::cluster::snapshot::Settings;
 use crate::dns::{self, Resolver};
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::OperatorIdentity;
-use crate::problem::{Problem, Reason, Step, cause_chain};
+use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{self, LogFormat, OwnedTask};
 use crate::tls::environment::Variables;
 
@@ -54,16 +54,39 @@ pub struct Options {
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
     max_admins: u16,
     /// Serves /metrics, /healthz and /readyz.
-    #[arg(long, default_value = "[::]:8080")]
+    #[arg(long, visible_alias = "metrics-addr", default_value = "[::]:8080", value_parser = parse_address)]
     http_address: SocketAddr,
+    /// A second address that serves the same.
+    #[arg(long, value_parser = parse_address)]
+    health_probe_bind_address: Option<SocketAddr>,
+    /// Manage only the clusters with these labels.
+    #[arg(long, default_value = "")]
+    label_selector: String,
     /// The Lease that decides which replica acts.
     #[arg(long, default_value = "fdb-operator")]
     leader_election_id: String,
+    /// The official operator's Lease. While it is held, no cluster is created or taken over.
+    #[arg(long, default_value = crate::cluster::official::LEASE)]
+    official_lease: String,
     /// The name of the operator's pod.
     #[arg(long, env = "POD_NAME")]
     pod_name: String,
     #[arg(long, value_enum, default_value_t)]
     log_format: LogFormat,
+    #[command(flatten)]
+    idle: super::official_flags::Idle,
+    #[command(flatten)]
+    pod_policy: crate::cluster::pod_policy::PodPolicy,
+}
+
+/// Also as Go has them: `:8080`, and `0` for one that no other pod can reach.
+fn parse_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    match text.split_once(':') {
+        None if text == "0" => "127.0.0.1:0".parse(),
+        Some(("", port)) => format!("[::]:{port}").parse(),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),
+        _ => text.parse(),
+    }
 }
 
 fn cannot_start(cause: impl std::fmt::Display) -> Problem {
@@ -72,15 +95,19 @@ fn cannot_start(cause: impl std::fmt::Display) -> Problem {
 
 pub async fn run(options: Options) -> Result<(), Problem> {
     runtime::start_logging(options.log_format);
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let shutdown = runtime::shutdown_signal().map_err(cannot_start)?;
-    let client = Client::try_default()
-        .await
-        .map_err(|error| cannot_start(format!("there is no way to Kubernetes: {}", cause_chain(&error))))?;
+    let client = super::kube_calls::connect().await?;
     let (is_ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::default()));
-    let _probes =
-        OwnedTask::spawn(probes::serve(listen(options.http_address).await?, is_ready.clone(), metrics.clone()));
+    let mut probes = Vec::new();
+    for address in std::collections::BTreeSet::from_iter(
+        options.health_probe_bind_address.into_iter().chain([options.http_address]),
+    ) {
+        probes.push(OwnedTask::spawn(probes::serve(listen(address).await?, is_ready.clone(), metrics.clone())));
+    }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    if !options.idle.0.is_empty() {
+        tracing::warn!("these flags of the official operator have no effect here: --{}", options.idle.0.join(", --"));
+    }
 
     let election = Election {
         api: Api::default_namespaced(client.clone()),
@@ -90,7 +117,7 @@ pub async fn run(options: Options) -> Result<(), Problem> {
     let mut is_leader = false;
     let work = async {
         let pod = until_it_works(|| own_pod::read(&client, &options.pod_name)).await;
-        until_it_works(|| check_crd(&client, &options.watch_namespace)).await;
+        until_it_works(|| check_crd(&client, &options.watch_namespace, &options.label_selector)).await;
         is_ready.store(true, Ordering::Relaxed);
         let renewed = election.acquire().await;
         is_leader = true;
@@ -136,17 +163,19 @@ async fn until_it_works<T, F: Future<Output = Result<T, Problem>>>(attempt: impl
     std::future::pending().await
 }
 
-async fn check_crd(client: &Client, namespace: &str) -> Result<(), Problem> {
+async fn check_crd(client: &Client, namespace: &str, selector: &str) -> Result<(), Problem> {
     let api: Api<DynamicObject> = match namespace {
         "" => Api::all_with(client.clone(), &cluster_resource()),
         namespace => Api::namespaced_with(client.clone(), namespace, &cluster_resource()),
     };
-    within_deadline(api.list(&ListParams::default().limit(1))).await.map(drop).map_err(|error| match error.code() {
-        Some(404) => {
-            Problem::new(Step::StartOperator, Reason::ApiError, "the FoundationDBCluster resource is not installed")
-                .help("Run: kubectl apply -k crds")
+    within_deadline(api.list(&ListParams::default().limit(1).labels(selector))).await.map(drop).map_err(|error| {
+        match error.code() {
+            Some(404) => {
+                Problem::new(Step::StartOperator, Reason::ApiError, "the FoundationDBCluster resource is not installed")
+                    .help("Run: kubectl apply -k crds")
+            }
+            _ => error.problem(Step::StartOperator, "list FoundationDBClusters"),
         }
-        _ => error.problem(Step::StartOperator, "list FoundationDBClusters"),
     })
 }
 
@@ -157,9 +186,11 @@ fn settings(options: &Options, pod: &Pod, resolver: &Resolver) -> Result<Setting
     Ok(Settings {
         agent_image: agent_image.ok_or_else(|| cannot_start("the agent's image is not known; set --agent-image"))?,
         agent_pull_policy: own.filter(|_| options.agent_image.is_none()).and_then(|own| own.image_pull_policy.clone()),
+        pod_policy: options.pod_policy.clone(),
         tls_by_default: options.default_tls == Switch::On,
         dns_domain: resolver.cluster_domain(),
         is_confined: !options.watch_namespace.is_empty(),
+        official_lease: options.official_lease.clone(),
     })
 }
 
@@ -167,7 +198,9 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
     let self_issued = until_it_works(|| own_pod::self_issued_identity(client)).await;
     let namespace = Some(options.watch_namespace.clone()).filter(|namespace| !namespace.is_empty());
     let (wake, woken) = futures::channel::mpsc::unbounded();
-    let feeds = Feeds { pods: Writer::default(), clusters: Writer::new(cluster_resource()), woken, namespace };
+    let selector = options.label_selector.clone();
+    let feeds =
+        Feeds { selector, pods: Writer::default(), clusters: Writer::new(cluster_resource()), woken, namespace };
     let resolver = Resolver::read(dns::RESOLV_CONF.as_ref());
     let context = Arc::new(Context {
         client: client.clone(),

@@ -65,6 +65,8 @@ pub enum Reason {
     DnsFailed,
 
     // Stored state.
+    CannotTakeOver,
+    CannotHandBack,
     RecordMissing,
     RecordUnreadable,
     VolumeBeingDeleted,
@@ -87,6 +89,8 @@ pub enum Reason {
     // The database.
     NotEnoughFaultDomains,
     ClientMissing,
+    ClientsCannotFollow,
+    StagingFailed,
     AdminFailed,
     DatabaseRefused,
     CoordinatorsNotSpread,

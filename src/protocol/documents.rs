@@ -48,7 +48,7 @@ fn json<D: Document, T: DeserializeOwned>(entries: &Entries) -> Option<T> {
 pub struct Orders {
     pub generation: u64,
     pub cluster_id: String,
-    /// An image of another series must not touch the data.
+    /// No program of another series may touch the data.
     pub version: Option<Version>,
     pub connection_string: Option<ConnectionString>,
     /// IDs of earlier connection strings. A volume that still has one gets the current string.
@@ -129,6 +129,9 @@ pub struct MemberOrders {
     /// Options on trial, in place of its class's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Vec<String>>,
+    /// Its volume has this database's data, but may lack our mark.
+    #[serde(default, rename = "isInherited", skip_serializing_if = "std::ops::Not::not")]
+    pub is_inherited: bool,
 }
 
 /// A zone read from a node's label. It holds only on that node.

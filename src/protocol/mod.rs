@@ -13,7 +13,7 @@ pub use documents::{
     Access, AccessList, ActiveTls, Document, Entries, Listeners, MemberOrders, MemberState, NodeZone, Orders,
     RootChange, TlsFrom, Transport, bundle_entries, bundle_from,
 };
-pub use report::{Exit, Generations, HandWired, ProcessReport, Report, Running, ServedTls, Start};
+pub use report::{Exit, Generations, HandWired, ProcessReport, Report, Running, ServedTls, Staged, Start};
 
 /// Mutual TLS, for the operator alone.
 pub const AGENT_PORT: u16 = 4480;
@@ -49,6 +49,6 @@ pub enum Command {
     Access(Access),
     /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
     Start(Timestamp),
-    /// Restarts the processes whose [`Transport`] or options are not those of the orders.
+    /// Restarts the processes whose [`Transport`], options or series are not those of the orders.
     Restart,
 }

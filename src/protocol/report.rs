@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Transport;
-use crate::fdb::DatabaseStatus;
+use crate::fdb::{DatabaseStatus, Version};
 use crate::problem::Problem;
 use crate::tls::Bundle;
 use crate::tls::rotation::Phase;
@@ -18,6 +18,8 @@ pub struct Report {
     pub agent_version: String,
     /// The FoundationDB version of the image.
     pub version: String,
+    /// What the second container has put beside it. Absent from an agent that can run no other version.
+    pub staged: Option<Vec<Staged>>,
     pub member: String,
     /// The zone that its processes are, or would be, started in.
     pub zone: String,
@@ -37,6 +39,13 @@ pub struct Report {
     pub database: Option<Result<DatabaseStatus, String>>,
     /// The coordinators' names that do not resolve in this pod.
     pub dns_faults: Vec<crate::dns::Fault>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Staged {
+    pub version: Version,
+    /// Why its fdbserver does not run in this container.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +80,7 @@ pub struct Running {
     pub arguments: Vec<String>,
     /// Matches the database's list once this run has joined.
     pub command_digest: String,
+    pub version: Option<Version>,
     pub transport: Transport,
     pub since: Timestamp,
     pub listening: bool,
@@ -131,6 +141,11 @@ impl ServedTls {
 }
 
 impl Running {
+    /// Where either version is unknown, it is taken to.
+    pub fn speaks(&self, version: Option<Version>) -> bool {
+        self.version.zip(version).is_none_or(|(own, other)| own.protocol() == other.protocol())
+    }
+
     pub fn follows(&self, transport: &Transport, arguments: &[String]) -> bool {
         self.transport.acts_like(transport) && self.arguments == arguments
     }
@@ -146,6 +161,12 @@ impl ProcessReport {
 impl Report {
     pub fn running(&self) -> impl Iterator<Item = &Running> {
         self.processes.iter().filter_map(|process| process.running.as_ref())
+    }
+
+    /// In its image, or staged and found to run.
+    pub fn has_version(&self, version: Version) -> bool {
+        self.version.parse() == Ok(version)
+            || self.staged.iter().flatten().any(|one| one.version == version && one.fault.is_none())
     }
 
     fn all_run(&self, test: impl Fn(&Running) -> bool) -> bool {

@@ -7,17 +7,21 @@ mod model {
     pub mod api;
     pub mod database;
     pub mod kubernetes;
+    pub mod official;
     pub mod operator;
     pub mod rules;
     pub mod view;
     pub mod world;
 }
 
+mod fields;
 mod lifecycle;
 mod mistakes;
 mod operations;
 mod seeds;
 mod support;
+mod takeover;
+mod upgrades;
 
 // Seeds spend much of their time allocating.
 #[global_allocator]

@@ -75,7 +75,13 @@ fn play(seed: u64, is_traced: bool) {
     (world.random, world.operator.is_traced) = (random, is_traced);
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
     let mut story = Story { world, has_losses, has_tls, sound };
-    if story.world.random.u8(..5) > 0 {
+    if seed % 10 == 9 && !has_tls {
+        story.world.settle();
+        let image_type = if story.world.random.u8(..4) == 0 { "split" } else { "unified" };
+        story.world.make_official(image_type);
+        // Until then, deleting the resource deletes the data, as it did before.
+        story.world.run_until(|status| status.is("Available"));
+    } else if story.world.random.u8(..5) > 0 {
         story.world.run_until(|status| status.is("Available"));
     }
     let mut events = 0;
@@ -117,7 +123,7 @@ impl Story {
     fn edit(&mut self) -> Option<String> {
         let (n, member) = (self.world.random.usize(..4), self.any("Pod").map(|pod| pod["db-".len()..].to_owned()));
         let redundancy = |mode: &str, storage: usize| json!({"databaseConfiguration": {"redundancy_mode": mode}, "processCounts": {"storage": storage}});
-        let (is_sound, change) = match self.world.random.u8(..24) {
+        let (is_sound, change) = match self.world.random.u8(..28) {
             0 => (true, redundancy("double", 3 + n % 3)),
             1 => (true, json!({"processCounts": {"log": 2 + n % 2, "stateless": ([-1, 1][n / 2])}})),
             2 if !self.has_losses => (true, redundancy("single", 1 + n)),
@@ -142,6 +148,14 @@ impl Story {
             21 => (false, general("customParameters", json!([format!("tls_password={PASSWORD}")]))),
             22 if n < 2 => (true, json!({"storageServersPerPod": n + 1})),
             23 if n < 2 => (true, json!({"automationOptions": {"deletionMode": (["Zone", "ProcessGroup"][n])}})),
+            24 if n == 0 => (true, json!({"version": "7.4.6"})),
+            24 if n == 1 => (true, json!({"version": format!("{}.80", &self.sound["version"].as_str()?[..3])})),
+            25 => (false, json!({"version": (["7.3.999", "7.4.999", "7.5.999", "8.0.0"][n])})),
+            26 if n < 2 => (true, json!({"automationOptions": {"podUpdateStrategy": (["Replace", "Delete"][n])}})),
+            27 if n == 0 && self.has_losses => (
+                true,
+                json!({"coordinatorSelection": [{"processClass": "storage"}, {"processClass": "log", "priority": -1}]}),
+            ),
             _ => return None,
         };
         let mut spec = self.sound.clone();
@@ -275,6 +289,7 @@ impl Story {
         self.world.set_spec(self.sound.clone());
         self.world.edit(json!({"metadata": {"annotations": null}}));
         (self.world.operator.mishaps, self.world.operator.crash_at) = (0, None);
+        self.mend_version();
         self.follow_help();
         self.world.settle();
         self.world.run_for(40);
@@ -295,6 +310,17 @@ impl Story {
             "edited and created differ in {:#?}",
             Vec::from_iter(edited.symmetric_difference(&created))
         );
+    }
+
+    /// A patch that came while nothing ran was taken on trust, and must be mended within its series.
+    fn mend_version(&mut self) {
+        let running = self.world.record.as_ref().map(|record| record.running_version);
+        if let Some(missing) = running.filter(|version| version.patch == 999 && version.minor == 3) {
+            self.world.edit_spec(json!({"version": format!("{}.80", missing.series())}));
+            self.world
+                .run_until(|status| status.running_version.as_ref().is_some_and(|version| !version.ends_with("999")));
+            self.world.set_spec(self.sound.clone());
+        }
     }
 
     /// Two problems are left to the user: successors that crowded into too few zones while nodes were away, and good

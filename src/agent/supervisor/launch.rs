@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::Supervisor;
 use crate::agent::command_line::{Launch, SEED_FILE};
 use crate::agent::process::Process;
-use crate::agent::{failed, replace_file, volume};
-use crate::fdb::{Version, cli};
+use crate::agent::{failed, programs, replace_file, volume};
+use crate::fdb::cli;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, MemberState, Start, layout};
 
@@ -48,8 +48,10 @@ impl Supervisor {
             return Err("it has no TLS files that work".into());
         }
         Ok(Launch {
+            programs: self.programs.clone(),
             class: member.class,
             servers: member.servers,
+            is_flat: member.servers == 1 && self.is_flat,
             zone: self.zone().ok_or("its orders have no zone for this node")?,
             transport: orders.transport.clone(),
             arguments: orders.arguments_of(member).to_vec(),
@@ -71,18 +73,20 @@ impl Supervisor {
         self.obstacle = self.find_obstacle().err();
     }
 
-    fn find_obstacle(&self) -> Result<(), Problem> {
+    fn find_obstacle(&mut self) -> Result<(), Problem> {
         let Some(orders) = self.orders.get() else { return Ok(()) };
-        let image = self.report.borrow().version.parse::<Version>().ok();
-        if let Some((image, wanted)) =
-            image.zip(orders.version).filter(|(image, wanted)| image.series() != wanted.series())
-        {
-            let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
-            let problem =
-                Problem::new(Step::StartProcesses, Reason::WrongImageVersion, cause).file(layout::VERSION_FILE);
-            return Err(problem.help("Correct spec.mainContainer.imageConfigs."));
+        let programs = programs::find(&self.settings, self.report.borrow().version.parse().ok(), orders.version)?;
+        if programs != self.programs {
+            (self.programs, self.poller, self.database) = (programs, None, None);
         }
-        volume::prepare(&self.settings.path(layout::DATA), orders, !self.processes.iter().any(Process::is_alive))?;
+        let is_inherited = self.member().is_some_and(|member| member.is_inherited);
+        volume::prepare(
+            &self.settings.path(layout::DATA),
+            orders,
+            is_inherited,
+            !self.processes.iter().any(Process::is_alive),
+        )?;
+        self.is_flat = volume::is_flat(&self.settings.path(layout::DATA))?;
         if let Some(current) = orders.connection_string.as_ref().map(ToString::to_string) {
             let seed = self.settings.path(layout::RUN).join(SEED_FILE);
             if !std::fs::read_to_string(&seed).is_ok_and(|written| written == current) {
@@ -102,12 +106,17 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn start_if_operator_is_silent(&mut self) {
+    pub(super) fn act_if_operator_is_silent(&mut self) {
         let silent = self.last_word.elapsed() >= Duration::from_secs(self.settings.operator_silence);
         let has_run = self.member().is_some_and(|member| member.state == MemberState::Run);
         if self.start.is_none() && silent && has_run && self.launch().is_ok() {
             tracing::info!("starting without word from the operator");
             let _ = self.begin(Start { at: Timestamp::now(), by_operator: false });
+        }
+        // Orders of a new series are final, and the other processes may be on it already.
+        let mut runs = self.processes.iter().filter_map(|process| process.report.running.as_ref());
+        if silent && runs.any(|running| !running.speaks(self.programs.version)) && self.restart().is_ok() {
+            tracing::info!("restarting on the new version without word from the operator");
         }
     }
 
@@ -126,12 +135,9 @@ impl Supervisor {
         // Nothing is stopped that could not be started again.
         let launch = self.launch()?;
         for process in &mut self.processes {
-            if process
-                .report
-                .running
-                .as_ref()
-                .is_some_and(|running| !running.follows(&launch.transport, &launch.arguments))
-            {
+            if process.report.running.as_ref().is_some_and(|running| {
+                !running.follows(&launch.transport, &launch.arguments) || !running.speaks(launch.programs.version)
+            }) {
                 process.stop();
                 // What it last read is about the processes as they were.
                 (self.poller, self.database) = (None, None);
@@ -152,8 +158,7 @@ impl Supervisor {
         for process in self.processes.iter_mut().filter(|process| process.is_due()) {
             match launch.command_line(&self.settings, process.number, |name| std::env::var(name).ok()) {
                 Ok(arguments) => {
-                    let mut command =
-                        tokio::process::Command::new(self.settings.path(layout::PROGRAMS).join("fdbserver"));
+                    let mut command = tokio::process::Command::new(launch.programs.folder.join("fdbserver"));
                     cli::use_tls_files(command.args(arguments), &self.settings.path(layout::RUN_TLS));
                     cli::skip_search_domains(&mut command);
                     process.spawn(command, &launch, self.tls.usable().cloned(), &self.events);

@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::documents::Newest;
 use super::hand_wired::HandWiredFiles;
 use super::process::Process;
+use super::programs::{self, Programs};
 use super::settings::Settings;
 use super::tls_files::TlsFiles;
 use super::trace::TraceFollower;
@@ -23,7 +24,7 @@ use crate::dns;
 use crate::fdb::DatabaseStatus;
 use crate::problem::Problem;
 use crate::protocol::{
-    Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Start, WATCH_SECONDS, layout,
+    Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Staged, Start, WATCH_SECONDS, layout,
 };
 use crate::runtime::OwnedTask;
 use crate::tls::pinned::Identity;
@@ -43,6 +44,7 @@ pub enum Event {
     Checked(u16, Option<ServedTls>),
     Database(Box<Result<DatabaseStatus, String>>),
     Dns(Vec<dns::Fault>),
+    Staged(Vec<Staged>),
 }
 
 #[derive(Clone)]
@@ -64,6 +66,9 @@ pub struct Supervisor {
     start: Option<Start>,
     /// Why processes cannot be started, TLS files aside.
     obstacle: Option<Problem>,
+    programs: Programs,
+    staged: Vec<Staged>,
+    _staging_watch: OwnedTask,
     last_word: Instant,
     last_judged: Instant,
     last_reload_request: Instant,
@@ -74,6 +79,8 @@ pub struct Supervisor {
     dns_check: Option<(Vec<String>, OwnedTask)>,
     dns_faults: Vec<dns::Fault>,
     low_on_space: bool,
+    /// Its volume has the layout of the split image.
+    is_flat: bool,
     zombie: Option<Pid>,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
@@ -98,6 +105,9 @@ impl Supervisor {
             processes: Vec::new(),
             start: None,
             obstacle: None,
+            programs: Programs::default(),
+            staged: Vec::new(),
+            _staging_watch: OwnedTask::spawn(programs::watch_staged(settings.clone(), events.clone())),
             last_word: now,
             last_judged: now,
             last_reload_request: now,
@@ -107,6 +117,7 @@ impl Supervisor {
             dns_check: None,
             dns_faults: Vec::new(),
             low_on_space: false,
+            is_flat: false,
             zombie: None,
             events: events.clone(),
             inbox,
@@ -173,6 +184,10 @@ impl Supervisor {
             Event::Checked(number, served) => self.checked(number, served),
             Event::Database(status) => self.database = self.poller.is_some().then_some(*status),
             Event::Dns(faults) => self.dns_faults = faults,
+            Event::Staged(staged) => {
+                self.staged = staged;
+                self.check_volume();
+            }
         }
     }
 
@@ -202,7 +217,7 @@ impl Supervisor {
         self.low_on_space = volume::is_low_on_space(&self.settings.path(layout::DATA));
         self.follow_trace();
         self.chase_reloads();
-        self.start_if_operator_is_silent();
+        self.act_if_operator_is_silent();
         self.reap_orphan();
     }
 
@@ -217,7 +232,8 @@ impl Supervisor {
         if Instant::now() >= self.poll_until || self.launch().is_err() {
             (self.poller, self.database) = (None, None);
         } else if self.poller.is_none() {
-            self.poller = Some(OwnedTask::spawn(status_poller::poll(self.settings.clone(), self.events.clone())));
+            let poll = status_poller::poll(self.settings.clone(), self.programs.folder.clone(), self.events.clone());
+            self.poller = Some(OwnedTask::spawn(poll));
         }
         self.follow_coordinator_names();
         self.publish();
@@ -249,6 +265,7 @@ impl Supervisor {
                 access: self.access.generation(),
             },
             start: self.start,
+            staged: Some(self.staged.clone()),
             processes: self.processes.iter().map(|process| process.report.clone()).collect(),
             tls: self.tls.usable().cloned(),
             hand_wired: self.hand_wired.report(self.tls.installed().0),

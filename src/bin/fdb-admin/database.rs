@@ -5,7 +5,7 @@ use std::time::Duration;
 use fdb_operator::fdb::admin::Answer::{Failed, NotYet, Refused};
 use fdb_operator::fdb::admin::Arguments;
 use fdb_operator::fdb::changes::{Database, Outcome};
-use fdb_operator::fdb::{Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli};
+use fdb_operator::fdb::{Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients};
 use foundationdb::FdbResult;
 
 use crate::connection::Connection;
@@ -42,6 +42,11 @@ fn arguments(configuration: &Configuration) -> Outcome<String> {
 impl Database for RealDatabase {
     async fn status(&self) -> Outcome<DatabaseStatus> {
         DatabaseStatus::parse(&self.connection.get(STATUS).await?)
+            .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
+    }
+
+    async fn clients(&self) -> Outcome<clients::Clients> {
+        clients::parse(&self.connection.get(STATUS).await?)
             .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
     }
 

@@ -5,14 +5,22 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::invalid;
 use crate::api::ClusterSpec;
-use crate::api::automation::{BatchMode, TaintReplacement};
+use crate::api::automation::{BatchMode, PodUpdateStrategy, TaintReplacement};
 use crate::problem::Problem;
+
+/// The official CRD writes it into every resource, so it is nobody's wish.
+const STORED_LEAST_UPTIME: i64 = 600;
 
 pub struct Automation {
     pub may_configure: bool,
     pub may_restart: bool,
     pub deletion_mode: BatchMode,
+    pub updates_by_replacing: bool,
     pub may_remove: bool,
+    /// Before processes are restarted for an edit.
+    pub least_uptime: Option<SignedDuration>,
+    /// After this long, an upgrade goes on without a missing member.
+    pub missing_time: SignedDuration,
     /// Absent when pods are to be rolled without maintenance mode.
     pub maintenance_seconds: Option<u32>,
     /// How many members may be on their way out because of an edit.
@@ -68,7 +76,17 @@ impl Automation {
         Self {
             may_configure: options.configure_database != Some(false),
             may_restart: options.kill_processes != Some(false),
-            deletion_mode: options.deletion_mode.unwrap_or(BatchMode::Zone),
+            deletion_mode: match (options.deletion_mode, spec.max_zones_with_unavailable_pods) {
+                (_, Some(..1)) => BatchMode::None,
+                (None, _) | (Some(BatchMode::All), Some(_)) => BatchMode::Zone,
+                (Some(mode), _) => mode,
+            },
+            updates_by_replacing: options.pod_update_strategy == Some(PodUpdateStrategy::Replace),
+            least_uptime: spec
+                .minimum_uptime_seconds_for_bounce
+                .filter(|least| *least != STORED_LEAST_UPTIME)
+                .map(seconds),
+            missing_time: seconds(options.ignore_missing_processes_seconds.unwrap_or(30)),
             may_remove: options.removal_mode != Some(BatchMode::None),
             maintenance_seconds: u32::try_from(maintenance_time.as_secs())
                 .ok()

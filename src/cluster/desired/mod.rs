@@ -1,6 +1,7 @@
 //! The spec, checked and with its defaults filled in. The planner takes nothing else.
 
 mod automation;
+mod coordinators;
 mod counts;
 mod parameters;
 mod templates;
@@ -37,6 +38,8 @@ pub struct Desired {
     pub version: Version,
     pub configuration: Configuration,
     pub counts: BTreeMap<ProcessClass, u32>,
+    /// The classes that may coordinate, each with its rank. The lowest is picked first.
+    pub coordinator_ranks: BTreeMap<ProcessClass, i64>,
     /// fdbserver's options for each class.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
     pub tls: DesiredTls,
@@ -98,6 +101,7 @@ impl Desired {
                 .map(|class| (*class, parameters::arguments(names, spec, *class, problems)))
                 .collect(),
             tls: DesiredTls::new(names, spec, problems),
+            coordinator_ranks: coordinators::ranks(spec, &counts, configuration.redundancy, problems),
             automation: Automation::new(spec, counts.values().sum(), problems),
             counts,
             dns_domain: dns_domain.map(|domain| domain.trim_end_matches('.').into()),
@@ -202,8 +206,14 @@ impl Desired {
         non_empty(&self.spec.process_group_id_prefix).map(Into::into)
     }
 
+    /// Absent where it only asks for the label that the key names.
     pub fn zone_value_from(&self) -> Option<&str> {
         zone_value_from(&self.spec)
+            .filter(|source| *source != super::official::node_label_variable(&self.fault_domain_key))
+    }
+
+    pub fn has_value_from(&self) -> bool {
+        zone_value_from(&self.spec).is_some()
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -43,7 +43,8 @@ pub fn plan(pass: &mut Pass) -> bool {
     if ids.is_empty() {
         ids = guarded.iter().map(|member| member.id.clone()).collect();
     }
-    pass.ensure(STEP, stored, budget::build(&pass.stamp, ids, spare, open_zone.as_deref()))
+    let is_staging = pass.desired.version != pass.record.running_version;
+    pass.ensure(STEP, stored, budget::build(&pass.stamp, ids, spare, open_zone.as_deref(), is_staging))
 }
 
 fn allowance(pass: &Pass, guarded: &[&Member]) -> (u32, Option<String>) {

@@ -11,9 +11,6 @@ pub fn name_unapplied(pass: &mut Pass) {
     let mut changes: Vec<(String, String, &str)> = Vec::new();
     let mut name = |field: &str, cause: String, help| changes.push((format!("spec.{field}"), cause, help));
 
-    if desired.version != record.running_version {
-        name("version", format!("the cluster runs {}", record.running_version), REVERT);
-    }
     if desired.id_prefix() != record.id_prefix {
         name(
             "processGroupIDPrefix",

@@ -8,7 +8,10 @@ use super::{Pass, WaitReason};
 use crate::api::status::ClientStatus;
 use crate::cluster::action::Write;
 use crate::cluster::desired::ClientSpec;
-use crate::cluster::names::{ACCEPT_CLIENTS_ANNOTATION, CLUSTER_FILE_KEY, annotation};
+use crate::cluster::names::{
+    ACCEPT_CLIENTS_ANNOTATION, CLUSTER_FILE_KEY, NAMESPACE_LABEL, RUNNING_VERSION_KEY, annotation,
+};
+use crate::cluster::official::MONITOR_CONFIG_PREFIX;
 use crate::cluster::resources::{self, pod::CA_FILE_KEY};
 use crate::cluster::snapshot::text_entries;
 use crate::problem::{Problem, Reason, Step};
@@ -56,11 +59,31 @@ pub fn publish(pass: &mut Pass, tls: &TlsState) {
 }
 
 fn publish_config(pass: &mut Pass) {
-    let mut entries = Entries::from([("running-version".into(), pass.record.running_version.to_string())]);
+    let mut entries = Entries::from([(RUNNING_VERSION_KEY.into(), pass.record.running_version.to_string())]);
     entries.extend(pass.record.published_connection_string().map(|text| (CLUSTER_FILE_KEY.into(), text)));
     entries.extend(pass.desired.spec.trusted_cas.as_ref().map(|roots| (CA_FILE_KEY.into(), roots.join("\n"))));
     let name = pass.names.config();
-    pass.ensure(STEP, pass.snapshot.config_maps.get(&name), resources::config_map(pass.stamp.owned(&name), entries));
+    let stored = pass.snapshot.config_maps.get(&name);
+    // The official operator's pods cannot restart without theirs.
+    let inherited = stored.filter(|_| pass.record.takeover.is_some()).and_then(|stored| stored.data.clone());
+    entries.extend(inherited.into_iter().flatten().filter(|(key, _)| key.starts_with(MONITOR_CONFIG_PREFIX)));
+    let mut metadata = pass.stamp.owned(&name);
+    if let Some(template) = &pass.desired.spec.config_map {
+        let (labels, annotations) = (template.metadata.labels.clone(), template.metadata.annotations.clone());
+        let ours = std::mem::take(&mut metadata.labels);
+        metadata.labels =
+            Some(labels.into_iter().chain(ours).flatten().filter(|(key, _)| key != NAMESPACE_LABEL).collect());
+        metadata.annotations = annotations;
+        entries = template
+            .data
+            .clone()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| key != CLUSTER_FILE_KEY)
+            .chain(entries)
+            .collect();
+    }
+    pass.ensure(STEP, stored, resources::config_map(metadata, entries));
 }
 
 fn admit(pass: &mut Pass, client: &ClientSpec) -> bool {

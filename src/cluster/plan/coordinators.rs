@@ -10,7 +10,7 @@ use super::{Pass, WaitReason, dns};
 use crate::cluster::member::{Member, list};
 
 use crate::fdb::admin::Request;
-use crate::fdb::{self, ConnectionString, Coordinator, DatabaseStatus, ProcessClass};
+use crate::fdb::{self, ConnectionString, Coordinator, DatabaseStatus};
 use crate::problem::{Problem, Reason, Step};
 
 /// A coordinator is replaced once it has been missing for this long. A pod that is made again is back sooner.
@@ -31,7 +31,7 @@ pub fn choose(pass: &mut Pass, queue: &Queue) {
         return;
     }
     let everyone_is_here = candidates.len() == stateful().count();
-    candidates.sort_by_key(|member| preference(member));
+    candidates.sort_by_key(|member| (!is_selected(pass, member), preference(pass, member)));
     let mut zones = BTreeSet::new();
     candidates.retain(|member| zones.insert(zone(member)));
 
@@ -58,9 +58,14 @@ pub fn choose(pass: &mut Pass, queue: &Queue) {
     }
 }
 
-/// Logs before storage, as the official operator has it; then the lowest index, which is the last to be scaled away.
-fn preference(member: &Member) -> impl Ord + use<> {
-    (member.class != ProcessClass::Coordinator, member.class == ProcessClass::Storage, member.index)
+/// Any other class coordinates only where the zones would otherwise be too few.
+fn is_selected(pass: &Pass, member: &Member) -> bool {
+    pass.desired.coordinator_ranks.contains_key(&member.class)
+}
+
+/// By class; then the lowest index, which is the last to be scaled away.
+fn preference(pass: &Pass, member: &Member) -> impl Ord + use<> {
+    (pass.desired.coordinator_ranks.get(&member.class).copied(), member.index)
 }
 
 fn coordinator(member: &Member, tls: bool) -> Coordinator {
@@ -83,6 +88,12 @@ pub fn keep_sound(pass: &mut Pass, tls: &TlsState) {
         );
         let help = "Mend or add nodes. To move a member to another zone, list it in spec.processGroupsToRemove.";
         pass.problem(Problem::new(Step::ChangeCoordinators, Reason::CoordinatorsNotSpread, cause).help(help));
+    }
+    let others = list(chosen.iter().filter(|member| !is_selected(pass, member)).map(|member| &member.id));
+    if !others.is_empty() {
+        let cause = format!("the classes that it lists work in too few zones, so {others} must also coordinate");
+        let problem = Problem::new(Step::ChangeCoordinators, Reason::CoordinatorsNotSpread, cause);
+        pass.problem(problem.field("spec.coordinatorSelection").help("Add members of those classes in more zones."));
     }
     let is_current =
         chosen.len() == current.coordinators.len() && chosen.iter().all(|member| pass.is_coordinator(member));
@@ -129,9 +140,10 @@ fn best<'a>(
             (
                 is_going(member),
                 taken.get(zone).copied().unwrap_or(0),
+                !is_selected(pass, member),
                 !pass.is_coordinator(member),
                 !member.stays(),
-                preference(member),
+                preference(pass, member),
             )
         };
         let Some((best, _)) = candidates.iter().enumerate().min_by_key(|(_, candidate)| rank(candidate)) else { break };

@@ -18,7 +18,7 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
     if !all_claims_are_ours || !pass.may_create() {
         return;
     }
-    let configuration = pass.desired.configuration;
+    let configuration = pass.configuration();
     let listening = pass.members.iter().filter_map(|member| {
         member.report().filter(|report| report.is_listening()).map(|report| (member.class, report.zone.as_str()))
     });

@@ -85,6 +85,11 @@ pub fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
         && told_since().is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
 }
 
+/// An available database has gone without it for long enough to count it as failed.
+pub fn has_been_given_up(pass: &Pass, member: &Member) -> bool {
+    pass.live().is_some() && pass.missing_since(member).is_some_and(|since| pass.now.duration_since(since) >= GIVING_UP)
+}
+
 /// The database's own figure, less the losses that it has yet to count.
 pub fn spare_zones(pass: &mut Pass) -> Option<u32> {
     let (live, members) = (pass.live()?, pass.members.clone());

@@ -31,8 +31,11 @@ pub fn check(pass: &mut Pass) {
             None => check_pod(pass, member),
         }
     }
-    let absent: Vec<&String> =
-        members.iter().filter(|member| member.report().is_none()).map(|member| &member.id).collect();
+    let absent: Vec<&String> = members
+        .iter()
+        .filter(|member| member.report().is_none() && !member.has_official_pod())
+        .map(|member| &member.id)
+        .collect();
     let is_blocked = pass.snapshot.pods.is_empty() && pass.plan.problems.iter().any(Problem::is_error);
     if !absent.is_empty() && !is_blocked {
         pass.wait(Step::CreatePods, WaitReason::WaitingForPods, format!("waiting for the pods of {}", list(absent)));
@@ -48,6 +51,8 @@ pub fn check(pass: &mut Pass) {
 pub fn container_fault(member: &Member) -> Option<Problem> {
     member.containers().find_map(|ContainerStatus { name, image, state, last_state, .. }| {
         let waiting = state.as_ref()?.waiting.as_ref();
+        // Its status keeps the image that last ran.
+        let image = member.pod.and_then(|pod| crate::cluster::member::image_of(pod, name)).unwrap_or(image);
         let ended = state.iter().chain(last_state).find_map(|state| state.terminated.as_ref());
         // The kubelet's messages for these alternate and count down, so they are not quoted.
         let (reason, cause, help) = match (waiting.and_then(|waiting| waiting.reason.as_deref()), ended) {

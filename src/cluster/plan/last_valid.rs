@@ -22,6 +22,7 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
         snapshot.secret(&snapshot.names().last_valid_spec()).filter(|secret| snapshot.names().owns(&secret.metadata));
     let earlier: Option<ClusterSpec> =
         stored.and_then(|secret| serde_json::from_str(text_entries(secret).get(KEY)?).ok());
+    let earlier = earlier.filter(|spec| snapshot.settings.pod_policy.check(spec).is_empty());
     let help = match earlier {
         Some(_) => "Until it is corrected, the cluster is kept up on its last valid spec.",
         None => "Nothing is done until it is corrected.",

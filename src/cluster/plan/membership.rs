@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::growth::{self, Fit};
-use super::{Clocks, Pass, WaitReason, failures};
+use super::{Clocks, Pass, WaitReason, failures, pods};
 use crate::cluster::member::{Member, list};
-use crate::cluster::record::{Cause, MemberRecord, Removal, Stage};
+use crate::cluster::record::{Cause, MemberRecord, Origin, Removal, Stage};
 use crate::cluster::resources::claim;
 use crate::fdb::ProcessClass;
 use crate::problem::{Problem, Reason, Step};
@@ -71,15 +71,14 @@ fn request_for(pass: &Pass, id: &str) -> Option<Cause> {
 
 /// The ID of a member that has gone may stay in a list. Any other that matches none is likely a slip.
 fn name_unknown_ids(pass: &mut Pass) {
-    let (spec, prefix) = (&pass.desired.spec, pass.record.id_prefix.as_deref());
+    let spec = &pass.desired.spec;
     for (field, listed) in [
         ("spec.processGroupsToRemove", &spec.process_groups_to_remove),
         ("spec.processGroupsToRemoveWithoutExclusion", &spec.process_groups_to_remove_without_exclusion),
     ] {
         let was_given = |id: &str| {
-            let bare = prefix.map_or(Some(id), |prefix| id.strip_prefix(prefix)?.strip_prefix('-'))?;
-            let (class, index) = bare.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
-            Some(index.parse::<u32>().ok()? <= *pass.next.last_index.get(&class.parse().ok()?)?)
+            let (class, index) = pass.record.parse_id(id)?;
+            Some(index <= *pass.next.last_index.get(&class)?)
         };
         let unknown = list(listed.iter().flatten().filter(|id| was_given(id) != Some(true)));
         if !unknown.is_empty() {
@@ -96,7 +95,10 @@ fn name_unknown_ids(pass: &mut Pass) {
 }
 
 fn is_outdated(pass: &Pass, member: &Member) -> bool {
-    member.servers != pass.desired.servers_per_pod(member.class) || growth::fit(pass, member) == Fit::Never
+    member.origin == Some(Origin::Split)
+        || member.servers != pass.desired.servers_per_pod(member.class)
+        || growth::fit(pass, member) == Fit::Never
+        || member.has_joined && pods::takes_successor(pass, member)
 }
 
 /// The members that stay as of this pass, highest index first. One that is returning must be included first.
@@ -132,7 +134,8 @@ fn call_off(pass: &mut Pass, clocks: &AllClocks) {
         };
         match removal.stage {
             _ if still_holds => {}
-            Stage::Marked => pass.next.set_removal(member, None),
+            // The official operator may have excluded one of its own.
+            Stage::Marked if member.origin.is_none() => pass.next.set_removal(member, None),
             _ => pass.next.set_stage(member, Stage::Returning),
         }
     }
@@ -192,7 +195,8 @@ fn mark_outdated(pass: &mut Pass) {
         return;
     }
     let count = waiting.len();
-    let what = format!("{count} more to replace for a new claim template or number of servers: {}", list(waiting));
+    let what =
+        format!("{count} more to replace for a new template, number of servers or kind of image: {}", list(waiting));
     if most == 0 {
         let problem = Problem::new(Step::RemoveMembers, Reason::ChangeNotApplied, what);
         pass.problem(

@@ -27,8 +27,11 @@ mod removal;
 mod restart;
 mod roll;
 mod start;
+pub mod survey;
+mod takeover;
 mod tls;
 mod transport;
+mod upgrade;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -78,6 +81,8 @@ pub struct Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 pub enum WaitReason {
     Preparing,
+    OfficialOperatorRunning,
+    TakingOver,
     WaitingForCertificates,
     WaitingForPods,
     StartingProcesses,
@@ -88,6 +93,7 @@ pub enum WaitReason {
     ChangingOptions,
     ChangingCoordinators,
     Reconfiguring,
+    Upgrading,
     MigratingStorage,
     RemovingMembers,
     DeletingMembers,
@@ -134,6 +140,9 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
 
     let mut pass = Pass::new(snapshot, &desired, record, plan);
+    if !takeover::plan(&mut pass) {
+        return pass.finish();
+    }
     record::follow_spec(&mut pass);
     dns::check(&mut pass);
     let clocks = failures::watch(&mut pass);
@@ -170,7 +179,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
     changes::name_unapplied(&mut pass);
     pass.plan.spare_zones = failures::spare_zones(&mut pass);
-    let may_roll = budget::plan(&mut pass);
-    roll::plan(&mut pass, &tls, may_roll);
+    let is_guarded = budget::plan(&mut pass);
+    upgrade::plan(&mut pass, &tls, is_guarded);
+    roll::plan(&mut pass, &tls, is_guarded);
     pass.finish()
 }

@@ -75,11 +75,13 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     let Some((member, wanted)) =
         running.filter(|(member, _)| member.report().is_some_and(|report| report.start.is_some()))
     else {
-        pass.next.trial = choose(pass, queue, due);
+        let is_rested = pass.has_been_up_long_enough();
+        pass.next.trial = choose(pass, queue, due).filter(|_| is_rested);
+        let first = if is_rested { "" } else { "minimumUptimeSecondsForBounce and " };
         pass.wait(
             STEP,
             WaitReason::ChangingOptions,
-            format!("{ids} get their new options after a trial on one that works"),
+            format!("{ids} get their new options after {first}a trial on one that works"),
         );
         return;
     };
@@ -118,9 +120,12 @@ fn proven(pass: &Pass, class: ProcessClass) -> Vec<String> {
     };
     let is_broken =
         !peers().any(Member::works) && (pass.record.phase == Phase::Creating || trial.is_none() && peers().any(fails));
+    // The official operator's pods can try nothing, and are not given them.
+    let is_inherited =
+        peers().any(Member::has_official_pod) && peers().all(|member| member.has_official_pod() || !member.works());
     let is_undo =
         || pass.live().is_none() && wanted.is_some_and(|wanted| peers().all(|member| last_ran(member, wanted)));
-    let skips_trial = !is_on_trial && (pass.is_cold() || is_broken || is_undo());
+    let skips_trial = !is_on_trial && (pass.is_cold() || is_broken || is_inherited || is_undo());
     if skips_trial { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
 }
 

@@ -15,10 +15,11 @@ use crate::protocol::{Command, Document, MemberOrders, MemberState, NodeZone, Or
 pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
     let (record, stored) = (pass.record, pass.orders.clone().unwrap_or_default());
     let members = pass.members.clone();
+    let is_told = stored.version == Some(record.running_version) || !record.has_started();
     let mut orders = Orders {
         generation: stored.generation,
         cluster_id: record.cluster_id.clone(),
-        version: Some(record.running_version),
+        version: Some(if is_told { record.running_version } else { super::record_copy::version(pass) }),
         connection_string: record.connection_string.clone(),
         superseded: record.superseded.clone(),
         transport: record.tls.transport.clone(),
@@ -33,11 +34,12 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
             .map(|member| {
                 let before = stored.members.get(&member.id);
                 let (state, zone) = (state(pass, member, before, queue), zone(pass, member, before));
+                let is_inherited = member.origin.is_some();
                 let arguments =
                     options.on_trial.clone().filter(|(id, _)| *id == member.id).map(|(_, arguments)| arguments);
                 (
                     member.id.clone(),
-                    MemberOrders { class: member.class, servers: member.servers, state, zone, arguments },
+                    MemberOrders { class: member.class, servers: member.servers, state, zone, arguments, is_inherited },
                 )
             })
             .collect(),

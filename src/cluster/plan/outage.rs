@@ -48,6 +48,8 @@ fn help(pass: &Pass) -> &'static str {
         "Grow the volumes. For the memory engine, raise the memory limit, or storage_memory in customParameters."
     } else if pass.plan.problems.iter().any(|problem| problem.is_error() && is_of_pod(problem)) {
         "Mend the members named in status.problems."
+    } else if pass.record.tls.in_use() && pass.members.iter().all(Member::has_official_pod) {
+        "If applications can reach it, give this operator the TLS files that the official one had."
     } else if pass.members.iter().any(|member| got_new_options_around(member, began)) {
         "It began just after the processes were given new options. If that edit is the cause, undo it."
     } else {

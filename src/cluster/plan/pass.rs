@@ -113,6 +113,19 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// As the spec has it, in the words of the version that runs.
+    pub fn configuration(&self) -> crate::fdb::Configuration {
+        crate::fdb::Configuration { version: self.record.running_version, ..self.desired.configuration }
+    }
+
+    /// Whether `minimumUptimeSecondsForBounce` allows a restart. It never holds up a repair.
+    pub fn has_been_up_long_enough(&mut self) -> bool {
+        let Some(least) = self.desired.automation.least_uptime else { return true };
+        let is_well = self.live().is_some_and(|live| self.members.iter().all(|member| member.serves(live)));
+        let last_start = self.members.iter().filter_map(Member::running_since).max();
+        !is_well || last_start.is_none_or(|since| self.has_lasted(since, least))
+    }
+
     /// The status of a database that is available.
     pub fn live(&self) -> Option<&'a DatabaseStatus> {
         self.snapshot.live().filter(|_| self.record.phase == Phase::Configured)

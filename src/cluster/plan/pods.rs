@@ -53,16 +53,25 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
         Some(report) => {
             report.start.is_none()
                 || report.failure().is_some()
-                || report.running().count() == 0 && !report.can_start
+                || !report.can_start && report.running().all(|run| !run.speaks(Some(pass.record.running_version)))
                 || failures::has_long_been_shut_out(pass, member)
                 || pass.zone_shortfall.is_some() && changes_zone(pass, member)
         }
         None => {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
                 || super::health::container_fault(member).is_some_and(|_| !member.main_container_runs())
+                || member.has_official_pod() && failures::has_been_given_up(pass, member)
         }
     };
     serves_nothing && pass.has_outdated_pod(member)
+}
+
+/// Whether its pod is outdated, and is to give way to another member rather than be made again.
+pub fn takes_successor(pass: &Pass, member: &Member) -> bool {
+    pass.desired.automation.updates_by_replacing
+        && pass.has_outdated_pod(member)
+        && !member.has_official_pod()
+        && !changes_zone(pass, member)
 }
 
 pub fn changes_zone(pass: &Pass, member: &Member) -> bool {

@@ -15,9 +15,12 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
     let Some((live, configured)) = pass.live().and_then(|live| Some((live, live.configuration.as_ref()?))) else {
         return;
     };
-    let wanted = pass.desired.configuration;
-    // A refused field may be what the rest depends on.
-    if !pass.desired.automation.may_configure || pass.has_problem(Reason::FieldRefused) {
+    let wanted = pass.configuration();
+    // A refused field may be what the rest depends on, and an engine may have to wait for its version.
+    if !pass.desired.automation.may_configure
+        || pass.has_problem(Reason::FieldRefused)
+        || wanted.engine.token(wanted.version).is_none()
+    {
         return;
     }
     let keys: Vec<&str> = wanted.differences(configured).into_iter().map(|(key, _)| key).collect();
@@ -57,7 +60,7 @@ fn can_migrate(pass: &Pass, live: &LiveConfiguration) -> bool {
 }
 
 fn follow_migration(pass: &mut Pass, live: &DatabaseStatus) {
-    let wanted = pass.desired.configuration;
+    let wanted = pass.configuration();
     // A server that has just been recruited has no engine yet.
     let is_behind = |engine: &String| engine != "unknown" && !wanted.has_engine(engine);
     let behind = live.processes.iter().filter(|process| process.storage_engine.as_ref().is_some_and(is_behind));

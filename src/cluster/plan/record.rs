@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, Plan, WaitReason, record_copy};
+use super::{Pass, Plan, WaitReason, record_copy, survey, takeover};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
 use crate::cluster::names::label;
+use crate::cluster::official::CLUSTER_NAME_LABEL;
 use crate::cluster::record::{self, Phase, Record, TlsRecord, TlsSource};
 use crate::cluster::resources::{self, Stamp};
 use crate::cluster::snapshot::Snapshot;
@@ -28,9 +29,19 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> O
         ),
         None => {
             let claims: Vec<&String> = snapshot.claims.keys().filter(|name| may_hold_data(snapshot, name)).collect();
-            if claims.is_empty() {
+            let copy = record_copy::restore(snapshot);
+            let inherited =
+                snapshot.official.as_ref().filter(|found| copy.is_none() && survey::finds_cluster(snapshot, found));
+            if (claims.is_empty() || inherited.is_some()) && takeover::gives_way(snapshot, plan) {
+                return None;
+            } else if let Some(found) = inherited {
+                match survey::survey(snapshot, desired, found) {
+                    Ok(record) => write_first(snapshot, desired, &record, plan),
+                    Err(obstacles) => plan.problems.extend(obstacles),
+                }
+            } else if claims.is_empty() {
                 write_first(snapshot, desired, &first(snapshot, desired), plan);
-            } else if let Some(copy) = record_copy::restore(snapshot) {
+            } else if let Some(copy) = copy {
                 let problem = at_record(
                     Reason::Recreated,
                     "it does not exist, so it is restored from its copy on the claims".into(),
@@ -54,13 +65,12 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> O
 fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
     let names = snapshot.names();
     let labelled = snapshot.claims.get(claim).is_some_and(|claim| {
-        names.owns(&claim.metadata)
-            || label(&claim.metadata, "foundationdb.org/fdb-cluster-name") == Some(&names.cluster)
+        names.owns(&claim.metadata) || label(&claim.metadata, CLUSTER_NAME_LABEL) == Some(&names.cluster)
     });
     labelled || names.member_of_claim(claim).is_some()
 }
 
-fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
+pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
     let enabled = desired.tls.enabled.unwrap_or(snapshot.settings.tls_by_default);
     let mut record = Record {
         format: record::FORMAT,
@@ -68,6 +78,8 @@ fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         earlier_coordinators: Vec::new(),
         trial: None,
         roll: None,
+        takeover: None,
+        nodes_are_zones_under: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,
         connection_string: None,
@@ -108,18 +120,21 @@ pub fn follow_spec(pass: &mut Pass) {
         pass.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");
     }
     if let Some(file) = &pass.snapshot.missing_client {
-        let version = pass.record.running_version;
-        let problem = Problem::new(
-            Step::ValidateSpec,
-            Reason::ClientMissing,
-            format!("the operator cannot manage {version} without it"),
-        );
-        let help = format!(
-            "Add an init container for {} to the operator's Deployment, as docs/install.md shows.",
-            version.series()
-        );
-        pass.problem(problem.file(file.display()).field("spec.version").help(help));
+        pass.problem(client_missing(pass.record.running_version, file));
     }
+}
+
+pub fn client_missing(version: crate::fdb::Version, file: &std::path::Path) -> Problem {
+    let problem = Problem::new(
+        Step::ValidateSpec,
+        Reason::ClientMissing,
+        format!("the operator cannot manage {version} without it"),
+    );
+    let help = format!(
+        "Add an init container for {} to the operator's Deployment, as docs/install.md shows.",
+        version.series()
+    );
+    problem.file(file.display()).field("spec.version").help(help)
 }
 
 fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: bool) {

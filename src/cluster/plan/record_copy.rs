@@ -41,11 +41,19 @@ fn held_by<'a>(member: &Member<'a>) -> Option<&'a str> {
     annotation(&member.claim?.metadata, RECORD_COPY_ANNOTATION)
 }
 
+fn newest(pass: &Pass) -> Option<Record> {
+    let texts: BTreeSet<&str> = pass.members.iter().chain(&*pass.released).filter_map(held_by).collect();
+    texts.into_iter().filter_map(|text| Record::parse(text).ok()).max_by_key(|copy| copy.revision)
+}
+
 /// Whether the newest copy knows the coordinators of today, so that the old ones can go.
 pub fn is_current(pass: &Pass) -> bool {
-    let texts: BTreeSet<&str> = pass.members.iter().chain(&*pass.released).filter_map(held_by).collect();
-    let copies = texts.into_iter().filter_map(|text| Record::parse(text).ok());
-    copies.max_by_key(|copy| copy.revision).is_none_or(|copy| copy.connection_string == pass.record.connection_string)
+    newest(pass).is_none_or(|copy| copy.connection_string == pass.record.connection_string)
+}
+
+/// The newest copy's. A record that is restored must never take processes back to an earlier series.
+pub fn version(pass: &Pass) -> crate::fdb::Version {
+    newest(pass).map_or(pass.record.running_version, |copy| copy.running_version)
 }
 
 /// The newest copy, if every claim of this cluster's name is of the database that it describes.

@@ -11,24 +11,27 @@ const STEP: Step = Step::RestartProcesses;
 pub fn outdated(pass: &mut Pass, orders_are_current: bool) {
     let Some(orders) = pass.orders.clone() else { return };
     let (members, transport) = (pass.members.clone(), &pass.record.tls.transport);
+    let version = Some(pass.record.running_version);
     let is_outdated = |member: &&Member| {
         let ordered = orders.members.get(&member.id).map(|own| orders.arguments_of(own));
-        member
-            .report()
-            .zip(ordered)
-            .is_some_and(|(report, ordered)| report.running().any(|run| !run.follows(transport, ordered)))
+        member.report().zip(ordered).is_some_and(|(report, ordered)| {
+            report.running().any(|run| !run.follows(transport, ordered) || !run.speaks(version))
+        })
     };
     let outdated: Vec<&Member> = members.iter().filter(is_outdated).collect();
     if outdated.is_empty() {
         return;
     }
-    let mut runs = outdated.iter().filter_map(|member| member.report()).flat_map(|report| report.running());
-    let (reason, what) = match runs.any(|run| !run.transport.acts_like(transport)) {
+    let runs = || outdated.iter().filter_map(|member| member.report()).flat_map(|report| report.running());
+    let is_upgrade = runs().any(|run| !run.speaks(version));
+    let (reason, what) = match runs().any(|run| !run.transport.acts_like(transport)) {
+        _ if is_upgrade => (WaitReason::Upgrading, "the new version"),
         true => (WaitReason::ChangingTransport, "the new TLS settings"),
         false => (WaitReason::ChangingOptions, "a change of options"),
     };
     let ids = list(outdated.iter().map(|member| &member.id));
-    if !pass.desired.automation.may_restart {
+    // Once it is recorded, an upgrade only goes forward.
+    if !pass.desired.automation.may_restart && !is_upgrade {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for {what}"));
         return pass.problem(
             problem.field("spec.automationOptions.killProcesses").help("Allow it, or restart them with fdbcli's kill."),
@@ -37,7 +40,7 @@ pub fn outdated(pass: &mut Pass, orders_are_current: bool) {
     pass.wait(STEP, reason, format!("restarting {ids} for {what}"));
     let is_prepared =
         |member: &&Member| member.report().is_some_and(|report| report.generations.orders >= orders.generation);
-    if orders_are_current && outdated.iter().all(is_prepared) {
+    if orders_are_current && orders.version == version && outdated.iter().all(is_prepared) {
         for member in outdated.iter().filter(|member| member.report().is_some_and(|report| report.can_start)) {
             pass.command(STEP, member, Command::Restart);
         }

@@ -8,7 +8,7 @@ use super::{Pass, WaitReason, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
-use crate::cluster::record::Roll;
+use crate::cluster::record::{Origin, Roll};
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
@@ -24,6 +24,8 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     let members = pass.members.clone();
     let is_due = |member: &&Member| {
         member.stays()
+            && member.origin != Some(Origin::Split)
+            && !pods::takes_successor(pass, member)
             && member.live_pod().is_some()
             && pass.has_outdated_pod(member)
             && !pods::is_due_for_replacement(pass, member)
@@ -40,7 +42,9 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     let obstacle = match (&pass.record.roll, outdated.first()) {
         (None, None) => return,
         (_, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
-            let danger = pass.hidden_danger();
+            let is_unreached = pass.live().is_none() && outdated.iter().any(|member| member.has_official_pod());
+            let unreached = is_unreached.then(|| "this operator has yet to reach the database".into());
+            let danger = pass.hidden_danger().or_else(|| awaits_version(pass)).or(unreached);
             let pods = outdated.iter().filter_map(|member| member.pod).filter(|_| danger.is_none());
             pods.for_each(|pod| pass.write(STEP, Write::delete(pod)));
             danger
@@ -89,10 +93,15 @@ fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member],
     obstacle
 }
 
+/// So that one roll does for a new version and whatever came with it.
+fn awaits_version(pass: &Pass) -> Option<String> {
+    pass.is_waiting(&[WaitReason::Upgrading]).then(|| "the new version comes first".into())
+}
+
 fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
     let has_one_copy = |live: &DatabaseStatus| live.keeps_copies() == Some(false);
     match pass.desired.automation.deletion_mode {
-        BatchMode::None => Some("deletionMode is None"),
+        BatchMode::None => Some("deletionMode is None, or maxZonesWithUnavailablePods is under 1"),
         _ if outdated.iter().any(|member| pods::changes_zone(pass, member)) => {
             Some("a new fault domain could leave the database with too few zones")
         }
@@ -136,7 +145,7 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
         || pass.is_waiting(&[Preparing, StartingProcesses, WaitingForPods, ChangingTransport, ChangingCoordinators])
     {
         Some("other changes come first".into())
-    } else if let Some(danger) = pass.hidden_danger() {
+    } else if let Some(danger) = pass.hidden_danger().or_else(|| awaits_version(pass)) {
         Some(danger)
     } else if !joined().all(is_vouched_for) {
         Some("the first new pods have not run for 30 s yet".into())

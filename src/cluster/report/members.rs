@@ -21,7 +21,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     group.process_group_id = Some(member.id.clone());
     group.process_class = Some(member.class.to_string());
     group.addresses = member.live_pod().and_then(pod_ip).map(|ip| vec![ip.into()]);
-    group.ready = Some(member.is_ready() && is_joined);
+    group.ready = Some((member.is_ready() || member.has_official_pod() && member.works()) && is_joined);
     let removal = member.removal;
     group.removal_cause = removal.map(|removal| removal.cause.to_string());
     group.removal_timestamp = removal.map(|removal| to_second(removal.since));

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod members;
+mod official;
 
 use jiff::Timestamp;
 
@@ -11,7 +12,7 @@ use super::record::Phase;
 use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
 use crate::api::database::DatabaseConfiguration;
-use crate::api::status::{Generations, Health, ProblemStatus, RequiredAddresses, WaitStatus, to_second};
+use crate::api::status::{Health, ProblemStatus, RequiredAddresses, WaitStatus, to_second};
 use crate::fdb::{LiveConfiguration, StorageMigration};
 use crate::problem::Problem;
 
@@ -52,7 +53,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         status.process_groups = Some(groups);
         status.configured = Some(record.phase == Phase::Configured);
         status.connection_string = record.published_connection_string();
-        status.running_version = Some(record.running_version.to_string());
+        official::describe_members(&mut status, snapshot, record);
         let listeners = record.tls.transport.listeners;
         status.required_addresses =
             Some(RequiredAddresses { tls: Some(listeners.has(true)), non_tls: Some(listeners.has(false)) });
@@ -71,9 +72,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         status.database_configuration = Some(configuration(live));
     }
     status.conditions = Some(conditions::all(snapshot, plan, everyone_is_ready));
-    if status.is("Ready") {
-        status.generations = Some(Generations { reconciled: status.observed_generation, ..Generations::default() });
-    }
+    official::describe_work(&mut status, snapshot, plan);
     status
 }
 

@@ -7,7 +7,13 @@ use crate::cluster::names::{CLUSTER_LABEL, MEMBER_LABEL, OPEN_ZONE_ANNOTATION};
 
 /// Lets `spare` of `members` be evicted. Pods with no scalable owner can only be given a least count, so the
 /// members are listed: a new pod must not count as one to spare.
-pub fn build(stamp: &Stamp, members: Vec<String>, spare: u32, open_zone: Option<&str>) -> PodDisruptionBudget {
+pub fn build(
+    stamp: &Stamp,
+    members: Vec<String>,
+    spare: u32,
+    open_zone: Option<&str>,
+    is_staging: bool,
+) -> PodDisruptionBudget {
     let least = members.len().saturating_sub(spare as usize);
     let listed = LabelSelectorRequirement { key: MEMBER_LABEL.into(), operator: "In".into(), values: Some(members) };
     let spec = PodDisruptionBudgetSpec {
@@ -16,8 +22,9 @@ pub fn build(stamp: &Stamp, members: Vec<String>, spare: u32, open_zone: Option<
             match_labels: Some([(CLUSTER_LABEL.into(), stamp.names.cluster.clone())].into()),
             match_expressions: Some(vec![listed]),
         }),
-        // Its loss has been counted already, and another node may be its cure.
-        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
+        // Its loss has been counted already, and another node may be its cure. But a pod that is staging is not ready,
+        // and still serves.
+        unhealthy_pod_eviction_policy: Some(if is_staging { "IfHealthyBudget" } else { "AlwaysAllow" }.into()),
         max_unavailable: None,
     };
     let mut metadata = stamp.owned(&stamp.names.cluster);

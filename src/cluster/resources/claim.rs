@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::{Marks, Stamp};
-use crate::cluster::desired::Desired;
+use crate::cluster::desired::{Desired, Templates};
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
 
@@ -22,6 +22,26 @@ pub fn build(stamp: &Stamp, desired: &Desired, member: &Member) -> PersistentVol
     let made_from = [&templates.claim_digest, &templates.claim_shape, &templates.claim_size.0].map(String::clone);
     metadata.annotations.get_or_insert_default().extend(MADE_FROM.map(Into::into).into_iter().zip(made_from));
     PersistentVolumeClaim { metadata, spec: Some(templates.claim.clone()), status: None }
+}
+
+/// The annotations for a claim that someone else made: of these templates, as far as it is what they ask for.
+pub fn likely_made_from(
+    claim: &PersistentVolumeClaim,
+    templates: &Templates,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let has_class = templates
+        .claim
+        .storage_class_name
+        .as_ref()
+        .is_none_or(|class| storage_class(claim).map_or("", String::as_str) == class);
+    let size = requested(claim).filter(|size| bytes(size) < bytes(&templates.claim_size));
+    let digest = |holds: bool, digest: &String| if holds { digest.clone() } else { "unknown".into() };
+    let made_from = [
+        digest(has_class && size.is_none(), &templates.claim_digest),
+        digest(has_class, &templates.claim_shape),
+        size.unwrap_or(&templates.claim_size).0.clone(),
+    ];
+    MADE_FROM.into_iter().zip(made_from)
 }
 
 pub fn requested(claim: &PersistentVolumeClaim) -> Option<&Quantity> {

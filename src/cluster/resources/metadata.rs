@@ -24,7 +24,9 @@ impl Stamp {
         let config = spec.labels.clone().unwrap_or_default();
         let name = &cluster.names.cluster;
         let or_default = |labels: &Option<BTreeMap<String, String>>| {
-            labels.clone().unwrap_or_else(|| [("foundationdb.org/fdb-cluster-name".into(), name.clone())].into())
+            labels
+                .clone()
+                .unwrap_or_else(|| [(crate::cluster::official::CLUSTER_NAME_LABEL.into(), name.clone())].into())
         };
         let mut labels = or_default(&config.resource_labels);
         labels.extend(or_default(&config.match_labels));

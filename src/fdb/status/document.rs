@@ -22,6 +22,7 @@ lenient! {
     Health { available: bool, healthy: bool }
     Message { name: String, description: String }
     Cluster {
+        clients: Clients,
         connection_string: String,
         configuration: Option<Configuration>,
         data: Data,
@@ -34,6 +35,9 @@ lenient! {
         qos: Qos,
         recovery_state: Recovery
     }
+    Clients { supported_versions: Vec<ClientVersion> }
+    ClientVersion { client_version: String, max_protocol_count: usize, max_protocol_clients: Vec<Sample> }
+    Sample { address: String, log_group: String }
     Exclusion { locality: String }
     Data { state: DataState }
     DataState { name: String, healthy: bool }
@@ -64,4 +68,10 @@ pub struct Configuration {
     pub excluded_servers: Vec<Exclusion>,
     #[serde(flatten)]
     pub settings: LiveConfiguration,
+}
+
+pub fn parse(output: &[u8]) -> Result<Document, String> {
+    let text = String::from_utf8_lossy(output);
+    let json = text.find('{').map(|start| &text[start..]).ok_or("it holds no JSON")?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| error.to_string())
 }

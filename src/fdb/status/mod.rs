@@ -1,6 +1,6 @@
 //! A summary of `status json`. Figures that drift are left out, so an idle database's summary is constant.
 
-mod document;
+pub(super) mod document;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -100,14 +100,18 @@ pub fn command_digest(command_line: &str) -> String {
     crate::tls::digest(command_line)
 }
 
+pub(super) fn ip_of(address: &str) -> Option<IpAddr> {
+    let address = address.trim_end_matches("(fromHostname)").trim_end_matches(":tls");
+    address.parse().ok().map(|address: SocketAddr| address.ip())
+}
+
 impl ListedProcess {
     fn of(process: document::Process) -> Self {
-        let address = process.address.trim_end_matches("(fromHostname)").trim_end_matches(":tls");
         Self {
             member: process.locality.instance_id,
             class: process.class_type,
             zone: process.locality.zoneid,
-            ip: address.parse().ok().map(|address: SocketAddr| address.ip()),
+            ip: ip_of(&process.address),
             command_digest: command_digest(&process.command_line),
             excluded: process.excluded,
             has_roles: !process.roles.is_empty(),
@@ -120,11 +124,7 @@ impl ListedProcess {
 impl DatabaseStatus {
     /// Parses fdbcli's output, which may start with warnings, or the value of the status key.
     pub fn parse(output: &[u8]) -> Result<Self, String> {
-        let text = String::from_utf8_lossy(output);
-        let json = text.find('{').map(|start| &text[start..]).ok_or("it holds no JSON")?;
-        let Document { client, cluster } =
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
-                .map_err(|error| error.to_string())?;
+        let Document { client, cluster } = document::parse(output)?;
         let logs_are_whole = logs_are_whole(&cluster);
         let is_out_of_space = cluster.qos.performance_limited_by.name.contains("min_free_space")
             && cluster.messages.iter().any(|message| message.name == "transaction_start_probe_timeout");

@@ -4,12 +4,13 @@ use std::net::Ipv4Addr;
 
 use fdb_operator::cluster::names::{ZONE_LABEL_ANNOTATION, annotation};
 use fdb_operator::dns::{self, Failure};
+use fdb_operator::fdb::Version;
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 
-use super::kubernetes::{member_of, spec};
+use super::kubernetes::{member_of, spec, version_in};
 use super::world::Fault;
 
 /// The zone of every pod that takes its zone from a label of its node.
@@ -24,10 +25,13 @@ pub struct Agent {
     pub spawns: u32,
     /// It runs, and reaches no other process.
     pub is_shut_out: bool,
+    /// It is the official monitor, which the operator can neither hear nor command.
+    pub is_monitor: bool,
     /// The files that its process has loaded.
     pub loaded: Option<Bundle>,
     installed: Option<(Bundle, Timestamp)>,
     orders: Orders,
+    image: Version,
 }
 
 impl Agent {
@@ -35,7 +39,10 @@ impl Agent {
     pub fn boot(pod: &Pod, ip: Ipv4Addr) -> Self {
         let (node, member) = (spec(pod).node_name.as_ref().unwrap(), member_of(pod.metadata.name.as_ref().unwrap()));
         let has_zone_label = annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_some();
+        let image = version_in(&spec(pod).containers[0]).unwrap();
         let report = Report {
+            version: image.to_string(),
+            staged: Some(Vec::new()),
             member: member.into(),
             zone: if has_zone_label { ONE_RACK.into() } else { node.into() },
             processes: vec![ProcessReport::default()],
@@ -46,12 +53,44 @@ impl Agent {
             node: node.into(),
             ip,
             spawns: 0,
+            is_monitor: false,
             is_shut_out: spec(pod).dns_policy.as_deref() == Some("Default"),
             report,
             loaded: None,
             installed: None,
             orders: Orders::default(),
+            image,
         }
+    }
+
+    /// Returns whether the second container runs.
+    pub fn stage(&mut self, version: Option<Version>) -> bool {
+        if let Some(version) = version.filter(|version| !self.report.has_version(*version)) {
+            self.report.staged.iter_mut().for_each(|staged| staged.push(Staged { version, fault: None }));
+            self.judge_start();
+        }
+        version.is_some()
+    }
+
+    /// What a start would run.
+    fn program(&self) -> Option<Version> {
+        let staged = self.report.staged.iter().flatten().map(|staged| staged.version);
+        [self.image]
+            .into_iter()
+            .chain(staged)
+            .find(|own| self.orders.version.is_some_and(|wanted| wanted.protocol() == own.protocol()))
+    }
+
+    fn judge_start(&mut self) {
+        let is_meant =
+            self.orders.members.get(&self.report.member).is_some_and(|own| own.state != MemberState::Stopped);
+        let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
+        self.report.can_start =
+            is_meant && has_files && self.orders.connection_string.is_some() && self.program().is_some();
+    }
+
+    pub fn protocol(&self) -> Option<(u32, u32)> {
+        self.report.running().next()?.version.map(Version::protocol)
     }
 
     pub fn listens(&self, tls: bool) -> bool {
@@ -59,6 +98,7 @@ impl Agent {
     }
 
     pub fn obey(&mut self, command: &Command, now: Timestamp) {
+        assert!(!self.is_monitor, "a pod with no agent is sent a command");
         match command {
             Command::Orders(orders) if orders.generation <= self.orders.generation => {}
             Command::Tls(active) if active.generation <= self.report.generations.tls => {}
@@ -79,7 +119,9 @@ impl Agent {
                 self.spawn(now);
             }
             Command::Restart => {
-                if self.report.running().any(|run| !run.follows(&self.orders.transport, self.arguments())) {
+                if self.report.running().any(|run| {
+                    !run.follows(&self.orders.transport, self.arguments()) || !run.speaks(self.orders.version)
+                }) {
                     self.end_run(now, "was stopped by the operator", "", false);
                     self.spawn(now);
                 }
@@ -87,8 +129,7 @@ impl Agent {
         }
         let own = self.orders.members.get(&self.report.member);
         let is_stopped = own.is_some_and(|member| member.state == MemberState::Stopped);
-        let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
-        self.report.can_start = own.is_some() && !is_stopped && has_files && self.orders.connection_string.is_some();
+        self.judge_start();
         if is_stopped {
             (self.report.start, self.report.processes[0].running, self.loaded) = (None, None, None);
         }
@@ -125,7 +166,8 @@ impl Agent {
         self.loaded = self.installed.clone().map(|(bundle, _)| bundle).filter(|_| uses_tls);
         self.report.processes[0].running = Some(Running {
             arguments: self.arguments().to_vec(),
-            command_digest: format!("{:?} {:?}", self.arguments(), self.orders.transport),
+            command_digest: format!("{:?} {:?} {:?}", self.arguments(), self.orders.transport, self.program()),
+            version: self.program(),
             transport: self.orders.transport.clone(),
             since: now,
             tls: self.report.tls.clone().filter(|_| uses_tls),

@@ -179,6 +179,13 @@ impl World {
             }
             Verb::Create | Verb::Replace => self.store(kind, name, &write.body),
             Verb::Patch | Verb::PatchStatus => self.merge(kind, name, &write.body),
+            Verb::PatchContainers => {
+                self.merge(kind, name, &serde_json::json!({"metadata": write.body["metadata"]}));
+                let containers = &mut self.objects.pods.get_mut(name).unwrap().spec.as_mut().unwrap().containers;
+                let patch = &write.body["spec"]["containers"][0];
+                let container = containers.iter_mut().find(|container| container.name == patch["name"]).unwrap();
+                container.image = patch["image"].as_str().map(Into::into);
+            }
             Verb::Delete => self.delete(kind, name),
         }
         true

@@ -46,6 +46,9 @@ pub struct Database {
     pub up: Members,
     /// Each member as it was last seen, and when.
     seen: BTreeMap<String, Seen>,
+    /// What most coordinators last spoke. A process of any other is not heard.
+    pub protocol: Option<(u32, u32)>,
+    pub clients: clients::Clients,
     pub has_no_room: bool,
     pub is_hung: bool,
     pub is_at_rest: bool,
@@ -201,9 +204,23 @@ impl World {
         !database.is_hung && self.can_recover() && database.logs.is_subset(&database.up) && !database.has_crowded_logs()
     }
 
+    fn choose_protocol(&mut self) -> Option<(u32, u32)> {
+        let coordinators = &self.database.string.as_ref()?.coordinators;
+        let spoken = || coordinators.iter().filter_map(|one| self.agents.get(pod_at(one))?.protocol());
+        let of_most =
+            spoken().find(|protocol| spoken().filter(|other| other == protocol).count() > coordinators.len() / 2);
+        self.database.protocol = of_most.or(self.database.protocol);
+        self.database.protocol
+    }
+
     pub fn note_processes(&mut self) {
+        self.check_versions();
+        let protocol = self.choose_protocol();
         let reachable = self.agents.values().filter(|agent| {
-            agent.report.is_listening() && !agent.is_shut_out && !self.lost_nodes.contains_key(&agent.node)
+            agent.report.is_listening()
+                && protocol.is_none_or(|spoken| agent.protocol() == Some(spoken))
+                && !agent.is_shut_out
+                && !self.lost_nodes.contains_key(&agent.node)
         });
         let Database { up, seen, .. } = &mut self.database;
         let members = reachable.clone().map(|agent| &agent.report.member);
@@ -332,6 +349,10 @@ impl Connection<'_> {
 impl changes::Database for Connection<'_> {
     async fn status(&self) -> Outcome<DatabaseStatus> {
         Ok(self.0.borrow().fresh_status())
+    }
+
+    async fn clients(&self) -> Outcome<clients::Clients> {
+        self.with(|database, _| database.clients.clone())
     }
 
     async fn connection_string(&self) -> Outcome<ConnectionString> {

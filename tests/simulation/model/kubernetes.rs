@@ -1,7 +1,7 @@
 //! The scheduler, the kubelets, the storage driver, the garbage collector and evictions.
 //!
 //! A template says what goes wrong with it: any `nodeSelector`, `dnsPolicy: Default`, the image tag or storage class
-//! `missing`, and the variable `CRASH`. Claims of the class `expandable` can grow.
+//! `missing`, and the variable `CRASH`. Claims of the class `expandable` can grow. No image has the patch 999.
 
 use fdb_operator::cluster::member::{claim_name, node_name, phase};
 use fdb_operator::cluster::names::{CLASS_LABEL, label};
@@ -28,6 +28,12 @@ pub fn spec(pod: &Pod) -> &PodSpec {
     pod.spec.as_ref().unwrap()
 }
 
+/// Absent if there is no such image.
+pub fn version_in(container: &k8s_openapi::api::core::v1::Container) -> Option<fdb_operator::fdb::Version> {
+    let tag = container.image.as_ref()?.rsplit_once(':')?.1;
+    tag.parse().ok().filter(|_| !tag.ends_with(".999"))
+}
+
 fn has_condition(pod: &Pod, kind: &str, holds: bool) -> bool {
     let first = pod.status.as_ref().and_then(|status| status.conditions.as_ref()?.first());
     first.is_some_and(|first| first.type_ == kind && (first.status == "True") == holds)
@@ -44,7 +50,9 @@ impl World {
             let guarded = budget.selector.as_ref().unwrap().match_expressions.as_ref().unwrap()[0].values.as_ref();
             let ready = Vec::from_iter(guarded.unwrap().iter().map(String::as_str).filter(|member| is_ready(member)));
             let Some(IntOrString::Int(least)) = budget.min_available else { panic!("it has no least count") };
-            !ready.contains(&member_of(pod)) || ready.len() as i32 > least
+            let is_free =
+                budget.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow") || ready.len() as i32 >= least;
+            if ready.contains(&member_of(pod)) { ready.len() as i32 > least } else { is_free }
         });
         if allowed {
             self.delete("Pod", pod);
@@ -125,7 +133,10 @@ impl World {
         } else if let Some(agent) = self.agents.get_mut(name) {
             let crashes = container.env.as_ref().unwrap()[0].name == "CRASH";
             agent.advance(self.now, if crashes { Some(Fault::Crashing) } else { fault }, self.dns_is_down);
-            let is_ready = agent.report.is_ready();
+            let second = &spec(pod).containers[1];
+            let has_failed = second.image != container.image && !agent.stage(version_in(second));
+            let is_ready = agent.report.is_ready() && !has_failed;
+            self.set_pull_failure(name, has_failed.then_some(1));
             self.set_condition(name, "Ready", is_ready);
         } else if phase(pod) == "Failed" {
         } else if fault == Some(Fault::RejectedByKubelet) {
@@ -137,13 +148,8 @@ impl World {
                 Some(node) => self.bind(name, node),
                 None => self.set_condition(name, "PodScheduled", false),
             }
-        } else if container.image.as_ref().unwrap().ends_with(":missing") {
-            if pod.status.as_ref().is_none_or(|status| status.container_statuses.is_none()) {
-                let waiting = ContainerStateWaiting { reason: Some("ImagePullBackOff".into()), message: None };
-                let state = Some(ContainerState { waiting: Some(waiting), ..ContainerState::default() });
-                let container = ContainerStatus { name: container.name.clone(), state, ..ContainerStatus::default() };
-                self.set_status(name, |status| status.container_statuses = Some(vec![container]));
-            }
+        } else if version_in(container).is_none() {
+            self.set_pull_failure(name, Some(0));
         } else if self.seconds_since(created.0) >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
             let ip = std::net::Ipv4Addr::from((10 << 24) + self.versions as u32);
             self.agents.insert(name.into(), Agent::boot(pod, ip));
@@ -151,6 +157,18 @@ impl World {
                 (status.phase, status.pod_ip) = (Some("Running".into()), Some(ip.to_string()));
                 status.start_time = Some(created);
             });
+        }
+    }
+
+    /// Of the container at this position, or of none.
+    fn set_pull_failure(&mut self, name: &str, position: Option<usize>) {
+        let pod = &self.objects.pods[name];
+        if pod.status.as_ref().is_some_and(|status| status.container_statuses.is_some()) != position.is_some() {
+            let waiting = ContainerStateWaiting { reason: Some("ImagePullBackOff".into()), message: None };
+            let state = Some(ContainerState { waiting: Some(waiting), ..ContainerState::default() });
+            let failed = position.map(|position| spec(pod).containers[position].name.clone());
+            let statuses = failed.map(|name| vec![ContainerStatus { name, state, ..ContainerStatus::default() }]);
+            self.set_status(name, |status| status.container_statuses = statuses);
         }
     }
 

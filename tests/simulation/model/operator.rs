@@ -167,13 +167,18 @@ impl World {
             }),
             Change::Admin { target, request, on_success } => {
                 let serve = |world: &mut Self| {
+                    if world.database.protocol.is_some_and(|protocol| protocol != target.version.protocol()) {
+                        return Answer::Failed("timed out".into());
+                    }
                     futures::executor::block_on(changes::serve(
                         &Connection(RefCell::new(world), &target.connection_string),
                         request,
                     ))
                 };
                 match self.call(serve)? {
-                    Answer::Done => on_success.as_ref().map_or(Ok(()), |write| self.write_all(write)),
+                    Answer::Done | Answer::Status(_) => {
+                        on_success.as_ref().map_or(Ok(()), |write| self.write_all(write))
+                    }
                     Answer::Refused(words) => Err(Stop::Failed(refused(action.step, request, &words).into())),
                     Answer::NotYet(_) | Answer::Failed(_) => Err(Stop::NotYet),
                 }

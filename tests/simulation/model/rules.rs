@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::member::members;
+use fdb_operator::cluster::names::{CLUSTER_LABEL, label};
 use fdb_operator::cluster::record::{Phase, Record, Stage};
 use fdb_operator::cluster::snapshot::{Snapshot, text_entries};
 use fdb_operator::protocol::{Listeners, MemberState, Orders, bundle_from};
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::agent::ONE_RACK;
@@ -41,6 +43,8 @@ pub struct Witness {
     pub last_fault: Option<Timestamp>,
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
+    /// The latest series that each member has run.
+    protocols: std::collections::BTreeMap<String, (u32, u32)>,
     /// The files that were last found to go together.
     trusting: Vec<Bundle>,
 }
@@ -57,6 +61,11 @@ impl World {
         let outlives = kind == CLAIM || ["db-state", "db-tls-ca"].contains(&name);
         assert!(!outlives || body["metadata"]["ownerReferences"].is_null(), "rule 6: {name} has an owner");
         assert!(!is_ending(cluster) || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
+        assert!(!self.official_runs, "{name} is written while the official operator runs");
+        assert!(
+            kind != "Pod" || self.objects.claims.values().all(|claim| claim.metadata.owner_references.is_none()),
+            "rule 6: {name} is touched while a claim has an owner"
+        );
         match kind {
             "Secret" => {}
             "Pod" => {
@@ -88,6 +97,20 @@ impl World {
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
             (Verb::Delete, "Pod") => self.check_takedown(member_of(name)),
+            (Verb::Replace, "Service") if body["spec"]["selector"].get(CLUSTER_LABEL).is_some() => {
+                let is_selected = |pod: &Pod| label(&pod.metadata, CLUSTER_LABEL).is_some();
+                assert!(self.objects.pods.values().all(is_selected), "a pod loses its name in DNS");
+            }
+            (Verb::Replace, "ConfigMap")
+                if name == "db-config" && self.agents.values().any(|agent| agent.is_monitor) =>
+            {
+                let key = "fdbmonitor-conf-storage-json";
+                assert_eq!(
+                    body["data"][key],
+                    self.object(kind, name).unwrap()["data"][key],
+                    "rule 8: a monitor loses its file"
+                );
+            }
             _ => {}
         }
     }
@@ -115,6 +138,20 @@ impl World {
         let is_asked = self.spec()["mainContainer"]["enableTls"] == false || !before.tls.enabled;
         let was_tls = before.tls.transport.listeners == Listeners::Tls;
         assert!(is_asked || !was_tls || after.tls.transport.listeners == Listeners::Tls, "rule 5: plain text, unasked");
+    }
+
+    /// No process is ahead of the record, or goes back to an earlier series.
+    pub fn check_versions(&mut self) {
+        for (name, protocol) in self.agents.iter().filter_map(|(name, agent)| Some((name, agent.protocol()?))) {
+            assert!(
+                self.record.as_ref().is_none_or(|record| protocol <= record.running_version.protocol()),
+                "{name} is ahead of the record"
+            );
+            if self.witness.protocols.get(name) != Some(&protocol) {
+                let earlier = self.witness.protocols.insert(name.clone(), protocol);
+                assert!(earlier < Some(protocol), "{name} goes back to an earlier series");
+            }
+        }
     }
 
     fn check_takedown(&self, member: &str) {

@@ -34,13 +34,15 @@ fn follow<K: Resource + Clone>(seen: &mut BTreeMap<String, K>, stored: &BTreeMap
     }
 }
 
-/// Of a pod's spec, only the node can change.
+/// Of a pod's spec, only the node and the second container's image can change.
 fn update_pod(seen: &mut Pod, stored: &Pod) {
     if seen.metadata.uid != stored.metadata.uid {
         return seen.clone_from(stored);
     }
     (seen.metadata, seen.status) = (stored.metadata.clone(), stored.status.clone());
-    seen.spec.as_mut().unwrap().node_name = node_name(stored).map(Into::into);
+    let spec = seen.spec.as_mut().unwrap();
+    spec.node_name = node_name(stored).map(Into::into);
+    spec.containers[1].image.clone_from(&super::kubernetes::spec(stored).containers[1].image);
 }
 
 fn follow_one<K: Resource + Clone>(seen: &mut Option<K>, stored: Option<&K>) {
@@ -57,7 +59,9 @@ impl World {
     }
 
     fn followed(&self) -> impl Iterator<Item = (&String, &Agent)> {
-        self.agents.iter().filter(|(name, _)| self.objects.pods.get(*name).is_some_and(is_live))
+        self.agents
+            .iter()
+            .filter(|(name, agent)| !agent.is_monitor && self.objects.pods.get(*name).is_some_and(is_live))
     }
 
     fn has_heard(&self, contact: Option<&Contact>, agent: &Agent) -> bool {
@@ -88,6 +92,10 @@ impl World {
         if view.cluster.metadata.resource_version != stored.metadata.resource_version {
             view.cluster = Cluster::parse(stored);
         }
+        let lacks_client = view.cluster.desired.as_ref().is_some_and(|desired| desired.version.at_least(8, 0));
+        view.missing_next_client = lacks_client.then(|| "8.0/libfdb_c.so".into());
+        let runs_without = self.record.as_ref().is_some_and(|record| record.running_version.at_least(8, 0));
+        view.missing_client = runs_without.then(|| "8.0/libfdb_c.so".into());
 
         (view.now, view.nonce) = (self.now, format!("nonce{}", self.now.as_millisecond()));
         view.settings.agent_image.clone_from(&self.operator.agent_image);
@@ -109,12 +117,14 @@ impl World {
             follow(&mut view.pods, &self.objects.pods, update_pod);
             self.hear_agents(&mut view.agents);
         }
+        self.see_official(&mut view);
         view.dns.clear();
         if !self.record.as_ref().is_some_and(|record| record.has_started()) {
             view.dns = view.agents.keys().map(|name| (name.clone(), Ok(()))).collect();
         }
         let is_configured = self.record.as_ref().is_some_and(|record| record.phase == Phase::Configured);
-        let has_poller = view.agents.values().flatten().any(|report| report.start.is_some());
+        let has_poller = view.agents.values().flatten().any(|report| report.start.is_some())
+            || self.record.as_ref().is_some_and(|record| record.takeover.is_some()) && view.pods.values().any(is_live);
         match self.polled() {
             _ if !is_configured || !has_poller => view.database = Database::NotPolled,
             None => view.database = Database::Awaited,

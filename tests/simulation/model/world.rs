@@ -47,6 +47,8 @@ pub struct World {
     /// The node of each bound claim's volume.
     pub volumes: BTreeMap<String, String>,
     pub dns_is_down: bool,
+    /// The official operator holds its Lease.
+    pub official_runs: bool,
     /// By pod name.
     pub agents: BTreeMap<String, Agent>,
     pub faults: BTreeMap<String, Fault>,
@@ -81,6 +83,7 @@ impl World {
             tainted_nodes: BTreeSet::new(),
             volumes: BTreeMap::new(),
             dns_is_down: false,
+            official_runs: false,
             agents: BTreeMap::new(),
             faults: BTreeMap::new(),
             database: Database::default(),

@@ -97,6 +97,13 @@ impl PodBuilder<'_> {
             ),
             literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
         ];
+        // The official operator replaces a member that it is handed with another number than it expects.
+        if self.member.servers > 1 {
+            variables.push(literal(
+                &crate::cluster::official::servers_variable(self.member.class),
+                &self.member.servers.to_string(),
+            ));
+        }
         if self.uses_trusted_cas() {
             variables.push(literal(CA_FILE, &format!("{CLIENT_CONFIG}/ca.pem")));
         }

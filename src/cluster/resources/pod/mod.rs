@@ -97,7 +97,13 @@ impl PodBuilder<'_> {
     /// The node label that gives the zone. A pod cannot read it, so the operator sends it in the orders.
     fn zone_label(&self) -> Option<&str> {
         let key = self.desired.fault_domain_key.as_str();
-        (![HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY].contains(&key) && self.desired.zone_value_from().is_none()).then_some(key)
+        let is_kept = self.record.nodes_are_zones_under.as_ref() == Some(&self.desired.zone_digest);
+        let is_asked = self.desired.has_value_from();
+        (key != NO_FAULT_DOMAIN_KEY
+            && (is_asked || key != HOSTNAME_KEY)
+            && !is_kept
+            && self.desired.zone_value_from().is_none())
+        .then_some(key)
     }
 
     /// With hand-wired files, `trustedCAs` is the default CA file, as with the official operator.

@@ -1,5 +1,8 @@
 //! Takes the snapshot. Pods come from the watch; all that decisions about data rest on is read afresh.
 
+mod database;
+pub mod official;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::net::{IpAddr, SocketAddr};
@@ -16,7 +19,7 @@ use serde::de::DeserializeOwned;
 use super::desired::{Desired, SERVER};
 use super::member::{self, Member};
 use super::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, ZONE_LABEL_ANNOTATION, annotation};
-use super::record::{Phase, Record, TlsSource};
+use super::record::{Phase, Record, Takeover, TlsSource};
 use super::resources::claim;
 use super::snapshot::{CertManagerObjects, Cluster, Snapshot};
 use crate::api::cert_manager::{self, Certificate, CertificateRequest, ClusterIssuer, Issuer};
@@ -46,6 +49,13 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
         agents.forget_all();
         return Ok(snapshot);
     }
+    if snapshot.record.is_none() || record.as_ref().is_some_and(|record| record.takeover.is_some()) {
+        let needs_objects = record.as_ref().is_none_or(|record| record.takeover == Some(Takeover::Marking));
+        let desired = super::plan::working_spec(&snapshot, &mut Vec::new()).filter(|_| needs_objects);
+        snapshot.official =
+            Some(official::look(context, &reader.names, desired.as_ref().map(|desired| &desired.spec)).await?);
+    }
+
     let keys = context.keys_in_use().into_iter().chain(keys_in_secrets(&snapshot)).collect();
     let is_hand_wired = record.as_ref().is_some_and(|record| record.tls.is_hand_wired());
     let (operator, identities) = context.identity.borrow().for_cluster(&keys, is_hand_wired);
@@ -62,7 +72,7 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
     }
     snapshot.agents = agents.follow(peers, &credentials).await;
     if record.phase == Phase::Configured {
-        snapshot.database = agents.database(&snapshot.agents);
+        snapshot.database = database::poll(context, &snapshot, record, agents).await;
     }
     snapshot.nodes = reader.nodes(&snapshot, record).await?;
     if !record.has_started() {
@@ -84,7 +94,7 @@ struct Reader<'a> {
     names: Names,
 }
 
-trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
+pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Kind for K {}
 
 fn by_name<K: Kind>(objects: impl IntoIterator<Item = K>) -> BTreeMap<String, K> {
@@ -131,6 +141,8 @@ impl Reader<'_> {
             snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
         }
         let desired = super::plan::working_spec(snapshot, &mut Vec::new());
+        snapshot.missing_next_client =
+            desired.as_ref().and_then(|desired| self.context.admins.missing_file(desired.version));
         let mut wanted = Wanted::new(&self.names, record, desired.as_deref());
 
         let namespaces = Api::<Namespace>::all(self.context.client.clone());
@@ -298,6 +310,9 @@ fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
     let members = member::members(snapshot, record);
     let peer = |name: &String, pod| {
         let member = members.iter().find(|member| member.pod_name == *name);
+        if member.is_some_and(Member::has_official_pod) {
+            return None;
+        }
         let address = SocketAddr::new(member::pod_ip(pod)?.parse().ok()?, AGENT_PORT);
         let prefers_polling = member.is_some_and(|member| !member.class.is_stateful());
         Some(Peer { pod_uid: pod.uid()?, address, member: member.map(|member| member.id.clone()), prefers_polling })

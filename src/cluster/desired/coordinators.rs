@@ -1,0 +1,47 @@
+//! `coordinatorSelection`.
+
+use std::collections::BTreeMap;
+
+use strum::IntoEnumIterator;
+
+use super::invalid;
+use crate::api::ClusterSpec;
+use crate::fdb::{ProcessClass, RedundancyMode};
+use crate::problem::Problem;
+
+const FIELD: &str = "spec.coordinatorSelection";
+
+pub fn ranks(
+    spec: &ClusterSpec,
+    counts: &BTreeMap<ProcessClass, u32>,
+    mode: RedundancyMode,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<ProcessClass, i64> {
+    let Some(selection) = spec.coordinator_selection.as_ref().filter(|selection| !selection.is_empty()) else {
+        // Logs before storage, as the official operator has it.
+        let rank = |class| i64::from(class != ProcessClass::Coordinator) + i64::from(class == ProcessClass::Storage);
+        return ProcessClass::iter().filter(|class| class.is_stateful()).map(|class| (class, rank(class))).collect();
+    };
+    let mut ranks = BTreeMap::new();
+    for (index, entry) in selection.iter().enumerate() {
+        match entry
+            .process_class
+            .as_ref()
+            .and_then(|name| name.parse().ok())
+            .filter(|class: &ProcessClass| class.is_stateful())
+        {
+            Some(class) => drop(ranks.entry(class).or_insert(entry.priority.unwrap_or(0).saturating_neg())),
+            None => problems.push(invalid(
+                &format!("{FIELD}[{index}].processClass"),
+                "it must be storage, log, transaction or coordinator",
+            )),
+        }
+    }
+    let pods: u32 = ranks.keys().filter_map(|class| counts.get(class)).sum();
+    if (pods as usize) < mode.coordinators() {
+        let cause =
+            format!("{mode} redundancy needs {} coordinators, and these classes have {pods} pods", mode.coordinators());
+        problems.push(invalid(FIELD, cause));
+    }
+    ranks
+}

@@ -1,0 +1,122 @@
+//! The official operator's conventions, as far as taking over its clusters and handing them back need them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
+use serde_json::json;
+
+use super::names::{INPUTS_ANNOTATION, Names, annotation};
+use super::resources::claim::STORAGE;
+
+use crate::api::ClusterSpec;
+use crate::fdb::ProcessClass;
+
+pub const LEASE: &str = "fdb-kubernetes-operator";
+pub const CLUSTER_NAME_LABEL: &str = "foundationdb.org/fdb-cluster-name";
+/// On a pod. Without it, the image is the split one.
+pub const IMAGE_TYPE_ANNOTATION: &str = "foundationdb.org/image-type";
+/// On a pod: the variables that its command line reads, as JSON.
+pub const ENVIRONMENT_ANNOTATION: &str = "foundationdb.org/launcher-environment";
+/// On a pod. Without it or its monitor's word, the official operator does nothing for the whole cluster.
+pub const IP_FAMILY_ANNOTATION: &str = "foundationdb.org/ip-family";
+pub const ISOLATE_ANNOTATION: &str = "foundationdb.org/isolate-process-group";
+/// On a pod or claim: a hash of the spec that it was made from.
+pub const SPEC_HASH_ANNOTATION: &str = "foundationdb.org/last-applied-spec";
+/// Of the keys in `<cluster>-config` that its pods mount.
+pub const MONITOR_CONFIG_PREFIX: &str = "fdbmonitor-conf-";
+/// Of the variables in which its monitor gives a node's labels.
+pub const NODE_LABEL_PREFIX: &str = "$NODE_LABEL_";
+
+/// What there is of the official operator, and of a cluster that it may have made.
+#[derive(Clone, Debug, Default)]
+pub struct Official {
+    /// Its Lease, as `namespace/name`, while that is held.
+    pub held_lease: Option<String>,
+    /// These are found by its labels, and so include ours.
+    pub pods: BTreeMap<String, Pod>,
+    pub claims: BTreeMap<String, PersistentVolumeClaim>,
+    pub config: Option<ConfigMap>,
+}
+
+pub fn match_labels(names: &Names, spec: &ClusterSpec) -> BTreeMap<String, String> {
+    let given = spec.labels.as_ref().and_then(|labels| labels.match_labels.clone());
+    given.unwrap_or_else(|| [(CLUSTER_NAME_LABEL.into(), names.cluster.clone())].into())
+}
+
+/// The `valueFrom` that stands for a node's label.
+pub fn node_label_variable(key: &str) -> String {
+    format!("{NODE_LABEL_PREFIX}{}", key.replace(['/', '.'], "_").to_uppercase())
+}
+
+/// It is set only where there are several.
+pub fn servers_variable(class: ProcessClass) -> String {
+    format!("{}_SERVERS_PER_POD", class.to_string().to_uppercase())
+}
+
+/// The split image has it on its sidecar.
+pub fn servers_in(pod: &Pod, class: ProcessClass) -> u16 {
+    let name = servers_variable(class);
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let variables = containers.flat_map(|one| one.env.iter().flatten());
+    let mut counts = variables.filter(|one| one.name == name).filter_map(|one| one.value.as_ref()?.parse().ok());
+    counts.next().unwrap_or(1).max(1)
+}
+
+pub fn is_unified(pod: &Pod) -> bool {
+    annotation(&pod.metadata, IMAGE_TYPE_ANNOTATION) == Some("unified")
+        || annotation(&pod.metadata, INPUTS_ANNOTATION).is_some()
+}
+
+/// A variable as the pod's monitor saw it.
+pub fn launch_variable(pod: &Pod, name: &str) -> Option<String> {
+    let text = annotation(&pod.metadata, ENVIRONMENT_ANNOTATION)?;
+    serde_json::from_str::<BTreeMap<String, String>>(text).ok()?.remove(name)
+}
+
+/// Its hash is of Go's JSON, so this knows only the fields and quantities whose encoding is certain.
+pub fn claim_hash(spec: &PersistentVolumeClaimSpec) -> Option<String> {
+    let PersistentVolumeClaimSpec { access_modes, resources, storage_class_name, volume_mode, .. } = spec.clone();
+    let requests = resources.clone().filter(|resources| resources.limits.is_none())?.requests?;
+    let size = canonical(&requests.get(STORAGE).filter(|_| requests.len() == 1)?.0)?;
+    let mut text =
+        format!(r#"{{"accessModes":{},"resources":{{"requests":{{"storage":"{size}"}}}}"#, json!(access_modes));
+    for (key, value) in [("storageClassName", &storage_class_name), ("volumeMode", &volume_mode)] {
+        text.extend(value.as_ref().map(|value| format!(r#","{key}":{}"#, json!(value))));
+    }
+    let known =
+        PersistentVolumeClaimSpec { access_modes, resources, storage_class_name, volume_mode, ..Default::default() };
+    (known == *spec).then(|| crate::tls::digest(text + "}\n"))
+}
+
+/// A whole number, in the largest unit that keeps it whole.
+fn canonical(quantity: &str) -> Option<String> {
+    let (digits, unit) = quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit())?);
+    let (base, units) = match unit.ends_with('i') {
+        true => (1024, ["Ki", "Mi", "Gi", "Ti", "Pi"]),
+        false => (1000, ["k", "M", "G", "T", "P"]),
+    };
+    let mut number = digits.parse::<u64>().ok().filter(|number| *number > 0)?;
+    let mut power = units.iter().position(|known| *known == unit)?;
+    while number % base == 0 {
+        (number, power) = (number / base, power + 1);
+    }
+    Some(format!("{number}{}", units.get(power)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(size: &str, more: serde_json::Value) -> Option<String> {
+        let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+        json_patch::merge(&mut spec, &more);
+        claim_hash(&serde_json::from_value(spec).unwrap())
+    }
+
+    #[test]
+    fn a_claims_hash_is_the_recorded_one_or_unknown() {
+        let recorded = Some("26c46a48b72a4b786be02e7290a9607cb265913105131323fb04e86284cea53d".into());
+        assert_eq!([hash("16G", json!({})), hash("16000M", json!({}))], [recorded.clone(), recorded]);
+        assert_eq!([hash("1.5Gi", json!({})), hash("16G", json!({"volumeName": "a"}))], [None, None]);
+    }
+}

@@ -1,0 +1,112 @@
+//! Takes the official operator's objects as ours, the claims first. The roll then makes its pods again.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::Resource;
+use serde_json::json;
+
+use super::{Pass, Plan, WaitReason};
+use crate::api::FoundationDBCluster;
+use crate::cluster::action::{Verb, Write};
+use crate::cluster::member::{Member, claim_name, list};
+use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, ZONE_INPUTS_ANNOTATION};
+use crate::cluster::official::Official;
+use crate::cluster::record::{Origin, Takeover};
+use crate::cluster::resources::{Maintained, claim, merge_metadata};
+use crate::cluster::snapshot::Snapshot;
+use crate::problem::Step;
+
+const STEP: Step = Step::TakeOver;
+/// Nothing wakes the operator for a Lease, or for a database that has no agent yet.
+const POLL_EVERY: SignedDuration = SignedDuration::from_secs(5);
+
+/// Returns true if the official operator runs, and nothing may be done.
+pub fn gives_way(snapshot: &Snapshot, plan: &mut Plan) -> bool {
+    let Some(lease) = snapshot.official.as_ref().and_then(|found| found.held_lease.as_ref()) else { return false };
+    let message = format!("the official operator holds Lease {lease}; nothing is changed until it is stopped");
+    plan.wait(STEP, WaitReason::OfficialOperatorRunning, message);
+    plan.recheck_at = Some(super::pass::after(snapshot.now, POLL_EVERY));
+    true
+}
+
+/// Returns whether the other steps may run.
+pub fn plan(pass: &mut Pass) -> bool {
+    let Some((stage, found)) = pass.record.takeover.zip(pass.snapshot.official.as_ref()) else { return true };
+    if gives_way(pass.snapshot, &mut pass.plan) {
+        return false;
+    }
+    pass.has_lasted(pass.now, POLL_EVERY);
+    match stage {
+        Takeover::Marking => mark(pass, found),
+        Takeover::Moving => follow(pass),
+    }
+    stage == Takeover::Moving
+}
+
+fn mark(pass: &mut Pass, found: &Official) {
+    pass.wait(STEP, WaitReason::TakingOver, "marking the official operator's objects as ours");
+    let members: Vec<Member> = pass.members.iter().chain(&*pass.released).cloned().collect();
+    let labels = json!({CLUSTER_LABEL: pass.names.cluster, CLUSTER_ID_LABEL: pass.record.cluster_id});
+
+    let claims = members.iter().filter_map(|member| Some((member, found.claims.get(&claim_name(&member.pod_name))?)));
+    let mut writes: Vec<Write> = claims.filter_map(|(member, claim)| free(pass, member, claim, &labels)).collect();
+    let pods = || members.iter().filter_map(|member| found.pods.get_key_value(&member.pod_name));
+    if writes.is_empty() {
+        let patch =
+            json!({"metadata": {"labels": labels, "annotations": {ZONE_INPUTS_ANNOTATION: pass.desired.zone_digest}}});
+        let unmarked = pods().filter(|(_, pod)| !pass.record.marks(&pod.metadata));
+        writes.extend(unmarked.map(|(_, pod)| Write::patch(Verb::Patch, pod, patch.clone())));
+        writes.extend(relabel(pass, pass.snapshot.service.as_ref()));
+        writes.extend(relabel(pass, found.config.as_ref()));
+    }
+    // The Service will select by our label, and a pod that the watch lacks would count as lost.
+    if writes.is_empty() && pods().all(|(name, _)| pass.snapshot.pods.contains_key(name)) {
+        pass.next.takeover = Some(Takeover::Moving);
+    }
+    writes.into_iter().for_each(|write| pass.write(STEP, write));
+}
+
+/// With the resource as its owner, a claim would be deleted along with it.
+fn free(pass: &Pass, member: &Member, stored: &PersistentVolumeClaim, labels: &serde_json::Value) -> Option<Write> {
+    let owners = stored.metadata.owner_references.as_deref().unwrap_or_default();
+    let others: Vec<_> = owners.iter().filter(|owner| owner.kind != FoundationDBCluster::kind(&())).collect();
+    if pass.record.marks(&stored.metadata) && others.len() == owners.len() {
+        return None;
+    }
+    let annotations: BTreeMap<_, _> = claim::likely_made_from(stored, pass.desired.templates(member.class)).collect();
+    let owners = Some(others).filter(|others| !others.is_empty());
+    let patch = json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": owners}});
+    Some(Write::patch(Verb::Patch, stored, patch).if_unchanged(stored))
+}
+
+fn relabel<K: Maintained>(pass: &Pass, stored: Option<&K>) -> Option<Write> {
+    let mut object = stored.filter(|stored| !pass.names.owns(stored.meta()))?.clone();
+    merge_metadata(object.meta_mut(), &pass.stamp.kept(""));
+    Some(Write::put(&object))
+}
+
+fn follow(pass: &mut Pass) {
+    let (members, released) = (pass.members.clone(), pass.released.clone());
+    let has_arrived =
+        |member: &Member| !member.has_official_pod() && pass.live().is_some_and(|live| member.serves(live));
+    let (arrived, left): (Vec<&Member>, Vec<&Member>) = (members.iter().chain(&*released))
+        .filter(|member| member.origin.is_some())
+        .partition(|member| member.origin == Some(Origin::Unified) && has_arrived(member));
+    let message = format!(
+        "{} still to move from the official operator's pods: {}",
+        left.len(),
+        list(left.iter().map(|member| &member.id))
+    );
+    if arrived.is_empty() && left.is_empty() {
+        pass.next.takeover = None;
+    }
+    let is_moving = !left.is_empty() && !pass.desired.is_stopped();
+    for member in arrived {
+        pass.next.entry(member).into_iter().for_each(|entry| entry.origin = None);
+    }
+    if is_moving {
+        pass.wait(STEP, WaitReason::TakingOver, message);
+    }
+}

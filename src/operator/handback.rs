@@ -1,0 +1,175 @@
+//! `fdb-operator handback`.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{DynamicObject, PostParams};
+use kube::{Api, Client};
+
+use super::context::cluster_resource;
+use super::kube_calls::{connect, within_deadline};
+use super::terminal::{bullets, say};
+use crate::cluster::act::send;
+use crate::cluster::desired::Desired;
+use crate::cluster::handback::{self, Handback, obstacle};
+use crate::cluster::names::Names;
+use crate::cluster::observe::official::{get, held_lease, objects};
+use crate::cluster::record::Record;
+use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
+use crate::problem::{Problem, Step};
+
+const STEP: Step = Step::HandBack;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The FoundationDBCluster's name.
+    cluster: String,
+    /// The default is that of your kubeconfig.
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Only say what would be done, and what stands in the way. This operator may still run.
+    #[arg(long)]
+    dry_run: bool,
+    /// This operator's Lease.
+    #[arg(long, default_value = "fdb-operator")]
+    leader_election_id: String,
+}
+
+pub async fn run(options: Options) -> Result<ExitCode, Problem> {
+    let client = connect().await?;
+    let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+    let names = Names { namespace, cluster: options.cluster.clone() };
+    let handback = match prepare(&client, &names, &options).await? {
+        Ok(handback) => handback,
+        Err(obstacles) => {
+            say(format!("{names} cannot be handed back, and nothing was changed.\n{}", bullets(obstacles)));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    for write in handback.writes.iter().filter(|_| !options.dry_run) {
+        let failed =
+            |error: super::kube_calls::CallError| write.locate(error.problem(STEP, &format!("{} it", write.verb)));
+        let help = "Run this command again, or start this operator to keep the cluster.";
+        send(&client, write).await.map_err(|error| Problem { help: Some(help.into()), ..failed(error) })?;
+    }
+    say(format!(
+        "{names} {} the official operator.",
+        if options.dry_run { "can be handed to" } else { "is ready for" }
+    ));
+    let usual = [
+        format!("Its spec gets {}. Put that in your manifest too.", handback.spec),
+        "The official operator will make this one's pods again on their volumes, one zone at a time.".into(),
+    ];
+    say(bullets(usual.into_iter().chain(handback.notes)));
+    match handback.replaced.len() {
+        0 => say("It will replace no member."),
+        count => say(format!(
+            "It will replace {count} members, and copy their data:\n{}",
+            bullets(handback.replaced.iter().map(|(id, why)| format!("{id}: {why}")))
+        )),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn prepare(client: &Client, names: &Names, options: &Options) -> Result<Result<Handback, Vec<Problem>>, Problem> {
+    // Before anything is read, so that nothing read can be changed by a last pass.
+    let lease = held_lease(client, None, &options.leader_election_id).await?.filter(|_| !options.dry_run);
+    let mut obstacles = Vec::from_iter(
+        lease.map(|lease| obstacle(format!("this operator holds Lease {lease}"), "Scale its Deployment to 0 first.")),
+    );
+    let snapshot = read(client, names).await?;
+    let Some(desired) = &snapshot.cluster.desired else { return Ok(Err(snapshot.cluster.spec_problems)) };
+    let record = match &snapshot.record {
+        Some(Ok(record)) => record,
+        Some(Err(cause)) => {
+            return Ok(Err(vec![obstacle(cause, "Restore it.").object(
+                "ConfigMap",
+                &names.namespace,
+                &names.record(),
+            )]));
+        }
+        None => {
+            return Ok(Err(vec![obstacle(
+                "it has no record, so it is not this operator's",
+                "It may have been handed back already.",
+            )]));
+        }
+    };
+    obstacles.extend(check_service_accounts(client, names, desired).await?);
+    Ok(match handback::plan(&snapshot, desired, record) {
+        Ok(handback) if obstacles.is_empty() => Ok(handback),
+        outcome => Err(obstacles.into_iter().chain(outcome.err().into_iter().flatten()).collect()),
+    })
+}
+
+async fn read(client: &Client, names: &Names) -> Result<Snapshot, Problem> {
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &names.namespace, &cluster_resource());
+    let object = within_deadline(api.get(&names.cluster)).await;
+    let object =
+        object.map_err(|error| Problem { help: None, ..error.problem(STEP, &format!("read cluster {names}")) })?;
+    let mut snapshot = Snapshot::new(Cluster::parse(&object), Settings::default(), Timestamp::now(), String::new());
+    let found = objects(client, names, &snapshot.cluster.spec.clone()?).await?;
+    let record = get::<ConfigMap>(client, names, names.record()).await?;
+    snapshot.record = record.as_ref().map(Record::read);
+    snapshot.config_maps.extend(
+        record.map(|map| (names.record(), map)).into_iter().chain(found.config.map(|map| (names.config(), map))),
+    );
+    (snapshot.pods, snapshot.claims) = (found.pods, found.claims);
+    snapshot.service = get(client, names, names.cluster.clone()).await?;
+    snapshot.budget = get(client, names, names.cluster.clone()).await?;
+    Ok(snapshot)
+}
+
+/// The official monitor starts no process until it can watch its pod.
+async fn check_service_accounts(client: &Client, names: &Names, desired: &Desired) -> Result<Vec<Problem>, Problem> {
+    let specs =
+        || desired.counts.keys().map(|class| desired.pod_template(*class).and_then(|template| template.spec.as_ref()));
+    let mut obstacles = Vec::new();
+    if specs().flatten().any(|spec| spec.automount_service_account_token == Some(false)) {
+        obstacles.push(obstacle(
+            "the official monitor needs a service account's token",
+            "Remove automountServiceAccountToken from the pod template.",
+        ));
+    }
+    let accounts: BTreeSet<&str> =
+        specs().map(|spec| spec.and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default")).collect();
+    for account in accounts {
+        for verb in ["list", "watch", "patch"] {
+            if !may(client, &names.namespace, account, verb).await? {
+                let cause = format!(
+                    "the official monitor must list, watch and patch pods, and service account {account} may not {verb} them"
+                );
+                obstacles.push(obstacle(cause, "Bind it to such a Role, or name another in the pod template."));
+                break;
+            }
+        }
+    }
+    Ok(obstacles)
+}
+
+async fn may(client: &Client, namespace: &str, account: &str, verb: &str) -> Result<bool, Problem> {
+    let spec = SubjectAccessReviewSpec {
+        user: Some(format!("system:serviceaccount:{namespace}:{account}")),
+        groups: Some(vec![
+            "system:authenticated".into(),
+            "system:serviceaccounts".into(),
+            format!("system:serviceaccounts:{namespace}"),
+        ]),
+        resource_attributes: Some(ResourceAttributes {
+            namespace: Some(namespace.into()),
+            resource: Some("pods".into()),
+            verb: Some(verb.into()),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let (api, review) = (Api::all(client.clone()), SubjectAccessReview { spec, ..Default::default() });
+    let review = within_deadline(api.create(&PostParams::default(), &review)).await;
+    Ok(review
+        .map_err(|error| error.problem(STEP, "review a service account's rights"))?
+        .status
+        .is_some_and(|status| status.allowed))
+}

@@ -1,0 +1,11 @@
+//! Output for people. A reader that has gone away must not stop a change midway.
+
+use std::io::Write;
+
+pub fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+pub fn bullets(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    lines.into_iter().map(|line| format!("  - {line}\n")).collect()
+}

@@ -1,0 +1,217 @@
+//! Taking over the official operator's clusters, and handing them back.
+
+use std::collections::BTreeMap;
+
+use fdb_operator::api::ClusterStatus;
+use fdb_operator::api::status::to_second;
+use fdb_operator::cluster::handback::{self, Handback};
+use fdb_operator::cluster::names::{CLUSTER_LABEL, annotation, label};
+use fdb_operator::cluster::official::SPEC_HASH_ANNOTATION;
+use fdb_operator::problem::Problem;
+use serde_json::{Value, json};
+
+use crate::model::world::{CLAIM, Fault, World};
+use crate::support::*;
+
+fn official(image_type: &str, change: Value) -> World {
+    let mut world = running(change);
+    world.make_official(image_type);
+    world
+}
+
+fn claim_ids(world: &World) -> BTreeMap<String, Option<String>> {
+    world.objects.claims.iter().map(|(name, claim)| (name.clone(), claim.metadata.uid.clone())).collect()
+}
+
+fn is_all_ours(world: &World) -> bool {
+    let record = world.record.as_ref().unwrap();
+    record.takeover.is_none()
+        && world.agents.values().all(|agent| !agent.is_monitor)
+        && world.objects.config_maps["db-config"].data.as_ref().unwrap().len() == 2
+}
+
+fn waits_for(reason: &'static str) -> impl Fn(&ClusterStatus) -> bool {
+    move |status| status.waiting_for.iter().flatten().any(|wait| wait.reason == reason)
+}
+
+#[test]
+fn a_cluster_is_taken_over_in_place_wherever_the_operator_dies() {
+    let start = official("unified", json!({}));
+    crash_everywhere(&start, |world| {
+        world.settle();
+        assert!(is_all_ours(world));
+        assert_eq!(claim_ids(world), claim_ids(&start));
+        assert_eq!((&world.database.string, &world.database.shards), (&start.database.string, &start.database.shards));
+    });
+}
+
+#[test]
+fn members_of_the_split_image_are_replaced_wherever_the_operator_dies() {
+    let start = official("split", json!({"processCounts": {"log": -1}}));
+    crash_everywhere(&start, |world| {
+        world.settle();
+        assert!(is_all_ours(world));
+        assert_eq!(Vec::from_iter(world.objects.pods.keys()), ["db-storage-4", "db-storage-5", "db-storage-6"]);
+    });
+}
+
+#[test]
+fn nothing_is_written_while_the_official_operator_runs_at_any_point() {
+    let mut moving = official("unified", json!({}));
+    while !moving.status.is("Ready") && moving.record.as_ref().is_none_or(|record| record.takeover.is_some()) {
+        let mut world = moving.clone();
+        world.official_runs = true;
+        world.run_for(10);
+        assert!(waits_for("OfficialOperatorRunning")(&world.status));
+        moving.pass();
+    }
+    let mut new = World::new(spec());
+    new.official_runs = true;
+    new.run_for(60);
+    new.official_runs = false;
+    new.settle();
+}
+
+#[test]
+fn a_pod_whose_process_is_down_is_made_again_first() {
+    let mut world = official("unified", json!({}));
+    world.agents.get_mut("db-log-1").unwrap().is_shut_out = true;
+    world.starts.clear();
+    world.settle();
+    assert_eq!(take_starts(&mut world)[0], "log-1");
+}
+
+#[test]
+fn a_first_pod_that_fails_stops_the_move_with_the_database_up() {
+    let mut world = official("unified", json!({}));
+    world.faults.insert("db-storage-3".into(), Fault::RefusedAtAdmission);
+    world.run_for(900);
+    assert!(world.status.is("Available") && reasons(&world.status) == ["ObjectRefused"]);
+    assert_eq!(world.agents.values().filter(|agent| agent.is_monitor).count(), 4);
+    world.faults.clear();
+    world.settle();
+}
+
+#[test]
+fn a_removal_under_way_goes_on_if_there_is_a_successor_and_is_called_off_if_not() {
+    for (storage, is_kept) in [(3, false), (4, true)] {
+        let mut world = official("unified", json!({"processCounts": {"storage": 4}}));
+        world.edit_spec(json!({"processCounts": {"storage": storage}}));
+        world.database.excluded.insert("storage-2".into());
+        let mut groups = world.status.process_groups.iter_mut().flatten();
+        groups.find(|group| group.process_group_id.as_deref() == Some("storage-2")).unwrap().removal_timestamp =
+            Some(to_second(world.now));
+        world.settle();
+        assert_eq!(world.object(CLAIM, "db-storage-2-data").is_some(), is_kept);
+        assert!(world.database.excluded.is_empty() && world.objects.pods.len() == storage + 2);
+    }
+}
+
+#[test]
+fn an_inherited_claim_follows_later_edits_of_its_template() {
+    let size = |size: &str| json!({"processes": {"general": {"volumeClaimTemplate": {"spec": {"storageClassName": "expandable", "resources": {"requests": {"storage": size}}}}}}});
+    let mut world = official("unified", size("10G"));
+    let before = claim_ids(&world);
+    world.edit_spec(size("20G"));
+    world.settle();
+    world.edit_spec(size("30G"));
+    world.settle();
+    assert_eq!(claim_ids(&world), before);
+    assert_eq!(world.object(CLAIM, "db-log-1-data").unwrap()["status"]["capacity"]["storage"], "30G");
+}
+
+fn prepare(world: &mut World) -> Result<Handback, Vec<Problem>> {
+    let mut snapshot = world.snapshot(false);
+    (snapshot.pods, snapshot.claims) = (world.objects.pods.clone(), world.objects.claims.clone());
+    snapshot.cluster.status = world.status.clone();
+    handback::plan(&snapshot, snapshot.cluster.desired.as_ref().unwrap(), world.record.as_ref().unwrap())
+}
+
+#[test]
+fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
+    let mut start = running(json!({"deletionPolicy": "Delete"}));
+    let writes = prepare(&mut start).unwrap().writes;
+    for count in 1..=writes.len() {
+        let mut world = start.clone();
+        assert!(writes[..count].iter().all(|write| world.write(write)));
+        // Without its annotation, the operator does not take a pod for one of its own.
+        for (name, agent) in &mut world.agents {
+            agent.is_monitor =
+                annotation(&world.objects.pods[name].metadata, "foundationdb.org/inputs-digest").is_none();
+        }
+        let mut undone = world.clone();
+        undone.settle();
+        assert!(undone.record.as_ref().unwrap().takeover.is_none() && claim_ids(&undone) == claim_ids(&start));
+
+        if count < writes.len() {
+            let again = prepare(&mut world).unwrap();
+            assert!(again.replaced.is_empty() && again.writes.iter().all(|write| world.write(write)));
+        }
+        assert!(world.record.is_none() && world.objects.budgets.is_empty());
+        assert_eq!(world.objects.clusters["db"].metadata.finalizers, Some(Vec::new()));
+        for claim in world.objects.claims.values().map(|claim| &claim.metadata) {
+            assert!(label(claim, CLUSTER_LABEL).is_none() && annotation(claim, SPEC_HASH_ANNOTATION).is_some());
+        }
+    }
+}
+
+#[test]
+fn a_handback_names_what_stands_in_the_way_and_what_will_be_replaced() {
+    let refusal = |world: &mut World| prepare(world).err().unwrap()[0].cause.clone();
+    assert!(refusal(&mut settled(small())).contains("hand-wired"));
+    let mut world = running(json!({}));
+    world.edit_spec(json!({"storageServersPerPod": 2}));
+    assert_eq!(
+        Vec::from_iter(prepare(&mut world).unwrap().replaced.into_keys()),
+        ["storage-1", "storage-2", "storage-3"]
+    );
+    world.run_for(4);
+    assert_eq!(refusal(&mut world), "storage-3 are being removed");
+    world.settle();
+    assert!(prepare(&mut world).unwrap().replaced.is_empty());
+}
+
+#[test]
+fn the_config_map_template_adds_to_ours() {
+    let template = json!({"metadata": {"labels": {"team": "data", CLUSTER_LABEL: "other"}}, "data": {"extra": "1", "cluster-file": "no"}});
+    let world = running(json!({"configMap": template}));
+    let config = world.object("ConfigMap", "db-config").unwrap();
+    assert_eq!(
+        [&config["data"]["extra"], &config["metadata"]["labels"]["team"], &config["metadata"]["labels"][CLUSTER_LABEL]],
+        ["1", "data", "db"]
+    );
+    assert_eq!(config["data"]["cluster-file"], json!(world.status.connection_string));
+}
+
+#[test]
+fn no_pod_is_touched_before_the_database_has_been_reached_even_if_all_may_go() {
+    let mut world = official("unified", json!({"automationOptions": {"deletionMode": "All"}}));
+    world.database.is_hung = true;
+    (0..5).for_each(|_| world.advance());
+    world.run_for(300);
+    assert_eq!(world.agents.values().filter(|agent| agent.is_monitor).count(), 5);
+    world.database.is_hung = false;
+    world.settle();
+}
+
+#[test]
+fn an_inherited_removal_waits_for_its_successor() {
+    let mut world = official("unified", json!({"processCounts": {"storage": 4}}));
+    world.edit_spec(json!({"processGroupsToRemove": ["storage-4"]}));
+    world.status.process_groups.as_mut().unwrap().last_mut().unwrap().removal_timestamp = Some(to_second(world.now));
+    world.faults.insert("db-storage-5".into(), Fault::Unschedulable);
+    world.run_for(300);
+    assert!(world.database.excluded.is_empty() && world.objects.pods.contains_key("db-storage-4"));
+    world.faults.clear();
+    world.settle();
+    assert!(!world.objects.pods.contains_key("db-storage-4"));
+}
+
+#[test]
+fn bad_options_that_came_with_the_take_over_can_be_undone() {
+    let mut world = official("unified", json!({}));
+    world.edit_spec(parameters("general", json!(["no_such_option=1"])));
+    until_problem(&mut world, "ProcessExited");
+    world.edit_spec(parameters("general", json!(null)));
+    world.settle();
+}
