@@ -29,11 +29,18 @@ echo stopped; sleep 9999 & wait
 """
 
 
-def start_pod(namespace, name, secret, script, **more):
-    """The sample application's pod, with another script."""
+def start_pod(namespace, name, secret, script, versions=(lab.VERSION,), **more):
+    """The sample application's pod, with another script. It has the fdbcli of the first version, and the libraries of all."""
     spec = copy.deepcopy(clusters.sample("application")[0]["spec"]["template"]["spec"])
     spec["containers"][0]["command"] = ["sh", "-c", script]
     spec["volumes"][0]["secret"]["secretName"] = secret
+    main = spec["containers"][0]
+    main["image"] = lab.FDB_IMAGE.replace(lab.VERSION, versions[0])
+    for index, version in enumerate(versions[1:]):
+        command = ["sh", "-c", f"mkdir -p /var/lib/fdb/lib && cp /usr/lib/libfdb_c.so /var/lib/fdb/lib/{version}.so"]
+        spec.setdefault("initContainers", []).append(
+            {**main, "name": f"library-{index}", "image": lab.FDB_IMAGE.replace(lab.VERSION, version), "command": command})
+        main["env"] = [*main["env"], {"name": "FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY", "value": "/var/lib/fdb/lib"}]
     lab.apply(namespace, lab.manifest("v1", "Pod", name, spec={**spec, **more, "restartPolicy": "Never", "terminationGracePeriodSeconds": 0}))
 
 
@@ -82,7 +89,7 @@ class Writer:
 
 
 @contextmanager
-def writer(cluster, secret=None, timeout=20, pause=0.5):
+def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,)):
     """Writes throughout, and checks at the end that every acknowledged write is there."""
     namespace, done = cluster.namespace, threading.Event()
 
@@ -91,7 +98,7 @@ def writer(cluster, secret=None, timeout=20, pause=0.5):
             api.try_to_annotate(namespace, "writer", {"test/refresh": str(time.time())})
 
     writing = Writer(cluster)
-    start_pod(namespace, "writer", secret or f"{cluster.name}-client", WRITER.replace("TIMEOUT", str(timeout)).replace("PAUSE", str(pause)))
+    start_pod(namespace, "writer", secret or f"{cluster.name}-client", WRITER.replace("TIMEOUT", str(timeout)).replace("PAUSE", str(pause)), versions)
     threading.Thread(target=keep_mount_fresh, daemon=True).start()
     try:
         writing.goes_on()

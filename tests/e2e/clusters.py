@@ -50,6 +50,10 @@ class Cluster:
         status = cluster.get("status", {})
         return status if status.get("observedGeneration") == cluster["metadata"]["generation"] else {}
 
+    def waits(self, reason, containing="", seconds=180):
+        return self.until(f"a wait for {reason} containing {containing!r}", lambda status: any(
+            wait["reason"] == reason and containing in wait["message"] for wait in status.get("waitingFor", [])), seconds)
+
     def describe(self):
         status = self.status()
         return json.dumps({key: status.get(key) for key in ["problems", "waitingFor", "members", "tls"]}, indent=1)
@@ -154,6 +158,15 @@ class Cluster:
     def database(self, member=None):
         text = self.fdbcli("status json", member)
         return json.loads(text[text.index("{"):])["cluster"]
+
+    def zones(self):
+        return {process["locality"]["instance_id"]: process["locality"]["zoneid"] for process in self.database()["processes"].values()}
+
+    def claim_ids(self):
+        return {member: claim["metadata"]["uid"] for member, claim in self.claims().items()}
+
+    def pod_ids(self):
+        return {pod["metadata"]["uid"] for pod in self.pods().values()}
 
     def server_pids(self, member):
         return self.exec(member, "pidof", "fdbserver", check=False).stdout.split()

@@ -28,6 +28,11 @@ def kubectl(*arguments, stdin=None, check=True):
     return result
 
 
+def load_image(function, *arguments):
+    """One that few scenarios need, by its function in hack/lib/images.sh."""
+    subprocess.run(["bash", "-euc", 'source "$0"; "$@"', ROOT / "hack/lib/images.sh", function, *arguments], check=True)
+
+
 def get(namespace, kind, name=None, *flags):
     """The object, or None. Without a name, the list."""
     if kind in api.KINDS and flags[:1] in [(), ("-l",)]:

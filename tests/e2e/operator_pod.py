@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -54,18 +55,23 @@ def stopped():
         scale(1)
 
 
-def deploy(overlay, edit=lambda container: None):
+def deploy(overlay, edit=lambda container: None, clients=()):
     objects = lab.kustomize(overlay)
     deployment = next(item for item in objects if item["kind"] == "Deployment")
-    edit(deployment["spec"]["template"]["spec"]["containers"][0])
+    spec = deployment["spec"]["template"]["spec"]
+    edit(spec["containers"][0])
+    for version in clients:
+        series = version.rsplit(".", 1)[0]
+        text = json.dumps(spec["initContainers"][0]).replace(lab.VERSION, version).replace('"7.3"', f'"{series}"')
+        spec["initContainers"].append({**json.loads(text), "name": f"client-{series.replace('.', '-')}"})
     lab.apply(NAMESPACE, *objects)
     settle()
 
 
 @contextmanager
-def deployed(overlay="config/overlays/tls-secret", edit=lambda container: None):
+def deployed(overlay="config/overlays/tls-secret", edit=lambda container: None, clients=()):
     try:
-        deploy(overlay, edit)
+        deploy(overlay, edit, clients)
         yield
     finally:
         deploy("config/overlays/tls-secret")
@@ -84,6 +90,12 @@ def own_files(files=None):
         if (lab.get(NAMESPACE, "secret", SECRET) or {}).get("type", "Opaque") != "Opaque":
             kubectl("-n", NAMESPACE, "delete", "secret", SECRET)
         lab.put_secret(NAMESPACE, SECRET, before)
+
+
+def command(*arguments):
+    """Runs the program as its user would, outside Kubernetes. Returns its exit status and all that it printed."""
+    result = subprocess.run([lab.PROGRAMS / "fdb-operator", *arguments], capture_output=True, text=True, timeout=120)
+    return result.returncode, result.stdout + result.stderr
 
 
 def process_id():

@@ -45,12 +45,12 @@ def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace):
         (make("no-client", {"version": "7.1.67"}), "ClientMissing", "spec.version"),
         (make("seeded", {"seedConnectionString": "a:b@10.0.0.1:4500"}), "FieldRefused", "spec.seedConnectionString"),
     ]
-    good = make("good", {"maxZonesWithUnavailablePods": 1})
+    good = make("good", {"replaceInstancesWhenResourcesChange": True})
     for cluster, reason, field in expected:
         cluster.problem(reason, field=field)
         assert cluster.condition("Ready")["reason"] == reason and cluster.pods() == {}
     applied = good.ready().condition("SpecApplied")
-    assert applied["status"] == "False" and "spec.maxZonesWithUnavailablePods" in applied["message"]
+    assert applied["status"] == "False" and "spec.replaceInstancesWhenResourcesChange" in applied["message"]
     assert operator_pod.restarts() == 0
 
 
@@ -119,7 +119,7 @@ def test_skip_growth_and_edits_that_cannot_be_applied(cluster):
     assert cluster.ready().start_order()[-2:] == ["storage-3", "storage-2"]
 
     before = cluster.incarnations()
-    cluster.edit({"version": "7.3.80", "processGroupIDPrefix": "east", "automationOptions": {"killProcesses": False},
+    cluster.edit({"version": "7.2.0", "processGroupIDPrefix": "east", "automationOptions": {"killProcesses": False},
                   "processes": {"general": {"customParameters": ["locality_rack=new"]}}})
     for field in ["version", "processGroupIDPrefix", "automationOptions.killProcesses"]:
         cluster.problem("ChangeNotApplied", field=f"spec.{field}")

@@ -7,7 +7,7 @@ import pytest
 import lab
 import operator_pod
 import pki
-from clusters import TINY, Cluster
+from clusters import TINY, Cluster, general
 from lab import eventually, kubectl
 
 pytestmark = pytest.mark.alone
@@ -103,3 +103,16 @@ def test_the_single_namespace_overlay(namespace):
         finally:
             kubectl("-n", namespace, "delete", "fdb", "--all")
             kubectl("delete", "namespace", home)
+
+
+def test_the_official_operators_flags(namespace):
+    flags = ["--label-selector=team=data", "--allow-host-network=false", "--metrics-addr=:8080", "--cli-timeout", "20"]
+    ours, theirs = Cluster(namespace), Cluster(namespace, "theirs")
+    with operator_pod.deployed(edit=lambda container: container["args"].extend(flags)):
+        for cluster in [theirs, ours]:
+            cluster.create(TINY, general(podTemplate={"spec": {"hostNetwork": True}}))
+        kubectl("-n", namespace, "label", "fdb", "sample", "team=data")
+        ours.problem("InvalidSpec", containing="--allow-host-network", field="spec.processes.general.podTemplate.spec.hostNetwork")
+        assert theirs.status() == {} and lab.get(namespace, "pods") == []
+        assert "no effect here: --cli-timeout" in operator_pod.logs() and "fdb_operator_problems" in operator_pod.metrics()
+        kubectl("-n", namespace, "delete", "fdb", "--all")

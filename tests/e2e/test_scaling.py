@@ -7,7 +7,7 @@ import pytest
 import applications
 import disks
 import lab
-from clusters import ON_NODES, claim_template
+from clusters import ON_NODES, TINY, claim_template, general
 from lab import eventually
 
 pytestmark = pytest.mark.real_fdb
@@ -86,3 +86,15 @@ def test_small_volumes_refuse_a_shrink_warn_and_grow(cluster):
             cluster.edit({"processCounts": {"storage": 3}})
             has_only(cluster, ["log-1", "log-2", "stateless-1", "storage-1", "storage-2", "storage-3"])
         assert cluster.is_filled()
+
+
+def test_coordinators_follow_their_selection_and_replace_updates_a_single_copy(cluster):
+    cluster.create(TINY, {"processCounts": {"coordinator": 1}, "coordinatorSelection": [{"processClass": "storage"}],
+                          "automationOptions": {"podUpdateStrategy": "Replace", "maxConcurrentReplacements": 3}, "tls": {"gracePeriod": "10s"}})
+    assert cluster.ready().fill().coordinators() == ["storage-1"]
+    with applications.writer(cluster, timeout=60):
+        cluster.edit({"coordinatorSelection": [{"processClass": "coordinator"}]})
+        assert cluster.settled().coordinators() == ["coordinator-1"]
+        cluster.edit(general(podTemplate={"spec": {"terminationGracePeriodSeconds": 5}}))
+        assert sorted(cluster.settled(600).pods()) == ["coordinator-2", "stateless-2", "storage-2"]
+    assert cluster.coordinators() == ["coordinator-2"] and cluster.is_filled()

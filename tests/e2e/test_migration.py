@@ -1,0 +1,118 @@
+"""From the official operator to this one, and back, as docs/migrating.md has it."""
+
+import time
+
+import pytest
+
+import lab
+import official
+import operator_pod
+import pki
+from clusters import ON_NODES, general
+from conftest import new_namespace
+from lab import eventually
+from official import Inherited
+
+pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+
+
+def identity(cluster):
+    return cluster.claim_ids(), cluster.zones(), cluster.database()["connection_string"]
+
+
+def is_ours(cluster):
+    return cluster.agents() == list(cluster.pods()) and not any("ownerReferences" in claim["metadata"] for claim in cluster.claims().values())
+
+
+def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_file, record_property):
+    dist = outside_file("UPSTREAM_OPERATOR_DIST", "manager").parent
+    outside_file("UPSTREAM_OPERATOR_DIST", "fdb-kubernetes-monitor")
+    ca = pki.authority()
+    servers, operators = pki.Identity("db", ca).files(), pki.Identity("operator", ca).files()
+    common = [general(podTemplate={"spec": {"serviceAccountName": official.ACCOUNT, "securityContext": {"fsGroup": 4059}}}),
+              {"startup": None, "minimumUptimeSecondsForBounce": 10, "processCounts": {"log": 3}}]
+    with (operator_pod.own_files(operators), official.installed(dist, operators),
+          new_namespace("baseline") as first, new_namespace("baseline") as second):
+        tls, plain = clusters = [Inherited(first), Inherited(second)]
+        for cluster in clusters:
+            official.add_account(cluster.namespace)
+        lab.put_secret(first, "sample-tls", servers)
+        tls.create(ON_NODES, *common, overlay="hand-wired")
+        plain.create({"faultDomain": {"key": "topology.kubernetes.io/zone"}}, *common)
+        before = [identity(cluster.reconciled().fill()) for cluster in clusters]
+
+        with tls.writer(servers) as tls_writer, plain.writer({}) as plain_writer:
+            status, said = operator_pod.command("preflight")
+            assert status == 0 and said.count("7 pods are made again on their volumes, one zone at a time") == 2, said
+            assert "holds Lease official/fdb-kubernetes-operator" in said and "Each node stays a zone" in said
+
+            # The two steps are swapped, to see that ours waits.
+            official.use_our_crd()
+            operator_pod.scale(1)
+            eventually("ours to give way", lambda: "OfficialOperatorRunning" in str(tls.stored()["status"]))
+            lab.throughout("nothing is written", lambda: not any(cluster.record() for cluster in clusters), 10)
+            official.scale(0)
+            began = time.monotonic()
+            for cluster, was in zip(clusters, before):
+                cluster.settled(900)
+                assert is_ours(cluster) and identity(cluster) == was
+            assert [cluster.status()["tls"]["mode"] for cluster in clusters] == ["Mutual", "Off"]
+            record_property("seconds to take both over", round(time.monotonic() - began))
+            record_property("longest gaps in the take-over", [tls_writer.longest_gap(), plain_writer.longest_gap()])
+
+            # A member with a claim of our making goes back too.
+            plain.edit({"processCounts": {"storage": 4}})
+            before = [identity(cluster.whole()) for cluster in clusters]
+            status, said = operator_pod.command("handback", "-n", first, "sample")
+            assert status == 1 and "Scale its Deployment to 0" in said and tls.record(), said
+            operator_pod.scale(0)
+            for cluster in clusters:
+                status, said = operator_pod.command("handback", "-n", cluster.namespace, "sample")
+                assert status == 0 and "It will replace no member" in said, said
+            began = time.monotonic()
+            official.start(dist)
+            for cluster, (claims, zones, _) in zip(clusters, before):
+                assert identity(cluster.reconciled(1500))[:2] == (claims, zones)
+            assert ":tls" in tls.stored()["status"]["connectionString"]
+            record_property("seconds to hand both back", round(time.monotonic() - began))
+            record_property("longest gaps in all", [tls_writer.longest_gap(), plain_writer.longest_gap()])
+        assert all(cluster.is_filled() for cluster in clusters)
+
+
+def test_the_recorded_tls_cluster_is_taken_over_in_place(permissive_namespace):
+    ca = pki.authority()
+    servers = pki.Identity("db", ca).files()
+    lab.put_secret(permissive_namespace, "db-tls", servers)
+    with operator_pod.own_files():
+        with operator_pod.stopped():
+            cluster = official.rebuild(permissive_namespace, "tls").fill()
+            before, pods = identity(cluster), cluster.pod_ids()
+            cluster.edit({"version": "7.3.80"})
+            status, said = operator_pod.command("preflight", "-n", permissive_namespace)
+            assert status == 1 and "the move from 7.3.79 is under way" in said, said
+            cluster.edit({"version": lab.VERSION})
+        with cluster.writer(servers):
+            # Its own files are of another CA so far.
+            assert "TLS files that the official one had" in cluster.problem("DatabaseUnavailable", 180)["help"]
+            assert cluster.pod_ids() == pods
+            lab.put_secret(operator_pod.NAMESPACE, operator_pod.SECRET, pki.Identity("operator", ca).files())
+            eventually("a first pod of ours", cluster.agents, 300, cluster.describe)
+            operator_pod.kill()
+            cluster.settled(900)
+        assert is_ours(cluster) and identity(cluster) == before and cluster.is_filled()
+
+
+def test_members_of_the_split_image_are_replaced_and_a_lost_pod_of_theirs_keeps_its_data(permissive_namespace):
+    with operator_pod.stopped():
+        cluster = official.rebuild(permissive_namespace, "plain", {"automationOptions": {"maxConcurrentReplacements": 0}}, is_split=True).fill()
+        before = cluster.claim_ids()
+        assert "8 members of the split image are replaced" in operator_pod.command("preflight")[1]
+    with cluster.writer({}):
+        cluster.problem("ChangeNotApplied", containing="8 more to replace")
+        storage = [member for member in cluster.pods() if member.startswith("storage")]
+        lab.kubectl("-n", permissive_namespace, "delete", "pods", *(f"{cluster.name}-{member}" for member in storage))
+        eventually("agents on the old volumes", lambda: set(storage) <= set(cluster.agents()) & set(cluster.ready_pods()), 180, cluster.describe)
+        assert cluster.is_filled()
+        cluster.edit({"automationOptions": {"maxConcurrentReplacements": 4}})
+        cluster.settled(900)
+    assert is_ours(cluster) and not before.keys() & cluster.claim_ids().keys() and cluster.is_filled()
