@@ -95,7 +95,6 @@ spec:
                         format: int64
                         type: integer
                       resetMaintenanceMode:
-                        description: "Not supported yet: when it is set, the SpecApplied condition names it."
                         type: boolean
                     type: object
                   maxConcurrentReplacements:
@@ -489,7 +488,7 @@ spec:
                 description: Changes the version without checking the clients, or the image of a patch.
                 type: boolean
               imageType:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: Has no effect.
                 enum:
                 - split
                 - unified
@@ -524,7 +523,7 @@ spec:
                     type: object
                 type: object
               lockOptions:
-                description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                description: Has no effect.
                 properties:
                   denyList:
                     items:
@@ -541,6 +540,7 @@ spec:
                     format: int64
                     type: integer
                   lockKeyPrefix:
+                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
                     type: string
                 type: object
               logGroup:
@@ -691,7 +691,7 @@ spec:
                     type: integer
                 type: object
               processGroupIDPrefix:
-                description: Goes before each member's ID.
+                description: Goes before each member's ID. Changing it replaces the members.
                 maxLength: 43
                 pattern: ^[a-z0-9A-Z]([\-._a-z0-9A-Z])*[a-z0-9A-Z]$
                 type: string
@@ -4457,21 +4457,23 @@ spec:
                     description: Has no effect.
                     type: boolean
                   podIPFamily:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: Which address of a dual-stack pod the processes use. It cannot be changed later.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: must be 4 or 6
                       rule: self in [0, 4, 6]
                   publicIPSource:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: "`pod`, the default, or `service` for a Service for each member. Changing it replaces the members."
                     type: string
                   useDNSInClusterFile:
-                    description: "Names coordinators by DNS. The default is true. Not supported yet: setting it blocks Ready."
+                    description: Names coordinators by DNS, the default, and not by IP address.
                     type: boolean
                 type: object
               seedConnectionString:
-                description: "Not supported yet: setting it blocks Ready."
+                description: >-
+                  Makes a new cluster join this database in place of creating one. It is read
+                  once, and needs processGroupIDPrefix.
                 type: string
               sidecarContainer:
                 description: Has no effect.

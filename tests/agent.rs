@@ -39,6 +39,7 @@ fn orders(generation: u64, state: MemberState) -> Orders {
                 zone: None,
                 arguments: None,
                 is_inherited: false,
+                labels: None,
             },
         )]
         .into(),
@@ -51,6 +52,7 @@ struct Pod {
     address: SocketAddr,
     operator: Credentials,
     agent: Option<tokio::process::Child>,
+    flags: &'static str,
 }
 
 impl Pod {
@@ -64,13 +66,17 @@ impl Pod {
         let operator =
             Credentials { identities: vec![operator], agent_keys: [own.leaf().unwrap().key_fingerprint].into() };
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let pod = Self { root: tempfile::tempdir().unwrap(), address, operator, agent: None };
+        let pod = Self { root: tempfile::tempdir().unwrap(), address, operator, agent: None, flags: "" };
         for folder in [layout::DATA, layout::RUN, layout::PROGRAMS] {
             fs::create_dir_all(pod.path(folder)).unwrap();
         }
         // It lives as long as the agent that started it.
         let server = pod.path("/usr/bin/fdbserver");
-        fs::write(&server, "#!/bin/sh\nwhile kill -0 $PPID; do sleep 0.1; done\n").unwrap();
+        fs::write(
+            &server,
+            "#!/bin/sh\necho \"$@\" >$0.new; mv $0.new $0.arguments\nwhile kill -0 $PPID; do sleep 0.1; done\n",
+        )
+        .unwrap();
         fs::set_permissions(server, PermissionsExt::from_mode(0o755)).unwrap();
         pod.mount(layout::ACCESS, &Access { identity: own, list });
         pod.mount(layout::ACTIVE_TLS, &ActiveTls { generation: 1, grace_from: None, bundle: identity("db") });
@@ -102,7 +108,12 @@ impl Pod {
             self.address.port()
         );
         let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_fdb-agent"));
-        command.args(flags.split_whitespace()).arg(self.root.path()).env("RUST_LOG", "off").kill_on_drop(true);
+        command
+            .args(flags.split_whitespace())
+            .arg(self.root.path())
+            .args(self.flags.split_whitespace())
+            .env("RUST_LOG", "off")
+            .kill_on_drop(true);
         self.agent = Some(command.stderr(std::process::Stdio::null()).spawn().unwrap());
     }
 
@@ -248,4 +259,53 @@ async fn each_side_admits_only_the_listed_key() {
                 .starts_with("TLS failed")
         );
     }
+}
+
+#[tokio::test]
+async fn the_command_line_has_the_chosen_addresses_and_the_labels_of_this_node() {
+    let labelled = |generation, node: &str| {
+        let mut orders = orders(generation, MemberState::New);
+        let own = orders.members.get_mut("log-1").unwrap();
+        own.arguments = Some(vec!["--locality_data_hall=$NODE_LABEL_HALL".into()]);
+        own.labels = Some(NodeLabels { node: node.into(), values: [("NODE_LABEL_HALL".into(), "h2".into())].into() });
+        Command::Orders(orders)
+    };
+    let mut pod = Pod::new(MemberState::New);
+    pod.flags = "--ip-family=IPv6";
+    pod.boot(600).await;
+    assert_eq!(pod.until(|report| !report.problems.is_empty()).await.problems[0].reason, Reason::AddressUnusable);
+
+    pod.flags = "--ip-family=IPv6 --ips=127.0.0.1,::1 --public-ip=fd00::7";
+    pod.boot(600).await;
+    assert!(!pod.send(labelled(2, "another")).await.unwrap().can_start);
+    assert_eq!(pod.send(labelled(3, "n")).await.unwrap().hall, "h2");
+    pod.send(Command::Start(Timestamp::now())).await.unwrap();
+    let written = pod.path("/usr/bin/fdbserver.arguments");
+    pod.until(|_| written.exists()).await;
+    let line = fs::read_to_string(written).unwrap();
+    for option in ["--public_address=[fd00::7]:4500:tls", "--listen_address=[::1]:4500:tls", "--locality_data_hall=h2"]
+    {
+        assert!(line.contains(option), "{line}");
+    }
+}
+
+#[tokio::test]
+async fn new_addresses_reach_the_cluster_file_only_between_two_runs() {
+    let at = |generation, ip: &str| {
+        let connection_string = format!("db:same@{ip}:4500:tls").parse().ok();
+        Command::Orders(Orders { connection_string, ..orders(generation, MemberState::New) })
+    };
+    let mut pod = Pod::new(MemberState::New);
+    let file = pod.path(layout::DATA).join("fdb.cluster");
+    fs::write(pod.path(layout::DATA).join("cluster-id"), "ours").unwrap();
+    fs::write(&file, "db:same@127.0.0.2:4500:tls").unwrap();
+    pod.boot(600).await;
+    pod.send(at(2, "127.0.0.2")).await.unwrap();
+    pod.send(Command::Start(Timestamp::now())).await.unwrap();
+    pod.send(at(3, "127.0.0.3")).await.unwrap();
+    assert!(fs::read_to_string(&file).unwrap().contains("127.0.0.2"));
+    pod.send(Command::Restart).await.unwrap();
+    let report = pod.until(|report| report.processes[0].last_exit.is_some() && report.running().count() == 1).await;
+    assert_eq!(fs::read_to_string(&file).unwrap(), "db:same@127.0.0.3:4500:tls");
+    assert_eq!(report.cluster_file, "db:same@127.0.0.3:4500:tls".parse().ok());
 }

@@ -143,14 +143,14 @@ fn recorded_clients_are_left_behind_unless_they_are_in_a_database_pod() {
     let text = read("tests/recordings/status/healthy.json");
     let (clients, status) = (parse(text.as_bytes()).unwrap(), DatabaseStatus::parse(text.as_bytes()).unwrap());
     let mut beside = status.clone();
-beside.processes[0].ip = Some([127, 0, 0, 1].into());
-let behind =
+    beside.processes[0].ip = Some([127, 0, 0, 1].into());
+    let behind =
         |version: &str, status| Vec::from_iter(left_behind(&clients.named, version.parse().unwrap(), &[], status));
     let mut more: Value = serde_json::from_str(&text).unwrap();
     more["cluster"]["clients"]["supported_versions"][0]["max_protocol_count"] = json!(21);
     let crowded = parse(more.to_string().as_bytes()).unwrap();
     assert_eq!((clients.unnamed.len(), crowded.unnamed.len()), (0, 1));
-    
+
     assert_eq!(behind("7.4.6", &status), ["127.0.0.1 (log group default, up to 7.3.79)"]);
     assert!(behind("7.3.80", &status).is_empty() && behind("7.4.6", &beside).is_empty());
 }
@@ -219,10 +219,14 @@ fn only_settings_that_ask_for_something_are_named() {
         "partialConnectionString": {}, "automationOptions": {"deletionMode": "Zone", "replacements": {"maxConcurrentReplacements": 1}},
     });
     assert_eq!(support::check(&serde_json::from_value(stored_by_upstream).unwrap()), []);
-    let (_, problems) = check(json!({"routing": {"useDNSInClusterFile": false}, "imageType": "split"}));
+    let (_, problems) =
+        check(json!({"databaseConfiguration": {"usable_regions": 2}, "replaceInstancesWhenResourcesChange": true}));
     let named: Vec<_> =
         problems.iter().map(|problem| (problem.field.as_deref().unwrap(), problem.is_error())).collect();
-    assert_eq!(named, [("spec.routing.useDNSInClusterFile", true), ("spec.imageType", false)]);
+    assert_eq!(
+        named,
+        [("spec.databaseConfiguration.usable_regions", true), ("spec.replaceInstancesWhenResourcesChange", false)]
+    );
 }
 
 #[test]
@@ -253,7 +257,7 @@ fn recorded_status_documents_are_understood() {
     );
     let is_idle = |state: &str| status(&format!("excluded-{state}.json")).check_idle("storage-4").is_ok();
     assert_eq!(["drained", "still-holding-data", "holding-data-and-down"].map(is_idle), [true, false, false]);
-    assert_eq!(status("unconfigured.json").classes_and_zones(&[]).count(), 5);
+    assert_eq!(status("unconfigured.json").places(&[]).count(), 5);
     assert_eq!(status("healthy.json").configuration.unwrap().logs, Some(2));
     assert!(DatabaseStatus::parse(b"{\"client\": 3}").unwrap_err().starts_with("client"));
 }

@@ -26,6 +26,7 @@ fn surveyed(recording: &str, changes: Value) -> Result<Record, Vec<Problem>> {
     }
     let found = Official {
         held_lease: None,
+        services: [].into(),
         pods: of(&objects, "Pod").collect(),
         claims: of(&objects, "PersistentVolumeClaim").collect(),
         config: of(&objects, "ConfigMap").next().map(|(_, config)| config),
@@ -93,11 +94,10 @@ fn each_obstacle_is_named_by_its_field() {
         (cluster(json!({"status": {"requiredAddresses": {"nonTLS": true}}})), "spec.mainContainer.enableTls"),
         (cluster(json!({"spec": {"processes": null}})), "spec.processes"),
         (cluster(json!({"spec": {"faultDomain": null}})), "spec.faultDomain"),
-        (cluster(json!({"spec": {"faultDomain": {"valueFrom": "$NODE_LABEL_RACK"}}})), "spec.faultDomain.valueFrom"),
-        (cluster(json!({"spec": {"routing": {"publicIPSource": "service"}}})), "spec.routing.publicIPSource"),
+        (cluster(json!({"spec": {"routing": {"podIPFamily": 6}}})), "spec.routing.podIPFamily"),
         (cluster(json!({"spec": {"processGroupIDPrefix": "east"}})), "status.processGroups"),
         (cluster(json!({"status": {"configured": null}})), "status.configured"),
-        (cluster(json!({"status": {"connectionString": "a:b@10.0.0.1:4500:tls"}})), "spec.routing.useDNSInClusterFile"),
+        (cluster(json!({"status": {"connectionString": "a:b@10.0.0.1:4500:tls"}})), "status.connectionString"),
         (cluster(json!({"status": {"connectionString": "a:b@elsewhere:4500:tls"}})), "status.connectionString"),
         (cluster(json!({"status": {"connectionString": "nonsense"}})), "status.connectionString"),
         (isolated, "status.processGroups"),

@@ -26,7 +26,7 @@ rules:
     verbs: [get, list, watch, create, update, delete] # delete is for deletionPolicy: Delete
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, update, delete]

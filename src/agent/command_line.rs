@@ -1,9 +1,11 @@
 //! fdbserver's options. Names and order follow the official operator's.
 
+use std::net::IpAddr;
+
 use super::programs::Programs;
 use super::settings::Settings;
 use crate::fdb::{self, ProcessClass};
-use crate::protocol::{Transport, layout};
+use crate::protocol::{Transport, layout, option_name, variable_in};
 
 const MIB: u64 = 1 << 20;
 
@@ -20,6 +22,7 @@ pub struct Launch {
     /// The data is at the top of the volume.
     pub is_flat: bool,
     pub zone: String,
+    pub ip: IpAddr,
     pub transport: Transport,
     pub arguments: Vec<String>,
 }
@@ -32,16 +35,17 @@ impl Launch {
         number: u16,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Vec<String>, String> {
-        let Settings { member, ip, machine, dns_name, .. } = settings;
+        let Settings { member, public_ip, machine, dns_name, .. } = settings;
         let data = settings.path(layout::DATA);
         let datadir = if self.is_flat { data.clone() } else { data.join(number.to_string()) };
-        let addresses: Vec<String> = (self.transport.listeners.each())
-            .map(|tls| format!("[{ip}]:{}{}", fdb::port(number, tls), if tls { ":tls" } else { "" }))
-            .collect();
+        let addresses = |ip: IpAddr| {
+            let address = |tls| format!("[{ip}]:{}{}", fdb::port(number, tls), if tls { ":tls" } else { "" });
+            Vec::from_iter(self.transport.listeners.each().map(address)).join(",")
+        };
         let mut line = vec![
             format!("--cluster_file={}", data.join(super::volume::CLUSTER_FILE).display()),
             format!("--seed_cluster_file={}", settings.path(layout::RUN).join(SEED_FILE).display()),
-            format!("--public_address={}", addresses.join(",")),
+            format!("--public_address={}", addresses(public_ip.unwrap_or(self.ip))),
             format!("--class={}", self.class),
             format!("--logdir={}", settings.path(layout::TRACE_LOGS).display()),
             format!("--datadir={}", datadir.display()),
@@ -51,6 +55,7 @@ impl Launch {
             format!("--locality_zoneid={}", self.zone),
             format!("--locality_dns_name={dns_name}"),
         ];
+        line.extend(public_ip.map(|_| format!("--listen_address={}", addresses(self.ip))));
         if self.transport.listeners.has(true) && !self.transport.peer_rules.is_empty() {
             line.push(format!("--tls_verify_peers={}", self.transport.peer_rules));
         }
@@ -58,12 +63,10 @@ impl Launch {
         let defaults = defaults(settings.memory_limit / u64::from(self.servers.max(1)));
         line.extend(defaults.into_iter().filter(|option| !overridden(&option_name(option))));
         for argument in &self.arguments {
-            line.push(
-                match argument.split_once('=').and_then(|(name, value)| Some((name, value.strip_prefix('$')?))) {
-                    Some((name, variable)) => format!("{name}={}", environment(variable).ok_or(variable)?),
-                    None => argument.clone(),
-                },
-            );
+            line.push(match argument.split_once('=').zip(variable_in(argument)) {
+                Some(((name, _), variable)) => format!("{name}={}", environment(variable).ok_or(variable)?),
+                None => argument.clone(),
+            });
         }
         Ok(line)
     }
@@ -71,11 +74,6 @@ impl Launch {
 
 /// The connection string of the orders, which fdbserver reads only when its volume has none.
 pub const SEED_FILE: &str = "seed.cluster";
-
-/// fdbserver treats `-` and `_` alike.
-fn option_name(argument: &str) -> String {
-    argument.trim_start_matches('-').split('=').next().unwrap_or_default().replace('-', "_").to_lowercase()
-}
 
 /// Options that `customParameters` may replace. The cache keeps FoundationDB's own ratio to the whole.
 fn defaults(memory_limit: u64) -> [String; 6] {
@@ -111,6 +109,7 @@ mod tests {
             servers,
             is_flat: false,
             zone: "z".into(),
+            ip: settings.ip,
             transport: Transport { listeners: Listeners::Both, peer_rules: String::new() },
             arguments: arguments.iter().map(|argument| argument.to_string()).collect(),
         };

@@ -62,6 +62,10 @@ impl Process {
         self.run.is_some()
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.keep_alive.is_none())
+    }
+
     pub fn is_due(&self) -> bool {
         self.run.is_none() && Instant::now() >= self.not_before
     }

@@ -1,6 +1,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use crate::fdb::IpFamily;
 use crate::protocol::{AGENT_PORT, READINESS_PORT};
 
 /// What the pod's spec tells the agent. All that can change while the pod lives is in the orders.
@@ -10,6 +11,14 @@ pub struct Settings {
     pub member: String,
     #[arg(long, env = "FDB_POD_IP")]
     pub ip: IpAddr,
+    /// Makes fdbserver listen on the address of this family among `ips`.
+    #[arg(long)]
+    pub ip_family: Option<IpFamily>,
+    #[arg(long, env = "FDB_POD_IPS", value_delimiter = ',')]
+    pub ips: Vec<IpAddr>,
+    /// What fdbserver advertises in place of the address that it listens on.
+    #[arg(long)]
+    pub public_ip: Option<IpAddr>,
     #[arg(long, env = "FDB_NODE_NAME")]
     pub node: String,
     #[arg(long, env = "FDB_MACHINE_ID")]
@@ -38,6 +47,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Absent if the pod has none of the wanted family.
+    pub fn server_ip(&self) -> Option<IpAddr> {
+        self.ip_family.map_or(Some(self.ip), |family| self.ips.iter().copied().find(|ip| family.has(*ip)))
+    }
+
     /// One of the paths in [`crate::protocol::layout`].
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))

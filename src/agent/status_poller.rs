@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::settings::Settings;
 use super::supervisor::Event;
-use crate::fdb::{DatabaseStatus, cli};
+use crate::fdb::{DatabaseStatus, cli, clients};
 use crate::protocol::layout;
 
 const TIMEOUT: Duration = Duration::from_secs(12);
@@ -39,6 +39,8 @@ async fn read(settings: &Settings, programs: &Path, timeout: Duration) -> Result
     cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
     // With this set, every poll would leave a trace file behind.
     fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");
+    // Behind a Service, its address is no process's, and it would be taken for an application.
+    fdbcli.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
     let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", timeout).await?;
     DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
         true => format!("the output of `status json` cannot be parsed: {error}"),

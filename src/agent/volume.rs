@@ -30,10 +30,14 @@ fn check(data: &Path, cluster_id: &str) -> Result<(), Problem> {
     }
 }
 
-/// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators.
+pub fn cluster_file(data: &Path) -> Option<ConnectionString> {
+    fs::read_to_string(data.join(CLUSTER_FILE)).ok()?.lines().find_map(|line| line.parse().ok())
+}
+
+/// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators, or
+/// addresses that they have left.
 pub fn prepare(data: &Path, orders: &Orders, is_inherited: bool, idle: bool) -> Result<(), Problem> {
-    let kept = fs::read_to_string(data.join(CLUSTER_FILE)).unwrap_or_default();
-    let kept = kept.lines().find_map(|line| line.parse::<ConnectionString>().ok());
+    let kept = cluster_file(data);
     // The ID changes with the coordinators, so only the description can be compared.
     let is_of_this_database = kept
         .as_ref()
@@ -49,7 +53,9 @@ pub fn prepare(data: &Path, orders: &Orders, is_inherited: bool, idle: bool) -> 
         write(OWNER_FILE, &orders.cluster_id)?;
     }
     match (kept, &orders.connection_string) {
-        (Some(kept), Some(current)) if idle && orders.superseded.contains(&kept.id) => {
+        (Some(kept), Some(current))
+            if idle && (orders.superseded.contains(&kept.id) || kept.is_readdressed_in(current)) =>
+        {
             write(CLUSTER_FILE, &current.to_string())
         }
         _ => Ok(()),

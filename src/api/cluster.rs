@@ -68,7 +68,7 @@ pub struct ClusterSpec {
     /// Further PEM roots that every process trusts.
     #[serde(rename = "trustedCAs")]
     pub trusted_cas: Option<Vec<String>>,
-    /// Goes before each member's ID.
+    /// Goes before each member's ID. Changing it replaces the members.
     #[serde(rename = "processGroupIDPrefix")]
     #[schemars(length(max = 43), regex(pattern = r"^[a-z0-9A-Z]([\-._a-z0-9A-Z])*[a-z0-9A-Z]$"))]
     pub process_group_id_prefix: Option<String>,
@@ -105,6 +105,7 @@ pub struct ClusterSpec {
     #[schemars(length(max = 500))]
     pub process_groups_to_remove_without_exclusion: Option<Vec<String>>,
     pub replace_instances_when_resources_change: Option<bool>,
+    /// Makes a new cluster join this database in place of creating one. It is read once, and needs processGroupIDPrefix.
     pub seed_connection_string: Option<String>,
     pub sidecar_container: Option<ContainerOverrides>,
     pub sidecar_variables: Option<Vec<String>>,
@@ -160,15 +161,17 @@ pub struct Routing {
     /// The DNS suffix of this Kubernetes cluster. The default is that of the operator's own pod.
     #[schemars(length(min = 1, max = 253))]
     pub dns_domain: Option<String>,
-    /// Names coordinators by DNS. The default is true.
+    /// Names coordinators by DNS, the default, and not by IP address.
     #[serde(rename = "useDNSInClusterFile")]
     pub use_dns_in_cluster_file: Option<bool>,
     #[serde(rename = "defineDNSLocalityFields")]
     pub define_dns_locality_fields: Option<bool>,
     pub headless_service: Option<bool>,
+    /// Which address of a dual-stack pod the processes use. It cannot be changed later.
     #[serde(rename = "podIPFamily")]
     #[x_kube(validation = Rule::new("self in [0, 4, 6]").message("must be 4 or 6"))]
     pub pod_ip_family: Option<i32>,
+    /// `pod`, the default, or `service` for a Service for each member. Changing it replaces the members.
     #[serde(rename = "publicIPSource")]
     pub public_ip_source: Option<String>,
 }

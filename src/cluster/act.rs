@@ -68,11 +68,13 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
                 (Answer::Refused(words), _) => Outcome::Failed(refused(action.step, request, &words).into()),
                 (Answer::Failed(why), _) => {
                     let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
-                    Outcome::Failed(
-                        problem
-                            .help("It is tried again. Check that the operator's pod can reach the database's.")
-                            .into(),
-                    )
+                    let help = match action.step {
+                        Step::JoinDatabase => {
+                            "Check that string, spec.version, and that the database and this cluster trust each other's certificates."
+                        }
+                        _ => "It is tried again. Check that the operator's pod can reach the database's.",
+                    };
+                    Outcome::Failed(problem.help(help).into())
                 }
             }
         }

@@ -145,6 +145,7 @@ pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
         return Problem::new(step, Reason::ClientsCannotFollow, cause).field("spec.version").help(help);
     }
     let help = match step {
+        Step::JoinDatabase => "Choose another spec.processGroupIDPrefix.",
         Step::RemoveMembers => "It is never forced. Make room, or undo the edit to call the removal off.",
         _ => "Correct spec.databaseConfiguration, or undo the edit.",
     };

@@ -13,6 +13,7 @@ use super::record::{Origin, Phase, Record, Takeover};
 use super::resources;
 use super::snapshot::Snapshot;
 use crate::api::cluster::ImageType;
+use crate::fdb::IpFamily;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Listeners;
 
@@ -62,7 +63,8 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
     handback.writes.extend(config.map(|config| Write::patch(Verb::Patch, config, unmarking(json!({})))));
     handback.writes.extend(snapshot.budget.iter().filter(|budget| names.owns(&budget.metadata)).map(Write::delete));
     for member in &members {
-        handback.give_pod(snapshot, desired, member);
+        handback.give_service(snapshot, desired, member);
+        handback.give_pod(snapshot, desired, record, member);
         handback.give_claim(snapshot, desired, member);
     }
     handback.writes.extend(stored.map(Write::delete));
@@ -159,7 +161,27 @@ fn unmarking(mut annotations: Value) -> Value {
 }
 
 impl Handback {
-    fn give_pod(&mut self, snapshot: &Snapshot, desired: &Desired, member: &Member) {
+    fn give_service(&mut self, snapshot: &Snapshot, desired: &Desired, member: &Member) {
+        let Some(service) = snapshot.services.get(&member.pod_name) else { return };
+        let stamp = resources::Stamp::new(&snapshot.cluster, &desired.spec, "");
+        let mut patch = unmarking(json!({}));
+        // The member's labels, less ours.
+        let mut selector = json!(stamp.for_member(member, None).labels);
+        for key in [names::CLUSTER_LABEL, names::CLUSTER_ID_LABEL, names::MEMBER_LABEL] {
+            selector[key] = Value::Null;
+        }
+        patch["spec"]["selector"] = selector;
+        patch["metadata"]["ownerReferences"] = json!(stamp.owned("").owner_references);
+        self.writes.push(Write::patch(Verb::Patch, service, patch));
+    }
+
+    fn give_pod(&mut self, snapshot: &Snapshot, desired: &Desired, record: &Record, member: &Member) {
+        if *record.prefix_of(member.class, member.index) != desired.id_prefix()
+            || member.has_service != desired.routing.uses_services
+            || record.ip_family != desired.routing.family
+        {
+            self.replaced.insert(member.id.clone(), "its ID prefix or kind of address is from before the last edit");
+        }
         let Some(pod) = member.pod else { return };
         if official::servers_in(pod, member.class) != desired.servers_per_pod(member.class) {
             self.replaced.insert(member.id.clone(), "its pod does not show the wanted number of servers");
@@ -169,7 +191,12 @@ impl Handback {
         if pod.spec.as_ref().and_then(|spec| spec.node_selector.as_ref()) != selector {
             self.replaced.insert(member.id.clone(), "its pod has another node selector than the template");
         }
-        let mut annotations = json!({official::IMAGE_TYPE_ANNOTATION: "unified", official::IP_FAMILY_ANNOTATION: "0"});
+        let mut annotations = json!({
+            official::IMAGE_TYPE_ANNOTATION: "unified",
+            official::IP_FAMILY_ANNOTATION: record.ip_family.map_or(0, IpFamily::number).to_string(),
+            official::IP_SOURCE_ANNOTATION: if member.has_service { "service" } else { "pod" },
+            official::PUBLIC_IP_ANNOTATION: member.service_ip,
+        });
         if annotation(&pod.metadata, official::ENVIRONMENT_ANNOTATION).is_none() {
             annotations[official::ENVIRONMENT_ANNOTATION] =
                 json!(json!(environment(snapshot, desired, member)).to_string());
@@ -203,7 +230,9 @@ fn environment(snapshot: &Snapshot, desired: &Desired, member: &Member) -> BTree
     let machine = if desired.fault_domain_key == NO_FAULT_DOMAIN_KEY { &member.pod_name } else { node };
     let zone =
         snapshot.cluster.status.member(&member.id).and_then(|group| group.fault_domain.as_deref()).unwrap_or(machine);
-    let ip = member.pod.and_then(member::pod_ip).unwrap_or_default();
+    let text = |ip: Option<std::net::IpAddr>| ip.map(|ip| ip.to_string()).unwrap_or_default();
+    let (ip, public_ip) =
+        (text(member.pod.and_then(|pod| member::ip_in(pod, desired.routing.family))), text(member.ip));
     let options = desired.arguments.get(&member.class).into_iter().flatten();
     let zone_variable =
         desired.spec.fault_domain.as_ref().and_then(|domain| domain.value_from.as_ref()?.strip_prefix('$'));
@@ -213,8 +242,8 @@ fn environment(snapshot: &Snapshot, desired: &Desired, member: &Member) -> BTree
         ("FDB_DNS_NAME", &member.host),
         ("FDB_INSTANCE_ID", &member.id),
         ("FDB_MACHINE_ID", machine),
-        ("FDB_POD_IP", ip),
-        ("FDB_PUBLIC_IP", ip),
+        ("FDB_POD_IP", &ip),
+        ("FDB_PUBLIC_IP", &public_ip),
         ("FDB_ZONE_ID", zone),
         (zone_variable.unwrap_or("FDB_ZONE_ID"), zone),
     ];

@@ -1,6 +1,7 @@
 //! A member of the record, with what was observed of it.
 
 use std::cmp::Reverse;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
@@ -9,7 +10,7 @@ use super::names::{INPUTS_ANNOTATION, annotation};
 use super::record::{Cause, MemberRecord, Origin, Record, Removal, Stage};
 use super::resources::pod::MAIN_CONTAINER;
 use super::snapshot::Snapshot;
-use crate::fdb::{DatabaseStatus, ProcessClass};
+use crate::fdb::{DatabaseStatus, IpFamily, ProcessClass};
 use crate::pod_client::Contact;
 use crate::protocol::Report;
 
@@ -23,7 +24,11 @@ pub struct Member<'a> {
     pub has_joined: bool,
     pub removal: Option<Removal>,
     pub origin: Option<Origin>,
-    /// Its name in DNS.
+    pub has_service: bool,
+    pub service_ip: Option<IpAddr>,
+    /// What its processes advertise.
+    pub ip: Option<IpAddr>,
+    /// The name in DNS that leads there.
     pub host: String,
     pub pod_name: String,
     pub pod: Option<&'a Pod>,
@@ -48,7 +53,17 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
                 has_joined: member.has_joined,
                 removal: member.removal,
                 origin: member.origin,
-                host: snapshot.names().dns_name(&pod_name, &record.dns_domain),
+                has_service: member.has_service,
+                service_ip: member.service_ip,
+                ip: if member.has_service {
+                    member.service_ip
+                } else {
+                    pod.and_then(|pod| ip_in(pod, record.ip_family))
+                },
+                host: match member.has_service {
+                    true => snapshot.names().service_dns_name(&pod_name, &record.dns_domain),
+                    false => snapshot.names().dns_name(&pod_name, &record.dns_domain),
+                },
                 pod,
                 claim: snapshot.claims.get(&claim_name(&pod_name)),
                 contact: snapshot.agents.get(&pod_name).filter(|_| pod.is_some_and(is_live)),
@@ -73,6 +88,13 @@ pub fn is_live(pod: &Pod) -> bool {
 
 pub fn pod_ip(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.pod_ip.as_deref()
+}
+
+/// With no family, its first.
+pub fn ip_in(pod: &Pod, family: Option<IpFamily>) -> Option<IpAddr> {
+    let others = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).map(|other| other.ip.as_str());
+    let mut all = pod_ip(pod).into_iter().chain(others).filter_map(|ip| ip.parse().ok());
+    all.find(|ip| family.is_none_or(|family| family.has(*ip)))
 }
 
 pub fn image_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a str> {
@@ -180,7 +202,7 @@ impl<'a> Member<'a> {
 
     /// Whether the processes that run now are the listed ones.
     pub fn serves(&self, status: &DatabaseStatus) -> bool {
-        let ip = self.pod.and_then(pod_ip).and_then(|ip| ip.parse().ok());
+        let ip = self.ip;
         if self.has_official_pod() {
             return self.pod_is_ready()
                 && self.is_listed(status)

@@ -133,6 +133,10 @@ impl Names {
         class.replace('-', "_").parse().ok().zip(index.parse().ok())
     }
 
+    pub fn service_dns_name(&self, service: &str, domain: &str) -> String {
+        [service, &self.namespace, "svc", domain].join(".")
+    }
+
     pub fn dns_name(&self, pod: &str, domain: &str) -> String {
         [pod, &self.cluster, &self.namespace, "svc", domain].join(".")
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, Service};
 use serde_json::json;
 
 use super::names::{INPUTS_ANNOTATION, Names, annotation};
@@ -10,6 +10,7 @@ use super::resources::claim::STORAGE;
 
 use crate::api::ClusterSpec;
 use crate::fdb::ProcessClass;
+use crate::protocol::NODE_LABEL_PREFIX;
 
 pub const LEASE: &str = "fdb-kubernetes-operator";
 pub const CLUSTER_NAME_LABEL: &str = "foundationdb.org/fdb-cluster-name";
@@ -24,8 +25,9 @@ pub const ISOLATE_ANNOTATION: &str = "foundationdb.org/isolate-process-group";
 pub const SPEC_HASH_ANNOTATION: &str = "foundationdb.org/last-applied-spec";
 /// Of the keys in `<cluster>-config` that its pods mount.
 pub const MONITOR_CONFIG_PREFIX: &str = "fdbmonitor-conf-";
-/// Of the variables in which its monitor gives a node's labels.
-pub const NODE_LABEL_PREFIX: &str = "$NODE_LABEL_";
+/// On a pod: `pod` or `service`; and with the latter, the Service's address.
+pub const IP_SOURCE_ANNOTATION: &str = "foundationdb.org/public-ip-source";
+pub const PUBLIC_IP_ANNOTATION: &str = "foundationdb.org/public-ip";
 
 /// What there is of the official operator, and of a cluster that it may have made.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +37,8 @@ pub struct Official {
     /// These are found by its labels, and so include ours.
     pub pods: BTreeMap<String, Pod>,
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
+    /// Those of members.
+    pub services: BTreeMap<String, Service>,
     pub config: Option<ConfigMap>,
 }
 
@@ -43,7 +47,7 @@ pub fn match_labels(names: &Names, spec: &ClusterSpec) -> BTreeMap<String, Strin
     given.unwrap_or_else(|| [(CLUSTER_NAME_LABEL.into(), names.cluster.clone())].into())
 }
 
-/// The `valueFrom` that stands for a node's label.
+/// The variable that stands for a node's label.
 pub fn node_label_variable(key: &str) -> String {
     format!("{NODE_LABEL_PREFIX}{}", key.replace(['/', '.'], "_").to_uppercase())
 }

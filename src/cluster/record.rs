@@ -1,6 +1,7 @@
 //! `<cluster>-state`: all that protects the data, kept where deleting the resource cannot reach it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::member::Member;
 use super::names::{CLUSTER_ID_LABEL, Names, label};
 use crate::api::tls::{IssuerRef, PasswordRef, SecretRef};
-use crate::fdb::{ConnectionString, ProcessClass, Version};
+use crate::fdb::{ConnectionString, IpFamily, ProcessClass, Version};
 use crate::protocol::{Listeners, Transport};
 
 pub const KEY: &str = "record.json";
@@ -35,7 +36,19 @@ pub struct Record {
     #[serde(default)]
     pub earlier_coordinators: Vec<String>,
     pub running_version: Version,
+    /// Of new members.
     pub id_prefix: Option<String>,
+    /// The oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_prefixes: Vec<EarlierPrefix>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ip_family: Option<IpFamily>,
+    /// While coordinators are named by address: the pod that has, or last had, each address that could be one's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub addresses: BTreeMap<IpAddr, String>,
+    /// The same for coordinators that were asked for. Their pods may be gone before the change is heard of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub proposed_addresses: BTreeMap<IpAddr, String>,
     pub dns_domain: String,
     pub tls: TlsRecord,
     /// The highest index ever given in each class.
@@ -52,6 +65,14 @@ pub struct Record {
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_are_zones_under: Option<String>,
+}
+
+/// The ID prefix of the members up to these indexes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EarlierPrefix {
+    pub prefix: Option<String>,
+    pub last_index: BTreeMap<ProcessClass, u32>,
 }
 
 /// How far a cluster of the official operator's has become ours.
@@ -160,6 +181,12 @@ pub struct MemberRecord {
     /// Until an agent has made its volume ours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// It is reached through a Service of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_service: bool,
+    /// That Service is made again with the same address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_ip: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,7 +203,7 @@ pub enum Cause {
     NodeTainted,
     Requested,
     RequestedWithoutExclusion,
-    /// Its claim, its number of servers, its split image or its pod is not to be changed in place.
+    /// Its claim, its number of servers, its ID prefix, its kind of address, its split image or its pod is not to be changed in place.
     Outdated,
     ScaledDown,
 }
@@ -195,7 +222,17 @@ pub enum Stage {
 
 impl MemberRecord {
     pub fn new(class: ProcessClass, index: u32, servers: u16) -> Self {
-        Self { class, index, servers, has_volume: false, has_joined: false, removal: None, origin: None }
+        Self {
+            class,
+            index,
+            servers,
+            has_volume: false,
+            has_joined: false,
+            removal: None,
+            origin: None,
+            has_service: false,
+            service_ip: None,
+        }
     }
 
     pub fn stays(&self) -> bool {
@@ -234,9 +271,26 @@ impl Record {
         [(KEY.into(), serde_json::to_string_pretty(self).unwrap_or_default())].into()
     }
 
+    pub fn prefix_of(&self, class: ProcessClass, index: u32) -> &Option<String> {
+        let had_it = |earlier: &&EarlierPrefix| earlier.last_index.get(&class).is_some_and(|last| index <= *last);
+        self.earlier_prefixes.iter().find(had_it).map_or(&self.id_prefix, |earlier| &earlier.prefix)
+    }
+
+    /// For the members to come.
+    pub fn set_prefix(&mut self, prefix: Option<String>) {
+        let earlier = EarlierPrefix {
+            prefix: std::mem::replace(&mut self.id_prefix, prefix),
+            last_index: self.last_index.clone(),
+        };
+        let was_used = self.earlier_prefixes.last().is_none_or(|last| last.last_index != earlier.last_index);
+        if earlier.prefix != self.id_prefix && was_used && self.has_started() {
+            self.earlier_prefixes.push(earlier);
+        }
+    }
+
     pub fn member_id(&self, member: &MemberRecord) -> String {
         let (class, index) = (<&str>::from(member.class), member.index.to_string());
-        match &self.id_prefix {
+        match self.prefix_of(member.class, member.index) {
             Some(prefix) => [prefix, class, &index].join("-"),
             None => [class, &index].join("-"),
         }
@@ -244,9 +298,10 @@ impl Record {
 
     /// The class and index, if it has the form of this cluster's IDs.
     pub fn parse_id(&self, id: &str) -> Option<(ProcessClass, u32)> {
-        let bare = self.id_prefix.as_ref().map_or(Some(id), |prefix| id.strip_prefix(prefix)?.strip_prefix('-'))?;
-        let (class, index) = bare.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
-        class.parse().ok().zip(index.parse().ok())
+        let (rest, index) = id.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
+        let (prefix, class) = rest.rsplit_once('-').map_or((None, rest), |(prefix, class)| (Some(prefix), class));
+        let (class, index) = class.parse().ok().zip(index.parse().ok())?;
+        (self.prefix_of(class, index).as_deref() == prefix).then_some((class, index))
     }
 
     /// Whether an object was made for this database, and not for an earlier one of the same name.

@@ -107,6 +107,8 @@ pub struct Snapshot {
     /// By namespace and name.
     pub secrets: BTreeMap<(String, String), Secret>,
     pub service: Option<Service>,
+    /// Those of members.
+    pub services: BTreeMap<String, Service>,
     pub budget: Option<PodDisruptionBudget>,
     /// Whether claims of a storage class can grow, for the classes that could be read while a claim is outdated.
     pub expandable: BTreeMap<String, bool>,
@@ -118,7 +120,7 @@ pub struct Snapshot {
     /// By pod name.
     pub agents: BTreeMap<String, Contact>,
     pub database: Database,
-    /// The nodes whose zone is not in the orders yet.
+    /// The nodes whose zone or labels are not in the orders yet.
     pub nodes: BTreeMap<String, ObjectMeta>,
     /// Other namespaces that applications' Secrets should go to.
     pub namespaces: BTreeMap<String, ObjectMeta>,
@@ -164,6 +166,7 @@ impl Snapshot {
             record: None,
             secrets: BTreeMap::new(),
             service: None,
+            services: BTreeMap::new(),
             budget: None,
             expandable: BTreeMap::new(),
             taints: BTreeMap::new(),

@@ -15,6 +15,8 @@ pub enum Request {
     CreateDatabase(Configuration),
     /// Is done once someone else has created it.
     CheckCreated,
+    /// Is done if the database is available, and no ID in it starts with this prefix.
+    CheckJoinable(String),
     Configure(Configuration),
     /// Only while the connection string has the ID `from`, so that a decision on old news undoes no later change.
     SetCoordinators {
@@ -32,6 +34,8 @@ pub enum Request {
     CheckRemovable {
         member: String,
         host: String,
+        /// The ID of the connection string in which it was found to be none.
+        coordinators: String,
         drained: bool,
     },
     /// Is done once the database can bear to lose the zone, and has put it in maintenance if that is asked for.
@@ -41,6 +45,11 @@ pub enum Request {
     },
     /// Leaves the maintenance of any other zone alone.
     EndMaintenance(String),
+    /// Ends maintenance that others began, once each member that they listed has started since. Times are in Unix seconds.
+    ResetMaintenance {
+        zone: String,
+        started: Vec<(String, i64)>,
+    },
     /// Is done if the database has no process outside the `staged` members, and its clients can follow.
     CheckUpgrade {
         to: Version,
@@ -57,9 +66,12 @@ impl std::fmt::Display for Request {
             Self::Status => f.write_str("read the status"),
             Self::CreateDatabase(_) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
+            Self::CheckJoinable(_) => f.write_str("admit the members of this resource"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
             Self::SetCoordinators { to, .. } => {
-                let pods: Vec<&str> = to.iter().filter_map(|one| one.host.split('.').next()).collect();
+                let name =
+                    |one: &Coordinator| Some(one.host.split('.').next().filter(|_| !one.is_address())?.to_owned());
+                let pods = Vec::from_iter(to.iter().map(|one| name(one).unwrap_or_else(|| one.host.clone())));
                 write!(f, "change the coordinators to {}", pods.join(", "))
             }
             Self::CheckCoordinators(_) => f.write_str("confirm the coordinators"),
@@ -68,7 +80,9 @@ impl std::fmt::Display for Request {
             Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),
             Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
             Self::CheckUpgrade { to, .. } => write!(f, "confirm the move to {to}"),
-            Self::EndMaintenance(zone) => write!(f, "end the maintenance of zone {zone}"),
+            Self::EndMaintenance(zone) | Self::ResetMaintenance { zone, .. } => {
+                write!(f, "end the maintenance of zone {zone}")
+            }
         }
     }
 }

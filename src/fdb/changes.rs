@@ -28,6 +28,9 @@ pub trait Database {
     async fn include(&self, members: &[String]) -> Outcome;
     /// With no time, ends it if it is that zone's.
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome;
+    /// The members that others have listed as about to restart, each with the time in Unix seconds.
+    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>>;
+    async fn forget_restarts(&self, members: &[String]) -> Outcome;
 }
 
 pub async fn serve(database: &impl Database, request: &Request) -> Answer {
@@ -37,18 +40,22 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         }
         Request::CreateDatabase(configuration) => create(database, configuration).await,
         Request::CheckCreated => check_created(database).await,
+        Request::CheckJoinable(prefix) => check_joinable(database, prefix).await,
         Request::Configure(configuration) => configure(database, configuration).await,
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
         Request::CheckCoordinators(id) => check_coordinators(database, id).await,
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
         Request::Forget(members) => forget(database, members).await,
-        Request::CheckRemovable { member, host, drained } => check_removable(database, member, host, *drained).await,
+        Request::CheckRemovable { member, host, coordinators, drained } => {
+            check_removable(database, member, (host, coordinators), *drained).await
+        }
         Request::ClearZone { zone, maintenance_seconds } => clear_zone(database, zone, *maintenance_seconds).await,
         Request::CheckUpgrade { to, staged, ignored_log_groups } => {
             check_upgrade(database, *to, staged, ignored_log_groups.as_deref()).await
         }
         Request::EndMaintenance(zone) => database.set_maintenance(zone, None).await,
+        Request::ResetMaintenance { zone, started } => reset_maintenance(database, zone, started).await,
     };
     outcome.err().unwrap_or(Answer::Done)
 }
@@ -63,7 +70,7 @@ async fn create(database: &impl Database, configuration: &Configuration) -> Outc
         return Err(NotYet(format!("no quorum of coordinators answers yet; silent: {silent}")));
     }
     // FoundationDB accepts a configuration that it cannot meet, and is then unavailable.
-    if let Some(shortfall) = configuration.shortfall(status.classes_and_zones(&[])) {
+    if let Some(shortfall) = configuration.shortfall(status.places(&[])) {
         return Err(NotYet(format!("by the database's own list, {shortfall}")));
     }
     database.create(configuration).await
@@ -71,6 +78,13 @@ async fn create(database: &impl Database, configuration: &Configuration) -> Outc
 
 async fn check_created(database: &impl Database) -> Outcome {
     database.status().await?.check_available().map_err(|_| NotYet("there is no database yet".into()))
+}
+
+async fn check_joinable(database: &impl Database, prefix: &str) -> Outcome {
+    let status = database.status().await?;
+    status.check_available().map_err(Failed)?;
+    let mut ids = status.processes.iter().map(|process| &process.member).chain(&status.excluded);
+    ids.find(|id| id.starts_with(prefix)).map_or(Ok(()), |id| Err(Refused(format!("it has a member called {id:.80}"))))
 }
 
 async fn configure(database: &impl Database, configuration: &Configuration) -> Outcome {
@@ -116,9 +130,9 @@ async fn exclude(database: &impl Database, members: &[String]) -> Outcome {
     database.exclude(members).await
 }
 
-async fn check_removable(database: &impl Database, member: &str, host: &str, drained: bool) -> Outcome {
+async fn check_removable(database: &impl Database, member: &str, (host, id): (&str, &str), drained: bool) -> Outcome {
     let string = database.connection_string().await?;
-    if string.coordinators.iter().any(|coordinator| coordinator.host == host || coordinator.is_address()) {
+    if string.id != id || string.coordinators.iter().any(|coordinator| coordinator.host == host) {
         return Err(NotYet(format!("{member} may still be a coordinator")));
     }
     let status = database.status().await?;
@@ -166,6 +180,25 @@ async fn clear_zone(database: &impl Database, zone: &str, maintenance_seconds: O
     status.check_can_lose(zone).map_err(NotYet)?;
     check_storage_runs(database, &status).await?;
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
+}
+
+async fn reset_maintenance(database: &impl Database, zone: &str, started: &[(String, i64)]) -> Outcome {
+    let mut done = Vec::new();
+    for (member, announced) in database.announced_restarts().await? {
+        match started.iter().find(|(id, _)| *id == member) {
+            Some((_, at)) if *at > announced => done.push(member),
+            Some(_) => return Err(NotYet(format!("{member} has not restarted yet"))),
+            None => {}
+        }
+    }
+    if done.is_empty() {
+        return Err(NotYet("no member of it is listed as about to restart".into()));
+    }
+    let status = database.status().await?;
+    status.check_whole().map_err(NotYet)?;
+    check_storage_runs(database, &status).await?;
+    database.set_maintenance(zone, None).await?;
+    database.forget_restarts(&done).await
 }
 
 async fn check_upgrade(

@@ -1,9 +1,8 @@
-use std::collections::BTreeSet;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LiveConfiguration, ProcessClass, Version};
+use super::spread::{Place, Spread};
+use super::{LiveConfiguration, Version};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString,
@@ -33,7 +32,8 @@ impl RedundancyMode {
     }
 
     pub fn coordinators(self) -> usize {
-        2 * self.fault_tolerance() as usize + 1
+        // Three in each hall, so that a hall and one more can fail.
+        if self == Self::ThreeDataHall { 9 } else { 2 * self.fault_tolerance() as usize + 1 }
     }
 }
 
@@ -143,14 +143,10 @@ impl Configuration {
         self.engine.token(self.version).is_some_and(|engine| canonical(engine) == canonical(name))
     }
 
-    /// Why these processes, each with its zone, could not keep the copies that this asks for.
-    pub fn shortfall<'a>(&self, processes: impl IntoIterator<Item = (ProcessClass, &'a str)>) -> Option<String> {
-        let zones: BTreeSet<&str> =
-            processes.into_iter().filter(|(class, _)| class.holds_data()).map(|(_, zone)| zone).collect();
-        let (needed, found) = (self.redundancy.replicas(), zones.len());
-        (found < needed).then(|| {
-            format!("{} redundancy needs storage or log processes in {needed} zones, and has {found}", self.redundancy)
-        })
+    /// Why processes in these places could not keep the copies that this asks for.
+    pub fn shortfall<'a>(&self, places: impl IntoIterator<Item = Place<'a>>) -> Option<String> {
+        let needs = Spread::from_iter(places).to_run(self.redundancy);
+        Some(needs.iter().find(|need| !need.is_met())?.describe(self.redundancy, "has"))
     }
 
     /// The keys of `databaseConfiguration` on which the database differs, with its value.

@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// The port of a pod's process `number`, counted from 1.
@@ -8,8 +11,34 @@ pub fn port(number: u16, tls: bool) -> u16 {
     number.saturating_mul(2).saturating_add(if tls { 4498 } else { 4499 })
 }
 
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
+)]
+pub enum IpFamily {
+    /// Each is shown as Kubernetes names it.
+    #[strum(serialize = "IPv4")]
+    V4,
+    #[strum(serialize = "IPv6")]
+    V6,
+}
+
+impl IpFamily {
+    pub fn has(self, ip: IpAddr) -> bool {
+        ip.is_ipv6() == (self == Self::V6)
+    }
+
+    pub fn number(self) -> i32 {
+        if self == Self::V6 { 6 } else { 4 }
+    }
+}
+
+/// An address as it stands before a port.
+pub fn host_for(ip: IpAddr) -> String {
+    if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() }
+}
+
 /// The content of a cluster file: `description:id@coordinator,...`.
-#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+#[derive(Clone, Debug, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct ConnectionString {
     pub description: String,
     /// Changes whenever the coordinators do.
@@ -24,10 +53,34 @@ pub struct Coordinator {
     pub tls: bool,
 }
 
+/// The order of the coordinators means nothing.
+impl PartialEq for ConnectionString {
+    fn eq(&self, other: &Self) -> bool {
+        let sorted = |string: &'_ Self| BTreeSet::from_iter(string.coordinators.clone());
+        (&self.description, &self.id) == (&other.description, &other.id)
+            && (self.coordinators == other.coordinators || sorted(self) == sorted(other))
+    }
+}
+
+impl ConnectionString {
+    pub fn has_addresses(&self) -> bool {
+        self.coordinators.iter().any(Coordinator::is_address)
+    }
+
+    /// Whether the two name the same coordinators, as their ID says, at different addresses.
+    pub fn is_readdressed_in(&self, other: &Self) -> bool {
+        self.id == other.id && self.has_addresses() && self != other
+    }
+}
+
 impl Coordinator {
-    /// Whether it is named by an IP address, which dies with its pod.
+    /// If it is not named by DNS.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.host.trim_matches(['[', ']']).parse().ok()
+    }
+
     pub fn is_address(&self) -> bool {
-        self.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+        self.ip().is_some()
     }
 
     /// The same process, on its other listener if need be.

@@ -9,12 +9,14 @@ pub mod clients;
 mod configuration;
 mod connection_string;
 pub mod safety;
+mod spread;
 mod status;
 mod version;
 
 pub use class::ProcessClass;
 pub use configuration::{Configuration, Proxies, RedundancyMode, StorageEngine, StorageMigration};
-pub use connection_string::{ConnectionString, Coordinator, port};
+pub use connection_string::{ConnectionString, Coordinator, IpFamily, host_for, port};
+pub use spread::{HALL_OPTION, Place};
 pub use status::{DataState, DatabaseStatus, ListedProcess, LiveConfiguration, command_digest};
 pub use version::Version;
 

@@ -2,8 +2,7 @@
 //!
 //! The planner asks these of the polled status, and `fdb-admin` again of a fresh one just before it acts.
 
-use std::collections::BTreeSet;
-
+use super::spread::{Need, Spread};
 use super::{Configuration, DataState, DatabaseStatus, ProcessClass, RedundancyMode};
 
 pub type Check = Result<(), String>;
@@ -12,24 +11,19 @@ fn require(holds: bool, otherwise: impl Into<String>) -> Check {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-/// The zones of the processes that the database may use.
-struct Zones {
-    storage: usize,
-    holders: usize,
-    stateful: usize,
-}
-
 impl DatabaseStatus {
-    fn zones(&self, without: &[String]) -> Zones {
-        let count = |wanted: fn(ProcessClass) -> bool| {
-            let zones = self.classes_and_zones(without).filter(|(class, _)| wanted(*class)).map(|(_, zone)| zone);
-            zones.collect::<BTreeSet<_>>().len()
-        };
-        let holders = count(ProcessClass::holds_data);
-        // FoundationDB puts storage servers on other classes only when it has nothing else.
+    fn needs(&self, mode: RedundancyMode, without: &[String]) -> Vec<Need> {
         let has_storage = self.processes.iter().any(|process| process.class == ProcessClass::Storage.to_string());
-        let storage = if has_storage { count(|class| class == ProcessClass::Storage) } else { holders };
-        Zones { storage, holders, stateful: count(ProcessClass::is_stateful) }
+        Spread::from_iter(self.places(without)).to_be_sound(mode, has_storage)
+    }
+
+    fn tolerance(&self) -> u32 {
+        match self.redundancy() {
+            Some(RedundancyMode::ThreeDataHall) => {
+                self.fault_tolerance.min(Spread::from_iter(self.places(&[])).spare_log_zones() as u32)
+            }
+            _ => self.fault_tolerance,
+        }
     }
 
     pub fn check_available(&self) -> Check {
@@ -58,48 +52,35 @@ impl DatabaseStatus {
         self.check_whole()?;
         match self.maintenance_zone.as_deref() {
             Some(other) => require(other == zone, format!("zone {other} is in maintenance")),
-            None => require(self.fault_tolerance > 0, "the database cannot lose a zone"),
+            None => require(self.tolerance() > 0, "the database cannot lose a zone"),
         }
     }
 
     /// How many zones could fail, by all that the status says.
     pub fn spare_zones(&self) -> u32 {
-        self.check_whole().map_or(0, |()| self.fault_tolerance)
+        self.check_whole().map_or(0, |()| self.tolerance())
     }
 
     /// A database that already makes do with fewer zones than it should is only kept from losing more.
     pub fn check_can_do_without(&self, members: &[String]) -> Check {
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
-        let (now, then) = (self.zones(&[]), self.zones(members));
-        for (kind, needed, now, then) in [
-            ("storage servers", mode.replicas(), now.storage, then.storage),
-            ("storage servers or logs", mode.replicas(), usize::MAX, then.holders),
-            ("volumes for its coordinators", mode.coordinators(), now.stateful, then.stateful),
-        ] {
-            require(
-                then >= needed.min(now),
-                format!("{mode} redundancy needs {kind} in {needed} zones, and would have {then}"),
-            )?;
-        }
-        Ok(())
+        let changes = self.needs(mode, &[]).into_iter().zip(self.needs(mode, members));
+        let worse = changes.filter(|(now, then)| then.found < now.found).map(|(_, then)| then);
+        let unmet = worse.chain(Spread::from_iter(self.places(members)).to_run(mode)).find(|need| !need.is_met());
+        unmet.map_or(Ok(()), |need| Err(need.describe(mode, "would have")))
     }
 
     /// FoundationDB accepts a redundancy that it cannot meet, and is then unavailable.
     pub fn check_can_meet(&self, mode: RedundancyMode) -> Check {
-        if self.redundancy().is_some_and(|live| live.replicas() >= mode.replicas()) {
+        if !self.would_add_copies(mode) {
             return Ok(());
         }
-        let zones = self.zones(&[]);
-        for (kind, needed, found) in [
-            ("storage servers", mode.replicas(), zones.storage),
-            ("volumes for its coordinators", mode.coordinators(), zones.stateful),
-        ] {
-            require(
-                found >= needed,
-                format!("{mode} redundancy needs {kind} in {needed} zones, and the database lists {found}"),
-            )?;
-        }
-        Ok(())
+        let unmet = self.needs(mode, &[]).into_iter().find(|need| !need.is_met());
+        unmet.map_or(Ok(()), |need| Err(need.describe(mode, "the database lists")))
+    }
+
+    fn would_add_copies(&self, mode: RedundancyMode) -> bool {
+        self.redundancy().is_none_or(|live| live.coordinators() < mode.coordinators())
     }
 
     /// A change that copies no data is not held up by poor health, as it may be the cure.
@@ -107,7 +88,7 @@ impl DatabaseStatus {
         self.check_available()?;
         let live = self.configuration.as_ref().ok_or("the database has not told its configuration")?;
         self.check_can_meet(wanted.redundancy)?;
-        let adds_copies = self.redundancy().is_none_or(|live| live.replicas() < wanted.redundancy.replicas());
+        let adds_copies = self.would_add_copies(wanted.redundancy);
         let rewrites_data = live.storage_engine.as_ref().is_some_and(|engine| !wanted.has_engine(engine));
         if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
     }

@@ -117,7 +117,7 @@ async fn read(client: &Client, names: &Names) -> Result<Snapshot, Problem> {
     snapshot.config_maps.extend(
         record.map(|map| (names.record(), map)).into_iter().chain(found.config.map(|map| (names.config(), map))),
     );
-    (snapshot.pods, snapshot.claims) = (found.pods, found.claims);
+    (snapshot.pods, snapshot.claims, snapshot.services) = (found.pods, found.claims, found.services);
     snapshot.service = get(client, names, names.cluster.clone()).await?;
     snapshot.budget = get(client, names, names.cluster.clone()).await?;
     Ok(snapshot)

@@ -80,6 +80,8 @@ async fn examine(client: &Client, cluster: Cluster) -> Result<Finding, Problem> 
 }
 
 fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String> {
+    let renames_coordinators =
+        record.connection_string.as_ref().is_some_and(|string| string.has_addresses() != desired.routing.uses_services);
     let ids = |test: fn(&MemberRecord) -> bool| {
         Vec::from_iter(record.members.iter().filter(|one| test(one)).map(|one| record.member_id(one)))
     };
@@ -103,6 +105,7 @@ fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String
                 "It keeps its connection string, member IDs, zones and {mode}. Its claims will outlive the resource."
             ),
         ),
+        (renames_coordinators, "But its coordinators are renamed on the way, after their new pods or Services.".into()),
         (cluster.is_skipped(), "Nothing begins while spec.skip is set.".into()),
         (!rolled.is_empty(), format!("{} pods are made again on their volumes, {how}.", rolled.len())),
         (

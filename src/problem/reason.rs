@@ -63,6 +63,7 @@ pub enum Reason {
     PodStuck,
     NodeLabelMissing,
     DnsFailed,
+    AddressUnusable,
 
     // Stored state.
     CannotTakeOver,

@@ -23,6 +23,7 @@ pub enum Step {
     ContactAgents,
     ResolveNames,
     ChooseCoordinators,
+    JoinDatabase,
     SendOrders,
     StartAgent,
     LoadPodTls,
@@ -39,6 +40,7 @@ pub enum Step {
     UpgradeVersion,
     UpdatePods,
     GuardPods,
+    EndMaintenance,
     DeleteData,
     WriteStatus,
     /// Sent by an agent of a later release.

@@ -132,6 +132,16 @@ pub struct MemberOrders {
     /// Its volume has this database's data, but may lack our mark.
     #[serde(default, rename = "isInherited", skip_serializing_if = "std::ops::Not::not")]
     pub is_inherited: bool,
+    /// For options that read a label of its node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<NodeLabels>,
+}
+
+/// By variable. They hold only on that node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeLabels {
+    pub node: String,
+    pub values: BTreeMap<String, String>,
 }
 
 /// A zone read from a node's label. It holds only on that node.

@@ -4,15 +4,17 @@
 
 mod documents;
 pub mod layout;
+mod options;
 mod report;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use documents::{
-    Access, AccessList, ActiveTls, Document, Entries, Listeners, MemberOrders, MemberState, NodeZone, Orders,
-    RootChange, TlsFrom, Transport, bundle_entries, bundle_from,
+    Access, AccessList, ActiveTls, Document, Entries, Listeners, MemberOrders, MemberState, NodeLabels, NodeZone,
+    Orders, RootChange, TlsFrom, Transport, bundle_entries, bundle_from,
 };
+pub use options::{NODE_LABEL_PREFIX, option_name, option_value, variable_in};
 pub use report::{Exit, Generations, HandWired, ProcessReport, Report, Running, ServedTls, Staged, Start};
 
 /// Mutual TLS, for the operator alone.
@@ -49,6 +51,6 @@ pub enum Command {
     Access(Access),
     /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
     Start(Timestamp),
-    /// Restarts the processes whose [`Transport`], options or series are not those of the orders.
+    /// Restarts the processes whose [`Transport`], options, series or coordinators' addresses are not those of the orders.
     Restart,
 }

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Transport;
-use crate::fdb::{DatabaseStatus, Version};
+use crate::fdb::{ConnectionString, DatabaseStatus, Version};
 use crate::problem::Problem;
 use crate::tls::Bundle;
 use crate::tls::rotation::Phase;
@@ -23,6 +23,10 @@ pub struct Report {
     pub member: String,
     /// The zone that its processes are, or would be, started in.
     pub zone: String,
+    /// The same for the data hall. It is empty if there is none.
+    pub hall: String,
+    /// What its volume holds, where that names coordinators by address.
+    pub cluster_file: Option<ConnectionString>,
     pub generations: Generations,
     /// Absent while the processes are held.
     pub start: Option<Start>,
@@ -161,6 +165,11 @@ impl ProcessReport {
 impl Report {
     pub fn running(&self) -> impl Iterator<Item = &Running> {
         self.processes.iter().filter_map(|process| process.running.as_ref())
+    }
+
+    /// Whether it dials the coordinators of `current` at addresses that they have left.
+    pub fn has_old_addresses(&self, current: Option<&ConnectionString>) -> bool {
+        self.cluster_file.as_ref().zip(current).is_some_and(|(kept, current)| kept.is_readdressed_in(current))
     }
 
     /// In its image, or staged and found to run.

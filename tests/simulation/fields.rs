@@ -81,3 +81,19 @@ fn generations_say_what_is_still_needed() {
         json!([{"reconciled": 2}, [2]])
     );
 }
+
+#[test]
+fn maintenance_that_others_began_ends_once_the_listed_members_have_restarted() {
+    for is_asked in [true, false] {
+        let mut world =
+            running(json!({"automationOptions": {"maintenanceModeOptions": {"resetMaintenanceMode": is_asked}}}));
+        world.database.maintenance = Some(("storage-1".into(), world.now + jiff::SignedDuration::from_hours(1)));
+        world.run_for(60);
+        world.database.announced_restarts = [("storage-1".into(), world.now.as_second())].into();
+        world.run_for(60);
+        assert!(world.database.maintenance.is_some());
+        world.delete("Pod", "db-storage-1");
+        world.run_for(90);
+        assert_eq!([world.database.maintenance.is_none(), world.database.announced_restarts.is_empty()], [is_asked; 2]);
+    }
+}

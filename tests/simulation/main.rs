@@ -7,6 +7,7 @@ mod model {
     pub mod api;
     pub mod database;
     pub mod kubernetes;
+    pub mod network;
     pub mod official;
     pub mod operator;
     pub mod rules;
@@ -14,9 +15,12 @@ mod model {
     pub mod world;
 }
 
+mod addresses;
 mod fields;
+mod halls;
 mod lifecycle;
 mod mistakes;
+mod moving;
 mod operations;
 mod seeds;
 mod support;

@@ -64,16 +64,21 @@ fn play(seed: u64, is_traced: bool) {
         "failureDetectionTimeSeconds": 100, "taintReplacementTimeSeconds": 10,
         "taintReplacementOptions": [{"key": "retiring", "durationInSeconds": 10}],
     });
-    let sound = plain(json!({
+    let mut sound = plain(json!({
         "mainContainer": {"enableTls": has_tls},
         "databaseConfiguration": {"storage_migration_type": "aggressive"},
         "automationOptions": {"replacements": replacements, "maintenanceModeOptions": {"maintenanceModeTimeSeconds": 120}},
         "processes": {"general": {"volumeClaimTemplate": {"spec": {"storageClassName": "expandable"}}}},
     }));
+    if seed % 4 == 3 {
+        sound["routing"] =
+            json!({"useDNSInClusterFile": false, "publicIPSource": (["pod", "service"][random.usize(..2)])});
+    }
     let mut world = World::new(sound.clone());
     (world.nodes, world.tick) = ([0, 4, 6][random.usize(..3)], SignedDuration::from_secs(3));
     (world.random, world.operator.is_traced) = (random, is_traced);
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
+    world.reuses_ips = seed.is_multiple_of(3);
     let mut story = Story { world, has_losses, has_tls, sound };
     if seed % 10 == 9 && !has_tls {
         story.world.settle();
@@ -121,9 +126,10 @@ impl Story {
 
     /// A good edit also undoes any bad one.
     fn edit(&mut self) -> Option<String> {
-        let (n, member) = (self.world.random.usize(..4), self.any("Pod").map(|pod| pod["db-".len()..].to_owned()));
+        let (n, member) =
+            (self.world.random.usize(..4), self.any("Pod").map(|pod| self.world.member_of(&pod).to_owned()));
         let redundancy = |mode: &str, storage: usize| json!({"databaseConfiguration": {"redundancy_mode": mode}, "processCounts": {"storage": storage}});
-        let (is_sound, change) = match self.world.random.u8(..28) {
+        let (is_sound, change) = match self.world.random.u8(..30) {
             0 => (true, redundancy("double", 3 + n % 3)),
             1 => (true, json!({"processCounts": {"log": 2 + n % 2, "stateless": ([-1, 1][n / 2])}})),
             2 if !self.has_losses => (true, redundancy("single", 1 + n)),
@@ -156,6 +162,9 @@ impl Story {
                 true,
                 json!({"coordinatorSelection": [{"processClass": "storage"}, {"processClass": "log", "priority": -1}]}),
             ),
+            28 if n < 2 => (true, json!({"routing": {"useDNSInClusterFile": n == 0}})),
+            29 if n < 2 => (true, json!({"routing": {"publicIPSource": (["pod", "service"][n])}})),
+            29 if n == 2 => (true, json!({"processGroupIDPrefix": "east"})),
             _ => return None,
         };
         let mut spec = self.sound.clone();
@@ -218,6 +227,7 @@ impl Story {
             8 => {
                 let objects = [
                     ("Service", "db"),
+                    ("Service", &pod),
                     ("ConfigMap", "db-orders"),
                     ("ConfigMap", "db-config"),
                     ("PodDisruptionBudget", "db"),
@@ -369,18 +379,25 @@ fn shape(world: &World) -> BTreeSet<String> {
         let (container, report) = (&spec(pod).containers[0], &world.agents[name].report);
         let arguments = Vec::from_iter(report.running().map(|running| &running.arguments));
         let variable = &container.env.as_ref().unwrap()[0];
-        json!([class(name), container.image, variable, spec(pod).node_selector, arguments]).to_string()
+        json!([
+            class(name),
+            container.image,
+            variable,
+            spec(pod).node_selector,
+            arguments,
+            world.objects.services.contains_key(name),
+            report.member.starts_with("east")
+        ])
+        .to_string()
     });
     let claims = world.objects.claims.iter();
     let claims = claims.map(|(name, claim)| json!([class(name), storage_class(claim), claim.status]).to_string());
     let mut members: Vec<String> = pods.chain(claims).collect();
     members.sort();
     let numbered = members.chunk_by(|a, b| a == b).map(|alike| format!("{} of {}", alike.len(), alike[0]));
-    let others = world
-        .objects
-        .keys()
-        .into_iter()
-        .filter(|(kind, name)| !["Pod", CLAIM].contains(kind) && !name.contains("-tls-"));
+    let others = world.objects.keys().into_iter().filter(|(kind, name)| {
+        !["Pod", CLAIM].contains(kind) && !name.contains("-tls-") && !world.objects.pods.contains_key(name)
+    });
     let Database { configuration, excluded, maintenance, .. } = &world.database;
     let configuration = configuration.unwrap().arguments();
     let database = format!("{configuration:?} {excluded:?} {maintenance:?} {}", world.database.coordinators().len());

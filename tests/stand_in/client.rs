@@ -92,7 +92,7 @@ pub fn admin() -> Result<()> {
         let answer = match serde_json::from_str(&line?)? {
             admin::Request::CheckCreated | admin::Request::CreateDatabase(_) if status.available => Answer::Done,
             admin::Request::CheckCreated => Answer::NotYet("there is no database yet".into()),
-            admin::Request::CreateDatabase(wanted) => match wanted.shortfall(status.classes_and_zones(&[])) {
+            admin::Request::CreateDatabase(wanted) => match wanted.shortfall(status.places(&[])) {
                 Some(shortfall) => Answer::NotYet(shortfall),
                 None => {
                     database

@@ -1,5 +1,6 @@
 //! When processes may start, and starting them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use super::Supervisor;
 use crate::agent::command_line::{Launch, SEED_FILE};
 use crate::agent::process::Process;
 use crate::agent::{failed, programs, replace_file, volume};
-use crate::fdb::cli;
+use crate::fdb::{ConnectionString, HALL_OPTION, cli};
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::{MemberOrders, MemberState, Start, layout};
+use crate::protocol::{MemberOrders, MemberState, NODE_LABEL_PREFIX, Start, layout, option_value, variable_in};
 
 /// In the memory volume: tells a restarted container that this pod was already released.
 const RELEASED_FILE: &str = "released";
@@ -32,6 +33,17 @@ impl Supervisor {
         self.member()?.zone.as_ref().filter(|zone| zone.node == self.settings.node).map(|zone| zone.zone.clone())
     }
 
+    fn variable(&self, name: &str) -> Option<String> {
+        let labels =
+            self.member().and_then(|member| member.labels.as_ref()).filter(|labels| labels.node == self.settings.node);
+        labels.and_then(|labels| labels.values.get(name).cloned()).or_else(|| std::env::var(name).ok())
+    }
+
+    pub(super) fn hall(&self) -> Option<String> {
+        let value = option_value(self.orders.get()?.arguments_of(self.member()?), HALL_OPTION)?;
+        value.strip_prefix('$').map_or_else(|| Some(value.into()), |name| self.variable(name))
+    }
+
     /// What a start would run, or why there can be none.
     pub(super) fn launch(&self) -> Result<Launch, String> {
         let (orders, member) = self.orders.get().zip(self.member()).ok_or("it has no orders")?;
@@ -47,7 +59,12 @@ impl Supervisor {
         if orders.transport.listeners.has(true) && self.tls.usable().is_none() {
             return Err("it has no TLS files that work".into());
         }
+        let mut variables = orders.arguments_of(member).iter().filter_map(|option| variable_in(option));
+        if variables.any(|name| name.starts_with(NODE_LABEL_PREFIX) && self.variable(name).is_none()) {
+            return Err("its orders lack a label of this node".into());
+        }
         Ok(Launch {
+            ip: self.settings.server_ip().ok_or("it has no address")?,
             programs: self.programs.clone(),
             class: member.class,
             servers: member.servers,
@@ -74,6 +91,13 @@ impl Supervisor {
     }
 
     fn find_obstacle(&mut self) -> Result<(), Problem> {
+        if let Some(family) = self.settings.ip_family.filter(|_| self.settings.server_ip().is_none()) {
+            let problem =
+                Problem::new(Step::StartProcesses, Reason::AddressUnusable, format!("it has no {family} address"));
+            return Err(problem
+                .field("spec.routing.podIPFamily")
+                .help("Remove it, or give pods addresses of that family."));
+        }
         let Some(orders) = self.orders.get() else { return Ok(()) };
         let programs = programs::find(&self.settings, self.report.borrow().version.parse().ok(), orders.version)?;
         if programs != self.programs {
@@ -87,6 +111,8 @@ impl Supervisor {
             !self.processes.iter().any(Process::is_alive),
         )?;
         self.is_flat = volume::is_flat(&self.settings.path(layout::DATA))?;
+        self.cluster_file =
+            volume::cluster_file(&self.settings.path(layout::DATA)).filter(ConnectionString::has_addresses);
         if let Some(current) = orders.connection_string.as_ref().map(ToString::to_string) {
             let seed = self.settings.path(layout::RUN).join(SEED_FILE);
             if !std::fs::read_to_string(&seed).is_ok_and(|written| written == current) {
@@ -134,9 +160,15 @@ impl Supervisor {
     pub(super) fn restart(&mut self) -> Result<(), String> {
         // Nothing is stopped that could not be started again.
         let launch = self.launch()?;
+        let has_old_addresses = self
+            .report
+            .borrow()
+            .has_old_addresses(self.orders.get().and_then(|orders| orders.connection_string.as_ref()));
         for process in &mut self.processes {
             if process.report.running.as_ref().is_some_and(|running| {
-                !running.follows(&launch.transport, &launch.arguments) || !running.speaks(launch.programs.version)
+                has_old_addresses
+                    || !running.follows(&launch.transport, &launch.arguments)
+                    || !running.speaks(launch.programs.version)
             }) {
                 process.stop();
                 // What it last read is about the processes as they were.
@@ -150,13 +182,17 @@ impl Supervisor {
         let servers = self.member().map_or(0, |member| member.servers);
         let missing = self.processes.len() as u16 + 1..=servers;
         self.processes.extend(missing.map(Process::new));
-        if self.start.is_none() || !self.processes.iter().any(Process::is_due) {
+        // The cluster file is replaced only while none of them runs.
+        let is_stopping = self.processes.iter().any(Process::is_stopping);
+        if self.start.is_none() || is_stopping || !self.processes.iter().any(Process::is_due) {
             return;
         }
         self.check_volume();
         let Ok(launch) = self.launch() else { return };
+        let read = launch.arguments.iter().filter_map(|option| variable_in(option));
+        let variables: BTreeMap<&str, String> = read.filter_map(|name| Some((name, self.variable(name)?))).collect();
         for process in self.processes.iter_mut().filter(|process| process.is_due()) {
-            match launch.command_line(&self.settings, process.number, |name| std::env::var(name).ok()) {
+            match launch.command_line(&self.settings, process.number, |name| variables.get(name).cloned()) {
                 Ok(arguments) => {
                     let mut command = tokio::process::Command::new(launch.programs.folder.join("fdbserver"));
                     cli::use_tls_files(command.args(arguments), &self.settings.path(layout::RUN_TLS));

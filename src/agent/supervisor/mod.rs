@@ -21,7 +21,7 @@ use super::tls_files::TlsFiles;
 use super::trace::TraceFollower;
 use super::{dns_check, failed, listening, status_poller, volume};
 use crate::dns;
-use crate::fdb::DatabaseStatus;
+use crate::fdb::{ConnectionString, DatabaseStatus};
 use crate::problem::Problem;
 use crate::protocol::{
     Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Staged, Start, WATCH_SECONDS, layout,
@@ -81,6 +81,7 @@ pub struct Supervisor {
     low_on_space: bool,
     /// Its volume has the layout of the split image.
     is_flat: bool,
+    cluster_file: Option<ConnectionString>,
     zombie: Option<Pid>,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
@@ -118,6 +119,7 @@ impl Supervisor {
             dns_faults: Vec::new(),
             low_on_space: false,
             is_flat: false,
+            cluster_file: None,
             zombie: None,
             events: events.clone(),
             inbox,
@@ -248,7 +250,7 @@ impl Supervisor {
             let check = dns_check::watch(
                 self.settings.path(dns::RESOLV_CONF),
                 names.clone(),
-                self.settings.ip,
+                self.settings.server_ip().unwrap_or(self.settings.ip),
                 self.events.clone(),
             );
             self.dns_check = Some((names, OwnedTask::spawn(check)));
@@ -259,6 +261,8 @@ impl Supervisor {
         let previous = self.report.borrow().clone();
         let mut report = Report {
             zone: self.zone().unwrap_or_default(),
+            hall: self.hall().unwrap_or_default(),
+            cluster_file: self.cluster_file.clone(),
             generations: Generations {
                 orders: self.orders.generation(),
                 tls: self.delivered_tls.generation(),

@@ -66,7 +66,8 @@ impl Supervisor {
         let Some(wanted) = self.tls.usable().cloned() else { return };
         let (bundle, installed_at) = self.tls.installed();
         let (bundle, installed_at) = (bundle.clone(), installed_at.as_duration().as_secs_f64());
-        let (address, events) = (SocketAddr::new(self.settings.ip, fdb::port(number, true)), self.events.clone());
+        let Some(ip) = self.settings.server_ip() else { return };
+        let (address, events) = (SocketAddr::new(ip, fdb::port(number, true)), self.events.clone());
         let Some(process) = self.process(number) else { return };
         if process.being_checked || process.reload_began < installed_at || !is_behind(process, &wanted) {
             return;

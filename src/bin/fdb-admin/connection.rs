@@ -71,8 +71,8 @@ impl Connection {
 }
 
 fn allow_system_keys(transaction: &Transaction) -> Outcome {
-    use TransactionOption::{LockAware, PrioritySystemImmediate, ReadSystemKeys, SpecialKeySpaceEnableWrites};
-    [ReadSystemKeys, LockAware, PrioritySystemImmediate, SpecialKeySpaceEnableWrites]
+    use TransactionOption::{AccessSystemKeys, LockAware, PrioritySystemImmediate, SpecialKeySpaceEnableWrites};
+    [AccessSystemKeys, LockAware, PrioritySystemImmediate, SpecialKeySpaceEnableWrites]
         .into_iter()
         .try_for_each(|option| transaction.set_option(option))
         .map_err(failed)

@@ -17,6 +17,8 @@ const EXCLUDED: &[u8] = b"\xff\xff/management/excluded_locality/";
 const STILL_DRAINING: &[u8] = b"\xff\xff/management/in_progress_exclusion/";
 const MAINTENANCE: &[u8] = b"\xff\xff/management/maintenance/";
 const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
+/// The official operator's list, which tools that drain nodes write to.
+const ANNOUNCED_RESTARTS: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/";
 const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub struct RealDatabase {
@@ -109,6 +111,17 @@ impl Database for RealDatabase {
             None => change.clear(&key),
         };
         self.connection.change(edit).await
+    }
+
+    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {
+        let entries = self.connection.under(ANNOUNCED_RESTARTS).await?.into_iter();
+        // One that cannot be read never counts as done.
+        Ok(entries.map(|(member, time)| (member, time.try_into().map_or(i64::MAX, i64::from_le_bytes))).collect())
+    }
+
+    async fn forget_restarts(&self, members: &[String]) -> Outcome {
+        let key = |member: &String| [ANNOUNCED_RESTARTS, member.as_bytes()].concat();
+        self.connection.change(|change| members.iter().for_each(|member| change.clear(&key(member)))).await
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Automation {
     pub missing_time: SignedDuration,
     /// Absent when pods are to be rolled without maintenance mode.
     pub maintenance_seconds: Option<u32>,
+    pub ends_others_maintenance: bool,
     /// How many members may be on their way out because of an edit.
     pub migrations: usize,
     /// How many may be because they failed or their node is tainted; or how many zones, with `repairs_by_zone`.
@@ -87,6 +88,8 @@ impl Automation {
                 .filter(|least| *least != STORED_LEAST_UPTIME)
                 .map(seconds),
             missing_time: seconds(options.ignore_missing_processes_seconds.unwrap_or(30)),
+            ends_others_maintenance: [maintenance.reset_maintenance_mode, maintenance.use_maintenance_mode_checker]
+                .contains(&Some(true)),
             may_remove: options.removal_mode != Some(BatchMode::None),
             maintenance_seconds: u32::try_from(maintenance_time.as_secs())
                 .ok()

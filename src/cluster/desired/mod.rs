@@ -4,10 +4,11 @@ mod automation;
 mod coordinators;
 mod counts;
 mod parameters;
+mod routing;
 mod templates;
 mod tls;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{LazyLock, OnceLock};
 
 use jiff::SignedDuration;
@@ -16,14 +17,17 @@ use regex_lite::Regex;
 use strum::EnumCount;
 
 use super::names::Names;
+use super::official::node_label_variable;
 use super::record::MemberRecord;
 use super::resources::inputs_digest;
 use super::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
 use crate::api::processes::{ImageConfig, ProcessSettings};
 use crate::api::{ClusterSpec, support};
-use crate::fdb::{Configuration, ProcessClass, RedundancyMode, Version};
+use crate::fdb::{Configuration, HALL_OPTION, ProcessClass, RedundancyMode, Version};
 use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{NODE_LABEL_PREFIX, option_value};
 pub use automation::Automation;
+pub use routing::Routing;
 pub use templates::Templates;
 pub use tls::{ClientSpec, DesiredTls, SERVER};
 
@@ -44,6 +48,7 @@ pub struct Desired {
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
     pub tls: DesiredTls,
     pub automation: Automation,
+    pub routing: Routing,
     /// Absent when the manifest leaves it to be detected.
     pub dns_domain: Option<String>,
     pub fault_domain_key: String,
@@ -101,6 +106,7 @@ impl Desired {
                 .map(|class| (*class, parameters::arguments(names, spec, *class, problems)))
                 .collect(),
             tls: DesiredTls::new(names, spec, problems),
+            routing: Routing::new(spec, problems),
             coordinator_ranks: coordinators::ranks(spec, &counts, configuration.redundancy, problems),
             automation: Automation::new(spec, counts.values().sum(), problems),
             counts,
@@ -132,7 +138,16 @@ impl Desired {
 
     fn check_values(&self, problems: &mut Vec<Problem>) {
         if self.configuration.redundancy == RedundancyMode::ThreeDataHall {
-            problems.push(support::refused("databaseConfiguration.redundancy_mode", "three_data_hall"));
+            let halls: Option<BTreeSet<&str>> = (self.arguments.iter().filter(|(class, _)| class.is_stateful()))
+                .map(|(_, options)| option_value(options, HALL_OPTION))
+                .collect();
+            if halls.is_none_or(|halls| halls.len() < 3 && !halls.iter().any(|hall| hall.starts_with('$'))) {
+                let problem = invalid(
+                    "spec.databaseConfiguration.redundancy_mode",
+                    "three_data_hall needs each pod with a volume to know its own hall",
+                );
+                problems.push(problem.help("Add locality_data_hall=$NODE_LABEL_TOPOLOGY_KUBERNETES_IO_ZONE, or another label, to customParameters."));
+            }
         }
         if self.fault_domain_key == "foundationdb.org/kubernetes-cluster" {
             problems.push(support::refused("faultDomain.key", "a database across several Kubernetes clusters"));
@@ -206,10 +221,24 @@ impl Desired {
         non_empty(&self.spec.process_group_id_prefix).map(Into::into)
     }
 
-    /// Absent where it only asks for the label that the key names.
+    /// Absent where it asks for a node's label.
     pub fn zone_value_from(&self) -> Option<&str> {
-        zone_value_from(&self.spec)
-            .filter(|source| *source != super::official::node_label_variable(&self.fault_domain_key))
+        zone_value_from(&self.spec).filter(|_| self.zone_label_from().is_none())
+    }
+
+    /// The label that `valueFrom` asks for: its key, if that is the fault domain's, or else its `$VARIABLE`.
+    pub fn zone_label_from(&self) -> Option<&str> {
+        let source = zone_value_from(&self.spec)?;
+        let variable = source.strip_prefix('$').filter(|name| self.is_node_label(ProcessClass::Storage, name))?;
+        Some(if variable == node_label_variable(&self.fault_domain_key) { &self.fault_domain_key } else { source })
+    }
+
+    /// A variable that the template sets is the template's.
+    pub fn is_node_label(&self, class: ProcessClass, variable: &str) -> bool {
+        let containers =
+            self.pod_template(class).into_iter().flat_map(|template| &template.spec).flat_map(|spec| &spec.containers);
+        let mut own = containers.filter(|one| one.name == MAIN_CONTAINER).flat_map(|one| one.env.iter().flatten());
+        variable.starts_with(NODE_LABEL_PREFIX) && !own.any(|one| one.name == variable)
     }
 
     pub fn has_value_from(&self) -> bool {

@@ -5,7 +5,7 @@ pub mod official;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::desired::{Desired, SERVER};
 use super::member::{self, Member};
-use super::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, ZONE_LABEL_ANNOTATION, annotation};
+use super::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, annotation};
 use super::record::{Phase, Record, Takeover, TlsSource};
 use super::resources::claim;
 use super::snapshot::{CertManagerObjects, Cluster, Snapshot};
@@ -169,10 +169,11 @@ impl Reader<'_> {
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
         };
-        let (secrets, maps, service, budget, claims, cert_manager) = tokio::try_join!(
+        let (secrets, maps, service, of_members, budget, claims, cert_manager) = tokio::try_join!(
             try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
             try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
             self.get(&services, &self.names.cluster),
+            self.list::<Service>(true),
             self.get(&budgets, &self.names.cluster),
             self.list::<PersistentVolumeClaim>(true),
             self.cert_manager(record),
@@ -184,6 +185,8 @@ impl Reader<'_> {
         (snapshot.service, snapshot.claims, snapshot.cert_manager) =
             (service, by_name(claims.unwrap_or_default()), cert_manager);
         snapshot.budget = budget;
+        snapshot.services = by_name(of_members.into_iter().flatten());
+        snapshot.services.remove(&self.names.cluster);
         if let Some(desired) = desired.as_ref().filter(|_| !self.context.settings.is_confined) {
             snapshot.expandable = self.expandable(snapshot, record, desired).await?;
             if desired.automation.heeds_taints() {
@@ -253,12 +256,9 @@ impl Reader<'_> {
 
     async fn nodes(&self, snapshot: &Snapshot, record: &Record) -> Result<BTreeMap<String, ObjectMeta>, Problem> {
         let orders = snapshot.document::<Orders>(&self.names.orders()).unwrap_or_default();
-        let unknown = |member: &Member| {
-            let pod = member.live_pod()?;
-            let (node, key) = (member::node_name(pod)?, annotation(&pod.metadata, ZONE_LABEL_ANNOTATION)?);
-            let known = orders.members.get(&member.id).and_then(|orders| orders.zone.as_ref());
-            known.is_none_or(|known| known.node != node || known.label != key).then(|| node.to_owned())
-        };
+        let desired = super::plan::working_spec(snapshot, &mut Vec::new());
+        let unknown =
+            |member: &Member| super::plan::node_to_read(desired.as_deref()?, &orders, member).map(String::from);
         let names: BTreeSet<String> = member::members(snapshot, record).iter().filter_map(unknown).collect();
         Ok(self.get_nodes(names).await?.into_iter().map(|node| (node.name_any(), node.metadata)).collect())
     }
@@ -336,12 +336,12 @@ async fn resolve_members(
         .into_iter()
         .filter(|member| member.class.is_stateful() && member.report().is_some())
     {
-        let Some(ip) = member.pod.and_then(member::pod_ip).and_then(|ip| ip.parse::<IpAddr>().ok()) else { continue };
+        let Some(ip) = member.ip else { continue };
         let Member { host, pod_name, .. } = member;
         lookups.push(async move {
             let outcome = match resolver.look_up(&host, ip).await {
                 Ok(addresses) if addresses.contains(&ip) => Ok(()),
-                Ok(_) => Err(format!("{host} does not lead to its pod's address")),
+                Ok(_) => Err(format!("{host} does not lead to its member's address")),
                 Err(fault) => Err(fault.to_string()),
             };
             (pod_name, outcome)

@@ -41,7 +41,8 @@ fn is_held(lease: &Lease, now: Timestamp) -> bool {
 pub async fn objects(client: &Client, names: &Names, spec: &ClusterSpec) -> Result<Official, Problem> {
     let labels = official::match_labels(names, spec);
     let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let (mut pods, mut claims, config) = tokio::try_join!(
+    let (mut pods, mut claims, mut services, config) = tokio::try_join!(
+        list(client, names, &selector),
         list(client, names, &selector),
         list(client, names, &selector),
         get(client, names, names.config())
@@ -49,7 +50,8 @@ pub async fn objects(client: &Client, names: &Names, spec: &ClusterSpec) -> Resu
     // Its labels can be any, and two clusters may share them.
     pods.retain(|name, _| names.member_of_pod(name).is_some());
     claims.retain(|name, _| names.member_of_claim(name).is_some());
-    Ok(Official { held_lease: None, pods, claims, config })
+    services.retain(|name, _| names.member_of_pod(name).is_some());
+    Ok(Official { held_lease: None, pods, claims, services, config })
 }
 
 async fn list<K: Kind<Scope = NamespaceResourceScope>>(

@@ -48,7 +48,7 @@ pub fn plan(pass: &mut Pass) -> bool {
 }
 
 fn allowance(pass: &Pass, guarded: &[&Member]) -> (u32, Option<String>) {
-    if pass.record.roll.is_some() || pass.hidden_danger().is_some() {
+    if pass.record.roll.is_some() || super::guest::another_leads(pass) || pass.hidden_danger().is_some() {
         return (0, None);
     }
     let is_down = |member: &&&Member| !pass.live().map_or_else(|| member.works(), |live| member.serves(live));

@@ -11,12 +11,8 @@ pub fn name_unapplied(pass: &mut Pass) {
     let mut changes: Vec<(String, String, &str)> = Vec::new();
     let mut name = |field: &str, cause: String, help| changes.push((format!("spec.{field}"), cause, help));
 
-    if desired.id_prefix() != record.id_prefix {
-        name(
-            "processGroupIDPrefix",
-            format!("members have the prefix {:?}", record.id_prefix.as_deref().unwrap_or_default()),
-            REVERT,
-        );
+    if desired.routing.family != record.ip_family {
+        name("routing.podIPFamily", "the names in DNS can lead to one family only".into(), REVERT);
     }
     if desired.dns_domain.as_ref().is_some_and(|domain| *domain != record.dns_domain) {
         name("routing.dnsDomain", format!("coordinators are named under {}", record.dns_domain), REVERT);

@@ -6,6 +6,7 @@ use super::tls::TlsState;
 use super::{Pass, WaitReason, volumes};
 
 use crate::cluster::record::Phase;
+use crate::fdb::Place;
 use crate::fdb::admin::Request;
 use crate::problem::Step;
 
@@ -20,7 +21,11 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
     }
     let configuration = pass.configuration();
     let listening = pass.members.iter().filter_map(|member| {
-        member.report().filter(|report| report.is_listening()).map(|report| (member.class, report.zone.as_str()))
+        member.report().filter(|report| report.is_listening()).map(|report| Place {
+            class: member.class,
+            zone: &report.zone,
+            hall: &report.hall,
+        })
     });
     if let Some(shortfall) = configuration.shortfall(listening) {
         return match pass.members.iter().all(|member| member.is_ready()) {

@@ -61,6 +61,7 @@ pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
     let mut left = [
         delete(plan, snapshot.pods.values(), is_of_this_database),
         delete(plan, snapshot.claims.values(), is_of_this_database),
+        delete(plan, snapshot.services.values(), is_of_this_database),
         delete(plan, certificates, is_ours),
     ]
     .concat();

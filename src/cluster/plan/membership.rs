@@ -37,7 +37,8 @@ fn amend_unstarted(pass: &mut Pass) {
     for member in pass.members.clone().iter() {
         let servers = pass.desired.servers_per_pod(member.class);
         let Some(entry) = pass.next.entry(member) else { continue };
-        entry.servers = servers;
+        (entry.servers, entry.has_service) = (servers, pass.desired.routing.uses_services);
+        entry.service_ip.take_if(|_| !entry.has_service);
         if !entry.stays() && !member.claim.is_some_and(claim::is_bound) {
             pass.next.forget(member);
         }
@@ -49,7 +50,8 @@ fn fill(pass: &mut Pass, class: ProcessClass) {
         let index = pass.next.last_index.entry(class).or_default();
         let Some(next) = index.checked_add(1) else { return };
         *index = next;
-        let member = MemberRecord::new(class, next, pass.desired.servers_per_pod(class));
+        let bare = MemberRecord::new(class, next, pass.desired.servers_per_pod(class));
+        let member = MemberRecord { has_service: pass.desired.routing.uses_services, ..bare };
         // A name that is listed for removal, or excluded, was meant for another.
         let id = pass.next.member_id(&member);
         if request_for(pass, &id).is_none() && !pass.live().is_some_and(|live| live.excluded.contains(&id)) {
@@ -97,6 +99,8 @@ fn name_unknown_ids(pass: &mut Pass) {
 fn is_outdated(pass: &Pass, member: &Member) -> bool {
     member.origin == Some(Origin::Split)
         || member.servers != pass.desired.servers_per_pod(member.class)
+        || member.has_service != pass.desired.routing.uses_services
+        || *pass.next.prefix_of(member.class, member.index) != pass.next.id_prefix
         || growth::fit(pass, member) == Fit::Never
         || member.has_joined && pods::takes_successor(pass, member)
 }
@@ -149,8 +153,8 @@ fn mark_requested(pass: &mut Pass) {
     }
 }
 
-/// First those that are of least use, then from the fullest zone, then the highest index.
-fn mark_surplus(pass: &mut Pass, class: ProcessClass) {
+/// First those that are of least use, then from the fullest hall and zone, then the highest index.
+fn mark_surplus<'a>(pass: &mut Pass<'a>, class: ProcessClass) {
     while pass.next.count(class) > pass.desired.count(class) {
         let members = pass.members.clone();
         let staying = members
@@ -160,8 +164,17 @@ fn mark_surplus(pass: &mut Pass, class: ProcessClass) {
         let zones: Vec<String> = staying.iter().map(|member| pass.zone_of(member)).collect();
         let mut crowds = BTreeMap::<&String, usize>::new();
         zones.iter().for_each(|zone| *crowds.entry(zone).or_default() += 1);
-        let rank = |(member, zone): &(&&Member, &String)| {
-            (!member.has_joined, is_outdated(pass, member), !member.works(), crowds.get(zone).copied(), member.index)
+        let in_hall =
+            |member: &Member<'a>| staying.iter().filter(|other| pass.hall_of(other) == pass.hall_of(member)).count();
+        let rank = |(member, zone): &(&&Member<'a>, &String)| {
+            (
+                !member.has_joined,
+                is_outdated(pass, member),
+                !member.works(),
+                in_hall(member),
+                crowds.get(zone).copied(),
+                member.index,
+            )
         };
         let Some((member, _)) = staying.iter().zip(&zones).max_by_key(rank) else { return };
         mark(pass, member, Cause::ScaledDown);
@@ -195,8 +208,10 @@ fn mark_outdated(pass: &mut Pass) {
         return;
     }
     let count = waiting.len();
-    let what =
-        format!("{count} more to replace for a new template, number of servers or kind of image: {}", list(waiting));
+    let what = format!(
+        "{count} more to replace for a new template, number of servers, ID prefix, or kind of address or image: {}",
+        list(waiting)
+    );
     if most == 0 {
         let problem = Problem::new(Step::RemoveMembers, Reason::ChangeNotApplied, what);
         pass.problem(

@@ -2,6 +2,7 @@
 //!
 //! Each step acts only on what is already stored, so a write is always read back before anything builds on it.
 
+mod addresses;
 mod agent_access;
 mod budget;
 mod changes;
@@ -12,9 +13,12 @@ mod deletion;
 mod dns;
 mod failures;
 mod growth;
+mod guest;
 mod health;
 mod last_valid;
+mod maintenance;
 mod membership;
+mod node_labels;
 mod options;
 mod orders;
 mod outage;
@@ -26,6 +30,7 @@ mod record_copy;
 mod removal;
 mod restart;
 mod roll;
+mod services;
 mod start;
 pub mod survey;
 mod takeover;
@@ -44,6 +49,7 @@ use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
 pub use failures::Clocks;
 pub use last_valid::working_spec;
+pub use node_labels::node_to_read;
 pub use outage::describe as describe_outage;
 use pass::Pass;
 pub use pass::not_owned;
@@ -89,6 +95,7 @@ pub enum WaitReason {
     CreatingDatabase,
     ConfigureDisabled,
     WaitingForDatabase,
+    SharingDatabase,
     ChangingTransport,
     ChangingOptions,
     ChangingCoordinators,
@@ -109,7 +116,7 @@ pub enum WaitReason {
 impl WaitReason {
     /// These can take days, during which the cluster serves as it should.
     pub fn blocks_ready(self) -> bool {
-        !matches!(self, Self::RotatingTls | Self::MigratingStorage | Self::DeletingMembers)
+        !matches!(self, Self::RotatingTls | Self::SharingDatabase | Self::MigratingStorage | Self::DeletingMembers)
     }
 
     /// Whether the operator is working towards something, rather than resting as told.
@@ -157,16 +164,22 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let tls = tls::plan(&mut pass);
     agent_access::plan(&mut pass);
     coordinators::follow_database(&mut pass);
+    addresses::plan(&mut pass);
     transport::choose_listeners(&mut pass, &tls);
     clients::publish(&mut pass, &tls);
     let queue = start::queue(&mut pass);
     let options = options::plan(&mut pass, &queue);
     let orders_are_current = orders::write(&mut pass, &tls, &queue, &options);
+    services::plan(&mut pass);
     pods::plan(&mut pass, &tls);
     growth::plan(&mut pass);
     orders::push(&mut pass);
     if !desired.is_stopped() {
-        coordinators::choose(&mut pass, &queue);
+        match &desired.routing.seed {
+            _ if record.has_started() => guest::explain(&mut pass),
+            Some(seed) => guest::join(&mut pass, &tls, &queue, seed),
+            None => coordinators::choose(&mut pass, &queue),
+        }
         if orders_are_current {
             start::release_next(&mut pass, &queue);
         }
@@ -176,6 +189,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         coordinators::keep_sound(&mut pass, &tls);
         reconfigure::plan(&mut pass, &tls);
         removal::plan(&mut pass, &tls);
+        maintenance::plan(&mut pass, &tls);
     }
     changes::name_unapplied(&mut pass);
     pass.plan.spare_zones = failures::spare_zones(&mut pass);

@@ -6,12 +6,12 @@ use jiff::SignedDuration;
 
 use super::changes::STOP_AND_START;
 use super::start::Queue;
-use super::{Pass, WaitReason};
+use super::{Pass, WaitReason, node_labels};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Phase, Trial};
-use crate::fdb::ProcessClass;
+use crate::fdb::{HALL_OPTION, ProcessClass, RedundancyMode};
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::Report;
+use crate::protocol::{Report, option_value};
 
 const STEP: Step = Step::RestartProcesses;
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
@@ -69,6 +69,21 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
         pass.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
         return;
     }
+    if moves_halls(pass, due, options) {
+        let cause = "three_data_hall rests on the halls that the processes have";
+        return match desired.configuration.redundancy {
+            RedundancyMode::ThreeDataHall => {
+                let problem =
+                    Problem::new(STEP, Reason::ChangeNotApplied, cause).field("spec.processes.*.customParameters");
+                pass.problem(problem.help("Restore locality_data_hall, or change to triple redundancy first."))
+            }
+            _ => pass.wait(
+                STEP,
+                WaitReason::Reconfiguring,
+                format!("{ids} get their new options once the redundancy has changed"),
+            ),
+        };
+    }
     let running = trial.and_then(|trial| {
         due.iter().find(|(member, wanted)| member.id == trial.member && digest(wanted) == trial.digest)
     });
@@ -99,6 +114,17 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
         }
     }
     pass.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
+}
+
+fn moves_halls(pass: &Pass, due: &[(&Member, &Vec<String>)], options: &Options) -> bool {
+    let moves = |(member, wanted): &(&Member, &Vec<String>)| {
+        let present = options.by_class.get(&member.class).and_then(|present| option_value(present, HALL_OPTION));
+        member.class.is_stateful() && present.is_some_and(|hall| Some(hall) != option_value(wanted, HALL_OPTION))
+    };
+    // In an outage too, unless the halls are what it lacks.
+    let last_seen = pass.snapshot.cluster.status.database_configuration.as_ref().and_then(|seen| seen.redundancy_mode);
+    let mode = pass.live().map_or(last_seen, |live| live.redundancy());
+    mode == Some(RedundancyMode::ThreeDataHall) && pass.zone_shortfall.is_none() && due.iter().any(moves)
 }
 
 /// The options that a class may be started with. They skip the trial where nothing works that they could break,
@@ -158,7 +184,8 @@ fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option
     let is_rolling = reads_variable && due.iter().any(|(member, _)| pass.has_outdated_pod(member));
     // In an outage no roll can finish, and the options may be the cure.
     let is_free = pass.live().is_none() || pass.record.roll.is_none() && !is_rolling;
-    (queue.is_idle() && is_free).then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })
+    (queue.is_idle() && is_free && due.iter().all(|(member, _)| node_labels::are_ordered(pass, member)))
+        .then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })
 }
 
 fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -> Verdict {

@@ -3,13 +3,12 @@
 use super::options::Options;
 use super::start::Queue;
 use super::tls::TlsState;
-use super::{Pass, WaitReason};
-use crate::cluster::member::{Member, node_name};
-use crate::cluster::names::{ZONE_LABEL_ANNOTATION, annotation, label};
+use super::{Pass, WaitReason, node_labels};
+use crate::cluster::member::Member;
 use crate::cluster::resources;
 
-use crate::problem::{Problem, Reason, Step};
-use crate::protocol::{Command, Document, MemberOrders, MemberState, NodeZone, Orders, TlsFrom};
+use crate::problem::Step;
+use crate::protocol::{Command, Document, MemberOrders, MemberState, Orders, TlsFrom};
 
 /// Returns whether the stored orders are already the wanted ones.
 pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
@@ -33,13 +32,22 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
         members: (members.iter())
             .map(|member| {
                 let before = stored.members.get(&member.id);
-                let (state, zone) = (state(pass, member, before, queue), zone(pass, member, before));
+                let (state, zone) = (state(pass, member, before, queue), node_labels::zone(pass, member, before));
+                let labels = node_labels::for_options(pass, &stored, member);
                 let is_inherited = member.origin.is_some();
                 let arguments =
                     options.on_trial.clone().filter(|(id, _)| *id == member.id).map(|(_, arguments)| arguments);
                 (
                     member.id.clone(),
-                    MemberOrders { class: member.class, servers: member.servers, state, zone, arguments, is_inherited },
+                    MemberOrders {
+                        class: member.class,
+                        servers: member.servers,
+                        state,
+                        zone,
+                        arguments,
+                        is_inherited,
+                        labels,
+                    },
                 )
             })
             .collect(),
@@ -71,29 +79,6 @@ fn state(pass: &Pass, member: &Member, before: Option<&MemberOrders>, queue: &Qu
         _ if has_started => MemberState::Run,
         _ => MemberState::New,
     }
-}
-
-fn zone(pass: &mut Pass, member: &Member, before: Option<&MemberOrders>) -> Option<NodeZone> {
-    let known = before.and_then(|before| before.zone.clone());
-    let Some((pod, node)) = member.live_pod().and_then(|pod| Some((pod, node_name(pod)?))) else { return known };
-    let key = annotation(&pod.metadata, ZONE_LABEL_ANNOTATION)?;
-    if let Some(known) = known.filter(|known| known.node == node && known.label == key) {
-        return Some(known);
-    }
-    let zone = label(pass.snapshot.nodes.get(node)?, key).filter(|zone| !zone.is_empty());
-    if zone.is_none() {
-        let problem = Problem::new(
-            Step::SendOrders,
-            Reason::NodeLabelMissing,
-            format!("its node {node} has no label {key}, so it has no zone"),
-        );
-        pass.problem(
-            pass.at(problem, "Pod", &member.pod_name)
-                .field("spec.faultDomain.key")
-                .help("Label the node, or change the key."),
-        );
-    }
-    Some(NodeZone { node: node.into(), label: key.into(), zone: zone?.into() })
 }
 
 pub fn push(pass: &mut Pass) {

@@ -7,8 +7,9 @@ use super::{Pass, WaitReason};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
-use crate::fdb::{Configuration, DatabaseStatus};
+use crate::fdb::{Configuration, DatabaseStatus, Place, RedundancyMode};
 use crate::problem::{Problem, Reason, Step};
+use crate::protocol::Report;
 
 const STEP: Step = Step::CheckDatabase;
 /// An outage that begins this soon after a restart for new options is put down to them.
@@ -77,8 +78,13 @@ pub fn zone_shortfall(pass: &Pass) -> Option<String> {
     }
     // As last seen in the database: the spec may ask for more than it has been given.
     let redundancy = pass.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    // A hall is known only once the orders have it.
+    let is_placed =
+        |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);
     let zones = pass.members.iter().filter(|member| member.class.holds_data()).map(|member| {
-        Some((member.class, member.report().map(|report| report.zone.as_str()).filter(|zone| !zone.is_empty())?))
+        let report = member.report().filter(is_placed)?;
+
+        Some(Place { class: member.class, zone: &report.zone, hall: &report.hall })
     });
     Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones.collect::<Option<Vec<_>>>()?)
 }

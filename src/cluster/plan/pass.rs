@@ -140,6 +140,23 @@ impl<'a> Pass<'a> {
         listed.map(|process| &process.zone).or(reported).or_else(earlier).cloned().unwrap_or_default()
     }
 
+    /// Empty if it has none, or cannot say.
+    pub fn hall_of(&self, member: &Member<'a>) -> &'a str {
+        let listed = || {
+            self.live()?
+                .processes
+                .iter()
+                .find(|process| process.member == member.id)
+                .map(|process| process.hall.as_str())
+        };
+        member
+            .report()
+            .map(|report| report.hall.as_str())
+            .filter(|hall| !hall.is_empty())
+            .or_else(listed)
+            .unwrap_or_default()
+    }
+
     /// Whether a newcomer to its class has yet to join.
     pub fn awaits_successor(&self, member: &Member) -> bool {
         self.members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined)
@@ -147,7 +164,17 @@ impl<'a> Pass<'a> {
 
     pub fn is_coordinator(&self, member: &Member) -> bool {
         let mut coordinators = self.record.connection_string.iter().flat_map(|string| &string.coordinators);
-        coordinators.any(|coordinator| coordinator.host == member.host)
+        coordinators.any(|coordinator| self.is_at(member, &coordinator.host))
+    }
+
+    /// Whether a coordinator of this name keeps its state on the member's volume.
+    pub fn is_at(&self, member: &Member, host: &str) -> bool {
+        let owner = || self.record.addresses.get(&host.trim_matches(['[', ']']).parse().ok()?);
+        // The official operator names a member by its pod even if it has a Service.
+        let by_pod = || self.names.dns_name(&member.pod_name, &self.record.dns_domain);
+        host == member.host
+            || member.has_service && host == by_pod()
+            || !self.record.addresses.is_empty() && owner() == Some(&member.pod_name)
     }
 
     /// Why no pod may be taken down, whatever the database's status says.

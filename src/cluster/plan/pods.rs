@@ -1,4 +1,4 @@
-//! The Service and the pods. None of it needs the database.
+//! The pods. None of it needs the database.
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Pod;
@@ -11,15 +11,14 @@ use super::{Pass, WaitReason, failures, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::{REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
-use crate::cluster::resources::pod::PodBuilder;
-use crate::cluster::resources::{Marks, merge_metadata, service};
+use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder};
+use crate::cluster::resources::{Marks, merge_metadata};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::MemberState;
 
-const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
+pub const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn plan(pass: &mut Pass, tls: &TlsState) {
-    pass.ensure(Step::CreateService, pass.snapshot.service.as_ref(), service::headless(&pass.stamp));
     volumes::watch(pass);
     if pass.desired.is_stopped() {
         return stop(pass);
@@ -61,9 +60,18 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
                 || super::health::container_fault(member).is_some_and(|_| !member.main_container_runs())
                 || member.has_official_pod() && failures::has_been_given_up(pass, member)
+                || has_another_id(member)
         }
     };
     serves_nothing && pass.has_outdated_pod(member)
+}
+
+/// The prefix was corrected before anything had started. Its agent is not listened to.
+fn has_another_id(member: &Member) -> bool {
+    let specs = member.live_pod().filter(|_| !member.has_official_pod()).into_iter().flat_map(|pod| &pod.spec);
+    let main = specs.flat_map(|spec| &spec.containers).filter(|container| container.name == MAIN_CONTAINER);
+    let mut ids = main.flat_map(|container| container.env.iter().flatten()).filter(|one| one.name == "FDB_INSTANCE_ID");
+    ids.any(|id| id.value.as_ref().is_some_and(|id| *id != member.id))
 }
 
 /// Whether its pod is outdated, and is to give way to another member rather than be made again.
@@ -159,7 +167,9 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
 fn create_pod(pass: &mut Pass, member: &Member) {
     let orders = pass.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
     let is_ordered = orders.is_some_and(|orders| orders.state != MemberState::Stopped);
-    if let Some(access) = pass.access.as_ref().filter(|_| is_ordered) {
+    if let Some(access) =
+        pass.access.as_ref().filter(|_| is_ordered && member.has_service == member.service_ip.is_some())
+    {
         let mut pod = builder(pass, member).build();
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());

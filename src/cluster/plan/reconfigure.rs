@@ -18,6 +18,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
     let wanted = pass.configuration();
     // A refused field may be what the rest depends on, and an engine may have to wait for its version.
     if !pass.desired.automation.may_configure
+        || super::guest::another_leads(pass)
         || pass.has_problem(Reason::FieldRefused)
         || wanted.engine.token(wanted.version).is_none()
     {
@@ -33,7 +34,8 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         return pass.problem(problem.field("spec.databaseConfiguration.storage_engine").help(HOW_TO_MIGRATE));
     }
     let until = match (live.check_can_meet(wanted.redundancy), live.check_can_configure(&wanted)) {
-        (Err(shortfall), _) if !pass.next.is_growing() => {
+        // New options may be about to give the processes their halls.
+        (Err(shortfall), _) if !pass.next.is_growing() && !pass.is_waiting(&[WaitReason::ChangingOptions]) => {
             let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall)
                 .field("spec.databaseConfiguration.redundancy_mode");
             return pass.problem(problem.help("Add members in more zones, or undo the edit."));

@@ -87,6 +87,10 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         coordinators_changed_at: None,
         running_version: desired.version,
         id_prefix: None,
+        earlier_prefixes: Vec::new(),
+        ip_family: None,
+        addresses: BTreeMap::new(),
+        proposed_addresses: BTreeMap::new(),
         dns_domain: String::new(),
         tls: TlsRecord {
             enabled,
@@ -139,6 +143,7 @@ pub fn client_missing(version: crate::fdb::Version, file: &std::path::Path) -> P
 
 fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: bool) {
     let is_unstarted = !record.has_started();
+    record.set_prefix(desired.id_prefix());
     let tls = &mut record.tls;
     tls.enabled = desired.tls.enabled.unwrap_or(tls.enabled);
     if let Some(source) =
@@ -155,7 +160,9 @@ fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: 
         tls.transport.peer_rules.clone_from(&desired.tls.peer_rules);
         tls.transport.listeners = Listeners::only(tls.enabled);
         record.running_version = desired.version;
-        record.id_prefix = desired.id_prefix();
+        if std::mem::replace(&mut record.ip_family, desired.routing.family) != record.ip_family {
+            record.members.iter_mut().for_each(|member| member.service_ip = None);
+        }
         let domain = desired.dns_domain.as_ref().or(snapshot.settings.dns_domain.as_ref());
         record.dns_domain = domain.map_or("cluster.local", String::as_str).into();
     }

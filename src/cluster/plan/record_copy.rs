@@ -23,10 +23,13 @@ pub fn keep(pass: &mut Pass) {
     }
     let copy = serde_json::to_string(pass.record).ok().filter(|copy| copy.len() <= LARGEST_COPY);
     let members = pass.members.clone();
-    let (holders, others): (Vec<&Member>, Vec<&Member>) = members
-        .iter()
-        .filter(|member| volumes::has_own_claim(pass, member))
-        .partition(|member| pass.is_coordinator(member));
+    let with_claims = || members.iter().filter(|member| volumes::has_own_claim(pass, member));
+    let (mut holders, mut others): (Vec<&Member>, Vec<&Member>) =
+        with_claims().partition(|member| pass.is_coordinator(member));
+    // In another resource's database, the oldest members stand in.
+    if !members.iter().any(|member| pass.is_coordinator(member)) {
+        holders = others.split_off(others.len().saturating_sub(3));
+    }
     let is_passed_on = !holders.is_empty() && holders.iter().all(|member| held_by(member) == copy.as_deref());
     let due = holders.iter().map(|member| (member, copy.as_deref()));
     for (member, copy) in due.chain(others.iter().filter(|_| is_passed_on).map(|member| (member, None))) {
@@ -68,9 +71,13 @@ pub fn restore(snapshot: &Snapshot) -> Option<Record> {
     // Members that were added after the copy was made.
     for (class, index) in ours().filter_map(|(name, _)| names.member_of_claim(name)) {
         if record.last_index.get(&class).is_none_or(|last| index > *last) {
-            let servers =
-                record.members.iter().rfind(|member| member.class == class).map_or(1, |member| member.servers);
-            record.members.push(MemberRecord { has_volume: true, ..MemberRecord::new(class, index, servers) });
+            let last = record.members.iter().rfind(|member| member.class == class);
+            let (servers, has_service) = last.map_or((1, false), |member| (member.servers, member.has_service));
+            record.members.push(MemberRecord {
+                has_volume: true,
+                has_service,
+                ..MemberRecord::new(class, index, servers)
+            });
         }
     }
     for member in &record.members {

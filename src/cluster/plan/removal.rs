@@ -166,8 +166,14 @@ fn name_irreplaceable(pass: &mut Pass, live: &DatabaseStatus, member: &Member) {
     }
 }
 
-fn confirmation(member: &Member) -> Request {
-    Request::CheckRemovable { member: member.id.clone(), host: member.host.clone(), drained: !member.skips_draining() }
+fn confirmation(pass: &Pass, member: &Member) -> Request {
+    let coordinators = pass.record.connection_string.as_ref().map(|string| string.id.clone()).unwrap_or_default();
+    Request::CheckRemovable {
+        member: member.id.clone(),
+        host: member.host.clone(),
+        coordinators,
+        drained: !member.skips_draining(),
+    }
 }
 
 /// One a pass, as each takes a write to the record.
@@ -182,7 +188,7 @@ fn release(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<
                 if let Some(pod) = member.live_pod() {
                     released = released.then(Write::delete(pod));
                 }
-                pass.ask(STEP, tls, confirmation(member), Some(released));
+                pass.ask(STEP, tls, confirmation(pass, member), Some(released));
             }
             "the database has confirmed it".into()
         });
@@ -236,7 +242,7 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
                 Some(live) if !member.skips_draining() && !live.excluded.contains(&member.id) => {
                     pass.ask(STEP, tls, Request::Exclude(vec![member.id.clone()]), None);
                 }
-                Some(_) => pass.ask(STEP, tls, confirmation(member), Some(Write::delete(claim))),
+                Some(_) => pass.ask(STEP, tls, confirmation(pass, member), Some(Write::delete(claim))),
                 None => {}
             }
         } else if member.pod.is_none() && claim.is_none() {

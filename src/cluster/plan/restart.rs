@@ -4,7 +4,7 @@
 use super::{Pass, WaitReason};
 use crate::cluster::member::{Member, list};
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::Command;
+use crate::protocol::{Command, Report};
 
 const STEP: Step = Step::RestartProcesses;
 
@@ -12,10 +12,13 @@ pub fn outdated(pass: &mut Pass, orders_are_current: bool) {
     let Some(orders) = pass.orders.clone() else { return };
     let (members, transport) = (pass.members.clone(), &pass.record.tls.transport);
     let version = Some(pass.record.running_version);
+    let has_old_addresses = |report: &Report| report.has_old_addresses(pass.record.connection_string.as_ref());
     let is_outdated = |member: &&Member| {
         let ordered = orders.members.get(&member.id).map(|own| orders.arguments_of(own));
         member.report().zip(ordered).is_some_and(|(report, ordered)| {
-            report.running().any(|run| !run.follows(transport, ordered) || !run.speaks(version))
+            report
+                .running()
+                .any(|run| !run.follows(transport, ordered) || !run.speaks(version) || has_old_addresses(report))
         })
     };
     let outdated: Vec<&Member> = members.iter().filter(is_outdated).collect();
@@ -24,8 +27,10 @@ pub fn outdated(pass: &mut Pass, orders_are_current: bool) {
     }
     let runs = || outdated.iter().filter_map(|member| member.report()).flat_map(|report| report.running());
     let is_upgrade = runs().any(|run| !run.speaks(version));
+    let is_readdressed = outdated.iter().filter_map(|member| member.report()).any(has_old_addresses);
     let (reason, what) = match runs().any(|run| !run.transport.acts_like(transport)) {
         _ if is_upgrade => (WaitReason::Upgrading, "the new version"),
+        _ if is_readdressed => (WaitReason::ChangingCoordinators, "the coordinators' new addresses"),
         true => (WaitReason::ChangingTransport, "the new TLS settings"),
         false => (WaitReason::ChangingOptions, "a change of options"),
     };

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::changes::STOP_AND_START;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, pods};
+use super::{Pass, WaitReason, guest, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
@@ -102,6 +102,7 @@ fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
     let has_one_copy = |live: &DatabaseStatus| live.keeps_copies() == Some(false);
     match pass.desired.automation.deletion_mode {
         BatchMode::None => Some("deletionMode is None, or maxZonesWithUnavailablePods is under 1"),
+        _ if guest::another_leads(pass) => Some(guest::ANOTHER_LEADS),
         _ if outdated.iter().any(|member| pods::changes_zone(pass, member)) => {
             Some("a new fault domain could leave the database with too few zones")
         }

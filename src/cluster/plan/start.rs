@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::pass::after;
-use super::{Pass, Startup, WaitReason, health, pods};
+use super::{Pass, Startup, WaitReason, addresses, health, node_labels, pods};
 use crate::api::status::{StartsLast, StartupStatus, to_microsecond};
 use crate::cluster::member::Member;
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::Command;
+use crate::protocol::{Command, Report};
 
 /// How long a few members wait for most of the others to report, before the usual wait begins anyway.
 const LONGEST_WAIT_FOR_MOST: SignedDuration = SignedDuration::from_secs(60);
@@ -36,13 +36,12 @@ impl<'a> Queue<'a> {
 
 /// Its agent answers, and has found nothing that would stop a start.
 pub fn is_present(pass: &Pass, member: &Member) -> bool {
-    let has_zone_problem = |problem: &Problem| {
-        problem.reason == Reason::NodeLabelMissing
-            && problem.object.as_ref().is_some_and(|pod| pod.name == member.pod_name)
+    let has_no_obstacle = |report: &Report| {
+        report.can_start || !report.problems.iter().any(Problem::is_error) && !node_labels::is_lacking(pass, member)
     };
-    member.report().is_some_and(|report| report.can_start || !report.problems.iter().any(Problem::is_error))
+    member.report().is_some_and(has_no_obstacle)
         && !pods::is_due_for_replacement(pass, member)
-        && !pass.plan.problems.iter().any(has_zone_problem)
+        && !addresses::is_usurper(pass, member)
 }
 
 pub fn queue<'a>(pass: &mut Pass<'a>) -> Queue<'a> {

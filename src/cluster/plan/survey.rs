@@ -1,18 +1,20 @@
 //! Makes the record of a cluster that the official operator made, or names all that stands in the way.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::Pod;
 
 use super::record::first;
 use crate::api::cluster::ImageType;
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
-use crate::cluster::member::{claim_name, list, node_name};
+use crate::cluster::member::{claim_name, ip_in, list, node_name};
 use crate::cluster::names::{CLUSTER_FILE_KEY, CLUSTER_ID_LABEL, RUNNING_VERSION_KEY, annotation, label};
-use crate::cluster::official::{self, ISOLATE_ANNOTATION, NODE_LABEL_PREFIX, Official};
+use crate::cluster::official::{self, IP_FAMILY_ANNOTATION, ISOLATE_ANNOTATION, Official, PUBLIC_IP_ANNOTATION};
 use crate::cluster::record::{Cause, MemberRecord, Origin, Phase, Record, Removal, Stage, Takeover, TlsSource};
+use crate::cluster::resources::service;
 use crate::cluster::snapshot::Snapshot;
-use crate::fdb::ConnectionString;
+use crate::fdb::{ConnectionString, IpFamily};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Listeners;
 
@@ -34,7 +36,8 @@ fn in_config<'a>(found: &'a Official, key: &str) -> Option<&'a String> {
 }
 
 fn stored_string<'a>(snapshot: &'a Snapshot, found: &'a Official) -> Option<&'a String> {
-    let places = [snapshot.cluster.status.connection_string.as_ref(), in_config(found, CLUSTER_FILE_KEY)];
+    let seed = snapshot.cluster.spec.as_ref().ok().and_then(|spec| spec.seed_connection_string.as_ref());
+    let places = [snapshot.cluster.status.connection_string.as_ref(), in_config(found, CLUSTER_FILE_KEY), seed];
     places.into_iter().flatten().find(|text| !text.is_empty())
 }
 
@@ -84,6 +87,15 @@ impl Survey<'_> {
         let running = cluster.status.running_version.as_ref().or(in_config(self.found, RUNNING_VERSION_KEY));
         if let Some(running) = running.filter(|running| **running != version) {
             self.obstacle("spec.version", format!("the move from {running} is under way"), LET_IT_FINISH);
+        }
+        let family = self.record.ip_family.map_or(0, IpFamily::number).to_string();
+        if self
+            .found
+            .pods
+            .values()
+            .any(|pod| annotation(&pod.metadata, IP_FAMILY_ANNOTATION).is_some_and(|own| own != family))
+        {
+            self.obstacle("spec.routing.podIPFamily", "the move to it is under way", LET_IT_FINISH);
         }
         let is_isolated = |(_, pod): &(_, &Pod)| {
             annotation(&pod.metadata, ISOLATE_ANNOTATION).is_some_and(|value| value.starts_with(['1', 't', 'T']))
@@ -139,7 +151,13 @@ impl Survey<'_> {
         let is_split = pod.map_or(may_be_split, |pod| !official::is_unified(pod));
         // As for a lower count, so it goes only if its class has enough without it.
         let stage = if pod.is_some() || has_claim { Stage::Marked } else { Stage::Released(self.snapshot.now) };
+        let service_ip = match pod {
+            Some(pod) => annotation(&pod.metadata, PUBLIC_IP_ANNOTATION).and_then(|ip| ip.parse().ok()),
+            None => self.found.services.get(&pod_name).and_then(service::address),
+        };
         MemberRecord {
+            has_service: service_ip.is_some(),
+            service_ip,
             servers: pod.map_or(bare.servers, |pod| official::servers_in(pod, bare.class)),
             has_volume: bare.class.is_stateful(),
             has_joined: true,
@@ -152,7 +170,8 @@ impl Survey<'_> {
     fn take_connection_string(&mut self, string: ConnectionString) {
         let names = self.snapshot.names();
         let domain_of = |host: &str| {
-            let mut prefixes = self.record.members.iter().map(|member| names.dns_name(&member.pod_name(names), ""));
+            let pods = self.record.members.iter().map(|member| member.pod_name(names));
+            let mut prefixes = pods.flat_map(|pod| [names.dns_name(&pod, ""), names.service_dns_name(&pod, "")]);
             prefixes.find_map(|prefix| host.strip_prefix(&prefix).map(String::from))
         };
         let domains: Option<Vec<String>> = string.coordinators.iter().map(|one| domain_of(&one.host)).collect();
@@ -160,11 +179,7 @@ impl Survey<'_> {
             Some([domain, others @ ..]) if others.iter().all(|other| other == domain) => {
                 self.record.dns_domain.clone_from(domain)
             }
-            _ if string.coordinators.iter().any(|one| one.is_address()) => self.obstacle(
-                "spec.routing.useDNSInClusterFile",
-                "the coordinators are named by IP addresses, which new pods would not keep",
-                "Have the official operator turn it on first.",
-            ),
+            _ if let Some(addresses) = self.owners(&string) => self.record.addresses = addresses,
             _ => self.obstacle(
                 "status.connectionString",
                 "not every coordinator is a pod of this resource",
@@ -173,6 +188,18 @@ impl Survey<'_> {
         }
         self.keep_tls_mode(&string);
         self.record.connection_string = Some(string);
+    }
+
+    /// If every coordinator is named by an address that a member has.
+    fn owners(&self, string: &ConnectionString) -> Option<BTreeMap<IpAddr, String>> {
+        let owner = |ip| {
+            self.record.members.iter().find_map(|member| {
+                let name = member.pod_name(self.snapshot.names());
+                let own = member.service_ip.or_else(|| ip_in(self.found.pods.get(&name)?, self.record.ip_family));
+                (own == Some(ip)).then_some((ip, name))
+            })
+        };
+        string.coordinators.iter().map(|one| owner(one.ip()?)).collect()
     }
 
     fn keep_tls_mode(&mut self, string: &ConnectionString) {
@@ -198,15 +225,7 @@ impl Survey<'_> {
 
     fn keep_zones(&mut self) {
         let desired = self.desired;
-        let parameters = desired.arguments.values().flatten().map(String::as_str);
-        if desired.zone_value_from().into_iter().chain(parameters).any(|text| text.contains(NODE_LABEL_PREFIX)) {
-            let cause = "of a node's labels, only that of faultDomain.key can be read, and only for the zone";
-            self.obstacle(
-                "spec.faultDomain.valueFrom",
-                cause,
-                "Have the official operator change it, or customParameters, first.",
-            );
-        }
+
         if desired.has_value_from() {
             return;
         }

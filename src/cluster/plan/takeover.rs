@@ -11,7 +11,7 @@ use super::{Pass, Plan, WaitReason};
 use crate::api::FoundationDBCluster;
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{Member, claim_name, list};
-use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, ZONE_INPUTS_ANNOTATION};
+use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, MEMBER_LABEL, ZONE_INPUTS_ANNOTATION};
 use crate::cluster::official::Official;
 use crate::cluster::record::{Origin, Takeover};
 use crate::cluster::resources::{Maintained, claim, merge_metadata};
@@ -54,14 +54,21 @@ fn mark(pass: &mut Pass, found: &Official) {
     let mut writes: Vec<Write> = claims.filter_map(|(member, claim)| free(pass, member, claim, &labels)).collect();
     let pods = || members.iter().filter_map(|member| found.pods.get_key_value(&member.pod_name));
     if writes.is_empty() {
-        let patch =
-            json!({"metadata": {"labels": labels, "annotations": {ZONE_INPUTS_ANNOTATION: pass.desired.zone_digest}}});
-        let unmarked = pods().filter(|(_, pod)| !pass.record.marks(&pod.metadata));
-        writes.extend(unmarked.map(|(_, pod)| Write::patch(Verb::Patch, pod, patch.clone())));
+        let annotations = json!({ZONE_INPUTS_ANNOTATION: pass.desired.zone_digest});
+        for (member, pod) in members.iter().filter_map(|member| Some((member, found.pods.get(&member.pod_name)?))) {
+            let mut patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
+            patch["metadata"]["labels"][MEMBER_LABEL] = json!(member.id);
+            writes.extend((!pass.record.marks(&pod.metadata)).then(|| Write::patch(Verb::Patch, pod, patch)));
+        }
+        for service in members.iter().filter_map(|member| found.services.get(&member.pod_name)) {
+            let mut freed = service.clone();
+            freed.metadata.owner_references = None;
+            writes.extend(relabel(pass, Some(&freed)));
+        }
         writes.extend(relabel(pass, pass.snapshot.service.as_ref()));
         writes.extend(relabel(pass, found.config.as_ref()));
     }
-    // The Service will select by our label, and a pod that the watch lacks would count as lost.
+    // The Services will select by our labels, and a pod that the watch lacks would count as lost.
     if writes.is_empty() && pods().all(|(name, _)| pass.snapshot.pods.contains_key(name)) {
         pass.next.takeover = Some(Takeover::Moving);
     }

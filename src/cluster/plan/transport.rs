@@ -26,6 +26,9 @@ pub fn choose_listeners(pass: &mut Pass, tls: &TlsState) {
     if pass.live().is_none() && (listeners == Listeners::Both || pass.record.phase != Phase::Configured) {
         return wait(pass, "waiting for the database to be available");
     }
+    if super::guest::is_shared(pass) {
+        return wait(pass, "waiting until the database has no other resource's processes");
+    }
     let lagging: Vec<String> =
         pass.members.iter().filter(|member| !can_follow(pass, member, wanted)).map(|m| m.id.clone()).collect();
     if !lagging.is_empty() {

@@ -1,5 +1,5 @@
 use crate::api::status::{ProcessGroup, to_microsecond, to_second};
-use crate::cluster::member::{Member, pod_ip};
+use crate::cluster::member::Member;
 use crate::cluster::plan::Plan;
 use crate::cluster::record::Stage;
 use crate::cluster::snapshot::{Database, Snapshot};
@@ -20,7 +20,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     };
     group.process_group_id = Some(member.id.clone());
     group.process_class = Some(member.class.to_string());
-    group.addresses = member.live_pod().and_then(pod_ip).map(|ip| vec![ip.into()]);
+    group.addresses = member.live_pod().and(member.ip).map(|ip| vec![ip.to_string()]);
     group.ready = Some((member.is_ready() || member.has_official_pod() && member.works()) && is_joined);
     let removal = member.removal;
     group.removal_cause = removal.map(|removal| removal.cause.to_string());

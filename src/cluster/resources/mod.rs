@@ -8,7 +8,7 @@ pub mod pod;
 pub mod service;
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service, ServiceSpec};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Resource;
 use kube::api::ObjectMeta;
@@ -49,15 +49,24 @@ macro_rules! maintained {
 
 maintained!(ConfigMap.data, Secret.data, Certificate.spec, PodDisruptionBudget.spec);
 
+fn has_ports(spec: &ServiceSpec, wanted: &ServiceSpec) -> bool {
+    wanted.ports.iter().flatten().all(|wanted| spec.ports.iter().flatten().any(|own| own.port == wanted.port))
+}
+
 impl Maintained for Service {
     fn has_content(&self, wanted: &Self) -> bool {
         self.spec.as_ref().zip(wanted.spec.as_ref()).is_some_and(|(spec, wanted)| {
-            spec.selector == wanted.selector && spec.publish_not_ready_addresses == wanted.publish_not_ready_addresses
+            spec.selector == wanted.selector
+                && spec.publish_not_ready_addresses == wanted.publish_not_ready_addresses
+                && has_ports(spec, wanted)
         })
     }
 
     fn take_content(&mut self, wanted: Self) {
         let (spec, wanted) = (self.spec.get_or_insert_default(), wanted.spec.unwrap_or_default());
+        if !has_ports(spec, &wanted) {
+            spec.ports = wanted.ports;
+        }
         (spec.selector, spec.publish_not_ready_addresses) = (wanted.selector, wanted.publish_not_ready_addresses);
     }
 }

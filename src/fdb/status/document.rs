@@ -57,7 +57,7 @@ lenient! {
         roles: Vec<Role>
     }
 
-    Locality { instance_id: String, zoneid: String }
+    Locality { instance_id: String, zoneid: String, data_hall: String }
     Role { role: String, storage_metadata: StorageMetadata }
     StorageMetadata { storage_engine: Option<String> }
 }

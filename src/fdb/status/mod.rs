@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConnectionString, MEMBER_LOCALITY, ProcessClass, RedundancyMode};
+use super::{ConnectionString, MEMBER_LOCALITY, Place, RedundancyMode};
 use document::Document;
 
 /// With any of these, the rest of the document is missing a part of the database.
@@ -85,6 +85,7 @@ pub struct ListedProcess {
     pub member: String,
     pub class: String,
     pub zone: String,
+    pub hall: String,
     /// With `command_digest`, it tells a process from its predecessor, which stays listed for a while.
     pub ip: Option<IpAddr>,
     pub command_digest: String,
@@ -111,6 +112,7 @@ impl ListedProcess {
             member: process.locality.instance_id,
             class: process.class_type,
             zone: process.locality.zoneid,
+            hall: process.locality.data_hall,
             ip: ip_of(&process.address),
             command_digest: command_digest(&process.command_line),
             excluded: process.excluded,
@@ -169,9 +171,11 @@ impl DatabaseStatus {
     }
 
     /// Of the processes that may be given work, but for those of the members in `without`.
-    pub fn classes_and_zones<'a>(&'a self, without: &'a [String]) -> impl Iterator<Item = (ProcessClass, &'a str)> {
+    pub fn places<'a>(&'a self, without: &'a [String]) -> impl Iterator<Item = Place<'a>> {
         let usable = self.processes.iter().filter(|process| !process.excluded && !without.contains(&process.member));
-        usable.filter_map(|process| Some((process.class.parse().ok()?, process.zone.as_str())))
+        usable.filter_map(|process| {
+            Some(Place { class: process.class.parse().ok()?, zone: &process.zone, hall: &process.hall })
+        })
     }
 
     /// Whether it is configured for more than one copy, if it has said.

@@ -1,16 +1,16 @@
 //! An agent. Its processes all fare alike.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use fdb_operator::cluster::names::{ZONE_LABEL_ANNOTATION, annotation};
 use fdb_operator::dns::{self, Failure};
-use fdb_operator::fdb::Version;
+use fdb_operator::fdb::{ConnectionString, HALL_OPTION, Version};
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 
-use super::kubernetes::{member_of, spec, version_in};
+use super::kubernetes::{spec, version_in};
 use super::world::Fault;
 
 /// The zone of every pod that takes its zone from a label of its node.
@@ -20,7 +20,12 @@ pub const ONE_RACK: &str = "r1";
 pub struct Agent {
     pub pod_uid: Option<String>,
     pub node: String,
-    pub ip: Ipv4Addr,
+    pub pod_ip: IpAddr,
+    /// What it advertises.
+    pub ip: IpAddr,
+    /// The cluster file on its volume.
+    pub file: Option<ConnectionString>,
+    pub has_unsaved_file: bool,
     pub report: Report,
     pub spawns: u32,
     /// It runs, and reaches no other process.
@@ -36,14 +41,18 @@ pub struct Agent {
 
 impl Agent {
     /// With nothing in its mounts, as if the kubelet were behind.
-    pub fn boot(pod: &Pod, ip: Ipv4Addr) -> Self {
-        let (node, member) = (spec(pod).node_name.as_ref().unwrap(), member_of(pod.metadata.name.as_ref().unwrap()));
+    pub fn boot(pod: &Pod, pod_ip: IpAddr, file: Option<ConnectionString>) -> Self {
+        let (node, main) = (spec(pod).node_name.as_ref().unwrap(), &spec(pod).containers[0]);
+        let member =
+            main.env.iter().flatten().find(|one| one.name == "FDB_INSTANCE_ID").unwrap().value.as_ref().unwrap();
+        let public_ip = main.args.iter().flatten().find_map(|one| one.strip_prefix("--public-ip=")?.parse().ok());
         let has_zone_label = annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_some();
-        let image = version_in(&spec(pod).containers[0]).unwrap();
+        let image = version_in(main).unwrap();
         let report = Report {
             version: image.to_string(),
             staged: Some(Vec::new()),
             member: member.into(),
+            cluster_file: file.clone().filter(ConnectionString::has_addresses),
             zone: if has_zone_label { ONE_RACK.into() } else { node.into() },
             processes: vec![ProcessReport::default()],
             ..Report::default()
@@ -51,7 +60,10 @@ impl Agent {
         Self {
             pod_uid: pod.metadata.uid.clone(),
             node: node.into(),
-            ip,
+            pod_ip,
+            ip: public_ip.unwrap_or(pod_ip),
+            file,
+            has_unsaved_file: false,
             spawns: 0,
             is_monitor: false,
             is_shut_out: spec(pod).dns_policy.as_deref() == Some("Default"),
@@ -81,12 +93,42 @@ impl Agent {
             .find(|own| self.orders.version.is_some_and(|wanted| wanted.protocol() == own.protocol()))
     }
 
+    pub fn keep(&mut self, file: Option<ConnectionString>) {
+        self.report.cluster_file = file.clone().filter(ConnectionString::has_addresses);
+        (self.file, self.has_unsaved_file) = (file, true);
+    }
+
+    /// Only while nothing runs.
+    fn mend_file(&mut self) {
+        let is_outdated = |kept: &ConnectionString| {
+            self.orders.superseded.contains(&kept.id)
+                || self.report.has_old_addresses(self.orders.connection_string.as_ref())
+        };
+        if self.file.as_ref().is_some_and(is_outdated) && self.report.running().next().is_none() {
+            self.keep(self.orders.connection_string.clone());
+        }
+    }
+
+    /// Absent while its orders lack the label.
+    fn hall(&self) -> Option<String> {
+        let own = self.orders.members.get(&self.report.member)?;
+        let value = option_value(self.arguments(), HALL_OPTION).unwrap_or_default();
+        let labels = own.labels.as_ref().filter(|labels| labels.node == self.node);
+        value.strip_prefix('$').map_or(Some(value.into()), |name| labels?.values.get(name).cloned())
+    }
+
     fn judge_start(&mut self) {
+        self.mend_file();
+        let hall = self.hall();
+        self.report.hall = hall.clone().unwrap_or_default();
         let is_meant =
             self.orders.members.get(&self.report.member).is_some_and(|own| own.state != MemberState::Stopped);
         let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
-        self.report.can_start =
-            is_meant && has_files && self.orders.connection_string.is_some() && self.program().is_some();
+        self.report.can_start = is_meant
+            && has_files
+            && hall.is_some()
+            && self.orders.connection_string.is_some()
+            && self.program().is_some();
     }
 
     pub fn protocol(&self) -> Option<(u32, u32)> {
@@ -120,7 +162,9 @@ impl Agent {
             }
             Command::Restart => {
                 if self.report.running().any(|run| {
-                    !run.follows(&self.orders.transport, self.arguments()) || !run.speaks(self.orders.version)
+                    !run.follows(&self.orders.transport, self.arguments())
+                        || !run.speaks(self.orders.version)
+                        || self.report.has_old_addresses(self.orders.connection_string.as_ref())
                 }) {
                     self.end_run(now, "was stopped by the operator", "", false);
                     self.spawn(now);
@@ -162,6 +206,10 @@ impl Agent {
 
     fn spawn(&mut self, now: Timestamp) {
         self.spawns += 1;
+        self.mend_file();
+        if self.file.is_none() {
+            self.keep(self.orders.connection_string.clone());
+        }
         let uses_tls = self.orders.transport.listeners.has(true);
         self.loaded = self.installed.clone().map(|(bundle, _)| bundle).filter(|_| uses_tls);
         self.report.processes[0].running = Some(Running {
@@ -181,8 +229,12 @@ impl Agent {
     }
 
     fn advance_first(&mut self, now: Timestamp, fault: Option<Fault>, dns_is_down: bool) {
-        let coordinators =
-            self.orders.connection_string.iter().flat_map(|string| &string.coordinators).filter(|_| dns_is_down);
+        let coordinators = self
+            .orders
+            .connection_string
+            .iter()
+            .flat_map(|string| &string.coordinators)
+            .filter(|one| dns_is_down && !one.is_address());
         let resolver = ([10, 96, 0, 10], 53).into();
         self.report.dns_faults = coordinators
             .map(|one| dns::Fault { name: one.host.clone(), resolver, failure: Failure::TimedOut })

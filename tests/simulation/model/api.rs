@@ -136,7 +136,9 @@ impl World {
         match (kind, name) {
             (CLAIM, _) => {
                 self.volumes.remove(name);
-                self.database.lose_volume(super::kubernetes::member_of(name));
+                self.cluster_files.remove(name);
+                let member = self.member_of(name).to_owned();
+                self.database.lose_volume(&member);
             }
             (CLUSTER, _) => self.status = Default::default(),
             (_, "db-state") => self.record = None,
@@ -176,6 +178,10 @@ impl World {
                 let before = self.record.take();
                 self.store(kind, name, &write.body);
                 self.check_record(before);
+            }
+            Verb::Create if kind == "Service" => {
+                self.store(kind, name, &write.body);
+                self.give_address(name);
             }
             Verb::Create | Verb::Replace => self.store(kind, name, &write.body),
             Verb::Patch | Verb::PatchStatus => self.merge(kind, name, &write.body),

@@ -9,6 +9,7 @@ use fdb_operator::fdb::*;
 use jiff::Timestamp;
 
 use super::agent::Agent;
+use super::kubernetes::bare;
 use super::world::World;
 
 const SHARDS: usize = 5;
@@ -34,6 +35,8 @@ struct Seen {
 #[derive(Clone, Debug, Default)]
 pub struct Database {
     pub string: Option<ConnectionString>,
+    /// Whose volumes have the coordinators' state, for each ID that the connection string has had.
+    pub coordinators_by_id: BTreeMap<String, Members>,
     pub configuration: Option<Configuration>,
     /// Who holds a copy of each.
     pub shards: Vec<Members>,
@@ -42,6 +45,8 @@ pub struct Database {
     old_logs: Option<(Members, Timestamp)>,
     pub excluded: Members,
     pub maintenance: Option<(String, Timestamp)>,
+    /// By member, in Unix seconds.
+    pub announced_restarts: BTreeMap<String, i64>,
     /// The processes that can be reached now.
     pub up: Members,
     /// Each member as it was last seen, and when.
@@ -77,7 +82,7 @@ impl Database {
     }
 
     pub fn coordinators(&self) -> BTreeSet<&str> {
-        self.string.iter().flat_map(|string| &string.coordinators).map(member_at).collect()
+        self.string.iter().flat_map(|string| &self.coordinators_by_id[&string.id]).map(String::as_str).collect()
     }
 
     pub fn replicas(&self) -> usize {
@@ -110,7 +115,7 @@ impl Database {
     /// Those of the first class before the others, which are a last resort.
     fn recruits(&self, classes: [&'static str; 2]) -> impl Iterator<Item = &String> {
         let of_class = move |class| {
-            self.up.iter().filter(move |member| member.starts_with(class) && !self.excluded.contains(*member))
+            self.up.iter().filter(move |member| bare(member).starts_with(class) && !self.excluded.contains(*member))
         };
         classes.into_iter().flat_map(of_class)
     }
@@ -151,7 +156,10 @@ impl Database {
                 continue;
             }
             let load = |member: &&String| {
-                (!member.starts_with("storage"), self.shards.iter().filter(|shard| shard.contains(*member)).count())
+                (
+                    !bare(member).starts_with("storage"),
+                    self.shards.iter().filter(|shard| shard.contains(*member)).count(),
+                )
             };
             let recruit =
                 self.recruits(["storage", "log"]).filter(|member| !zones.contains(&self.zone(member))).min_by_key(load);
@@ -173,19 +181,24 @@ impl Database {
     }
 }
 
-fn pod_at(coordinator: &Coordinator) -> &str {
-    coordinator.host.split_once('.').unwrap().0
-}
-
-fn member_at(coordinator: &Coordinator) -> &str {
-    &pod_at(coordinator)["db-".len()..]
-}
-
 impl World {
     fn answers(&self, coordinator: &Coordinator) -> bool {
-        !self.dns_is_down
-            && self.database.up.contains(member_at(coordinator))
-            && self.agents[pod_at(coordinator)].listens(coordinator.tls)
+        (!self.dns_is_down || coordinator.is_address())
+            && self
+                .agent_at(coordinator)
+                .is_some_and(|agent| self.database.up.contains(&agent.report.member) && agent.listens(coordinator.tls))
+    }
+
+    fn members_at(&self, coordinators: &[Coordinator]) -> Members {
+        let member = |one: &Coordinator| match one.ip() {
+            Some(ip) => match self.agents.values().find(|agent| agent.ip == ip && agent.report.is_listening()) {
+                Some(agent) => Some(agent.report.member.clone()),
+                // One that is away at creation gets its state when it comes.
+                None => Some(self.member_of(self.record.as_ref()?.addresses.get(&ip)?).into()),
+            },
+            None => Some(self.member_of(one.host.split_once('.').unwrap().0).into()),
+        };
+        coordinators.iter().filter_map(member).collect()
     }
 
     fn has_quorum(&self, string: &ConnectionString) -> bool {
@@ -206,7 +219,7 @@ impl World {
 
     fn choose_protocol(&mut self) -> Option<(u32, u32)> {
         let coordinators = &self.database.string.as_ref()?.coordinators;
-        let spoken = || coordinators.iter().filter_map(|one| self.agents.get(pod_at(one))?.protocol());
+        let spoken = || coordinators.iter().filter_map(|one| self.agent_at(one)?.protocol());
         let of_most =
             spoken().find(|protocol| spoken().filter(|other| other == protocol).count() > coordinators.len() / 2);
         self.database.protocol = of_most.or(self.database.protocol);
@@ -216,19 +229,24 @@ impl World {
     pub fn note_processes(&mut self) {
         self.check_versions();
         let protocol = self.choose_protocol();
-        let reachable = self.agents.values().filter(|agent| {
+        self.pass_on_cluster_files();
+        let reachable = self.agents.iter().filter(|(pod, agent)| {
             agent.report.is_listening()
+                && self.is_routed(pod, agent)
+                && agent.file.as_ref().is_none_or(|file| self.finds_database(file))
                 && protocol.is_none_or(|spoken| agent.protocol() == Some(spoken))
                 && !agent.is_shut_out
                 && !self.lost_nodes.contains_key(&agent.node)
         });
+        let mut reachable = Vec::from_iter(reachable.map(|(_, agent)| agent));
+        reachable.sort_by_key(|agent| &agent.report.member);
         let Database { up, seen, .. } = &mut self.database;
-        let members = reachable.clone().map(|agent| &agent.report.member);
+        let members = reachable.iter().map(|agent| &agent.report.member);
         if !members.clone().eq(up.iter()) {
             *up = members.cloned().collect();
         }
         for Agent { report, ip, .. } in reachable {
-            let (ip, digest) = (Some((*ip).into()), &report.running().next().unwrap().command_digest);
+            let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)
                 && (known.process.ip, &known.process.command_digest) == (ip, digest)
             {
@@ -237,8 +255,9 @@ impl World {
             }
             let process = ListedProcess {
                 member: report.member.clone(),
-                class: report.member.rsplit_once('-').unwrap().0.into(),
+                class: bare(&report.member).rsplit_once('-').unwrap().0.into(),
                 zone: report.zone.clone(),
+                hall: report.hall.clone(),
                 ip,
                 command_digest: digest.clone(),
                 ..ListedProcess::default()
@@ -371,15 +390,17 @@ impl changes::Database for Connection<'_> {
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {
+        let holders = self.0.borrow().members_at(&self.1.coordinators);
         let database = &mut self.0.borrow_mut().database;
         if let Some(existing) = &database.string {
-            assert_eq!(existing, self.1, "rule 1: a second database");
+            assert_eq!(existing.id, self.1.id, "rule 1: a second database");
             return Ok(());
         }
         database.configuration = Some(*configuration);
         database.logs = database.recruit_logs().ok_or(Answer::Failed("timed out".into()))?;
         database.shards = vec![database.recruits(["storage", "log"]).take(1).cloned().collect(); SHARDS];
         database.string = Some(self.1.clone());
+        database.coordinators_by_id.insert(self.1.id.clone(), holders);
         Ok(())
     }
 
@@ -389,7 +410,7 @@ impl changes::Database for Connection<'_> {
             let zones = database
                 .seen
                 .keys()
-                .filter(|member| !member.starts_with("stateless") && !database.excluded.contains(*member));
+                .filter(|member| !bare(member).starts_with("stateless") && !database.excluded.contains(*member));
             assert!(database.zones(zones).len() >= database.replicas(), "a configuration that cannot be met");
         })
     }
@@ -398,9 +419,11 @@ impl changes::Database for Connection<'_> {
         if !coordinators.iter().all(|coordinator| self.0.borrow().answers(coordinator)) {
             return Err(Answer::Refused("error 2117".into()));
         }
+        let holders = self.0.borrow().members_at(coordinators);
         self.with(|database, _| {
             let string = database.string.as_mut().unwrap();
             (string.id, string.coordinators) = (format!("{}x", string.id), coordinators.to_vec());
+            database.coordinators_by_id.insert(string.id.clone(), holders);
         })?;
         Err(Answer::NotYet("Transaction may or may not have committed".into()))
     }
@@ -416,6 +439,14 @@ impl changes::Database for Connection<'_> {
 
     async fn include(&self, members: &[String]) -> Outcome {
         self.with(|database, _| database.excluded.retain(|member| !members.contains(member)))
+    }
+
+    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {
+        self.with(|database, _| database.announced_restarts.clone().into_iter().collect())
+    }
+
+    async fn forget_restarts(&self, members: &[String]) -> Outcome {
+        self.with(|database, _| database.announced_restarts.retain(|member, _| !members.contains(member)))
     }
 
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {

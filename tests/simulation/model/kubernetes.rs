@@ -20,8 +20,9 @@ use super::world::{CLAIM, CLUSTER, Fault, World};
 const NOT_READY_SECONDS: i64 = 40;
 const EVICTION_SECONDS: i64 = 300;
 
-pub fn member_of(pod_or_claim: &str) -> &str {
-    pod_or_claim["db-".len()..].trim_end_matches("-data")
+/// Class and index, with no prefix.
+pub fn bare(member: &str) -> &str {
+    member.rmatch_indices('-').nth(1).map_or(member, |(at, _)| &member[at + 1..])
 }
 
 pub fn spec(pod: &Pod) -> &PodSpec {
@@ -40,10 +41,15 @@ fn has_condition(pod: &Pod, kind: &str, holds: bool) -> bool {
 }
 
 impl World {
+    pub fn member_of<'a>(&'a self, pod_or_claim: &'a str) -> &'a str {
+        let pod = pod_or_claim.trim_end_matches("-data");
+        self.ids.get(pod).map_or(bare(pod), String::as_str)
+    }
+
     /// As the eviction API: returns whether the budget allowed it.
     pub fn evict(&mut self, pod: &str) -> bool {
         let is_ready = |member: &str| {
-            let pod = self.objects.pods.get(&format!("db-{member}"));
+            let pod = self.objects.pods.get(&format!("db-{}", bare(member)));
             pod.is_some_and(|pod| !is_ending(pod) && has_condition(pod, "Ready", true))
         };
         let allowed = self.objects.budgets.get("db").and_then(|budget| budget.spec.as_ref()).is_none_or(|budget| {
@@ -52,7 +58,7 @@ impl World {
             let Some(IntOrString::Int(least)) = budget.min_available else { panic!("it has no least count") };
             let is_free =
                 budget.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow") || ready.len() as i32 >= least;
-            if ready.contains(&member_of(pod)) { ready.len() as i32 > least } else { is_free }
+            if ready.contains(&self.member_of(pod)) { ready.len() as i32 > least } else { is_free }
         });
         if allowed {
             self.delete("Pod", pod);
@@ -63,7 +69,8 @@ impl World {
     pub fn run_kubernetes(&mut self) {
         self.collect_garbage();
         let pods = &self.objects.pods;
-        self.agents.retain(|name, agent| pods.get(name).is_some_and(|pod| pod.metadata.uid == agent.pod_uid));
+        self.agents
+            .retain(|name, agent| pods.get(name).and_then(|pod| pod.metadata.uid.as_ref()) == agent.pod_uid.as_ref());
         for name in Vec::from_iter(self.objects.pods.keys().cloned()) {
             self.run_kubelet(&name);
         }
@@ -151,8 +158,10 @@ impl World {
         } else if version_in(container).is_none() {
             self.set_pull_failure(name, Some(0));
         } else if self.seconds_since(created.0) >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
-            let ip = std::net::Ipv4Addr::from((10 << 24) + self.versions as u32);
-            self.agents.insert(name.into(), Agent::boot(pod, ip));
+            let ip = self.next_pod_ip();
+            let agent = Agent::boot(&self.objects.pods[name], ip, self.cluster_files.get(&claim_name(name)).cloned());
+            self.ids.insert(name.into(), agent.report.member.clone());
+            self.agents.insert(name.into(), agent);
             self.set_status(name, |status| {
                 (status.phase, status.pod_ip) = (Some("Running".into()), Some(ip.to_string()));
                 status.start_time = Some(created);
@@ -199,7 +208,7 @@ impl World {
         };
         let nodes: Vec<String> = match self.volumes.get(&claim_name(name)) {
             Some(node) => vec![node.clone()],
-            None if self.nodes == 0 => vec![member_of(name).into()],
+            None if self.nodes == 0 => vec![bare(name).into()],
             None => (1..=self.nodes)
                 .map(|number| format!("n{number}"))
                 .filter(|node| !self.tainted_nodes.contains(node))

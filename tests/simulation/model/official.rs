@@ -2,7 +2,7 @@
 
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::api::status::ProcessGroup;
-use fdb_operator::cluster::official::{CLUSTER_NAME_LABEL, IMAGE_TYPE_ANNOTATION, Official};
+use fdb_operator::cluster::official::{CLUSTER_NAME_LABEL, IMAGE_TYPE_ANNOTATION, Official, PUBLIC_IP_ANNOTATION};
 use fdb_operator::cluster::snapshot::Snapshot;
 use serde_json::json;
 
@@ -21,15 +21,16 @@ impl World {
             object["metadata"]["annotations"] =
                 if kind == "Pod" { json!({IMAGE_TYPE_ANNOTATION: image_type}) } else { json!(null) };
             object["metadata"]["ownerReferences"] = json!(owners);
+            if kind == "Service" {
+                object["spec"]["selector"] = json!({CLUSTER_NAME_LABEL: "db"});
+            } else if let Some(agent) = self.agents.get(&name).filter(|agent| agent.ip != agent.pod_ip) {
+                object["metadata"]["annotations"][PUBLIC_IP_ANNOTATION] = json!(agent.ip);
+            }
             self.store(kind, &name, &object);
         }
         assert!(self.object(CLAIM, "db-storage-1-data").unwrap()["metadata"]["ownerReferences"].is_array());
         self.merge("ConfigMap", "db-config", &json!({"data": {"fdbmonitor-conf-storage-json": "{}"}}));
-        self.merge(
-            "Service",
-            "db",
-            &json!({"spec": {"selector": {CLUSTER_NAME_LABEL: "db", "foundationdb.org/managed-cluster": null}}}),
-        );
+
         self.agents.values_mut().for_each(|agent| agent.is_monitor = true);
 
         let ClusterStatus {
@@ -70,6 +71,7 @@ impl World {
             held_lease: self.official_runs.then(|| "prod/official".into()),
             pods: self.objects.pods.clone(),
             claims: self.objects.claims.clone(),
+            services: self.objects.services.clone().into_iter().filter(|(name, _)| name != "db").collect(),
             config: self.objects.config_maps.get("db-config").cloned(),
         });
     }

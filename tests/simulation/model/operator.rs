@@ -167,7 +167,9 @@ impl World {
             }),
             Change::Admin { target, request, on_success } => {
                 let serve = |world: &mut Self| {
-                    if world.database.protocol.is_some_and(|protocol| protocol != target.version.protocol()) {
+                    if world.database.protocol.is_some_and(|protocol| protocol != target.version.protocol())
+                        || !world.finds_database(&target.connection_string)
+                    {
                         return Answer::Failed("timed out".into());
                     }
                     futures::executor::block_on(changes::serve(

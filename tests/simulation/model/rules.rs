@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::agent::ONE_RACK;
 use super::api::is_ending;
-use super::kubernetes::member_of;
+
 use super::world::{CLAIM, World};
 
 /// For this long, neither the agents nor the database need have told of a fault.
@@ -89,14 +89,15 @@ impl World {
                 );
             }
             (Verb::Delete, CLAIM) => {
-                let member = member_of(name);
+                let member = self.member_of(name);
                 assert!(
                     !self.database.holds_data(member) || self.witness.forsaken.contains(member),
                     "rule 2: {member} holds data"
                 );
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
-            (Verb::Delete, "Pod") => self.check_takedown(member_of(name)),
+            (Verb::Delete, "Pod") => self.check_takedown(self.member_of(name)),
+            (Verb::Delete, "Service") => assert!(!self.objects.pods.contains_key(name), "{name} loses its address"),
             (Verb::Replace, "Service") if body["spec"]["selector"].get(CLUSTER_LABEL).is_some() => {
                 let is_selected = |pod: &Pod| label(&pod.metadata, CLUSTER_LABEL).is_some();
                 assert!(self.objects.pods.values().all(is_selected), "a pod loses its name in DNS");
@@ -118,7 +119,10 @@ impl World {
     /// Just after the operator has written it.
     pub fn check_record(&mut self, before: Option<Record>) {
         let after = self.record.as_ref().unwrap();
-        assert!(self.database.string.is_none() || after.has_started(), "rule 1: a new record over old data");
+        assert!(
+            self.database.string.is_none() || self.is_guest || after.has_started(),
+            "rule 1: a new record over old data"
+        );
         self.witness.connection_strings.extend(after.connection_string.iter().map(|string| string.id.clone()));
         for member in after
             .members
@@ -162,7 +166,7 @@ impl World {
             || spec["automationOptions"]["deletionMode"] == json!("All")
             || orders.is_some_and(|orders| orders.contains("stopped"));
         let is_needed = database.holds_data(member) || database.coordinators().contains(member);
-        let is_well = self.agents.get(&format!("db-{member}")).is_some_and(|agent| agent.report.is_ready());
+        let is_well = self.agents.values().any(|agent| agent.report.member == member && agent.report.is_ready());
         let is_unknowable = self.witness.last_fault.is_some_and(|at| self.seconds_since(at) <= UNKNOWABLE_SECONDS);
         let has_no_way_up = database.replicas() > 1 && self.agents.values().all(|agent| agent.report.zone == ONE_RACK);
         if is_exempt || is_unknowable || has_no_way_up || !is_needed || !is_well || !database.up.contains(member) {
@@ -171,15 +175,25 @@ impl World {
         let is_left = |other: &str| {
             database.up.contains(other)
                 && database.zone(other) != database.zone(member)
-                && self.objects.pods.get(&format!("db-{other}")).is_some_and(|pod| !is_ending(pod))
+                && self.agents.iter().any(|(pod, agent)| {
+                    agent.report.member == other
+                        && self.objects.pods.get(pod).map_or(agent.pod_uid.is_none(), |pod| !is_ending(pod))
+                })
         };
         assert!(database.survives_on(is_left), "rule 3: the database cannot bear to lose {member}: {database:?}");
     }
 
     /// As it becomes Ready: a pod that boots with no operator has only the stored orders to go by.
     pub fn check_orders(&self, snapshot: &Snapshot) {
+        let told = snapshot.live().and_then(|live| live.connection_string.as_ref());
+        let record = snapshot.readable_record().unwrap();
+        assert!(
+            told.is_none_or(|told| record.superseded.contains(&told.id)
+                || record.connection_string.as_ref().is_some_and(|own| own.id == told.id)),
+            "Ready with an old connection string"
+        );
         let orders: Orders = snapshot.document("db-orders").expect("rule 8: there are no orders");
-        for member in members(snapshot, snapshot.readable_record().unwrap()).iter().filter(|member| member.stays()) {
+        for member in members(snapshot, record).iter().filter(|member| member.stays()) {
             assert_eq!(
                 orders.members[&member.id].state,
                 MemberState::Run,

@@ -11,6 +11,7 @@ use fdb_operator::protocol::Report;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Taint};
 use kube::Resource;
+use kube::api::ObjectMeta;
 
 use super::agent::Agent;
 use super::world::World;
@@ -55,7 +56,9 @@ impl World {
     /// An agent's report, or since when it has been silent.
     fn word_of<'a>(&self, agent: &'a Agent) -> Result<&'a Report, Timestamp> {
         let silent_since = self.lost_nodes.get(&agent.node).filter(|at| self.seconds_since(**at) >= SILENCE_SECONDS);
-        silent_since.map_or(Ok(&agent.report), |since| Err(*since))
+        let is_unknown = self.record.as_ref().is_some_and(|record| record.parse_id(&agent.report.member).is_none());
+        // An agent that gives another ID than its member's is taken for no answer.
+        silent_since.copied().or(is_unknown.then_some(Timestamp::UNIX_EPOCH)).map_or(Ok(&agent.report), Err)
     }
 
     fn followed(&self) -> impl Iterator<Item = (&String, &Agent)> {
@@ -106,6 +109,16 @@ impl World {
         follow(&mut view.config_maps, &self.objects.config_maps, Clone::clone_from);
         follow(&mut view.claims, &self.objects.claims, Clone::clone_from);
         follow_one(&mut view.service, self.objects.services.get("db"));
+        let of_members =
+            self.objects.services.iter().filter(|(name, one)| *name != "db" && view.names().owns(&one.metadata));
+        if !view.services.values().map(version).eq(of_members.clone().map(|(_, one)| version(one))) {
+            view.services = of_members.map(|(name, one)| (name.clone(), one.clone())).collect();
+        }
+        let labelled = |hall: &String| ObjectMeta {
+            labels: Some([("hall".into(), hall.clone())].into()),
+            ..ObjectMeta::default()
+        };
+        view.nodes = self.halls.iter().map(|(node, hall)| (node.clone(), labelled(hall))).collect();
         follow_one(&mut view.budget, self.objects.budgets.get("db"));
         if !view.secrets.values().map(version).eq(self.objects.secrets.values().map(version)) {
             let secrets = self.objects.secrets.iter();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::record::Record;
-use fdb_operator::fdb::DatabaseStatus;
+use fdb_operator::fdb::{ConnectionString, DatabaseStatus};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -46,9 +46,19 @@ pub struct World {
     pub tainted_nodes: BTreeSet<String>,
     /// The node of each bound claim's volume.
     pub volumes: BTreeMap<String, String>,
+    /// By claim.
+    pub cluster_files: BTreeMap<String, ConnectionString>,
+    /// The ID under which each pod, or an earlier one of its name, has run.
+    pub ids: BTreeMap<String, String>,
+    /// A new pod may get the address that another has just given up.
+    pub reuses_ips: bool,
+    /// By node, the value of its label `hall`.
+    pub halls: BTreeMap<String, String>,
     pub dns_is_down: bool,
     /// The official operator holds its Lease.
     pub official_runs: bool,
+    /// The database was there before the resource.
+    pub is_guest: bool,
     /// By pod name.
     pub agents: BTreeMap<String, Agent>,
     pub faults: BTreeMap<String, Fault>,
@@ -82,8 +92,13 @@ impl World {
             lost_nodes: BTreeMap::new(),
             tainted_nodes: BTreeSet::new(),
             volumes: BTreeMap::new(),
+            cluster_files: BTreeMap::new(),
+            ids: BTreeMap::new(),
+            reuses_ips: false,
+            halls: BTreeMap::new(),
             dns_is_down: false,
             official_runs: false,
+            is_guest: false,
             agents: BTreeMap::new(),
             faults: BTreeMap::new(),
             database: Database::default(),

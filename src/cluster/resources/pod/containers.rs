@@ -18,6 +18,8 @@ impl PodBuilder<'_> {
     pub(super) fn main(&self, mut container: Container) -> Container {
         let mut arguments = vec!["run".into()];
         arguments.extend(self.zone_label().map(|_| "--zone-from-orders".into()));
+        arguments.extend(self.record.ip_family.map(|family| format!("--ip-family={family}")));
+        arguments.extend(self.member.service_ip.map(|ip| format!("--public-ip={ip}")));
         self.run_agent(&mut container, arguments, ("1", "8Gi"));
         add_missing(&mut container.env, self.variables(), |variable| &variable.name);
         add_missing(&mut container.volume_mounts, volumes::main_mounts(), |mount| &mount.name);
@@ -86,7 +88,10 @@ impl PodBuilder<'_> {
             from_field("FDB_POD_NAMESPACE", "metadata.namespace"),
             from_field("FDB_NODE_NAME", "spec.nodeName"),
             from_field("FDB_POD_IP", "status.podIP"),
-            from_field("FDB_PUBLIC_IP", "status.podIP"),
+            match self.member.service_ip {
+                Some(ip) => literal("FDB_PUBLIC_IP", &ip.to_string()),
+                None => from_field("FDB_PUBLIC_IP", "status.podIP"),
+            },
             from_field("FDB_MACHINE_ID", machine),
             zone,
             literal("FDB_INSTANCE_ID", &self.member.id),
@@ -97,6 +102,7 @@ impl PodBuilder<'_> {
             ),
             literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
         ];
+        variables.extend(self.record.ip_family.map(|_| from_field("FDB_POD_IPS", "status.podIPs")));
         // The official operator replaces a member that it is handed with another number than it expects.
         if self.member.servers > 1 {
             variables.push(literal(

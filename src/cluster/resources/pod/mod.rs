@@ -54,7 +54,14 @@ impl PodBuilder<'_> {
             &member.id,
             self.uses_trusted_cas(),
         );
-        let rest = serde_json::to_string(&rest).unwrap_or_default();
+        let mut rest = serde_json::to_string(&rest).unwrap_or_default();
+        rest.extend(
+            member
+                .service_ip
+                .map(|ip| ip.to_string())
+                .into_iter()
+                .chain(record.ip_family.map(|family| family.to_string())),
+        );
         // As `inputs_digest` of one array, with the template written out once for its class.
         crate::tls::digest(["[", &desired.templates(member.class).pod_json, ",", rest.trim_start_matches('[')].concat())
     }
@@ -98,12 +105,11 @@ impl PodBuilder<'_> {
     fn zone_label(&self) -> Option<&str> {
         let key = self.desired.fault_domain_key.as_str();
         let is_kept = self.record.nodes_are_zones_under.as_ref() == Some(&self.desired.zone_digest);
-        let is_asked = self.desired.has_value_from();
-        (key != NO_FAULT_DOMAIN_KEY
-            && (is_asked || key != HOSTNAME_KEY)
-            && !is_kept
-            && self.desired.zone_value_from().is_none())
-        .then_some(key)
+        match key {
+            NO_FAULT_DOMAIN_KEY => None,
+            _ if self.desired.has_value_from() => self.desired.zone_label_from(),
+            _ => (key != HOSTNAME_KEY && !is_kept).then_some(key),
+        }
     }
 
     /// With hand-wired files, `trustedCAs` is the default CA file, as with the official operator.
