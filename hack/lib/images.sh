@@ -53,6 +53,8 @@ load_foundationdb_image() {
   install -m 755 "$cli" "$root/usr/bin/fdbcli"
   install -m 755 "$library" "$root/usr/lib/libfdb_c.so"
   add_libraries "$root" "$server" "$cli" "$library"
+  # The official images share a base, so one version's programs run in another's image.
+  if has_real_fdb; then add_libraries "$root" "$FDB_DIST"/*/{bin/*,lib/*}; fi
   install -d -o 4059 -g 4059 "$root/var/fdb" "$root/var/fdb/data"
   echo "$version" >"$root/var/fdb/version"
   if has_official_operator; then install -m 755 "$UPSTREAM_OPERATOR_DIST/fdb-kubernetes-monitor" "$root/usr/bin/"; fi

@@ -43,7 +43,7 @@ def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace):
         (make("too-few", {"databaseConfiguration": {"redundancy_mode": "triple"}}), "InvalidSpec", "spec.processCounts"),
         (make("dotted.name"), "InvalidSpec", "metadata.name"),
         (make("no-client", {"version": "7.1.67"}), "ClientMissing", "spec.version"),
-        (make("seeded", {"seedConnectionString": "a:b@10.0.0.1:4500"}), "FieldRefused", "spec.seedConnectionString"),
+        (make("regions", {"databaseConfiguration": {"usable_regions": 2}}), "FieldRefused", "spec.databaseConfiguration.usable_regions"),
     ]
     good = make("good", {"replaceInstancesWhenResourcesChange": True})
     for cluster, reason, field in expected:
@@ -119,12 +119,12 @@ def test_skip_growth_and_edits_that_cannot_be_applied(cluster):
     assert cluster.ready().start_order()[-2:] == ["storage-3", "storage-2"]
 
     before = cluster.incarnations()
-    cluster.edit({"version": "7.2.0", "processGroupIDPrefix": "east", "automationOptions": {"killProcesses": False},
+    cluster.edit({"version": "7.2.0", "routing": {"dnsDomain": "other.test"}, "automationOptions": {"killProcesses": False},
                   "processes": {"general": {"customParameters": ["locality_rack=new"]}}})
-    for field in ["version", "processGroupIDPrefix", "automationOptions.killProcesses"]:
+    for field in ["version", "routing.dnsDomain", "automationOptions.killProcesses"]:
         cluster.problem("ChangeNotApplied", field=f"spec.{field}")
     assert cluster.condition("Available")["status"] == "True" and cluster.incarnations() == before
-    cluster.edit({"version": lab.VERSION, "processGroupIDPrefix": None})
+    cluster.edit({"version": lab.VERSION, "routing": None})
     cluster.stop()
     cluster.edit({"stopped": False})
     assert {process["locality"]["rack"] for process in cluster.ready().database()["processes"].values()} == {"new"}

@@ -8,7 +8,7 @@ import lab
 import official
 import operator_pod
 import pki
-from clusters import ON_NODES, general
+from clusters import ON_NODES, TINY, general
 from conftest import new_namespace
 from lab import eventually
 from official import Inherited
@@ -38,7 +38,7 @@ def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_
             official.add_account(cluster.namespace)
         lab.put_secret(first, "sample-tls", servers)
         tls.create(ON_NODES, *common, overlay="hand-wired")
-        plain.create({"faultDomain": {"key": "topology.kubernetes.io/zone"}}, *common)
+        plain.create({"faultDomain": {"key": "topology.kubernetes.io/zone"}, "routing": {"publicIPSource": "service", "useDNSInClusterFile": False}}, *common)
         before = [identity(cluster.reconciled().fill()) for cluster in clusters]
 
         with tls.writer(servers) as tls_writer, plain.writer({}) as plain_writer:
@@ -116,3 +116,20 @@ def test_members_of_the_split_image_are_replaced_and_a_lost_pod_of_theirs_keeps_
         cluster.edit({"automationOptions": {"maxConcurrentReplacements": 4}})
         cluster.settled(900)
     assert is_ours(cluster) and not before.keys() & cluster.claim_ids().keys() and cluster.is_filled()
+
+
+def test_a_cluster_with_our_certificates_can_go_back_once_it_is_hand_wired(cluster):
+    account = general(podTemplate={"spec": {"serviceAccountName": official.ACCOUNT}})
+    dry_run = lambda: operator_pod.command("handback", "-n", cluster.namespace, "sample", "--dry-run")
+    official.add_account(cluster.namespace)
+    cluster.create(TINY, account).ready().fill()
+    status, said = dry_run()
+    assert status == 1 and "hand-wired" in said, said
+    ca = pki.authority()
+    lab.put_secret(cluster.namespace, "sample-tls", pki.Identity("db", ca).files())
+    with operator_pod.own_files(pki.Identity("operator", ca).files()):
+        cluster.create(TINY, account, {"stopped": True}, overlay="hand-wired").waits("Stopped")
+        cluster.edit({"stopped": None})
+        assert cluster.settled().is_filled()
+        status, said = dry_run()
+        assert status == 0 and "It will replace no member" in said, said

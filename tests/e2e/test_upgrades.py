@@ -103,7 +103,7 @@ def test_a_new_protocol_comes_in_one_restart_before_the_other_changes(cluster, t
                 kubectl("uncordon", *nodes)
             cluster.settled(900)
         assert [process["version"] for process in cluster.database()["processes"].values()] == [new] * 8
-        assert images(cluster) == {new} and cluster.exec("log-1", "printenv", "ADDED") == "1\n" and cluster.is_filled()
+        assert images(cluster) == {new} and cluster.exec("log-1", "sh", "-c", "echo $ADDED") == "1\n" and cluster.is_filled()
     kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
     operator_pod.settle()
 
