@@ -105,6 +105,8 @@ fn turning_tls_off_and_on_again_at_any_point_leaves_the_coordinators_a_listener(
 #[test]
 fn coordinators_with_no_listener_get_one_when_it_is_asked_for() {
     let mut world = settled(small());
+    let holders = world.database.coordinators().into_iter().map(String::from).collect();
+    world.database.coordinators_by_id.insert("moved".into(), holders);
     let string = world.database.string.as_mut().unwrap();
     (string.id, string.coordinators[0]) = ("moved".into(), string.coordinators[0].with_tls(false));
     until_problem(&mut world, "DatabaseUnavailable");
