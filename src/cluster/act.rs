@@ -70,7 +70,7 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
                     let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
                     let help = match action.step {
                         Step::JoinDatabase => {
-                            "Check that string, spec.version, and that the database and this cluster trust each other's certificates."
+                            "Check spec.seedConnectionString, spec.version, and that the database and this cluster trust each other's certificates."
                         }
                         _ => "It is tried again. Check that the operator's pod can reach the database's.",
                     };

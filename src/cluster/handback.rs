@@ -39,8 +39,12 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
         return Err(obstacles);
     }
     let (names, spec) = (snapshot.names(), spec(desired, record));
-    let mut handback =
-        Handback { writes: Vec::new(), spec, replaced: BTreeMap::new(), notes: notes(desired, record, &members) };
+    let mut handback = Handback {
+        writes: Vec::new(),
+        spec,
+        replaced: BTreeMap::new(),
+        notes: notes(snapshot, desired, record, &members),
+    };
     let stored = snapshot.config_maps.get(&names.record());
     let mut undone =
         Record { takeover: Some(Takeover::Marking), revision: record.revision.saturating_add(1), ..record.clone() };
@@ -134,8 +138,21 @@ fn spec(desired: &Desired, record: &Record) -> Value {
     spec
 }
 
-fn notes(desired: &Desired, record: &Record, members: &[Member]) -> Vec<String> {
+fn notes(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &[Member]) -> Vec<String> {
     let mut notes = vec!["Applications' Secrets will no longer follow the coordinators; the ConfigMap will.".into()];
+    if desired.configuration.redundancy.replicas() == 1 {
+        notes.push(
+            "There is one copy of the data, so the database will be unavailable while each pod is made again.".into(),
+        );
+    }
+    let unheeded = snapshot
+        .cluster
+        .spec_problems
+        .iter()
+        .filter(|problem| matches!(problem.reason, Reason::FieldNotSupported | Reason::FieldRefused));
+    notes.extend(unheeded.filter_map(|problem| {
+        Some(format!("The official operator will act on {}, which this one does not.", problem.field.as_ref()?))
+    }));
     let reads_label =
         |member: &Member| member.pod.is_some_and(|pod| annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_some());
     if members.iter().any(reads_label) && !desired.has_value_from() {

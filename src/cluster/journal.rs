@@ -27,6 +27,10 @@ pub enum News {
 }
 
 impl Journal {
+    pub fn has_told(&self, problem: &Problem) -> bool {
+        self.0.values().any(|entry| entry.problem == *problem)
+    }
+
     pub fn update(&mut self, problems: &[Problem], now: Timestamp) -> Vec<News> {
         let mut news = Vec::new();
         let mut earlier = std::mem::take(&mut self.0);

@@ -10,11 +10,11 @@ use super::act::{Outcome, act};
 use super::journal::{Journal, News};
 use super::names::Names;
 use super::pace::Pace;
-use super::plan::{Plan, plan};
+use super::plan::{Plan, WaitReason, plan};
 use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
-use crate::operator::kube_calls::{FIELD_MANAGER, within_deadline};
+use crate::operator::kube_calls::{FIELD_MANAGER, check_schema, within_deadline};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
@@ -51,6 +51,16 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     let cluster = Cluster::parse(&object).under(&context.settings.pod_policy);
     if cluster.is_being_deleted() && !cluster.has_finalizer() {
         return None;
+    }
+    match check_schema(&context.clusters(&names.namespace), &object).await {
+        Ok(true) => {}
+        Ok(false) => return Some(Duration::ZERO),
+        Err(problem) => {
+            if problem.reason == Reason::WrongCrd && !memory.journal.has_told(&problem) {
+                events::publish(context, &cluster.metadata, vec![events::Note::of(&problem)]).await;
+            }
+            return Some(memory.give_up(context, names, problem));
+        }
     }
     let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents).await {
         Ok(snapshot) => {
@@ -167,6 +177,12 @@ async fn tell(
         }
     }
     notes.extend(done);
+    let taking_over = WaitReason::TakingOver.to_string();
+    let is_taking_over =
+        |status: &ClusterStatus| status.waiting_for.iter().flatten().any(|wait| wait.reason == taking_over);
+    if is_taking_over(status) && !is_taking_over(previous) {
+        notes.push(events::Note::normal(Step::TakeOver, taking_over, "The cluster is being taken over."));
+    }
     if status.is("Ready") && !previous.is("Ready") {
         tracing::info!(cluster = %cluster.names, "ready");
         notes.push(events::Note::ready());

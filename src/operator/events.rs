@@ -40,16 +40,15 @@ impl Note {
             Change::Command { commands, .. } => commands.contains(&Command::Restart),
             Change::Issue(_) => false,
         };
-        is_notable.then(|| Self {
-            kind: "Normal",
-            step: action.step,
-            reason: action.step.to_string(),
-            text: format!("Done: {action}."),
-        })
+        is_notable.then(|| Self::normal(action.step, action.step, format!("Done: {action}.")))
+    }
+
+    pub fn normal(step: Step, reason: impl ToString, text: impl ToString) -> Self {
+        Self { kind: "Normal", step, reason: reason.to_string(), text: text.to_string() }
     }
 
     pub fn ready() -> Self {
-        Self { kind: "Normal", step: Step::CheckDatabase, reason: "Ready".into(), text: "The cluster is ready.".into() }
+        Self::normal(Step::CheckDatabase, "Ready", "The cluster is ready.")
     }
 }
 

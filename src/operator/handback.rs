@@ -16,7 +16,7 @@ use crate::cluster::act::send;
 use crate::cluster::desired::Desired;
 use crate::cluster::handback::{self, Handback, obstacle};
 use crate::cluster::names::Names;
-use crate::cluster::observe::official::{get, held_lease, objects};
+use crate::cluster::observe::official::{get, held_lease, leases, objects};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
@@ -33,7 +33,7 @@ pub struct Options {
     /// Only say what would be done, and what stands in the way. This operator may still run.
     #[arg(long)]
     dry_run: bool,
-    /// This operator's Lease.
+    /// This operator's Lease. Empty if the operator has been uninstalled.
     #[arg(long, default_value = "fdb-operator")]
     leader_election_id: String,
 }
@@ -42,7 +42,17 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     let client = connect().await?;
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     let names = Names { namespace, cluster: options.cluster.clone() };
-    let handback = match prepare(&client, &names, &options).await? {
+    // Before anything is read, so that nothing read can be changed by a last pass.
+    let running = if options.dry_run { None } else { check_stopped(&client, &options.leader_election_id).await? };
+    let snapshot = read(&client, &names).await?;
+    if snapshot.record.is_none()
+        && !snapshot.claims.values().any(|claim| names.owns(&claim.metadata))
+        && running.is_none()
+    {
+        say(format!("{names} is not this operator's, or has been handed back already. Nothing was changed."));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let handback = match prepare(&client, snapshot, Vec::from_iter(running)).await? {
         Ok(handback) => handback,
         Err(obstacles) => {
             say(format!("{names} cannot be handed back, and nothing was changed.\n{}", bullets(obstacles)));
@@ -74,13 +84,27 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn prepare(client: &Client, names: &Names, options: &Options) -> Result<Result<Handback, Vec<Problem>>, Problem> {
-    // Before anything is read, so that nothing read can be changed by a last pass.
-    let lease = held_lease(client, None, &options.leader_election_id).await?.filter(|_| !options.dry_run);
-    let mut obstacles = Vec::from_iter(
-        lease.map(|lease| obstacle(format!("this operator holds Lease {lease}"), "Scale its Deployment to 0 first.")),
-    );
-    let snapshot = read(client, names).await?;
+async fn check_stopped(client: &Client, lease: &str) -> Result<Option<Problem>, Problem> {
+    if lease.is_empty() {
+        return Ok(None);
+    }
+    if leases(client, None, lease).await?.is_empty() {
+        let cause = format!("there is no Lease {lease}, so it is not known whether this operator runs");
+        return Ok(Some(obstacle(
+            cause,
+            "Give its name with --leader-election-id, or an empty one if the operator is uninstalled.",
+        )));
+    }
+    let held = held_lease(client, None, lease).await?;
+    Ok(held.map(|lease| obstacle(format!("this operator holds Lease {lease}"), "Scale its Deployment to 0 first.")))
+}
+
+async fn prepare(
+    client: &Client,
+    snapshot: Snapshot,
+    mut obstacles: Vec<Problem>,
+) -> Result<Result<Handback, Vec<Problem>>, Problem> {
+    let names = &snapshot.names().clone();
     let Some(desired) = &snapshot.cluster.desired else { return Ok(Err(snapshot.cluster.spec_problems)) };
     let record = match &snapshot.record {
         Some(Ok(record)) => record,
@@ -92,10 +116,11 @@ async fn prepare(client: &Client, names: &Names, options: &Options) -> Result<Re
             )]));
         }
         None => {
-            return Ok(Err(vec![obstacle(
-                "it has no record, so it is not this operator's",
-                "It may have been handed back already.",
-            )]));
+            obstacles.push(obstacle(
+                "it has no record",
+                "If it is this operator's, start that and let it restore the record.",
+            ));
+            return Ok(Err(obstacles));
         }
     };
     obstacles.extend(check_service_accounts(client, names, desired).await?);

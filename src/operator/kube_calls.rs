@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use kube::api::{DynamicObject, PostParams};
+use kube::{Api, ResourceExt};
+
 use crate::problem::{Problem, Reason, Step, cause_chain};
 
 pub const FIELD_MANAGER: &str = "fdb-operator";
@@ -47,6 +50,31 @@ impl CallError {
 pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
     let late = |_| CallError::Unanswered(format!("the API server gave no answer in {} s", DEADLINE.as_secs()));
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(late)??)
+}
+
+/// The official CRD drops our fields, so under it we would act and could tell nobody. Nothing is written.
+/// Returns false if the resource has changed meanwhile.
+pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<bool, Problem> {
+    const FIELD: &str = "observedGeneration";
+    if !object.data["status"][FIELD].is_null() {
+        return Ok(true);
+    }
+    let mut trial = object.clone();
+
+    trial.data["status"] = serde_json::json!({FIELD: 1});
+    let dry_run = PostParams { dry_run: true, field_manager: None };
+    match within_deadline(api.replace_status(&object.name_any(), &dry_run, &trial)).await {
+        Ok(echo) if echo.data["status"][FIELD].is_null() => Err(Problem::new(
+            Step::Observe,
+            Reason::WrongCrd,
+            "the official operator's CRD is installed, so nothing is changed",
+        )
+        .help("Run: kubectl apply -k crds")),
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+
+        Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
+    }
 }
 
 /// By the kubeconfig, or else by the pod's service account.

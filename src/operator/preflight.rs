@@ -39,6 +39,10 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     };
     let clusters = within_deadline(api.list(&ListParams::default())).await;
     let clusters = clusters.map_err(|error| error.problem(Step::TakeOver, "list FoundationDBClusters"))?;
+    if let Some(namespace) = namespace.filter(|_| clusters.items.is_empty()) {
+        say(format!("Namespace {namespace} has no cluster, or does not exist."));
+        return Ok(ExitCode::FAILURE);
+    }
     let mut blocked = 0;
     for object in &clusters {
         let cluster = Cluster::parse(object);
@@ -76,7 +80,10 @@ async fn examine(client: &Client, cluster: Cluster) -> Result<Finding, Problem> 
         });
     }
     let forecast = |record| ("can be taken over", forecast(&snapshot.cluster, &desired, &record));
-    Ok(survey::survey(&snapshot, &desired, &found).map(forecast))
+    let ignored = snapshot.cluster.spec_problems.iter().filter(|problem| !problem.is_error()).cloned();
+    Ok(survey::survey(&snapshot, &desired, &found)
+        .map(forecast)
+        .map_err(|obstacles| obstacles.into_iter().chain(ignored).collect()))
 }
 
 fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String> {
@@ -93,7 +100,7 @@ fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String
         BatchMode::All => "all at once, with an outage, as deletionMode is All",
         BatchMode::None => "only once spec.stopped is set and cleared, as deletionMode is None",
         _ if desired.configuration.redundancy.replicas() == 1 => {
-            "only once spec.stopped is set and cleared, as there is one copy"
+            "with an outage, as there is one copy: only once spec.stopped is set and cleared, or deletionMode is All"
         }
         BatchMode::Zone => "one zone at a time",
         BatchMode::ProcessGroup => "one at a time",
@@ -119,7 +126,7 @@ fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String
         (true, format!("The operator needs the client for {}.", desired.version.series())),
         (
             record.tls.enabled,
-            "The operator needs the TLS files that the official one had, in Secret fdb-operator-tls.".into(),
+            "The operator needs the TLS files that the official one had, in Secret fdb-operator-tls. That is not checked here.".into(),
         ),
         (
             record.nodes_are_zones_under.is_some(),

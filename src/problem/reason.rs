@@ -53,6 +53,7 @@ pub enum Reason {
 
     // Kubernetes.
     ApiError,
+    WrongCrd,
     ObjectRefused,
     ObjectNotOwned,
     PodUnschedulable,

@@ -46,9 +46,10 @@ def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_
             assert status == 0 and said.count("7 pods are made again on their volumes, one zone at a time") == 2, said
             assert "holds Lease official/fdb-kubernetes-operator" in said and "Each node stays a zone" in said
 
-            # The two steps are swapped, to see that ours waits.
-            official.use_our_crd()
+            # The steps are in the wrong order, to see that ours waits.
             operator_pod.scale(1)
+            eventually("ours to ask for its CRD", lambda: "WrongCrd" in lab.kubectl("-n", first, "get", "events"))
+            official.use_our_crd()
             eventually("ours to give way", lambda: "OfficialOperatorRunning" in str(tls.stored()["status"]))
             lab.throughout("nothing is written", lambda: not any(cluster.record() for cluster in clusters), 10)
             official.scale(0)
@@ -65,10 +66,14 @@ def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_
             before = [identity(cluster.whole()) for cluster in clusters]
             status, said = operator_pod.command("handback", "-n", first, "sample")
             assert status == 1 and "Scale its Deployment to 0" in said and tls.record(), said
+            status, said = operator_pod.command("handback", "-n", first, "sample", "--leader-election-id=misspelt")
+            assert status == 1 and "there is no Lease" in said and tls.record(), said
             operator_pod.scale(0)
             for cluster in clusters:
                 status, said = operator_pod.command("handback", "-n", cluster.namespace, "sample")
                 assert status == 0 and "It will replace no member" in said, said
+            status, said = operator_pod.command("handback", "-n", first, "sample")
+            assert status == 0 and "handed back already" in said, said
             began = time.monotonic()
             official.start(dist)
             for cluster, (claims, zones, _) in zip(clusters, before):
@@ -94,7 +99,9 @@ def test_the_recorded_tls_cluster_is_taken_over_in_place(permissive_namespace):
         with cluster.writer(servers):
             # Its own files are of another CA so far.
             assert "TLS files that the official one had" in cluster.problem("DatabaseUnavailable", 180)["help"]
-            assert cluster.pod_ids() == pods
+            assert cluster.pod_ids() == pods and cluster.condition("TLSReady")["status"] == "Unknown"
+            assert "TakingOver" in lab.kubectl("-n", permissive_namespace, "get", "events")
+            assert operator_pod.command("preflight", "-n", "misspelt")[0] == 1
             lab.put_secret(operator_pod.NAMESPACE, operator_pod.SECRET, pki.Identity("operator", ca).files())
             eventually("a first pod of ours", cluster.agents, 300, cluster.describe)
             operator_pod.kill()
@@ -130,6 +137,6 @@ def test_a_cluster_with_our_certificates_can_go_back_once_it_is_hand_wired(clust
     with operator_pod.own_files(pki.Identity("operator", ca).files()):
         cluster.create(TINY, account, {"stopped": True}, overlay="hand-wired").waits("Stopped")
         cluster.edit({"stopped": None})
-        assert cluster.settled().is_filled()
+        assert cluster.settled().is_filled() and list(cluster.secret("client")) == ["cluster-file"]
         status, said = dry_run()
-        assert status == 0 and "It will replace no member" in said, said
+        assert status == 0 and "It will replace no member" in said and "will be unavailable" in said, said

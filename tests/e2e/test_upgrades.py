@@ -39,7 +39,7 @@ def test_a_patch_rolls_and_a_version_that_cannot_be_had_touches_nothing(cluster,
     with applications.writer(cluster, timeout=60) as writer:
         for version, reason, words, remedy in [
             ("7.9.1", "ClientMissing", "7.9.1", "init container for 7.9"),
-            ("7.1.67", "ChangeNotApplied", "back to 7.1", "Restore the version"),
+            ("7.1.67", "ChangeNotApplied", "back to 7.1", "Set spec.version to 7.3.79"),
             ("7.3.999", "ImageUnavailable", ":7.3.999", "spec.version"),
         ]:
             cluster.edit({"version": version})

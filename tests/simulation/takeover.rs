@@ -215,3 +215,22 @@ fn bad_options_that_came_with_the_take_over_can_be_undone() {
     world.edit_spec(parameters("general", json!(null)));
     world.settle();
 }
+
+#[test]
+fn one_copy_waits_for_a_stop_and_blames_no_edit() {
+    let mut world = official("unified", json!({"databaseConfiguration": {"redundancy_mode": "single"}}));
+    until_problem(&mut world, "ChangeNotApplied");
+    let problem = &world.status.problems.as_ref().unwrap()[0];
+    assert!(problem.message.contains("for the take-over") && problem.field.is_none());
+}
+
+#[test]
+fn a_move_to_hand_wired_files_that_needs_a_stop_rolls_nothing() {
+    let mut world = settled(spec());
+    let before = world.objects.pods.clone();
+    let container = json!({"name": "foundationdb", "env": [{"name": "FDB_TLS_KEY_FILE", "value": "/tls/tls.key"}]});
+    world.edit_spec(json!({"mainContainer": {"enableTls": true}, "processes": {"general": {"podTemplate": {"spec": {"containers": [container]}}}}}));
+    world.run_for(120);
+    assert_eq!(reasons(&world.status), ["ChangeNotApplied"]);
+    assert!(before.iter().all(|(name, pod)| world.objects.pods[name].metadata.uid == pod.metadata.uid));
+}

@@ -10,20 +10,22 @@ use kube::{Api, Client, ResourceExt};
 
 use super::{Kind, by_name};
 use crate::api::ClusterSpec;
-
 use crate::cluster::names::Names;
 use crate::cluster::official::{self, Official};
-
 use crate::operator::Context;
 use crate::operator::kube_calls::within_deadline;
 use crate::problem::{Problem, Step};
 
-/// The first Lease of this name that is held, in one namespace or in any.
-pub async fn held_lease(client: &Client, namespace: Option<&str>, name: &str) -> Result<Option<String>, Problem> {
+pub async fn leases(client: &Client, namespace: Option<&str>, name: &str) -> Result<Vec<Lease>, Problem> {
     let api: Api<Lease> =
         namespace.map_or_else(|| Api::all(client.clone()), |one| Api::namespaced(client.clone(), one));
     let leases = within_deadline(api.list(&ListParams::default().fields(&format!("metadata.name={name}")))).await;
-    let leases = leases.map_err(|error| error.problem(Step::Observe, "list Leases"))?;
+    leases.map(|list| list.items).map_err(|error| error.problem(Step::Observe, "list Leases"))
+}
+
+/// The first Lease of this name that is held, in one namespace or in any.
+pub async fn held_lease(client: &Client, namespace: Option<&str>, name: &str) -> Result<Option<String>, Problem> {
+    let leases = leases(client, namespace, name).await?;
     let held = leases.into_iter().find(|lease| is_held(lease, Timestamp::now()));
     Ok(held.map(|lease| format!("{}/{name}", lease.namespace().unwrap_or_default())))
 }

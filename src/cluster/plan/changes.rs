@@ -6,6 +6,10 @@ use crate::problem::{Problem, Reason, Step};
 const REVERT: &str = "This cannot be changed yet; restore the earlier value.";
 pub const STOP_AND_START: &str = "Set spec.stopped and clear it again to apply this, or restore the earlier value.";
 
+pub fn awaits_stop_for_tls(pass: &Pass) -> bool {
+    pass.desired.tls.source.as_ref().is_some_and(|source| *source != pass.next.tls.source)
+}
+
 pub fn name_unapplied(pass: &mut Pass) {
     let (desired, record) = (pass.desired, pass.record);
     let mut changes: Vec<(String, String, &str)> = Vec::new();
@@ -17,7 +21,7 @@ pub fn name_unapplied(pass: &mut Pass) {
     if desired.dns_domain.as_ref().is_some_and(|domain| *domain != record.dns_domain) {
         name("routing.dnsDomain", format!("coordinators are named under {}", record.dns_domain), REVERT);
     }
-    if desired.tls.source.as_ref().is_some_and(|source| *source != pass.next.tls.source) {
+    if awaits_stop_for_tls(pass) {
         name("tls", "running pods cannot move to or from hand-wired files".into(), STOP_AND_START);
     }
     for (field, cause, help) in changes {

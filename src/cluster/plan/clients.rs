@@ -138,8 +138,17 @@ fn files(
 ) -> (Option<Entries>, Option<Accepted>) {
     let kept = stored.filter(|secret| pass.names.owns(&secret.metadata)).map(text_entries);
     if !pass.record.tls.is_managed() {
-        // An application's variables may still name the files, so they stay.
-        return (Some(kept.unwrap_or_default()), None);
+        let roots = pass
+            .members
+            .iter()
+            .find_map(|member| Some(&member.report()?.hand_wired.as_ref()?.ca).filter(|ca| !ca.is_empty()));
+        let is_turned_away = |entries: &Entries| {
+            let identity = bundle_from(entries).zip(roots).map(|(identity, ca)| Bundle { ca: ca.clone(), ..identity });
+            pass.record.tls.is_hand_wired()
+                && identity.is_some_and(|identity| tls::judge(identity.files(), "", pass.now).accepted.is_none())
+        };
+        // An application's variables may still name the files, so they stay unless they would fail.
+        return (Some(kept.filter(|entries| !is_turned_away(entries)).unwrap_or_default()), None);
     }
     let Some(active) = &tls.active else { return (kept, None) };
     let roots = active.bundle.roots();

@@ -44,8 +44,7 @@ pub fn is_shared(pass: &Pass) -> bool {
 }
 
 pub fn another_leads(pass: &Pass) -> bool {
-    let mut coordinators = pass.record.connection_string.iter().flat_map(|string| &string.coordinators);
-    is_shared(pass) && !coordinators.any(|one| pass.members.iter().any(|member| pass.is_at(member, &one.host)))
+    is_shared(pass) && !pass.members.iter().any(|member| pass.is_coordinator(member))
 }
 
 pub fn explain(pass: &mut Pass) {

@@ -54,7 +54,11 @@ pub fn container_fault(member: &Member) -> Option<Problem> {
         // Its status keeps the image that last ran.
         let image = member.pod.and_then(|pod| crate::cluster::member::image_of(pod, name)).unwrap_or(image);
         let ended = state.iter().chain(last_state).find_map(|state| state.terminated.as_ref());
-        // The kubelet's messages for these alternate and count down, so they are not quoted.
+        // Just after the image is changed, its status is still about the last one.
+let words = waiting.and_then(|waiting| waiting.message.as_deref()).unwrap_or_default();
+let repository = image.rfind(':').map_or(image, |colon| &image[..=colon]);
+if words.contains(repository) && !words.contains(image) { return None; }
+// The kubelet's messages for these alternate and count down, so they are not quoted.
         let (reason, cause, help) = match (waiting.and_then(|waiting| waiting.reason.as_deref()), ended) {
             (Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"), _) => (
                 Reason::ImageUnavailable,

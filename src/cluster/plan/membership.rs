@@ -164,19 +164,20 @@ fn mark_surplus<'a>(pass: &mut Pass<'a>, class: ProcessClass) {
         let zones: Vec<String> = staying.iter().map(|member| pass.zone_of(member)).collect();
         let mut crowds = BTreeMap::<&String, usize>::new();
         zones.iter().for_each(|zone| *crowds.entry(zone).or_default() += 1);
-        let in_hall =
-            |member: &Member<'a>| staying.iter().filter(|other| pass.hall_of(other) == pass.hall_of(member)).count();
-        let rank = |(member, zone): &(&&Member<'a>, &String)| {
+        let halls: Vec<&str> = staying.iter().map(|member| pass.hall_of(member)).collect();
+        let mut in_hall = BTreeMap::<&str, usize>::new();
+        halls.iter().for_each(|hall| *in_hall.entry(hall).or_default() += 1);
+        let rank = |((member, zone), hall): &((&&Member<'a>, &String), &&str)| {
             (
                 !member.has_joined,
                 is_outdated(pass, member),
                 !member.works(),
-                in_hall(member),
+                in_hall.get(**hall).copied(),
                 crowds.get(zone).copied(),
                 member.index,
             )
         };
-        let Some((member, _)) = staying.iter().zip(&zones).max_by_key(rank) else { return };
+        let Some(((member, _), _)) = staying.iter().zip(&zones).zip(&halls).max_by_key(rank) else { return };
         mark(pass, member, Cause::ScaledDown);
     }
 }

@@ -83,7 +83,6 @@ pub fn zone_shortfall(pass: &Pass) -> Option<String> {
         |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);
     let zones = pass.members.iter().filter(|member| member.class.holds_data()).map(|member| {
         let report = member.report().filter(is_placed)?;
-
         Some(Place { class: member.class, zone: &report.zone, hall: &report.hall })
     });
     Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones.collect::<Option<Vec<_>>>()?)

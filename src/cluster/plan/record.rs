@@ -135,7 +135,7 @@ pub fn client_missing(version: crate::fdb::Version, file: &std::path::Path) -> P
         format!("the operator cannot manage {version} without it"),
     );
     let help = format!(
-        "Add an init container for {} to the operator's Deployment, as docs/install.md shows.",
+        "Check the version, or add an init container for {} to the operator's Deployment, as docs/install.md shows.",
         version.series()
     );
     problem.file(file.display()).field("spec.version").help(help)

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::changes::STOP_AND_START;
+use super::changes::{self, STOP_AND_START};
 use super::tls::TlsState;
 use super::{Pass, WaitReason, guest, pods};
 use crate::api::automation::BatchMode;
@@ -31,12 +31,23 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
             && !pods::is_due_for_replacement(pass, member)
     };
     let mut outdated: Vec<&Member> = members.iter().filter(is_due).collect();
+    // The stop that it takes will make every pod again, and new pods would not work before it.
+    if changes::awaits_stop_for_tls(pass) {
+        outdated.clear();
+    }
     let ids = list(outdated.iter().map(|member| &member.id));
     if let Some(why) = why_never(pass, &outdated).filter(|_| !outdated.is_empty()) {
-        let cause = format!("the pods of {ids} are from before the last edit, and {why}");
-        let moves = outdated.iter().any(|member| pods::changes_zone(pass, member));
-        let field = if moves { "spec.faultDomain" } else { "spec.processes" };
-        pass.problem(Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(STOP_AND_START));
+        let problem = if outdated.iter().all(|member| member.has_official_pod()) {
+            let cause = format!("the pods of {ids} must be made again for the take-over, and {why}");
+            Problem::new(STEP, Reason::ChangeNotApplied, cause)
+                .help("At a time that can bear an outage, set spec.stopped, and clear it once the pods are gone.")
+        } else {
+            let cause = format!("the pods of {ids} are from before the last edit, and {why}");
+            let moves = outdated.iter().any(|member| pods::changes_zone(pass, member));
+            let field = if moves { "spec.faultDomain" } else { "spec.processes" };
+            Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(STOP_AND_START)
+        };
+        pass.problem(problem);
         outdated.clear();
     }
     let obstacle = match (&pass.record.roll, outdated.first()) {

@@ -47,10 +47,14 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
 fn is_allowed(pass: &mut Pass) -> bool {
     let (running, wanted) = (pass.record.running_version, pass.desired.version);
     let not_applied =
-        |field, cause: String, help| Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(help);
+        |field, cause: String, help: &str| Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(help);
     let problem = if wanted.protocol() < running.protocol() {
         let cause = format!("the cluster runs {running}, and its data cannot be taken back to {}", wanted.series());
-        not_applied("spec.version", cause, "Restore the version. To go back, restore a backup into a new cluster.")
+        not_applied(
+            "spec.version",
+            cause,
+            &format!("Set spec.version to {running}. To go back, restore a backup into a new cluster."),
+        )
     } else if let Some(file) = &pass.snapshot.missing_next_client {
         record::client_missing(wanted, file)
     } else if wanted.protocol() > running.protocol() && !pass.desired.automation.may_restart {

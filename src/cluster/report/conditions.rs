@@ -116,6 +116,9 @@ fn tls_ready(snapshot: &Snapshot, plan: &Plan) -> Verdict {
     match (tls.mode.as_str(), &tls.serial, problem) {
         ("Off", ..) => verdict(false, "PlainText", "The database does not use TLS."),
         ("Both", ..) => verdict(false, "ChangingTransport", "Processes listen for both TLS and plain text."),
+        (_, None, _) if snapshot.readable_record().is_some_and(|record| record.takeover.is_some()) => {
+            verdict(None, "NotChecked", "The official operator's pods do not report their certificates.")
+        }
         (_, None, _) => verdict(false, "WaitingForCertificates", "There is no certificate yet."),
         (_, _, Some(warning)) => because(true, warning),
         (_, Some(serial), None) => {
