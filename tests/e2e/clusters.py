@@ -160,7 +160,9 @@ class Cluster:
         return json.loads(text[text.index("{"):])["cluster"]
 
     def zones(self):
-        return {process["locality"]["instance_id"]: process["locality"]["zoneid"] for process in self.database()["processes"].values()}
+        # A process that is joining is listed before its locality is known.
+        localities = [process["locality"] for process in self.database()["processes"].values() if "locality" in process]
+        return {locality["instance_id"]: locality["zoneid"] for locality in localities}
 
     def claim_ids(self):
         return {member: claim["metadata"]["uid"] for member, claim in self.claims().items()}

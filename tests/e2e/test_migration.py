@@ -17,7 +17,11 @@ pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
 
 
 def identity(cluster):
-    return cluster.claim_ids(), cluster.zones(), cluster.database()["connection_string"]
+    """No volume holds a stateless pod to its node, so where nodes are zones its zone must be whichever it has."""
+    claims, pods = cluster.claim_ids(), cluster.pods()
+    follows_node = lambda member, zone: member not in claims and zone == pods[member.replace("_", "-")]["spec"]["nodeName"]
+    zones = {member: "its node" if follows_node(member, zone) else zone for member, zone in cluster.zones().items()}
+    return claims, zones, cluster.database()["connection_string"]
 
 
 def is_ours(cluster):
