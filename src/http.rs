@@ -1,4 +1,4 @@
-//! One HTTP/1 exchange on a connection, for the agent's port, the probes and the metrics.
+//! One HTTP/1 exchange on a connection, for the agent's port, the probes, the metrics and object stores.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -72,7 +72,14 @@ pub async fn ask(
     body: Vec<u8>,
 ) -> Result<(StatusCode, Bytes), Error> {
     let request = hyper::Request::builder().method(method).uri(path).header("host", "fdb-agent");
-    let request = request.body(Full::new(Bytes::from(body)))?;
+    send(stream, request.body(body)?).await
+}
+
+pub async fn send(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: hyper::Request<Vec<u8>>,
+) -> Result<(StatusCode, Bytes), Error> {
+    let request = request.map(|body| Full::new(Bytes::from(body)));
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let exchange = async move {
         let response = sender.send_request(request).await?;

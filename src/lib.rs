@@ -2,7 +2,9 @@
 
 pub mod agent;
 pub mod api;
+pub mod backup;
 pub mod cluster;
+pub mod conditions;
 pub mod dns;
 pub mod fdb;
 pub mod http;

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use fdb_operator::api::schema::cluster_crd;
+use fdb_operator::api::schema::{backup_crd, cluster_crd, restore_crd};
 use fdb_operator::api::support::{self, FIELDS, Support};
 use fdb_operator::cluster::desired::Desired;
 use fdb_operator::cluster::names::Names;
@@ -39,13 +39,13 @@ fn spec_fields() -> Vec<(String, Value)> {
 }
 
 #[test]
-fn the_crd_is_current_and_fits_kubectl_apply() {
-    let printed = Command::new(env!("CARGO_BIN_EXE_fdb-operator")).arg("crds").output().unwrap().stdout;
-    assert!(
-        printed == read("crds/foundationdbclusters.yaml").as_bytes(),
-        "run: cargo run -- crds > crds/foundationdbclusters.yaml"
-    );
-    assert!(cluster_crd().unwrap().to_string().len() < 200_000);
+fn the_crds_are_current_and_fit_kubectl_apply() {
+    for (kind, crd) in [("clusters", cluster_crd()), ("backups", backup_crd()), ("restores", restore_crd())] {
+        let printed = Command::new(env!("CARGO_BIN_EXE_fdb-operator")).args(["crds", kind]).output().unwrap().stdout;
+        let file = format!("crds/foundationdb{kind}.yaml");
+        assert!(printed == read(&file).as_bytes(), "run: cargo run -- crds {kind} > {file}");
+        assert!(crd.unwrap().to_string().len() < 200_000);
+    }
 }
 
 #[test]

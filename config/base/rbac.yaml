@@ -10,11 +10,14 @@ metadata:
   name: fdb-operator
 rules:
   - apiGroups: [apps.foundationdb.org]
-    resources: [foundationdbclusters]
+    resources: [foundationdbclusters, foundationdbbackups, foundationdbrestores]
     verbs: [get, list, watch, patch] # patch sets the finalizer and removes the rotate-tls annotation
   - apiGroups: [apps.foundationdb.org]
-    resources: [foundationdbclusters/status]
+    resources: [foundationdbclusters/status, foundationdbbackups/status, foundationdbrestores/status]
     verbs: [update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, create, update, delete] # the agents of backups and restores
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]

@@ -9,6 +9,7 @@ export CERT_MANAGER_DIST=${CERT_MANAGER_DIST-$CACHE/cert-manager}
 export UPSTREAM_OPERATOR_DIST=${UPSTREAM_OPERATOR_DIST-$CACHE/upstream-operator}
 export FDB_VERSION=7.3.79
 export LAB_TOOLS=${LAB_TOOLS:-$CACHE/kubernetes}
+export SEAWEEDFS_DIST=${SEAWEEDFS_DIST:-$CACHE/seaweedfs}
 export LAB_NAME=${LAB_NAME:-fdb-dev}
 export LAB_DIR=/var/tmp/$LAB_NAME
 export PATH=$LAB_TOOLS/bin:$PATH:$HOME/.cargo/bin

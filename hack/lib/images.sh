@@ -45,6 +45,14 @@ load_operator_image() {
   rm -rf "$root"
 }
 
+# They are one program, which goes by its name. A build may lack it.
+add_backup_programs() {
+  local name
+  [ -x "$2/fdbbackup" ] || return 0
+  install -m 755 "$2/fdbbackup" "$1/"
+  for name in fdbrestore backup_agent; do ln -s fdbbackup "$1/$name"; done
+}
+
 # Laid out like the official image, and under its name, so that stock manifests run unchanged.
 load_foundationdb_image() {
   local version=$1 server=$2 cli=$3 library=$4 root=$LAB_DIR/image
@@ -53,6 +61,7 @@ load_foundationdb_image() {
   install -m 755 "$cli" "$root/usr/bin/fdbcli"
   install -m 755 "$library" "$root/usr/lib/libfdb_c.so"
   add_libraries "$root" "$server" "$cli" "$library"
+  add_backup_programs "$root/usr/bin" "$(dirname "$server")"
   # The official images share a base, so one version's programs run in another's image.
   if has_real_fdb; then add_libraries "$root" "$FDB_DIST"/*/{bin/*,lib/*}; fi
   install -d -o 4059 -g 4059 "$root/var/fdb" "$root/var/fdb/data"
@@ -75,7 +84,8 @@ load_official_operator_image() {
   install -m 755 "$dist/lib/libfdb_c.so" "$root/usr/lib/"
   install -D -m 755 "$dist/lib/libfdb_c.so" "$root/usr/bin/fdb/libfdb_c_${FDB_VERSION%.*}.so"
   install -D -m 755 "$dist/bin/fdbcli" "$root/usr/bin/fdb/${FDB_VERSION%.*}/fdbcli"
-  add_libraries "$root" "$root/manager" "$dist"/{bin/fdbcli,lib/libfdb_c.so}
+  add_backup_programs "$root/usr/bin/fdb/${FDB_VERSION%.*}" "$dist/bin"
+  add_libraries "$root" "$root/manager" "$dist"/{bin/*,lib/libfdb_c.so}
   "$ROOT/hack/lab" image docker.io/foundationdb/fdb-kubernetes-operator:v2.33.0 "$root" '{"Entrypoint": ["/manager"], "User": "4059",
     "Env": ["FDB_BINARY_DIR=/usr/bin/fdb", "FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY=/usr/bin/fdb", "FDB_NETWORK_OPTION_DISABLE_LOCAL_CLIENT=",
       "FDB_NETWORK_OPTION_TRACE_ENABLE=/tmp", "FDB_NETWORK_OPTION_TRACE_LOG_GROUP=fdb-kubernetes-operator"]}'

@@ -1,5 +1,6 @@
 //! PID 1 of a database container: holds, starts and supervises fdbserver, and reports to the operator.
 
+mod backup;
 mod command_line;
 mod dns_check;
 mod documents;
@@ -19,8 +20,6 @@ mod volume;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tokio::net::TcpListener;
-
 use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{self, LogFormat, OwnedTask};
 use settings::Settings;
@@ -31,6 +30,8 @@ use settings::Settings;
 pub enum Cli {
     /// Run this pod's processes.
     Run(Box<Settings>),
+    /// Run the agent of a backup or a restore.
+    Backup(backup::Settings),
     /// Copy this program into a folder.
     Install { folder: PathBuf },
     /// Put this image's programs in the shared volume if it has another version than the main container, then idle.
@@ -46,6 +47,7 @@ impl Cli {
         let shutdown = runtime::shutdown_signal().map_err(|error| failed("signals cannot be caught", &error))?;
         match self {
             Self::Run(settings) => supervise(*settings, shutdown).await,
+            Self::Backup(settings) => backup::run(settings, shutdown).await,
             Self::Install { folder } => stage::install_agent(&folder),
             Self::Stage { main_container_version } => {
                 stage::stage_programs(Path::new("/"), &main_container_version)?;
@@ -57,15 +59,12 @@ impl Cli {
 }
 
 async fn supervise(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Problem> {
-    let bind = async |port| {
-        let listener = TcpListener::bind((settings.ip, port)).await;
-        listener.map_err(|error| failed(&format!("port {port} cannot be opened"), &error))
-    };
-    let (operator, kubelet) = (bind(settings.port).await?, bind(settings.readiness_port).await?);
+    let (operator, kubelet) =
+        (server::bind(settings.ip, settings.port).await?, server::bind(settings.ip, settings.readiness_port).await?);
     let (supervisor, handle) = supervisor::Supervisor::new(settings)?;
     let _tasks = [
         OwnedTask::spawn(server::serve_operator(operator, handle.clone())),
-        OwnedTask::spawn(server::serve_readiness(kubelet, handle)),
+        OwnedTask::spawn(server::serve_readiness(kubelet, move || handle.report.borrow().is_ready())),
     ];
     supervisor.run(shutdown).await;
     Ok(())

@@ -1,26 +1,43 @@
 //! The agent's two ports.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ServerConfig;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::supervisor::{Event, Handle};
 use crate::http::{self, Method, Request, Response, StatusCode};
+use crate::problem::Problem;
 use crate::protocol::{COMMAND_PATH, REPORT_PATH, WATCH_SECONDS, Watch};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
+pub async fn bind(ip: IpAddr, port: u16) -> Result<TcpListener, Problem> {
+    TcpListener::bind((ip, port)).await.map_err(|error| super::failed(&format!("port {port} cannot be opened"), &error))
+}
+
 pub async fn serve_operator(listener: TcpListener, handle: Handle) {
+    serve_pinned(listener, handle.server_config.clone(), move |request| route(request, handle.clone())).await;
+}
+
+/// Nobody is admitted while there is no `config`.
+pub async fn serve_pinned<F: Future<Output = Response> + Send + 'static>(
+    listener: TcpListener,
+    config: watch::Receiver<Option<Arc<ServerConfig>>>,
+    route: impl Fn(Request) -> F + Clone + Send + Sync + 'static,
+) {
     http::accept_forever(listener, |stream| {
-        let handle = handle.clone();
+        let (config, route) = (config.borrow().clone(), route.clone());
         async move {
-            let Some(config) = handle.server_config.borrow().clone() else { return };
+            let Some(config) = config else { return };
             match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
-                Ok(Ok(stream)) => http::answer(stream, |request| route(request, handle.clone())).await,
+                Ok(Ok(stream)) => http::answer(stream, route).await,
                 Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
                 Err(_) => tracing::debug!("a connection did not shake hands in time"),
             }
@@ -29,10 +46,9 @@ pub async fn serve_operator(listener: TcpListener, handle: Handle) {
     .await;
 }
 
-pub async fn serve_readiness(listener: TcpListener, handle: Handle) {
+pub async fn serve_readiness(listener: TcpListener, is_ready: impl Fn() -> bool) {
     http::accept_forever(listener, |stream| {
-        let ready = handle.report.borrow().is_ready();
-        let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        let status = if is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         http::answer(stream, move |_| async move { http::response(status, "") })
     })
     .await;
@@ -50,9 +66,9 @@ async fn route(request: Request, mut handle: Handle) -> Response {
     }
 }
 
-type Refusal = (StatusCode, String);
+pub type Refusal = (StatusCode, String);
 
-async fn parse<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
+pub async fn parse<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
     let bytes =
         http::read_body(request.into_body()).await.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
     // serde's own message can quote the body, which can hold a key.

@@ -72,7 +72,7 @@ impl TlsFiles {
 
     /// fdbserver reads the files one by one when any time changes. So they are swapped with their times unchanged,
     /// and a reload is asked for only once all three are in place.
-    fn install(&mut self, bundle: Bundle) -> io::Result<()> {
+    pub fn install(&mut self, bundle: Bundle) -> io::Result<()> {
         let parent = self.link.parent().unwrap_or(Path::new("."));
         let folder = tempfile::Builder::new().prefix("tls-").tempdir_in(parent)?;
         let fixed = SystemTime::UNIX_EPOCH + FIXED_TIME;

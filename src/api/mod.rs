@@ -1,12 +1,15 @@
-//! The resource types. The CRD in `crds/` is generated from them.
+//! The resource types. The CRDs in `crds/` are generated from them.
 
 pub mod automation;
+pub mod backup;
 pub mod cert_manager;
 pub mod cluster;
 pub mod database;
 pub mod processes;
+pub mod restore;
 pub mod schema;
 pub mod status;
+pub mod store;
 pub mod support;
 pub mod tls;
 

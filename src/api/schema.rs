@@ -1,18 +1,34 @@
-//! The CRD, cut down to what `kubectl apply` can store in its annotation.
+//! The CRDs, cut down to what `kubectl apply` can store in its annotation.
 
 use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
+use super::backup::FoundationDBBackup;
+use super::restore::FoundationDBRestore;
 use super::support::{self, Support};
 use super::{FoundationDBCluster, cert_manager};
 
 /// Kubernetes' own types. Their descriptions alone exceed the 256 KiB that an annotation holds.
-const FOREIGN: [&str; 4] = ["podTemplate", "volumeClaimTemplate", "configMap", "conditions"];
+const FOREIGN: [&str; 6] =
+    ["podTemplate", "podTemplateSpec", "backupDeploymentMetadata", "volumeClaimTemplate", "configMap", "conditions"];
 
 pub fn cluster_crd() -> serde_json::Result<Value> {
-    let mut crd = serde_json::to_value(FoundationDBCluster::crd())?;
+    crd::<FoundationDBCluster>("")
+}
+
+pub fn backup_crd() -> serde_json::Result<Value> {
+    crd::<FoundationDBBackup>("backup")
+}
+
+pub fn restore_crd() -> serde_json::Result<Value> {
+    crd::<FoundationDBRestore>("restore")
+}
+
+/// The table of supported fields is the cluster's, whose paths have no `root`.
+fn crd<K: CustomResourceExt>(root: &str) -> serde_json::Result<Value> {
+    let mut crd = serde_json::to_value(K::crd())?;
     if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
-        tidy(schema, "", false);
+        tidy(schema, root, false);
     }
     Ok(crd)
 }

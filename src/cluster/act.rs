@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 
-use super::action::{Action, Change, Verb, Write, refused};
+use super::action::{Action, Change, Issuance, Verb, Write, refused};
 use super::names::Names;
 use crate::fdb::admin::Answer;
 use crate::operator::Context;
@@ -47,12 +47,7 @@ pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[A
 async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Action) -> Outcome {
     match &action.change {
         Change::Write(write) => write_all(context, action.step, write).await,
-        Change::Issue(issuance) => {
-            match tokio::task::block_in_place(|| issuance.perform(action.step, Timestamp::now())) {
-                Ok(write) => write_all(context, action.step, &write).await,
-                Err(problem) => Outcome::Failed(problem.into()),
-            }
-        }
+        Change::Issue(issuance) => issue(context, action.step, issuance).await,
         Change::Command { pod, commands } => match agents.send(pod, commands).await {
             Ok(()) => Outcome::Done,
             Err(error) => {
@@ -81,7 +76,14 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
     }
 }
 
-async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
+pub async fn issue(context: &Context, step: Step, issuance: &Issuance) -> Outcome {
+    match tokio::task::block_in_place(|| issuance.perform(step, Timestamp::now())) {
+        Ok(write) => write_all(context, step, &write).await,
+        Err(problem) => Outcome::Failed(problem.into()),
+    }
+}
+
+pub async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
     let mut next = Some(first);
     while let Some(write) = next {
         match send(&context.client, write).await {

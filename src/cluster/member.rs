@@ -107,6 +107,12 @@ pub fn image_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a str> {
         .as_deref()
 }
 
+pub fn containers_of(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
+}
+
 pub fn node_name(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
@@ -134,11 +140,7 @@ impl<'a> Member<'a> {
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &'a ContainerStatus> + use<'a> {
-        let status = self.live_pod().and_then(|pod| pod.status.as_ref());
-        status
-            .into_iter()
-            .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-            .flatten()
+        self.live_pod().into_iter().flat_map(containers_of)
     }
 
     /// Kubernetes keeps its claim only for as long as its pod lasts.

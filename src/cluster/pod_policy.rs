@@ -38,13 +38,15 @@ impl PodPolicy {
         let templates = spec.processes.iter().flatten();
         let pods =
             templates.filter_map(|(class, settings)| Some((class, settings.pod_template.as_ref()?.spec.as_ref()?)));
-        let problems = pods.flat_map(|(class, pod)| {
-            self.breaches(pod).map(move |(field, flag)| {
-                Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("the operator's --{flag} forbids it"))
-                    .field(format!("spec.processes.{class}.podTemplate.spec.{field}"))
-            })
-        });
-        problems.collect()
+        pods.flat_map(|(class, pod)| self.check_pod(pod, &format!("spec.processes.{class}.podTemplate.spec"))).collect()
+    }
+
+    pub fn check_pod(&self, pod: &PodSpec, path: &str) -> Vec<Problem> {
+        let problem = |(field, flag)| {
+            Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("the operator's --{flag} forbids it"))
+                .field(format!("{path}.{field}"))
+        };
+        self.breaches(pod).map(problem).collect()
     }
 
     /// Each as the field and the flag.

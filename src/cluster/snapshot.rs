@@ -33,14 +33,18 @@ pub struct Cluster {
     pub status: ClusterStatus,
 }
 
+pub fn parse_spec<T: serde::de::DeserializeOwned>(spec: &serde_json::Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(spec).map_err(|error| {
+        let field = format!("spec.{}", error.path());
+        Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("it cannot be parsed: {}", error.inner()))
+            .field(field.trim_end_matches('.'))
+            .help("Correct the value.")
+    })
+}
+
 impl Cluster {
     pub fn parse(object: &DynamicObject) -> Self {
-        let spec: Result<ClusterSpec, _> = serde_path_to_error::deserialize(&object.data["spec"]).map_err(|error| {
-            let field = format!("spec.{}", error.path());
-            Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("it cannot be parsed: {}", error.inner()))
-                .field(field.trim_end_matches('.'))
-                .help("Correct the value.")
-        });
+        let spec: Result<ClusterSpec, _> = parse_spec(&object.data["spec"]);
         let status = serde::Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
         let (names, mut spec_problems) = (Names::of(&object.metadata), Vec::from_iter(spec.as_ref().err().cloned()));
         let desired = spec.as_ref().ok().and_then(|spec| Desired::new(&names, spec, &mut spec_problems)).map(Arc::new);

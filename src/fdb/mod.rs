@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod admin_pool;
+pub mod backup;
 pub mod changes;
 mod class;
 pub mod cli;

@@ -23,11 +23,11 @@ pub struct Context {
     pub settings: Settings,
     /// The name of the operator's pod.
     pub instance: String,
-
     pub identity: watch::Sender<OperatorIdentity>,
     pub admins: AdminPool,
     pub resolver: crate::dns::Resolver,
     pub metrics: Arc<Metrics>,
+    pub jobs: super::backup_controller::Jobs,
     pub(super) pods: Store<Pod>,
     pub(super) cluster_store: Store<DynamicObject>,
     pub(super) wake: UnboundedSender<Names>,
@@ -85,6 +85,7 @@ impl Context {
     }
 
     pub(super) fn wake_readers_of(&self, input: &Input) {
+        self.jobs.wake_readers_of(input);
         self.tracked()
             .iter()
             .filter(|(_, tracked)| tracked.inputs.contains(input))

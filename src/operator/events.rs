@@ -1,4 +1,4 @@
-//! Events on a cluster. kube's recorder merges Events whose text differs, so they are created directly.
+//! Events on a resource. kube's recorder merges Events whose text differs, so they are created directly.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -54,11 +54,15 @@ impl Note {
 
 /// An Event that cannot be written fails nothing.
 pub async fn publish(context: &Context, cluster: &ObjectMeta, notes: Vec<Note>) {
-    let api = Api::<Event>::namespaced(context.client.clone(), cluster.namespace.as_deref().unwrap_or_default());
+    publish_on(context, &FoundationDBCluster::kind(&()), cluster, notes).await;
+}
+
+pub async fn publish_on(context: &Context, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
+    let api = Api::<Event>::namespaced(context.client.clone(), object.namespace.as_deref().unwrap_or_default());
     for note in notes.into_iter().take(MOST_IN_A_PASS) {
         let event = Event {
             metadata: ObjectMeta {
-                generate_name: cluster
+                generate_name: object
                     .name
                     .as_ref()
                     .map(|name| format!("{}-", &name[..name.floor_char_boundary(50)].trim_end_matches('.'))),
@@ -66,10 +70,10 @@ pub async fn publish(context: &Context, cluster: &ObjectMeta, notes: Vec<Note>) 
             },
             regarding: Some(ObjectReference {
                 api_version: Some(FoundationDBCluster::api_version(&()).into()),
-                kind: Some(FoundationDBCluster::kind(&()).into()),
-                name: cluster.name.clone(),
-                namespace: cluster.namespace.clone(),
-                uid: cluster.uid.clone(),
+                kind: Some(kind.into()),
+                name: object.name.clone(),
+                namespace: object.namespace.clone(),
+                uid: object.uid.clone(),
                 ..ObjectReference::default()
             }),
             type_: Some(note.kind.into()),

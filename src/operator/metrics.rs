@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::api::ClusterStatus;
+use crate::backup::metrics::JobMetrics;
 use crate::cluster::journal::News;
 use crate::cluster::names::Names;
 use crate::problem::{Problem, Reason, Step};
@@ -16,7 +17,10 @@ use crate::problem::{Problem, Reason, Step};
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Default)]
-pub struct Metrics(Mutex<BTreeMap<Names, ClusterMetrics>>);
+pub struct Metrics {
+    clusters: Mutex<BTreeMap<Names, ClusterMetrics>>,
+    pub jobs: JobMetrics,
+}
 
 #[derive(Default)]
 struct ClusterMetrics {
@@ -30,7 +34,7 @@ struct ClusterMetrics {
 
 impl Metrics {
     fn clusters(&self) -> MutexGuard<'_, BTreeMap<Names, ClusterMetrics>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.clusters.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn record_failure(&self, names: &Names, problems: &[Problem]) {
@@ -102,6 +106,7 @@ impl Metrics {
         registry.register("problems_begun", "Problems that have begun", begun);
         registry.register("tls_expiry_timestamp_seconds", "The earliest expiry in a certificate's chain", expiry);
         registry.register("passes", "Passes over the cluster", passes);
+        self.jobs.register(&mut registry);
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text

@@ -1,5 +1,6 @@
 //! The `fdb-operator` program: its commands, and everything around the passes.
 
+mod backup_controller;
 mod check_tls;
 mod context;
 mod controller;
@@ -29,8 +30,11 @@ pub use context::{Context, Input};
 pub enum Cli {
     /// Run the operator, in a pod.
     Run(Box<run::Options>),
-    /// Print the custom resource definitions.
+    /// Print a custom resource definition.
     Crds {
+        /// Which one to print.
+        #[arg(value_enum, default_value_t)]
+        kind: CrdKind,
         /// Print instead what the operator assumes of cert-manager's, for tests.
         #[arg(long, hide = true)]
         cert_manager: bool,
@@ -47,15 +51,27 @@ pub enum Cli {
     Handback(handback::Options),
 }
 
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum CrdKind {
+    #[default]
+    Clusters,
+    Backups,
+    Restores,
+}
+
 impl Cli {
     pub fn run(self) -> miette::Result<ExitCode> {
         match self {
             Self::Run(options) => block_on(run::run(*options))?,
             Self::Preflight(options) => return block_on(preflight::run(options)),
             Self::Handback(options) => return block_on(handback::run(options)),
-            Self::Crds { cert_manager } => {
-                let crds =
-                    if cert_manager { schema::cert_manager_crds() } else { schema::cluster_crd().map(|crd| vec![crd]) };
+            Self::Crds { kind, cert_manager } => {
+                let ours = match kind {
+                    CrdKind::Clusters => schema::cluster_crd,
+                    CrdKind::Backups => schema::backup_crd,
+                    CrdKind::Restores => schema::restore_crd,
+                };
+                let crds = if cert_manager { schema::cert_manager_crds() } else { ours().map(|crd| vec![crd]) };
                 for crd in crds.into_diagnostic()? {
                     write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd).into_diagnostic()?)
                         .into_diagnostic()?;

@@ -18,7 +18,8 @@ use super::controller::{self, Feeds};
 use super::kube_calls::within_deadline;
 use super::leader::Election;
 use super::metrics::Metrics;
-use super::{own_pod, probes};
+use super::{backup_controller, own_pod, probes};
+use crate::backup::job::Kind;
 use crate::cluster::snapshot::Settings;
 use crate::dns::{self, Resolver};
 use crate::fdb::admin_pool::AdminPool;
@@ -59,7 +60,7 @@ pub struct Options {
     /// A second address that serves the same.
     #[arg(long, value_parser = parse_address)]
     health_probe_bind_address: Option<SocketAddr>,
-    /// Manage only the clusters with these labels.
+    /// Manage only the clusters, backups and restores with these labels.
     #[arg(long, default_value = "")]
     label_selector: String,
     /// The Lease that decides which replica acts.
@@ -207,7 +208,6 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         settings: settings(options, &pod, &resolver)?,
         resolver,
         instance: options.pod_name.clone(),
-
         identity: tokio::sync::watch::Sender::new(OperatorIdentity::new(
             Variables::from_environment(),
             self_issued,
@@ -219,9 +219,15 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),
+        jobs: Default::default(),
     });
     let reaper = context.clone();
+    let jobs = |kind| {
+        OwnedTask::spawn(backup_controller::run(context.clone(), kind, feeds.namespace.clone(), feeds.selector.clone()))
+    };
     let _tasks = [
+        jobs(Kind::Backup),
+        jobs(Kind::Restore),
         OwnedTask::spawn(own_pod::follow_tls_files(context.clone())),
         OwnedTask::spawn(own_pod::hasten_mounts(client.clone(), pod)),
         OwnedTask::spawn(async move {

@@ -33,6 +33,16 @@ impl Credentials {
         body: &impl Serialize,
         deadline: Duration,
     ) -> Result<Report, String> {
+        self.ask(address, path, body, deadline).await
+    }
+
+    pub async fn ask<T: serde::de::DeserializeOwned>(
+        &self,
+        address: SocketAddr,
+        path: &str,
+        body: &impl Serialize,
+        deadline: Duration,
+    ) -> Result<T, String> {
         let body = serde_json::to_vec(body).map_err(|error| error.to_string())?;
         let mut first_error = None;
         for identity in &self.identities {

@@ -98,6 +98,25 @@ pub enum Reason {
     CoordinatorsNotSpread,
     DatabaseUnavailable,
 
+    // Backups and restores.
+    ClusterMissing,
+    CredentialsInvalid,
+    SecretInManifest,
+    StoreUnreachable,
+    StoreUntrusted,
+    StoreRefused,
+    StoreNotVerified,
+    StoreInUse,
+    EncryptionKeyWrong,
+    BackupConflict,
+    BackupCommandFailed,
+    BackupStalled,
+    NotRestorable,
+    TimesNotSaved,
+    DestinationNotEmpty,
+    RestoreFailing,
+    RestoreAborted,
+
     InternalError,
     /// Sent by an agent of a later release.
     #[serde(other)]
@@ -126,6 +145,9 @@ impl Reason {
             | Self::MemberExcluded
             | Self::NoSuchMember
             | Self::CoordinatorsNotSpread
+            | Self::SecretInManifest
+            | Self::StoreNotVerified
+            | Self::TimesNotSaved
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,
         }

@@ -42,6 +42,16 @@ pub enum Step {
     GuardPods,
     EndMaintenance,
     DeleteData,
+    FindCluster,
+    LoadStoreFiles,
+    CheckStore,
+    RunBackupAgents,
+    StartBackup,
+    ChangeBackup,
+    CheckBackup,
+    ExpireBackup,
+    DeleteBackup,
+    Restore,
     WriteStatus,
     /// Sent by an agent of a later release.
     #[serde(other)]

@@ -15,3 +15,5 @@ pub const ACCESS: &str = "/var/fdb/agent/access";
 pub const RUN: &str = "/var/fdb/agent/run";
 pub const RUN_TLS: &str = "/var/fdb/agent/run/tls";
 pub const RUN_CLUSTER_FILE: &str = "/var/fdb/agent/run/fdb.cluster";
+/// In the pod of a backup or a restore.
+pub const RUN_CREDENTIALS: &str = "/var/fdb/agent/run/blob-credentials.json";

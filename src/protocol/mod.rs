@@ -2,6 +2,7 @@
 //!
 //! Old agents outlive operator upgrades, so within `/v1` fields may be added, with defaults, and never changed.
 
+pub mod backup;
 mod documents;
 pub mod layout;
 mod options;

@@ -8,6 +8,7 @@ import pytest
 import lab
 import operator_pod
 from clusters import Cluster
+from store import Store
 
 
 def pytest_report_header():
@@ -43,6 +44,9 @@ def new_namespace(level="restricted"):
         yield name
     finally:
         lab.kubectl("-n", name, "delete", "fdb,jobs", "--all")
+        for job in lab.kubectl("-n", name, "get", "fdbbackup,fdbrestore", "-o", "name").split():
+            lab.kubectl("-n", name, "patch", job, "--type=merge", "-p", '{"metadata": {"finalizers": null}}', check=False)
+            lab.kubectl("-n", name, "delete", job, "--wait=false", check=False)
         lab.kubectl("-n", name, "delete", "pods", "--all", "--grace-period=1", "--wait=false")
         lab.kubectl("delete", "namespace", name, "--wait=false")
 
@@ -92,3 +96,10 @@ def outside_file():
         return path
 
     return find
+
+
+@pytest.fixture
+def store(outside_file, tmp_path):
+    outside_file("FDB_DIST", f"{lab.VERSION}/bin/fdbbackup")
+    with Store(outside_file("SEAWEEDFS_DIST", "bin/weed"), tmp_path) as running:
+        yield running

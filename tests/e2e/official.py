@@ -67,7 +67,7 @@ def use_our_crd():
 
 
 def start(dist):
-    kubectl("replace", "-f", dist / "crd-clusters.yaml")
+    kubectl("replace", *(f"--filename={dist}/crd-{kind}.yaml" for kind in ["clusters", "backups", "restores"]))
     scale(1)
 
 
@@ -83,7 +83,8 @@ def installed(dist, files):
     names = {"CERTIFICATE": "tls.crt", "KEY": "tls.key", "CA": "ca.crt"}
     container = {
         "name": "manager", "image": "foundationdb/fdb-kubernetes-operator:v2.33.0", "args": FLAGS,
-        "env": [{"name": f"FDB_TLS_{kind}_FILE", "value": f"/tls/{name}"} for kind, name in names.items()],
+        "env": [{"name": f"FDB_TLS_{kind}_FILE", "value": f"/tls/{name}"} for kind, name in names.items()]
+        + [{"name": "FDB_BLOB_CREDENTIALS", "value": "/tls/credentials"}],
         "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
     }
     pod = {"metadata": {"labels": {"app": "official"}},
@@ -91,7 +92,6 @@ def installed(dist, files):
     operator_pod.scale(0)
     kubectl("create", "namespace", NAMESPACE)
     try:
-        kubectl("apply", "--server-side", "-f", dist / "crd-backups.yaml", "-f", dist / "crd-restores.yaml")
         lab.put_secret(NAMESPACE, "tls", files)
         lab.apply(NAMESPACE, lab.manifest("v1", "ServiceAccount", "official"),
                   binding("ClusterRoleBinding", "ClusterRole", "cluster-admin", "official", NAMESPACE),

@@ -8,10 +8,12 @@ import lab
 import official
 import operator_pod
 import pki
-from clusters import ON_NODES, TINY, general
+from backups import Backup, Restore, check_restored, store_settings
+from clusters import ON_NODES, TINY, Cluster, general
 from conftest import new_namespace
 from lab import eventually
 from official import Inherited
+from store import ACCESS_KEY, CREDENTIALS_FILE
 
 pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
 
@@ -144,3 +146,47 @@ def test_a_cluster_with_our_certificates_can_go_back_once_it_is_hand_wired(clust
         assert cluster.settled().is_filled() and list(cluster.secret("client")) == ["cluster-file"]
         status, said = dry_run()
         assert status == 0 and "It will replace no member" in said and "will be unavailable" in said, said
+
+
+def test_a_backup_that_the_official_operator_started_goes_on_without_a_gap(outside_file, store, permissive_namespace, record_property):
+    dist, namespace, ca = outside_file("UPSTREAM_OPERATOR_DIST", "manager").parent, permissive_namespace, pki.authority()
+    servers, operators = pki.Identity("db", ca).files(), pki.Identity("operator", ca).files()
+    wired = {**operators, "ca.crt": ca.pem + store.ca.pem, "credentials": CREDENTIALS_FILE}
+    store.offer(namespace)
+    official.add_account(namespace)
+    lab.put_secret(namespace, "sample-tls", servers)
+    lab.put_secret(namespace, "wired", wired)
+    files = {"FDB_TLS_CERTIFICATE_FILE": "tls.crt", "FDB_TLS_KEY_FILE": "tls.key", "FDB_TLS_CA_FILE": "ca.crt", "FDB_BLOB_CREDENTIALS": "credentials"}
+    main = {"name": "foundationdb", "env": [{"name": name, "value": f"/wired/{file}"} for name, file in files.items()],
+            "volumeMounts": [{"name": "wired", "mountPath": "/wired"}], "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "1Gi"}}}
+    init = {"name": "foundationdb-kubernetes-init", "resources": {"requests": {"cpu": "10m"}, "limits": {"memory": "256Mi"}}}
+    template = {"spec": {"containers": [main], "initContainers": [init], "volumes": [{"name": "wired", "secret": {"secretName": "wired"}}]}}
+    place = {"accountName": f"{ACCESS_KEY}@store:443", "urlParameters": ["region=us-east-1"]}
+    # FoundationDB can crash when it makes a bucket.
+    store.get("fdb-backups", "--request", "PUT")
+    cluster, backup = Inherited(namespace), Backup(namespace)
+    with operator_pod.own_files(operators), official.installed(dist, wired):
+        # It calls the store from its own pod.
+        store.offer(official.NAMESPACE)
+        pods = general(podTemplate={"spec": {"serviceAccountName": official.ACCOUNT, "securityContext": {"fsGroup": 4059}}})
+        cluster.create(pods, {"startup": None, "processCounts": {"log": -1, "stateless": -1}}, overlay="hand-wired").reconciled().fill()
+        spec = {"clusterName": "sample", "version": lab.VERSION, "imageType": "unified", "agentCount": 1, "deletionPolicy": "stop",
+                "podTemplateSpec": template, "blobStoreConfiguration": place}
+        lab.apply(namespace, lab.manifest("apps.foundationdb.org/v1beta2", "FoundationDBBackup", "sample", spec=spec))
+        with cluster.writer(servers) as writer:
+            eventually("a restorable backup", lambda: backup.run().get("Restorable"), 300, official.logs)
+            before = backup.run()
+            official.scale(0)
+            official.use_our_crd()
+            operator_pod.scale(1)
+            cluster.settled(600)
+            covered = time.time()
+            after = backup.covers(covered + 2).run()
+        assert [pod["spec"]["initContainers"][0]["name"] for pod in backup.pods()] == ["fdb-agent-install"]
+        assert (after["UID"], after["DestinationURL"]) == (before["UID"], before["DestinationURL"])
+        # FoundationDB counts only from the last gap.
+        assert 0 < eventually("its beginning", lambda: backup.time("earliest")) <= before["LatestRestorablePoint"]["EpochSeconds"] + 1
+        # A hand-wired destination, whose files the agents get with no template.
+        copy = Cluster(namespace, "restored").create(TINY, overlay="hand-wired")
+        Restore(namespace).create(store_settings(**place)).ready(400)
+        record_property("keys of the writer that were restored", check_restored(cluster, copy, writer, covered))

@@ -23,9 +23,10 @@ def pairs(one, other, path=""):
         yield from pairs(child, other.get("properties", {}).get(name) if is_property else other.get(name), f"{path}.{name}")
 
 
-def test_every_official_manifest_is_taken_whole(outside_file):
-    theirs = schema(yaml.safe_load(outside_file("UPSTREAM_OPERATOR_DIST", "crd-clusters.yaml").read_text()))
-    ours = schema(yaml.safe_load((lab.ROOT / "crds/foundationdbclusters.yaml").read_text()))
+@pytest.mark.parametrize("kind", ["clusters", "backups", "restores"])
+def test_every_official_manifest_is_taken_whole(outside_file, kind):
+    theirs = schema(yaml.safe_load(outside_file("UPSTREAM_OPERATOR_DIST", f"crd-{kind}.yaml").read_text()))
+    ours = schema(yaml.safe_load((lab.ROOT / f"crds/foundationdb{kind}.yaml").read_text()))
     faults = []
     for part in ["spec", "status"]:
         for path, their, our in pairs(theirs["properties"][part], ours["properties"][part], part):

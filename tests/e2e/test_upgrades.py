@@ -9,6 +9,7 @@ import pytest
 import applications
 import lab
 import operator_pod
+from backups import Backup
 from clusters import ON_NODES, TINY, Cluster, general, main_container
 from lab import eventually, kubectl
 
@@ -106,6 +107,22 @@ def test_a_new_protocol_comes_in_one_restart_before_the_other_changes(cluster, t
         assert images(cluster) == {new} and cluster.exec("log-1", "sh", "-c", "echo $ADDED") == "1\n" and cluster.is_filled()
     kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
     operator_pod.settle()
+
+
+def test_a_backup_follows_a_new_protocol_and_does_not_hold_it_up(cluster, two_series, store, outside_file):
+    old, new = two_series
+    for version in two_series:
+        outside_file("FDB_DIST", f"{version}/bin/fdbbackup")
+    store.offer(cluster.namespace)
+    with operator_pod.deployed(clients=set(two_series) - {lab.VERSION}):
+        quick = general(customParameters=["knob_client_register_interval=20"])
+        cluster.create(TINY, quick, {"version": old, "automationOptions": {"deletionMode": "All"}}).ready().fill()
+        backup = Backup(cluster.namespace).create().ready()
+        run = backup.run()["UID"]
+        cluster.edit({"version": new})
+        assert cluster.settled(600).status()["runningVersion"] == new
+        assert backup.covers(time.time()).run()["UID"] == run
+        assert [pod["spec"]["containers"][0]["image"].split(":")[-1] for pod in backup.pods()] == [new]
 
 
 def test_another_operator_restarts_nothing_and_commands_the_earlier_agents(cluster):

@@ -21,12 +21,13 @@ use super::official::node_label_variable;
 use super::record::MemberRecord;
 use super::resources::inputs_digest;
 use super::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
-use crate::api::processes::{ImageConfig, ProcessSettings};
+use crate::api::processes::{ContainerOverrides, ImageConfig, ProcessSettings};
 use crate::api::{ClusterSpec, support};
 use crate::fdb::{Configuration, HALL_OPTION, ProcessClass, RedundancyMode, Version};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{NODE_LABEL_PREFIX, option_value};
 pub use automation::Automation;
+pub use parameters::parse as parse_parameter;
 pub use routing::Routing;
 pub use templates::Templates;
 pub use tls::{ClientSpec, DesiredTls, SERVER};
@@ -58,7 +59,21 @@ pub struct Desired {
     templates: [OnceLock<Templates>; ProcessClass::COUNT],
 }
 
-pub(super) fn invalid(path: &str, cause: impl std::fmt::Display) -> Problem {
+/// `repository` is the pod template's, which wins.
+pub fn image(container: Option<&ContainerOverrides>, version: Version, repository: Option<&str>) -> String {
+    let version = version.to_string();
+    let configs = container.iter().flat_map(|container| container.image_configs.iter().flatten());
+    let applicable: Vec<&ImageConfig> =
+        configs.filter(|config| non_empty(&config.version).is_none_or(|only| only == version)).collect();
+    let first = |field: fn(&ImageConfig) -> &Option<String>| applicable.iter().find_map(|c| non_empty(field(c)));
+    let repository = repository.or(first(|config| &config.base_image)).unwrap_or(DEFAULT_IMAGE);
+    match first(|config| &config.tag) {
+        Some(tag) => [repository, ":", tag].concat(),
+        None => [repository, ":", &version, first(|config| &config.tag_suffix).unwrap_or_default()].concat(),
+    }
+}
+
+pub fn invalid(path: &str, cause: impl std::fmt::Display) -> Problem {
     Problem::new(Step::ValidateSpec, Reason::InvalidSpec, cause).field(path)
 }
 
@@ -72,7 +87,7 @@ fn matches(pattern: &Pattern, text: &str) -> bool {
     pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
 }
 
-fn non_empty(text: &Option<String>) -> Option<&str> {
+pub fn non_empty(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
@@ -205,16 +220,7 @@ impl Desired {
     }
 
     pub fn image(&self, version: Version, repository: Option<&str>) -> String {
-        let version = version.to_string();
-        let configs = self.spec.main_container.iter().flat_map(|container| container.image_configs.iter().flatten());
-        let applicable: Vec<&ImageConfig> =
-            configs.filter(|config| non_empty(&config.version).is_none_or(|only| only == version)).collect();
-        let first = |field: fn(&ImageConfig) -> &Option<String>| applicable.iter().find_map(|c| non_empty(field(c)));
-        let repository = repository.or(first(|config| &config.base_image)).unwrap_or(DEFAULT_IMAGE);
-        match first(|config| &config.tag) {
-            Some(tag) => [repository, ":", tag].concat(),
-            None => [repository, ":", &version, first(|config| &config.tag_suffix).unwrap_or_default()].concat(),
-        }
+        image(self.spec.main_container.as_ref(), version, repository)
     }
 
     pub fn id_prefix(&self) -> Option<String> {

@@ -53,7 +53,7 @@ pub fn arguments(names: &Names, spec: &ClusterSpec, class: ProcessClass, problem
 }
 
 /// A message never quotes the value, which could be a password.
-fn parse(parameter: &str, seen: &mut BTreeSet<String>) -> Result<String, String> {
+pub fn parse(parameter: &str, seen: &mut BTreeSet<String>) -> Result<String, String> {
     let (name, value) = match parameter.split_once('=') {
         Some((name, value)) => (name.trim(), Some(value.trim())),
         None => (parameter.trim(), None),

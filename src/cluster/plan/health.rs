@@ -1,10 +1,10 @@
 //! Names what is wrong with each member.
 
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::ContainerStatus;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
 use super::{Pass, WaitReason, outage};
-use crate::cluster::member::{Member, claim_name, list, node_name};
+use crate::cluster::member::{Member, claim_name, containers_of, image_of, list, node_name};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::claim;
 use crate::fdb::DatabaseStatus;
@@ -49,10 +49,14 @@ pub fn check(pass: &mut Pass) {
 
 /// A container that Kubernetes cannot keep running.
 pub fn container_fault(member: &Member) -> Option<Problem> {
-    member.containers().find_map(|ContainerStatus { name, image, state, last_state, .. }| {
+    pod_fault(member.live_pod()?)
+}
+
+pub fn pod_fault(pod: &Pod) -> Option<Problem> {
+    containers_of(pod).find_map(|ContainerStatus { name, image, state, last_state, .. }| {
         let waiting = state.as_ref()?.waiting.as_ref();
         // Its status keeps the image that last ran.
-        let image = member.pod.and_then(|pod| crate::cluster::member::image_of(pod, name)).unwrap_or(image);
+        let image = image_of(pod, name).unwrap_or(image);
         let ended = state.iter().chain(last_state).find_map(|state| state.terminated.as_ref());
         // Just after the image is changed, its status is still about the last one.
 let words = waiting.and_then(|waiting| waiting.message.as_deref()).unwrap_or_default();

@@ -48,6 +48,7 @@ use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::problem::{Problem, Step};
 pub use failures::Clocks;
+pub use health::pod_fault;
 pub use last_valid::working_spec;
 pub use node_labels::node_to_read;
 pub use outage::describe as describe_outage;
@@ -111,17 +112,29 @@ pub enum WaitReason {
     Stopping,
     Stopped,
     Skipped,
+
+    // Of backups and restores.
+    WaitingForCluster,
+    StartingBackup,
+    TakingFirstSnapshot,
+    ChangingBackup,
+    Paused,
+    Expiring,
+    Restoring,
 }
 
 impl WaitReason {
     /// These can take days, during which the cluster serves as it should.
     pub fn blocks_ready(self) -> bool {
-        !matches!(self, Self::RotatingTls | Self::SharingDatabase | Self::MigratingStorage | Self::DeletingMembers)
+        !matches!(
+            self,
+            Self::RotatingTls | Self::SharingDatabase | Self::MigratingStorage | Self::DeletingMembers | Self::Expiring
+        )
     }
 
     /// Whether the operator is working towards something, rather than resting as told.
     pub fn is_progress(self) -> bool {
-        !matches!(self, Self::Stopped | Self::Skipped | Self::ConfigureDisabled)
+        !matches!(self, Self::Stopped | Self::Paused | Self::Skipped | Self::ConfigureDisabled)
     }
 }
 

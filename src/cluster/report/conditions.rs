@@ -1,27 +1,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use crate::api::status::to_second;
 use crate::cluster::member::{is_live, list, phase};
-use crate::cluster::plan::{Plan, Wait, describe_outage};
+use crate::cluster::plan::{Plan, describe_outage};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::{Database, Snapshot};
+use crate::conditions::{Verdict, because, degraded, progressing, verdict, waiting};
 use crate::problem::{Problem, Reason, Step};
-
-/// A condition's status (`None` for Unknown), reason and message.
-#[derive(Clone)]
-struct Verdict(Option<bool>, String, String);
-
-fn verdict(holds: impl Into<Option<bool>>, reason: impl ToString, message: impl ToString) -> Verdict {
-    Verdict(holds.into(), reason.to_string(), message.to_string())
-}
-
-fn because(holds: bool, problem: &Problem) -> Verdict {
-    verdict(holds, problem.reason, problem)
-}
-
-fn waiting(holds: bool, wait: &Wait) -> Verdict {
-    verdict(holds, wait.reason, format!("step {}: {}.", wait.step, wait.message))
-}
 
 pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Condition> {
     let error = plan.problems.iter().find(|problem| problem.is_error());
@@ -33,21 +17,13 @@ pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Con
         _ if !everyone_is_ready => verdict(false, "WaitingForPods", "Some members are not ready."),
         _ => verdict(true, "Ready", "The database is available, and every member runs as specified."),
     };
-    let progressing = match plan.waits.iter().find(|wait| wait.reason.is_progress()).or(plan.waits.first()) {
-        Some(wait) => waiting(wait.reason.is_progress(), wait),
-        None if error.is_some() => {
-            verdict(false, "Blocked", "Nothing can be done until status.problems is dealt with.")
-        }
-        None => verdict(false, "Settled", "Nothing is left to do."),
-    };
-    let degraded =
-        error.map_or_else(|| verdict(false, "NoErrors", "No step is failing."), |problem| because(true, problem));
+    let progressing = progressing(error, &plan.waits);
     let mut verdicts = [
         ("Ready", ready),
         ("Available", available),
         ("TLSReady", tls_ready(snapshot, plan)),
         ("Progressing", progressing.clone()),
-        ("Degraded", degraded),
+        ("Degraded", degraded(error)),
         ("SpecApplied", spec_applied(plan)),
     ];
     if snapshot.cluster.is_skipped() {
@@ -55,21 +31,8 @@ pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Con
             *unchecked = Verdict(None, progressing.1.clone(), progressing.2.clone());
         }
     }
-    verdicts.into_iter().map(|(kind, verdict)| condition(snapshot, kind, verdict)).collect()
-}
-
-fn condition(snapshot: &Snapshot, kind: &str, Verdict(holds, reason, message): Verdict) -> Condition {
-    let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-    let unchanged = snapshot.cluster.status.condition(kind).filter(|previous| previous.status == status);
-    Condition {
-        type_: kind.into(),
-        status: status.into(),
-        reason,
-        message,
-        observed_generation: snapshot.cluster.metadata.generation,
-        last_transition_time: unchanged
-            .map_or(to_second(snapshot.now), |previous| previous.last_transition_time.clone()),
-    }
+    let (earlier, generation) = (snapshot.cluster.status.conditions.as_deref(), snapshot.cluster.metadata.generation);
+    verdicts.into_iter().map(|(kind, verdict)| verdict.condition(kind, earlier, generation, snapshot.now)).collect()
 }
 
 fn available(snapshot: &Snapshot) -> Verdict {

@@ -12,11 +12,9 @@ use super::record::Phase;
 use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
 use crate::api::database::DatabaseConfiguration;
-use crate::api::status::{Health, ProblemStatus, RequiredAddresses, WaitStatus, to_second};
+use crate::api::status::{Health, ProblemStatus, RequiredAddresses};
 use crate::fdb::{LiveConfiguration, StorageMigration};
 use crate::problem::Problem;
-
-const MAX_PROBLEMS: usize = 32;
 
 /// Errors first, and the earliest step first, as that is likeliest to be the cause of the rest.
 pub fn in_order(problems: &mut Vec<Problem>) {
@@ -28,15 +26,8 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     let previous = &snapshot.cluster.status;
     let mut status = previous.clone();
     status.observed_generation = snapshot.cluster.metadata.generation;
-    status.problems =
-        listed(plan.problems.iter().take(MAX_PROBLEMS).map(|problem| problem_status(problem, previous, snapshot.now)));
-    status.waiting_for = listed(plan.waits.iter().take(MAX_PROBLEMS).map(|wait| {
-        let (step, reason) = (wait.step.to_string(), wait.reason.to_string());
-        let earlier =
-            previous.waiting_for.iter().flatten().find(|earlier| earlier.step == step && earlier.reason == reason);
-        let since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(to_second(snapshot.now)));
-        WaitStatus { step, reason, message: wait.message.clone(), since }
-    }));
+    status.problems = crate::conditions::problems(&plan.problems, previous.problems.as_deref(), snapshot.now);
+    status.waiting_for = crate::conditions::waits(&plan.waits, previous.waiting_for.as_deref(), snapshot.now);
     status.tls = plan.tls.clone().or(status.tls);
     if let Some(startup) = &plan.startup {
         status.startup.clone_from(&startup.round);
@@ -76,29 +67,12 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     status
 }
 
-fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+pub(crate) fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }
 
 pub fn problem_status(problem: &Problem, previous: &ClusterStatus, now: Timestamp) -> ProblemStatus {
-    let mut status = ProblemStatus {
-        step: problem.step.to_string(),
-        reason: problem.reason.to_string(),
-        severity: problem.reason.severity().to_string(),
-        object: problem.object.as_ref().map(|object| format!("{}/{}", object.kind, object.name)),
-        file: problem.file.clone(),
-        variable: problem.variable.clone(),
-        field: problem.field.clone(),
-        message: problem.message(),
-        help: problem.help.clone(),
-        since: None,
-    };
-    let place = |of: &ProblemStatus| {
-        (of.step.clone(), of.reason.clone(), of.object.clone(), of.file.clone(), of.variable.clone(), of.field.clone())
-    };
-    let earlier = previous.problems.iter().flatten().find(|earlier| place(earlier) == place(&status));
-    status.since = earlier.and_then(|earlier| earlier.since.clone()).or(Some(to_second(now)));
-    status
+    crate::conditions::problem(problem, previous.problems.as_deref(), now)
 }
 
 fn configuration(live: &LiveConfiguration) -> DatabaseConfiguration {

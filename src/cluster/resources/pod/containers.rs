@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::volumes::{self, CLIENT_CONFIG};
 use super::{PodBuilder, add_missing};
 use crate::cluster::desired::NO_FAULT_DOMAIN_KEY;
+use crate::cluster::snapshot::Settings;
 use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::protocol::{READINESS_PORT, layout};
 use crate::tls::environment::{CA_FILE, FILE_VARIABLES};
@@ -23,15 +24,7 @@ impl PodBuilder<'_> {
         self.run_agent(&mut container, arguments, ("1", "8Gi"));
         add_missing(&mut container.env, self.variables(), |variable| &variable.name);
         add_missing(&mut container.volume_mounts, volumes::main_mounts(), |mount| &mount.name);
-        container.readiness_probe.get_or_insert_with(|| Probe {
-            http_get: Some(HTTPGetAction { port: IntOrString::Int(READINESS_PORT.into()), ..HTTPGetAction::default() }),
-            period_seconds: Some(2),
-            timeout_seconds: Some(3),
-            // fdbserver listens for a moment even when it is about to fail.
-            success_threshold: Some(2),
-            failure_threshold: Some(2),
-            ..Probe::default()
-        });
+        container.readiness_probe.get_or_insert_with(readiness_probe);
         container
     }
 
@@ -42,34 +35,10 @@ impl PodBuilder<'_> {
         container
     }
 
-    /// It borrows the sidecar's resources, which meets a quota without raising what the pod requests.
-    pub(super) fn installer(&self, main: &Container, sidecar: &Container) -> Container {
-        Container {
-            name: "fdb-agent-install".into(),
-            image: Some(self.settings.agent_image.clone()),
-            image_pull_policy: self.settings.agent_pull_policy.clone(),
-            command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),
-            resources: sidecar.resources.clone(),
-            security_context: main.security_context.clone(),
-            volume_mounts: Some(vec![volumes::installer_mount()]),
-            termination_message_policy: Some("FallbackToLogsOnError".into()),
-            ..Container::default()
-        }
-    }
-
-    fn run_agent(&self, container: &mut Container, arguments: Vec<String>, (cpu, memory): (&str, &str)) {
+    fn run_agent(&self, container: &mut Container, arguments: Vec<String>, defaults: (&str, &str)) {
         let repository = container.image.as_deref().filter(|image| !image.is_empty());
         container.image = Some(self.desired.image(self.record.running_version, repository));
-        container.command = Some(vec![format!("{}/fdb-agent", layout::AGENT)]);
-        container.args = Some(arguments);
-        container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
-        let resources = container.resources.get_or_insert_default();
-        // Limits alone are left for Kubernetes to copy: a default request could exceed them.
-        if resources.limits.is_none() {
-            let defaults =
-                [("cpu", cpu), ("memory", memory)].map(|(name, amount)| (name.into(), Quantity(amount.into())));
-            resources.limits = Some(resources.requests.get_or_insert_with(|| defaults.into()).clone());
-        }
+        run_agent(container, arguments, defaults);
     }
 
     fn variables(&self) -> Vec<EnvVar> {
@@ -119,11 +88,50 @@ impl PodBuilder<'_> {
     }
 }
 
-fn literal(name: &str, value: &str) -> EnvVar {
+/// It borrows the sidecar's resources, which meets a quota without raising what the pod requests.
+pub fn installer(settings: &Settings, main: &Container, sidecar: &Container) -> Container {
+    Container {
+        name: "fdb-agent-install".into(),
+        image: Some(settings.agent_image.clone()),
+        image_pull_policy: settings.agent_pull_policy.clone(),
+        command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),
+        resources: sidecar.resources.clone(),
+        security_context: main.security_context.clone(),
+        volume_mounts: Some(vec![volumes::installer_mount()]),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        ..Container::default()
+    }
+}
+
+pub fn run_agent(container: &mut Container, arguments: Vec<String>, (cpu, memory): (&str, &str)) {
+    container.command = Some(vec![format!("{}/fdb-agent", layout::AGENT)]);
+    container.args = Some(arguments);
+    container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
+    let resources = container.resources.get_or_insert_default();
+    // Limits alone are left for Kubernetes to copy: a default request could exceed them.
+    if resources.limits.is_none() {
+        let defaults = [("cpu", cpu), ("memory", memory)].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+        resources.limits = Some(resources.requests.get_or_insert_with(|| defaults.into()).clone());
+    }
+}
+
+pub fn readiness_probe() -> Probe {
+    Probe {
+        http_get: Some(HTTPGetAction { port: IntOrString::Int(READINESS_PORT.into()), ..HTTPGetAction::default() }),
+        period_seconds: Some(2),
+        timeout_seconds: Some(3),
+        // fdbserver listens for a moment even when it is about to fail.
+        success_threshold: Some(2),
+        failure_threshold: Some(2),
+        ..Probe::default()
+    }
+}
+
+pub fn literal(name: &str, value: &str) -> EnvVar {
     EnvVar { name: name.into(), value: Some(value.into()), value_from: None }
 }
 
-fn from_field(name: &str, path: &str) -> EnvVar {
+pub fn from_field(name: &str, path: &str) -> EnvVar {
     let field = ObjectFieldSelector { field_path: path.into(), api_version: None };
     from_source(name, EnvVarSource { field_ref: Some(field), ..EnvVarSource::default() })
 }

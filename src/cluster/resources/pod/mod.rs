@@ -1,8 +1,8 @@
 //! A member's pod. The template's variables, volumes and mounts win over ours by name.
 
-mod containers;
-mod security;
-mod volumes;
+pub(crate) mod containers;
+pub(crate) mod security;
+pub(crate) mod volumes;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
@@ -22,7 +22,7 @@ pub use volumes::CA_FILE_KEY;
 pub const MAIN_CONTAINER: &str = "foundationdb";
 pub const SIDECAR_CONTAINER: &str = "foundationdb-kubernetes-sidecar";
 /// Of the official operator's split image. Templates that mention it get no such container.
-const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
+pub const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
 
 pub struct PodBuilder<'a> {
     pub stamp: &'a Stamp,
@@ -73,7 +73,7 @@ impl PodBuilder<'_> {
             None => Container { name: name.into(), ..Container::default() },
         };
         let (mut main, mut sidecar) = (self.main(take(MAIN_CONTAINER)), self.sidecar(take(SIDECAR_CONTAINER)));
-        let mut installer = self.installer(&main, &sidecar);
+        let mut installer = containers::installer(self.settings, &main, &sidecar);
         security::restrict(&mut spec, [&mut main, &mut sidecar, &mut installer]);
         // First, so that `kubectl exec` and `kubectl logs` choose it.
         spec.containers.splice(0..0, [main, sidecar]);
@@ -144,7 +144,7 @@ impl PodBuilder<'_> {
     }
 }
 
-fn add_missing<T>(list: &mut Option<Vec<T>>, ours: impl IntoIterator<Item = T>, name: fn(&T) -> &String) {
+pub(crate) fn add_missing<T>(list: &mut Option<Vec<T>>, ours: impl IntoIterator<Item = T>, name: fn(&T) -> &String) {
     let list = list.get_or_insert_default();
     for item in ours {
         if !list.iter().any(|theirs| name(theirs) == name(&item)) {

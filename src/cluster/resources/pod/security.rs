@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{Capabilities, Container, PodSpec, SeccompProfil
 /// The image's `fdb`. It names the user by name, which `runAsNonRoot` cannot check.
 const FDB_USER: i64 = 4059;
 
-pub fn restrict(spec: &mut PodSpec, containers: [&mut Container; 3]) {
+pub fn restrict<const COUNT: usize>(spec: &mut PodSpec, containers: [&mut Container; COUNT]) {
     let pod = spec.security_context.get_or_insert_default();
     pod.fs_group.get_or_insert(FDB_USER);
     pod.seccomp_profile.get_or_insert(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None });

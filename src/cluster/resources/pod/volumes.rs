@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{
 
 use super::PodBuilder;
 use crate::cluster::member::claim_name;
-use crate::cluster::names::CLUSTER_FILE_KEY;
+use crate::cluster::names::{CLUSTER_FILE_KEY, Names};
 use crate::protocol::layout;
 
 /// Where the official operator mounts `<cluster>-config`. Templates' own containers count on it.
@@ -17,14 +17,14 @@ pub const CA_FILE_KEY: &str = "ca-file";
 const DATA: &str = "data";
 const TRACE_LOGS: &str = "fdb-trace-logs";
 const SHARED_BINARIES: &str = "shared-binaries";
-const CONFIG: &str = "config-map";
-const AGENT: &str = "fdb-agent-bin";
-const RUN: &str = "fdb-agent-run";
-const ORDERS: &str = "fdb-agent-orders";
+pub const CONFIG: &str = "config-map";
+pub const AGENT: &str = "fdb-agent-bin";
+pub const RUN: &str = "fdb-agent-run";
+pub const ORDERS: &str = "fdb-agent-orders";
 const ACTIVE_TLS: &str = "fdb-agent-tls";
 const ACCESS: &str = "fdb-agent-access";
 
-fn mount(name: &str, path: &str, read_only: bool) -> VolumeMount {
+pub fn mount(name: &str, path: &str, read_only: bool) -> VolumeMount {
     VolumeMount {
         name: name.into(),
         mount_path: path.into(),
@@ -54,33 +54,40 @@ pub fn main_mounts() -> Vec<VolumeMount> {
     sidecar_mounts().into_iter().chain(own).collect()
 }
 
+fn named(name: &str) -> Volume {
+    Volume { name: name.into(), ..Volume::default() }
+}
+
+pub fn empty(name: &str, medium: Option<&str>) -> Volume {
+    Volume { empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }), ..named(name) }
+}
+
+/// Optional, so that the kubelet keeps the pod going while a deleted one is being made again.
+pub fn secret(volume: &str, name: String) -> Volume {
+    let source =
+        SecretVolumeSource { secret_name: Some(name), optional: Some(true), default_mode: Some(0o440), items: None };
+    Volume { secret: Some(source), ..named(volume) }
+}
+
+fn config_map(volume: &str, name: String, items: Option<Vec<KeyToPath>>) -> Volume {
+    Volume {
+        config_map: Some(ConfigMapVolumeSource { name, items, optional: Some(true), default_mode: None }),
+        ..named(volume)
+    }
+}
+
+pub fn client_config(names: &Names) -> Volume {
+    let item = |(key, path): (&str, &str)| KeyToPath { key: key.into(), path: path.into(), mode: None };
+    config_map(
+        CONFIG,
+        names.config(),
+        Some([(CLUSTER_FILE_KEY, "fdb.cluster"), (CA_FILE_KEY, "ca.pem")].map(item).into()),
+    )
+}
+
 impl PodBuilder<'_> {
     pub(super) fn volumes(&self) -> Vec<Volume> {
         let names = &self.stamp.names;
-        let named = |name: &str| Volume { name: name.into(), ..Volume::default() };
-        let empty = |name, medium: Option<&str>| Volume {
-            empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }),
-            ..named(name)
-        };
-        // Optional, so that the kubelet keeps the pod going while a deleted one is being made again.
-        let secret = |name, secret_name| Volume {
-            secret: Some(SecretVolumeSource {
-                secret_name: Some(secret_name),
-                optional: Some(true),
-                default_mode: Some(0o440),
-                items: None,
-            }),
-            ..named(name)
-        };
-        let config_map = |volume, name, items| Volume {
-            config_map: Some(ConfigMapVolumeSource { name, items, optional: Some(true), default_mode: None }),
-            ..named(volume)
-        };
-        let config_items = [(CLUSTER_FILE_KEY, "fdb.cluster"), (CA_FILE_KEY, "ca.pem")].map(|(key, path)| KeyToPath {
-            key: key.into(),
-            path: path.into(),
-            mode: None,
-        });
         let data = if self.member.class.is_stateful() {
             let claim =
                 PersistentVolumeClaimVolumeSource { claim_name: claim_name(&self.member.pod_name), read_only: None };
@@ -94,7 +101,7 @@ impl PodBuilder<'_> {
             empty(SHARED_BINARIES, None),
             empty(AGENT, None),
             empty(RUN, Some("Memory")),
-            config_map(CONFIG, names.config(), Some(config_items.into())),
+            client_config(names),
             config_map(ORDERS, names.orders(), None),
             secret(ACTIVE_TLS, names.active_tls()),
             secret(ACCESS, names.agent()),

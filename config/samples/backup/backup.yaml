@@ -1,0 +1,23 @@
+# A snapshot each day and every change between them, kept for a week. docs/backup.md walks through it.
+apiVersion: apps.foundationdb.org/v1beta2
+kind: FoundationDBBackup
+metadata:
+  name: sample
+spec:
+  clusterName: sample
+  snapshotPeriodSeconds: 86400
+  retentionSeconds: 604800
+  deletionPolicy: stop
+  blobStoreConfiguration:
+    accountName: "@store:443" # your store's host and port
+    bucket: fdb-backups
+    backupName: sample
+    credentialsSecretRef: {name: store-credentials}
+    caSecretRef: {name: store-ca} # leave it out for a public CA
+  podTemplateSpec:
+    spec:
+      containers:
+        - name: foundationdb
+          resources:
+            requests: {cpu: 50m, memory: 256Mi}
+            limits: {memory: 1Gi}

@@ -1,0 +1,187 @@
+//! Gathers a store's credentials, roots and encryption key, and tries them before FoundationDB is given any.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use super::store::{ACCOUNT_FIELD, Client};
+use crate::fdb::backup::{KEY_BYTES, Keys, Location};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::backup::{CREDENTIALS_VARIABLE, EncryptionKey, STORE_CA_VARIABLE, Source, Sourced, Store};
+use crate::protocol::layout;
+use crate::tls::environment::{explain_read_error, read_bounded};
+use crate::tls::{self, Bundle, Roots};
+
+const STEP: Step = Step::LoadStoreFiles;
+const PUBLIC_ROOTS: [&str; 2] = ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"];
+pub const KEY_PREFIX: &str = "key-";
+pub const LABEL_FILE: &str = "label.json";
+
+/// Kept beside a backup. FoundationDB would write another database's data into it, and decrypt it with any key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Label {
+    pub cluster_id: String,
+    pub key_check: Option<String>,
+}
+
+/// What has passed.
+#[derive(Clone)]
+pub struct Access {
+    pub location: Location,
+    pub keys: Option<Keys>,
+    pub roots: Option<String>,
+    pub key: Option<Key>,
+    /// Absent where only FoundationDB can call the store.
+    pub client: Option<Client>,
+    pub label: Option<Label>,
+    pub warning: Option<Problem>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Key {
+    /// The database remembers it. A Secret's key is named by its check, so no later key is taken for it.
+    pub path: PathBuf,
+    pub check: String,
+    /// Absent if the pod template mounts the file.
+    pub content: Option<Vec<u8>>,
+}
+
+impl Key {
+    fn check_of(bytes: &[u8]) -> Option<String> {
+        Some(tls::digest([b"fdb-operator backup key check", bytes.get(..KEY_BYTES)?].concat()))
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        read_bounded(&self.path).ok().and_then(|bytes| Self::check_of(&bytes)).as_ref() == Some(&self.check)
+    }
+}
+
+impl Access {
+    pub fn key_check(&self) -> Option<String> {
+        self.key.as_ref().map(|key| key.check.clone())
+    }
+}
+
+pub async fn judge(settings: &Settings, store: &Store, identity: &Bundle, has_proxy: bool) -> Result<Access, Problem> {
+    let location = store.location.clone();
+    let keys = (!location.uses_sdk()).then(|| keys(settings, store)).transpose()?;
+    let roots = location.uses_tls().then(|| roots(store)).transpose()?;
+    let key = store.encryption.as_ref().map(|key| encryption_key(settings, key)).transpose()?;
+    let client = keys
+        .clone()
+        .filter(|_| !has_proxy)
+        .map(|keys| Client::new(location.clone(), keys, roots.as_ref(), identity))
+        .transpose()?;
+    let label = match &client {
+        Some(client) => {
+            client.read_note(LABEL_FILE).await?.and_then(|bytes| serde_json::from_slice::<Label>(&bytes).ok())
+        }
+        None => None,
+    };
+    let unverified = |cause| Some(Problem::new(Step::CheckStore, Reason::StoreNotVerified, cause).field(ACCOUNT_FIELD));
+    let warning = match &client {
+        None => unverified(
+            "with sdk_auth or a proxy, the store and the encryption key are not checked, and no times are kept",
+        ),
+        Some(_) if !location.uses_tls() => {
+            unverified("with secure_connection=0, the data goes to the store in plain text")
+        }
+        Some(client) => client.name_warning(),
+    };
+    let (keys, roots) = (keys.map(|keys| keys.value), roots.map(|roots| roots.value));
+    let access = Access { location, keys, roots, key, client, label, warning };
+    match &access.label {
+        Some(label) if label.key_check != access.key_check() => Err(wrong_key(store, label.key_check.is_some())),
+        _ => Ok(access),
+    }
+}
+
+pub fn wrong_key(store: &Store, is_encrypted: bool) -> Problem {
+    let cause = match (is_encrypted, &store.encryption) {
+        (true, Some(_)) => "was encrypted with another key",
+        (true, None) => "is encrypted, and no key is given",
+        (false, _) => "is not encrypted, and a key is given",
+    };
+    let problem =
+        Problem::new(Step::CheckStore, Reason::EncryptionKeyWrong, format!("backup {} {cause}", store.location.name));
+    let source = store
+        .encryption
+        .as_ref()
+        .map_or_else(|| Source::field("spec.encryptionKeySecretRef"), |key| key.source.clone());
+    source.blame(problem).help("A backup keeps its key for life. To change it, change backupName in the same edit.")
+}
+
+fn read(path: &str, source: &Source) -> Result<Vec<u8>, Problem> {
+    read_bounded(path.as_ref()).map_err(|error| {
+        let (reason, cause) = explain_read_error(path.as_ref(), &error);
+        source.blame(Problem::new(STEP, reason, cause)).file(path)
+    })
+}
+
+/// The credentials files that the pod template names.
+pub fn template_credentials(settings: &Settings) -> Vec<String> {
+    let ours = settings.path(layout::RUN_CREDENTIALS);
+    let paths = std::env::var(CREDENTIALS_VARIABLE).unwrap_or_default();
+    paths.split(':').filter(|path| !path.is_empty() && Path::new(path) != ours).map(Into::into).collect()
+}
+
+fn keys(settings: &Settings, store: &Store) -> Result<Sourced<Keys>, Problem> {
+    let in_file = |path: String| {
+        let source = Source::variable(CREDENTIALS_VARIABLE, &path);
+        let found = Keys::find(&read(&path, &source)?, &store.location);
+        let keys = found.map_err(|cause| source.blame(Problem::new(STEP, Reason::CredentialsInvalid, cause)))?;
+        Ok(source.of(keys))
+    };
+    let candidates =
+        store.keys.clone().map(Ok).into_iter().chain(template_credentials(settings).into_iter().map(in_file));
+    candidates.min_by_key(Result::is_err).unwrap_or_else(|| {
+        let problem = Problem::new(STEP, Reason::CredentialsInvalid, "the store's credentials are given nowhere");
+        Err(problem.field("spec.blobStoreConfiguration.credentialsSecretRef").help("Name a Secret that has them."))
+    })
+}
+
+fn roots(store: &Store) -> Result<Sourced<String>, Problem> {
+    if let Some(roots) = &store.roots {
+        return Ok(roots.clone());
+    }
+    let public = || PUBLIC_ROOTS.into_iter().find(|path| Path::new(path).exists());
+    let (path, source) = match (std::env::var(STORE_CA_VARIABLE), public()) {
+        (Ok(path), _) => (path.clone(), Source::variable(tls::environment::CA_FILE, &path)),
+        (_, Some(path)) => (path.into(), Source { file: Some(path.into()), ..Source::default() }),
+        _ => {
+            let problem = Problem::new(
+                STEP,
+                Reason::StoreUntrusted,
+                "the store's CA is given nowhere, and the image has no public roots",
+            );
+            return Err(problem.field("spec.blobStoreConfiguration.caSecretRef").help("Name a Secret that has it."));
+        }
+    };
+    let roots = tls::read_roots(&read(&path, &source)?).map_err(|finding| source.blame(finding.problem(STEP)))?;
+    Ok(source.of(Roots(roots).pem()))
+}
+
+fn encryption_key(settings: &Settings, key: &Sourced<EncryptionKey>) -> Result<Key, Problem> {
+    let bytes = match &key.value {
+        EncryptionKey::Hexadecimal(text) => hex::decode(&text.0).unwrap_or_default(),
+        EncryptionKey::Path(path) => read(path, &key.source)?,
+    };
+    let check = Key::check_of(&bytes).ok_or_else(|| {
+        let problem = Problem::new(
+            STEP,
+            Reason::EncryptionKeyWrong,
+            format!("it has {} bytes, and a key has {KEY_BYTES}", bytes.len()),
+        );
+        key.source.blame(problem).help("Make one with: openssl rand 32")
+    })?;
+    Ok(match &key.value {
+        EncryptionKey::Path(path) => Key { path: path.into(), check, content: None },
+        EncryptionKey::Hexadecimal(_) => Key {
+            path: settings.path(layout::RUN).join(format!("{KEY_PREFIX}{check:.16}")),
+            check,
+            content: Some(bytes),
+        },
+    })
+}

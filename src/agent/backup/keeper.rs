@@ -1,0 +1,234 @@
+//! Follows the orders: installs the files that pass, keeps the last good ones otherwise, and runs `backup_agent` on them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use super::access::{self, Access, Key};
+use super::tools::Tools;
+use super::worker::Worker;
+use super::{Settings, Shared};
+use crate::agent::documents::Newest;
+use crate::agent::tls_files::{TlsFiles, judge_delivered};
+use crate::agent::{failed, replace_file};
+use crate::cluster::journal::Journal;
+use crate::fdb::backup::Keys;
+use crate::fdb::{ConnectionString, Version};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::backup::{Identity, Orders};
+use crate::protocol::{self, layout};
+use crate::tls::environment::Variables;
+use crate::tls::{Bundle, pinned};
+
+const TICK: Duration = Duration::from_millis(300);
+const WHILE_FAILING: Duration = Duration::from_secs(3);
+const WHILE_WELL: Duration = Duration::from_secs(15);
+
+pub struct Keeper {
+    settings: Settings,
+    orders: Newest<Orders>,
+    admitted: Newest<protocol::Access>,
+    files: TlsFiles,
+    identity: Option<Bundle>,
+    /// The last that passed, by container.
+    stores: BTreeMap<String, Access>,
+    /// A backup goes on under its old account or in its old store until it has been told of the new.
+    accounts: BTreeMap<String, Keys>,
+    connection_string: Option<ConnectionString>,
+    worker: Worker,
+    problems: Vec<Problem>,
+}
+
+impl Keeper {
+    pub fn new(settings: Settings) -> Result<Self, Problem> {
+        let (mount, run) = (settings.path(layout::ORDERS), settings.path(layout::RUN));
+        let files = TlsFiles::open(settings.path(layout::RUN_TLS))
+            .map_err(|error| failed("its TLS files cannot be written", &error).file(layout::RUN_TLS))?;
+        Ok(Self {
+            orders: Newest::open(mount.clone(), &run),
+            admitted: Newest::open(mount, &run),
+            settings,
+            files,
+            identity: None,
+            stores: BTreeMap::new(),
+            accounts: BTreeMap::new(),
+            connection_string: None,
+            worker: Worker::default(),
+            problems: Vec::new(),
+        })
+    }
+
+    pub async fn run(mut self, shared: &Shared) {
+        let (mut due, mut journal) = (Instant::now(), Journal::default());
+        loop {
+            if self.admitted.read_mount() || shared.server_config.borrow().is_none() {
+                let serve = |access: &protocol::Access| {
+                    pinned::Identity::new(&access.identity).ok()?.server(&access.list.operator_keys).ok()
+                };
+                shared.server_config.send_replace(self.admitted.get().and_then(serve));
+            }
+            if (self.orders.read_mount() || Instant::now() >= due)
+                && let Some(orders) = self.orders.get().cloned()
+            {
+                self.follow(orders, shared).await;
+                due = Instant::now()
+                    + if self.problems.iter().any(Problem::is_error) { WHILE_FAILING } else { WHILE_WELL };
+            }
+            let tools = shared.tools.borrow().clone();
+            let is_ready = tools.is_some_and(|tools| self.supervise(&tools));
+            let problems = Vec::from_iter(self.problems.iter().cloned().chain(self.worker.problem()));
+            journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&self.settings.zone));
+            shared.report.send_modify(|report| (report.is_ready, report.problems) = (is_ready, problems));
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    async fn follow(&mut self, orders: Orders, shared: &Shared) {
+        let mut problems = Vec::from_iter(self.check_image(orders.database.version).err());
+        let has_programs = problems.is_empty();
+        problems.extend(self.load_identity(&orders.database.identity));
+        let own = self.judge_stores(&orders, &mut problems).await;
+        if self.has_two_keys() {
+            self.worker.stop();
+            let cause =
+                "another backup or restore of the database has another encryption key, so these agents are held";
+            problems.push(
+                Problem::new(Step::RunBackupAgents, Reason::BackupConflict, cause)
+                    .help("Give both the same key, or delete one."),
+            );
+        }
+        let installed = self.install(&orders);
+        problems.extend(
+            installed.as_ref().err().map(|error| failed("its files cannot be written", error).file(layout::RUN)),
+        );
+        let can_connect = has_programs && self.identity.is_some() && installed.is_ok();
+        self.problems = problems;
+        if !can_connect {
+            self.worker.stop();
+        }
+        shared.report.send_modify(|report| {
+            (report.orders, report.can_connect, report.store_works) = (orders.generation, can_connect, own.is_some())
+        });
+        let tools = Tools { settings: self.settings.clone(), orders, access: own };
+        shared.tools.send_replace(can_connect.then(|| Arc::new(tools)));
+    }
+
+    fn check_image(&self, wanted: Version) -> Result<(), Problem> {
+        let text = std::fs::read_to_string(self.settings.path(layout::VERSION_FILE)).unwrap_or_default();
+        match text.trim().parse::<Version>() {
+            Ok(image) if image.protocol() != wanted.protocol() => {
+                let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
+                Err(Problem::new(Step::RunBackupAgents, Reason::WrongImageVersion, cause)
+                    .file(layout::VERSION_FILE)
+                    .help("Correct spec.mainContainer.imageConfigs."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn load_identity(&mut self, wanted: &Identity) -> Vec<Problem> {
+        let loaded = match wanted {
+            Identity::PlainText => {
+                self.identity = Some(Bundle::default());
+                return Vec::new();
+            }
+            Identity::Files(bundle) => {
+                judge_delivered(bundle, &self.settings.path(layout::ORDERS), "", Timestamp::now())
+            }
+            Identity::HandWired => Variables { client_only: true, ..Variables::from_environment() }.load(
+                Step::LoadPodTls,
+                "",
+                Timestamp::now(),
+            ),
+        };
+        self.identity = loaded.accepted.map(|accepted| accepted.bundle).or(self.identity.take());
+        loaded.problems
+    }
+
+    /// Returns its own store, if that passed. The others' faults are for their own agents to tell.
+    async fn judge_stores(&mut self, orders: &Orders, problems: &mut Vec<Problem>) -> Option<Access> {
+        let identity = self.identity.clone().unwrap_or_default();
+        let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
+        let stores = Vec::from_iter(orders.other_stores.iter().chain(&orders.work.store));
+        let verdicts = join_all(Vec::from_iter(
+            stores.iter().map(|store| access::judge(&self.settings, store, &identity, has_proxy)),
+        ))
+        .await;
+        for passed in verdicts.iter().flatten() {
+            self.accounts.extend(passed.keys.clone().map(|keys| (passed.location.account(), keys)));
+            self.stores.insert(passed.location.container(), passed.clone());
+        }
+        let own = verdicts.into_iter().next_back().filter(|_| orders.work.store.is_some());
+        if own.as_ref().is_none_or(Result::is_ok) {
+            self.stores.retain(|container, _| stores.iter().any(|store| store.location.container() == *container));
+        }
+        let own = own?;
+        problems.extend(own.as_ref().map_or_else(|problem| Some(problem.clone()), |access| access.warning.clone()));
+        own.ok()
+    }
+
+    fn install(&mut self, orders: &Orders) -> io::Result<()> {
+        let put = |path: &std::path::Path, content: &[u8]| match std::fs::read(path) {
+            Ok(present) if present == content => Ok(false),
+            _ => replace_file(path, content).map(|()| true),
+        };
+        // FoundationDB reads this again for each new connection.
+        put(&self.settings.path(layout::RUN_CREDENTIALS), Keys::file(&self.accounts).as_bytes())?;
+        let keys = self.keys();
+        for entry in std::fs::read_dir(self.settings.path(layout::RUN))? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().starts_with(access::KEY_PREFIX)
+                && keys.iter().all(|key| key.path != entry.path())
+            {
+                std::fs::remove_file(entry.path())?;
+            }
+        }
+        let mut must_restart = false;
+        for key in &keys {
+            must_restart |= key.content.as_ref().map_or(Ok(false), |content| put(&key.path, content))?;
+        }
+        // It has one file of roots for the database and the stores. Only this pod's copy has the stores'.
+        let mut bundle = self.identity.clone().unwrap_or_default();
+        bundle.ca.extend(std::collections::BTreeSet::from_iter(
+            self.stores.values().filter_map(|access| access.roots.as_deref()),
+        ));
+        if *self.files.installed().0 != bundle {
+            self.files.install(bundle)?;
+            must_restart = true;
+        }
+        // It follows a change of coordinators by itself, and may be ahead of the orders.
+        let wanted = &orders.database.connection_string;
+        if self.connection_string.as_ref() != Some(wanted) {
+            must_restart |= put(&self.settings.path(layout::RUN_CLUSTER_FILE), wanted.to_string().as_bytes())?;
+            self.connection_string = Some(wanted.clone());
+        }
+        if must_restart {
+            self.worker.stop();
+        }
+        Ok(())
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        self.stores.values().filter_map(|access| access.key.clone()).collect()
+    }
+
+    /// A process opens the key of every tag, even one that has ended, and then uses the last that it read for all.
+    fn has_two_keys(&self) -> bool {
+        self.keys().windows(2).any(|pair| pair[0].check != pair[1].check)
+    }
+
+    /// Returns whether the pod does its work.
+    fn supervise(&mut self, tools: &Tools) -> bool {
+        let work = &tools.orders.work;
+        if !work.runs_agent || self.has_two_keys() || work.store.is_some() && self.stores.is_empty() {
+            self.worker.stop();
+            return !work.runs_agent && tools.access.is_some();
+        }
+        let runs = self.worker.keep_running(tools, self.keys());
+        runs && work.store.iter().all(|store| self.stores.contains_key(&store.location.container()))
+    }
+}

@@ -1,0 +1,199 @@
+//! What one agent of each backup or restore does for all. It goes on with the operator away.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Shared;
+use super::access::{Access, LABEL_FILE, Label};
+use super::tools::Tools;
+use crate::fdb::backup::{Run, times};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::backup::{Contents, Subject};
+
+const POLL: Duration = Duration::from_secs(5);
+const POLL_BEFORE_UPGRADE: Duration = Duration::from_secs(120);
+const LABEL_READ_WITHIN: Duration = Duration::from_secs(45);
+const UPKEEP: Duration = Duration::from_secs(20);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(3600);
+
+fn tools_if_leading(shared: &Shared) -> Option<Arc<Tools>> {
+    shared.tools.borrow().clone().filter(|_| shared.report.borrow().leads)
+}
+
+pub async fn poll(shared: Arc<Shared>) {
+    let mut last: Option<Instant> = None;
+    loop {
+        match tools_if_leading(&shared).filter(|tools| tools.orders.work.subject != Subject::Nothing) {
+            None => {
+                last = None;
+                shared
+                    .report
+                    .send_modify(|report| (report.progress, report.contents, report.upkeep_fault) = (None, None, None));
+            }
+            Some(tools)
+                if last.is_none_or(|last| {
+                    last.elapsed() >= if tools.orders.database.awaits_upgrade { POLL_BEFORE_UPGRADE } else { POLL }
+                }) =>
+            {
+                let before = shared.report.borrow().last_task.clone();
+                let progress = tools.progress().await;
+                // A task that ended meanwhile has left a later view.
+                shared.report.send_modify(|report| {
+                    if report.last_task == before {
+                        report.progress = Some(progress);
+                    }
+                });
+                last = Some(Instant::now());
+            }
+            Some(_) => {}
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+#[derive(Default)]
+struct Upkeep {
+    /// Of the backup that the rest is about.
+    run: String,
+    looked: Option<Instant>,
+    times_saved_until: Option<Timestamp>,
+    /// When the label was last made ours.
+    labelled: Option<Instant>,
+}
+
+/// Looks at what the store holds, and keeps our notes there.
+pub async fn keep_up(shared: Arc<Shared>) {
+    let mut upkeep = Upkeep::default();
+    loop {
+        let tools = tools_if_leading(&shared).filter(|tools| !tools.orders.database.awaits_upgrade);
+        let report = shared.report.borrow().clone();
+        let run = report.progress.and_then(|progress| progress.ok()?.backup.run).filter(|_| report.busy_with.is_none());
+        let mut pause = POLL;
+        if let Some((tools, run)) = tools.zip(run)
+            && let (Subject::Backup { keep, .. }, Some(access)) = (&tools.orders.work.subject, &tools.access)
+            && run.container == access.location.container()
+            && run.restorable.is_some()
+        {
+            if upkeep.run != run.id {
+                upkeep = Upkeep { run: run.id.clone(), ..Upkeep::default() };
+            }
+            let outcome = upkeep.round(&shared, &tools, access, &run, *keep).await;
+            shared.report.send_modify(|report| report.upkeep_fault = outcome.err());
+            pause = UPKEEP;
+        }
+        if tokio::time::timeout(pause, shared.store_changed.notified()).await.is_ok() {
+            upkeep.looked = None;
+        }
+    }
+}
+
+impl Upkeep {
+    async fn round(
+        &mut self,
+        shared: &Shared,
+        tools: &Tools,
+        access: &Access,
+        run: &Run,
+        keep: Option<SignedDuration>,
+    ) -> Result<(), Problem> {
+        // Listing a large backup takes long, and costs money.
+        let interval = keep.map_or(LONGEST_BETWEEN_LOOKS, |keep| (keep.unsigned_abs() / 20).min(LONGEST_BETWEEN_LOOKS));
+        let is_fresh = self.looked.is_some_and(|looked| looked.elapsed() < interval);
+        let known = shared
+            .report
+            .borrow()
+            .contents
+            .clone()
+            .filter(|known| is_fresh && known.keep == keep && !known.falls_short);
+        let contents = match known {
+            Some(contents) => contents,
+            None => look(tools, access, run, keep).await?,
+        };
+        self.looked = self.looked.filter(|_| is_fresh).or(Some(Instant::now()));
+        shared.report.send_modify(|report| report.contents = Some(contents.clone()));
+        self.keep_label(tools, access, run, &contents).await?;
+        let saved = self.save_notes(tools, access, run, &contents).await;
+        saved.map_err(|words| {
+            Problem::new(
+                Step::CheckBackup,
+                Reason::TimesNotSaved,
+                format!("a restore to a point in time may fail: {words}"),
+            )
+        })
+    }
+
+    /// A backup that was taken over has none, or another cluster ID. Only a rival changes it back.
+    async fn keep_label(
+        &mut self,
+        tools: &Tools,
+        access: &Access,
+        run: &Run,
+        contents: &Contents,
+    ) -> Result<(), Problem> {
+        let ours = Label { cluster_id: tools.orders.database.cluster_id.clone(), key_check: access.key_check() };
+        let is_due =
+            run.is_under_way() && access.label.as_ref() != Some(&ours) && contents.is_encrypted == access.key.is_some();
+        let Some(client) = access.client.as_ref().filter(|_| is_due) else { return Ok(()) };
+        if access.label.is_some()
+            && let Some(labelled) = self.labelled
+        {
+            let problem = Problem::new(
+                Step::CheckBackup,
+                Reason::StoreInUse,
+                format!("another database writes to {} too, which spoils both backups", run.container),
+            );
+            let problem =
+                problem.field("spec.blobStoreConfiguration.backupName").help("Give each of them a new backupName.");
+            return if labelled.elapsed() > LABEL_READ_WITHIN { Err(problem) } else { Ok(()) };
+        }
+        client.write_note(LABEL_FILE, &ours).await?;
+        self.labelled = Some(Instant::now());
+        Ok(())
+    }
+
+    async fn save_notes(
+        &mut self,
+        tools: &Tools,
+        access: &Access,
+        run: &Run,
+        contents: &Contents,
+    ) -> Result<(), String> {
+        let Some(client) = &access.client else { return Ok(()) };
+
+        let now = Timestamp::now();
+        let until = if run.is_under_way() { Some(now) } else { run.restorable.and_then(|point| point.time()) };
+        let from = self.times_saved_until.or(contents.earliest.and_then(|point| point.time()));
+        // A backup that has ended gets nothing new, or a deleted one would be left with our files.
+        let Some((from, until)) = from.zip(until).filter(|(from, until)| from < until) else { return Ok(()) };
+        for day in times::day_of(from)..=times::day_of(until) {
+            let noted = tools.times(day).await?;
+            if !noted.is_empty() {
+                client.write_note(&times::file_of(day), &noted).await.map_err(|problem| problem.cause)?;
+            }
+        }
+        self.times_saved_until = Some(now);
+        Ok(())
+    }
+}
+
+async fn look(tools: &Tools, access: &Access, run: &Run, keep: Option<SignedDuration>) -> Result<Contents, Problem> {
+    let described = tools.describe(&access.location.url(), true).await.map_err(|words| {
+        Problem::new(
+            Step::CheckBackup,
+            Reason::BackupCommandFailed,
+            format!("could not list the backup's files: {words}"),
+        )
+        .help("It is tried again.")
+    })?;
+    let description = described.unwrap_or_default();
+    Ok(Contents {
+        container: run.container.clone(),
+        earliest: description.earliest,
+        falls_short: description.latest.map(|point| point.version) < run.restorable.map(|point| point.version),
+        is_encrypted: description.is_encrypted,
+        keep,
+        cut: keep.and_then(|keep| description.cut(keep)),
+    })
+}

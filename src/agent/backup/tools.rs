@@ -1,0 +1,154 @@
+//! Runs the image's `backup_agent`, `fdbbackup`, `fdbrestore` and `fdbcli` on the installed files.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::Settings;
+use super::access::{Access, template_credentials};
+use crate::fdb::backup::{BackupProgress, Description, RestoreProgress, recent_errors, redact, times};
+use crate::fdb::{cli, clients};
+use crate::protocol::backup::{CREDENTIALS_VARIABLE, Orders, Progress, Subject};
+use crate::protocol::{layout, option_name};
+
+/// For what needs only the database.
+pub const SHORT: Duration = Duration::from_secs(30);
+/// For what also makes a few calls to the store.
+pub const MEDIUM: Duration = Duration::from_secs(120);
+/// For what lists a backup's files.
+pub const LONG: Duration = Duration::from_secs(3600);
+const MISSING: &str = "Backup does not exist";
+
+pub struct Tools {
+    pub settings: Settings,
+    pub orders: Orders,
+    /// Absent unless the store of these orders has passed.
+    pub access: Option<Access>,
+}
+
+impl Tools {
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(self.settings.path(layout::PROGRAMS).join(name));
+        cli::use_tls_files(&mut command, &self.settings.path(layout::RUN_TLS));
+        let mut credentials = vec![self.settings.path(layout::RUN_CREDENTIALS).display().to_string()];
+        credentials.extend(template_credentials(&self.settings));
+        command
+            .env(CREDENTIALS_VARIABLE, credentials.join(":"))
+            .env("FDB_CLUSTER_FILE", self.settings.path(layout::RUN_CLUSTER_FILE));
+        command
+            .env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE")
+            .env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
+        command.stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
+    pub fn backup_agent(&self) -> Command {
+        let mut command = self.program("backup_agent");
+        trace_to(&mut command, &self.settings.path(layout::TRACE_LOGS));
+        command
+            .arg(format!("--locality_zoneid={}", self.settings.zone))
+            .arg(format!("--locality_machineid={}", self.settings.machine));
+        command.args(&self.orders.work.arguments);
+        command
+    }
+
+    pub fn tag(&self) -> &str {
+        match &self.orders.work.subject {
+            Subject::Backup { tag, .. } | Subject::Restore { tag } => tag,
+            Subject::Nothing => "default",
+        }
+    }
+
+    pub async fn fdbbackup(&self, arguments: &[&str], timeout: Duration) -> Result<String, String> {
+        self.run("fdbbackup", arguments, timeout).await
+    }
+
+    pub async fn fdbrestore(&self, arguments: &[&str], timeout: Duration) -> Result<String, String> {
+        let cluster_file = self.settings.path(layout::RUN_CLUSTER_FILE).display().to_string();
+        self.run(
+            "fdbrestore",
+            &[arguments, &["-t", self.tag(), "--dest-cluster-file", &cluster_file]].concat(),
+            timeout,
+        )
+        .await
+    }
+
+    async fn run(&self, name: &str, arguments: &[&str], timeout: Duration) -> Result<String, String> {
+        let traces = tempfile::tempdir_in(self.settings.path(layout::TRACE_LOGS))
+            .map_err(|error| format!("{}: {error}", layout::TRACE_LOGS))?;
+        let mut command = self.program(name);
+        command
+            .args(arguments)
+            .args(self.orders.work.arguments.iter().filter(|option| option_name(option).starts_with("knob_")));
+        trace_to(&mut command, traces.path());
+        match tokio::time::timeout(timeout, command.output()).await {
+            Ok(Ok(output)) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
+            Ok(Ok(output)) => Err(failure_words(&output)),
+            Ok(Err(error)) => Err(format!("{name} cannot be run: {error}")),
+            Err(_) => Err(format!("{name} had no answer in {} s", timeout.as_secs())),
+        }
+    }
+
+    pub async fn backup_progress(&self) -> Result<BackupProgress, String> {
+        BackupProgress::parse(&self.fdbbackup(&["status", "--json", "-t", self.tag()], SHORT).await?)
+    }
+
+    pub async fn progress(&self) -> Result<Progress, String> {
+        const QUIET_SECONDS: i64 = 45;
+        let mut progress = Progress { backup: self.backup_progress().await?, ..Progress::default() };
+        if let Subject::Restore { .. } = self.orders.work.subject {
+            progress.restore = RestoreProgress::parse(&self.fdbrestore(&["status"], SHORT).await?)?;
+        }
+        if let Some(run) = progress.backup.run.as_mut().filter(|run| run.is_under_way()) {
+            let last = run.restorable.and_then(|point| point.time());
+            if last.is_none_or(|last| jiff::Timestamp::now().duration_since(last).as_secs() > QUIET_SECONDS) {
+                run.errors = recent_errors(&self.fdbbackup(&["status", "-t", self.tag()], SHORT).await?);
+            }
+        }
+        Ok(progress)
+    }
+
+    /// `None` if there is no such backup. Times come from our database, so they hold only for its own backups.
+    pub async fn describe(&self, url: &str, with_times: bool) -> Result<Option<Description>, String> {
+        let arguments = Vec::from_iter(
+            ["describe", "--json", "-d", url].into_iter().chain(with_times.then_some("--version-timestamps")),
+        );
+        unless_missing(self.fdbbackup(&arguments, LONG).await)?.map(|output| Description::parse(&output)).transpose()
+    }
+
+    pub async fn times(&self, day: i64) -> Result<times::Times, String> {
+        let output = cli::run(
+            self.program("fdbcli"),
+            &self.settings.path(layout::RUN_CLUSTER_FILE),
+            &times::command_for(day),
+            SHORT,
+        )
+        .await?;
+        if !output.succeeded {
+            return Err(format!("fdbcli failed: {}", String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(times::parse(&String::from_utf8_lossy(&output.stdout)))
+    }
+}
+
+pub fn unless_missing(outcome: Result<String, String>) -> Result<Option<String>, String> {
+    outcome.map(Some).or_else(|words| if words.contains(MISSING) { Ok(None) } else { Err(words) })
+}
+
+/// These programs tell the database their log group only while they trace. Without ours, they would hold up an upgrade.
+fn trace_to(command: &mut Command, folder: &Path) {
+    command.args(["--log", "--loggroup", clients::OWN_LOG_GROUP, "--logdir"]).arg(folder);
+}
+
+pub fn failure_words(output: &Output) -> String {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let errors = Vec::from_iter(stderr.lines().filter_map(|line| line.strip_prefix("ERROR: ")).take(3));
+    match (output.status.signal(), stderr.lines().next()) {
+        (Some(9), _) => "it was killed by SIGKILL, as happens when memory runs out".into(),
+        _ if !errors.is_empty() => redact(&errors.join("; ")),
+        (_, first) => redact(&format!("{} ({})", first.unwrap_or("it ended"), output.status)),
+    }
+}

@@ -1,0 +1,199 @@
+//! The Deployment of a job's agents. It has the official operator's name and selector, so one of theirs is rolled in place.
+
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, PodSpec, Volume, VolumeMount};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ObjectMeta;
+
+use super::desired::Desired;
+use super::job::{Job, POD_LABEL};
+use crate::cluster::desired::{image, invalid, non_empty};
+use crate::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, label};
+use crate::cluster::resources::pod::containers::{self, from_field, literal};
+use crate::cluster::resources::pod::volumes::{self, CLIENT_CONFIG, mount};
+use crate::cluster::resources::pod::{MAIN_CONTAINER, SPLIT_INIT_CONTAINER, add_missing, security};
+use crate::cluster::resources::{inputs_digest, merge_metadata};
+use crate::cluster::snapshot::{Cluster, Settings};
+use crate::fdb::ProcessClass;
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::problem::Problem;
+use crate::protocol::backup::{CREDENTIALS_VARIABLE, Database, Identity, STORE_CA_VARIABLE};
+use crate::protocol::layout;
+use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE, FILE_VARIABLES, KEY_FILE, PASSWORD};
+
+/// On a pod that runs our agent, and so has our port.
+const AGENT_LABEL: &str = "foundationdb.org/managed-backup-agent";
+const IDENTITY_VARIABLES: [&str; 4] = [CERTIFICATE_FILE, KEY_FILE, CA_FILE, PASSWORD];
+/// The cluster's hand-wired mounts go under it, clear of the template's own.
+const CLUSTER_MOUNTS: &str = "/var/fdb/cluster";
+
+pub fn has_agent(pod: &Pod) -> bool {
+    label(&pod.metadata, AGENT_LABEL).is_some()
+}
+
+pub struct Builder<'a> {
+    pub job: &'a Job,
+    pub desired: &'a Desired,
+    pub cluster: Option<&'a Cluster>,
+    pub database: &'a Database,
+    pub settings: &'a Settings,
+}
+
+fn main_of(spec: &PodSpec) -> Option<&Container> {
+    spec.containers.iter().find(|container| container.name == MAIN_CONTAINER)
+}
+
+impl Builder<'_> {
+    pub fn build(&self) -> Result<Deployment, Problem> {
+        let (name, mut template) = (self.job.id.agents(), self.desired.template.clone());
+        template.spec = Some(self.pod(template.spec.take().unwrap_or_default())?);
+        let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
+        labels.extend([(POD_LABEL.into(), name.clone()), (AGENT_LABEL.into(), self.job.id.kind.to_string())]);
+        labels.remove(CLUSTER_LABEL);
+        let selector = LabelSelector { match_labels: Some([(POD_LABEL.into(), name)].into()), match_expressions: None };
+        let spec =
+            DeploymentSpec { replicas: Some(self.desired.pods()), selector, template, ..DeploymentSpec::default() };
+
+        let asked = self.job.backup_spec().and_then(|spec| spec.backup_deployment_metadata.clone()).unwrap_or_default();
+        let mut metadata = ObjectMeta { labels: asked.labels, annotations: asked.annotations, ..self.job.stamp() };
+        merge_metadata(&mut metadata, &self.job.stamp());
+        metadata.annotations.get_or_insert_default().insert(INPUTS_ANNOTATION.into(), inputs_digest(&spec));
+        Ok(Deployment { metadata, spec: Some(spec), status: None })
+    }
+
+    fn cluster_template(&self) -> Option<&PodSpec> {
+        self.cluster?.desired.as_ref()?.pod_template(ProcessClass::Storage)?.spec.as_ref()
+    }
+
+    fn pod(&self, mut spec: PodSpec) -> Result<PodSpec, Problem> {
+        let mut main = main_of(&spec)
+            .cloned()
+            .unwrap_or_else(|| Container { name: MAIN_CONTAINER.into(), ..Container::default() });
+        spec.containers.retain(|container| container.name != MAIN_CONTAINER);
+        main.image = Some(self.image(non_empty(&main.image))?);
+        containers::run_agent(&mut main, vec!["backup".into()], ("1", "8Gi"));
+        main.readiness_probe.get_or_insert_with(containers::readiness_probe);
+        self.wire_identity(&mut spec, &mut main);
+        add_missing(&mut main.env, self.variables(), |variable| &variable.name);
+        let mounts = [
+            mount(volumes::AGENT, layout::AGENT, true),
+            mount(volumes::RUN, layout::RUN, false),
+            mount(volumes::ORDERS, layout::ORDERS, true),
+            mount(volumes::CONFIG, CLIENT_CONFIG, true),
+            mount(LOGS, layout::TRACE_LOGS, false),
+        ];
+        add_missing(&mut main.volume_mounts, mounts, |mount| &mount.mount_path);
+        let own_volumes = [
+            volumes::empty(volumes::AGENT, None),
+            volumes::empty(volumes::RUN, Some("Memory")),
+            volumes::secret(volumes::ORDERS, self.job.id.agents()),
+            volumes::client_config(&self.job.cluster),
+            volumes::empty(LOGS, None),
+        ];
+        add_missing(&mut spec.volumes, own_volumes, |volume| &volume.name);
+
+        let mut installer = containers::installer(self.settings, &main, &main);
+        security::restrict(&mut spec, [&mut main, &mut installer]);
+        spec.containers.insert(0, main);
+        let init_containers = spec.init_containers.get_or_insert_default();
+        init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
+        init_containers.push(installer);
+        spec.image_pull_secrets =
+            spec.image_pull_secrets.or_else(|| self.cluster_template()?.image_pull_secrets.clone());
+        spec.enable_service_links.get_or_insert(false);
+        if spec.service_account_name.is_none() {
+            spec.automount_service_account_token.get_or_insert(false);
+        }
+        Ok(spec)
+    }
+
+    fn image(&self, in_template: Option<&str>) -> Result<String, Problem> {
+        let (version, spec) = (self.database.version, self.job.backup_spec());
+        if let Some(whole) = in_template.filter(|name| name.rsplit('/').next().is_some_and(|last| last.contains(':'))) {
+            let refusal = invalid(
+                "spec.podTemplateSpec.spec.containers",
+                "its image has a tag, and so would not follow the cluster's version",
+            )
+            .help("Remove the tag.");
+            return spec.is_none_or(|spec| spec.allow_tag_override == Some(true)).then(|| whole.into()).ok_or(refusal);
+        }
+        let own = spec
+            .and_then(|spec| spec.main_container.as_ref())
+            .filter(|main| main.image_configs.iter().flatten().next().is_some());
+        if own.is_some() || in_template.is_some() {
+            return Ok(image(own, version, in_template));
+        }
+        let theirs = self.cluster.and_then(|cluster| cluster.spec.as_ref().ok()?.main_container.as_ref());
+        Ok(image(theirs, version, self.cluster_template().and_then(main_of).and_then(|main| non_empty(&main.image))))
+    }
+
+    /// Only a hand-wired cluster takes the template's identity, and gives its own where the template has none.
+    fn wire_identity(&self, spec: &mut PodSpec, main: &mut Container) {
+        let env = main.env.get_or_insert_default();
+        let store_ca = env
+            .iter()
+            .find(|variable| variable.name == CA_FILE)
+            .map(|ca| EnvVar { name: STORE_CA_VARIABLE.into(), ..ca.clone() });
+        env.extend(store_ca);
+        let is_hand_wired = self.database.identity == Identity::HandWired;
+        if !is_hand_wired
+            || self.desired.has_foreign_template
+            || env.iter().all(|variable| variable.name != CERTIFICATE_FILE)
+        {
+            env.retain(|variable| !IDENTITY_VARIABLES.contains(&variable.name.as_str()));
+            if let Some(theirs) = self.cluster_template().filter(|_| is_hand_wired) {
+                copy_wiring(theirs, spec, main);
+            }
+        }
+    }
+
+    /// They also let `fdbbackup` work in `kubectl exec`.
+    fn variables(&self) -> Vec<EnvVar> {
+        let mut variables = vec![
+            from_field("FDB_POD_IP", "status.podIP"),
+            from_field("FDB_MACHINE_ID", "metadata.name"),
+            literal("FDB_ZONE_ID", &self.job.id.name),
+            literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
+            literal(CREDENTIALS_VARIABLE, layout::RUN_CREDENTIALS),
+        ];
+        if self.database.identity == Identity::HandWired {
+            variables.push(literal(CA_FILE, &format!("{CLIENT_CONFIG}/ca.pem")));
+        } else {
+            variables.extend(
+                FILE_VARIABLES
+                    .into_iter()
+                    .zip(TLS_FILE_NAMES)
+                    .map(|((_, name), file)| literal(name, &format!("{}/{file}", layout::RUN_TLS))),
+            );
+        }
+        variables
+    }
+}
+
+/// The official operator's name, which templates' own containers count on.
+const LOGS: &str = "logs";
+
+fn copy_wiring(from: &PodSpec, spec: &mut PodSpec, main: &mut Container) {
+    let Some(theirs) = main_of(from) else { return };
+    for variable in theirs.env.iter().flatten().filter(|variable| IDENTITY_VARIABLES.contains(&variable.name.as_str()))
+    {
+        let path = variable.value.as_deref().filter(|_| variable.name != PASSWORD).unwrap_or_default();
+        let holds_it = |mount: &&VolumeMount| std::path::Path::new(path).starts_with(&mount.mount_path);
+        let holder = theirs.volume_mounts.iter().flatten().filter(holds_it).max_by_key(|mount| mount.mount_path.len());
+        let volume = holder
+            .and_then(|mount| from.volumes.iter().flatten().enumerate().find(|(_, volume)| volume.name == mount.name));
+        let Some((holder, (index, volume))) = holder.zip(volume) else {
+            main.env.get_or_insert_default().push(variable.clone());
+            continue;
+        };
+        let name = format!("cluster-tls-{index}");
+        main.env.get_or_insert_default().push(literal(&variable.name, &format!("{CLUSTER_MOUNTS}{path}")));
+        let moved = VolumeMount {
+            name: name.clone(),
+            mount_path: format!("{CLUSTER_MOUNTS}{}", holder.mount_path),
+            ..holder.clone()
+        };
+        add_missing(&mut main.volume_mounts, [moved], |mount| &mount.mount_path);
+        add_missing(&mut spec.volumes, [Volume { name, ..volume.clone() }], |volume| &volume.name);
+    }
+}

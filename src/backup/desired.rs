@@ -1,0 +1,299 @@
+//! What a job's spec asks for, with its defaults, once it is known to be valid.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+
+use super::job::{Job, Kind, Spec};
+use crate::api::backup::{BackupMode, BackupSpec, BackupType};
+use crate::api::restore::{KeyRange, RestoreSpec};
+use crate::api::store::{BlobStoreConfiguration, SecretKey};
+use crate::api::support;
+use crate::cluster::desired::{invalid, non_empty, parse_parameter};
+use crate::cluster::pod_policy::PodPolicy;
+use crate::fdb::backup::{Account, Keys, Location};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::backup::{RestoreRequest, Subject};
+use crate::protocol::option_name;
+
+pub const STORE_FIELD: &str = "spec.blobStoreConfiguration";
+const MAX_LABEL_BYTES: usize = 63;
+/// FoundationDB keeps it in 32 bits.
+const LONGEST_PERIOD: i64 = i32::MAX as i64;
+
+pub struct Desired {
+    pub goal: Goal,
+    pub store: Option<StoreSpec>,
+    pub template: PodTemplateSpec,
+    /// The template is that of a backup of another cluster, and so is any identity in it.
+    pub has_foreign_template: bool,
+    /// A restore that names no way to its store, and has no backup to borrow one from.
+    pub lacks_access: bool,
+    pub agent_count: i32,
+    pub arguments: Vec<String>,
+}
+
+pub enum Goal {
+    AgentsOnly,
+    Backup(BackupGoal),
+    Restore(RestoreRequest),
+}
+
+pub struct BackupGoal {
+    pub snapshot_seconds: i64,
+    pub is_one_time: bool,
+    pub keep: Option<SignedDuration>,
+}
+
+pub struct StoreSpec {
+    pub location: Location,
+    /// Those written out in `accountName`.
+    pub keys: Option<Keys>,
+    pub credentials: Option<String>,
+    pub ca: Option<SecretKey>,
+    pub encryption: Option<Encryption>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Encryption {
+    Secret(SecretKey),
+    Path(String),
+}
+
+impl Encryption {
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Secret(_) => "spec.encryptionKeySecretRef",
+            Self::Path(_) => "spec.encryptionKeyPath",
+        }
+    }
+}
+
+/// It needs no more of the spec to be valid than the place.
+pub fn container(job: &Job) -> Option<String> {
+    Some(locate(job, job.store()?, &mut Vec::new())?.0.container())
+}
+
+impl Desired {
+    /// `others` are the jobs of its namespace.
+    pub fn new(job: &Job, others: &[Job], policy: &PodPolicy, problems: &mut Vec<Problem>) -> Option<Self> {
+        let mut found = Vec::new();
+        let desired = match &job.spec {
+            Ok(Spec::Backup(spec)) => Some(Self::of_backup(job, spec, &mut found)),
+            Ok(Spec::Restore(spec)) => Some(Self::of_restore(job, spec, others, &mut found)),
+            Err(problem) => {
+                found.push(problem.clone());
+                None
+            }
+        };
+        if job.id.agents().len() > MAX_LABEL_BYTES {
+            let most = MAX_LABEL_BYTES + job.id.name.len() - job.id.agents().len();
+            found.push(invalid(
+                "metadata.name",
+                format!("it can have at most {most} characters, as it goes into a label"),
+            ));
+        }
+        let pod = desired.as_ref().and_then(|desired| desired.template.spec.as_ref());
+        found.extend(pod.into_iter().flat_map(|pod| policy.check_pod(pod, "spec.podTemplateSpec.spec")));
+        let is_valid = !found.iter().any(Problem::is_error);
+        problems.extend(found);
+        desired.filter(|_| is_valid)
+    }
+
+    fn of_backup(job: &Job, spec: &BackupSpec, problems: &mut Vec<Problem>) -> Self {
+        let snapshot_seconds = spec.snapshot_period_seconds.unwrap_or(864_000);
+        let checks = [
+            (
+                !(0..=LONGEST_PERIOD).contains(&snapshot_seconds),
+                "snapshotPeriodSeconds",
+                "it must be from 0 to 2147483647",
+            ),
+            (spec.agent_count.is_some_and(|count| count < 0), "agentCount", "it cannot be negative"),
+            (spec.retention_seconds.is_some_and(|seconds| seconds < 1), "retentionSeconds", "it must be at least 1"),
+            (
+                job.tag().starts_with('-') || job.tag().contains(char::is_control),
+                "tag",
+                "it cannot start with a dash or hold control characters",
+            ),
+        ];
+        problems.extend(
+            checks
+                .iter()
+                .filter(|(fails, ..)| *fails)
+                .map(|(_, field, cause)| invalid(&format!("spec.{field}"), cause)),
+        );
+        if spec.backup_type == Some(BackupType::PartitionedLog) {
+            problems.push(Problem {
+                help: Some("Use backup_agent.".into()),
+                ..support::refused("backupType", "partitioned_log")
+            });
+        }
+        let is_one_time = spec.backup_mode == Some(BackupMode::OneTime);
+        let is_managed = spec.backup_type != Some(BackupType::Unmanaged);
+        if spec.retention_seconds.is_some() && (is_one_time || !is_managed) {
+            problems.push(support::ignored(
+                "retentionSeconds",
+                "only a continuous backup that the operator runs is expired",
+            ));
+        }
+        let goal = BackupGoal {
+            snapshot_seconds,
+            is_one_time,
+            keep: spec.retention_seconds.filter(|_| !is_one_time).map(SignedDuration::from_secs),
+        };
+        let mut arguments = arguments(&spec.custom_parameters, problems);
+        arguments.retain(|option| option_name(option) != "locality_dcid" || non_empty(&spec.data_center).is_none());
+        arguments.extend(non_empty(&spec.data_center).map(|center| format!("--locality_dcid={center}")));
+        let encryption = encryption(&spec.encryption_key_secret_ref, &spec.encryption_key_path, problems);
+        Self {
+            goal: if is_managed { Goal::Backup(goal) } else { Goal::AgentsOnly },
+            store: (is_managed || job.store().is_some()).then(|| store(job, encryption, problems)).flatten(),
+            template: spec.pod_template_spec.clone().unwrap_or_default(),
+            has_foreign_template: false,
+            lacks_access: false,
+            agent_count: spec.agent_count.unwrap_or(2),
+            arguments,
+        }
+    }
+
+    fn of_restore(job: &Job, spec: &RestoreSpec, others: &[Job], problems: &mut Vec<Problem>) -> Self {
+        if spec.backup_version.is_some() && spec.point_in_time.is_some() {
+            problems.push(invalid("spec.pointInTime", "it cannot be set together with backupVersion"));
+        }
+        if spec.backup_version.is_some_and(|version| version < 0) {
+            problems.push(invalid("spec.backupVersion", "it cannot be negative"));
+        }
+        let ranges = spec.key_ranges.iter().flatten().enumerate().filter_map(|(index, range)| {
+            key_range(range).map_err(|cause| problems.push(invalid(&format!("spec.keyRanges[{index}]"), cause))).ok()
+        });
+        let request = RestoreRequest {
+            version: spec.backup_version,
+            time: spec.point_in_time.as_ref().map(|time| time.0),
+            ranges: ranges.collect(),
+        };
+        let encryption = encryption(&spec.encryption_key_secret_ref, &spec.encryption_key_path, problems);
+        let mut desired = Self {
+            goal: Goal::Restore(request),
+            store: store(job, encryption, problems),
+            template: spec.pod_template_spec.clone().unwrap_or_default(),
+            has_foreign_template: false,
+            lacks_access: false,
+            agent_count: spec.agent_count.unwrap_or(2),
+            arguments: arguments(&spec.custom_parameters, problems),
+        };
+        if spec.pod_template_spec.is_none() {
+            desired.borrow_access(job, others);
+        }
+        desired
+    }
+
+    /// The official operator's restores have no field for credentials: they count on a backup's agents.
+    fn borrow_access(&mut self, job: &Job, others: &[Job]) {
+        let Some(store) = self.store.as_mut().filter(|store| store.keys.is_none() && store.credentials.is_none())
+        else {
+            return;
+        };
+        self.lacks_access = true;
+        let account = |job: &Job| job.store().map(|store| store.account_name.clone());
+        let lenders = others.iter().filter(|other| other.id.kind == Kind::Backup && account(other) == account(job));
+        let Some(lender) = lenders.min_by_key(|other| (other.cluster != job.cluster, &other.id)) else { return };
+        let theirs = lender.store().cloned().unwrap_or_default();
+        store.credentials = theirs.credentials_secret_ref.map(|secret| secret.name);
+        store.ca = store.ca.take().or(theirs.ca_secret_ref);
+        self.template = lender.backup_spec().and_then(|spec| spec.pod_template_spec.clone()).unwrap_or_default();
+        self.lacks_access = false;
+        self.has_foreign_template = lender.cluster != job.cluster;
+    }
+
+    pub fn subject(&self, job: &Job) -> Subject {
+        match &self.goal {
+            Goal::AgentsOnly => Subject::Nothing,
+            Goal::Backup(goal) => Subject::Backup { tag: job.tag(), keep: goal.keep },
+            Goal::Restore(_) => Subject::Restore { tag: job.tag() },
+        }
+    }
+
+    /// With no agents to run, one pod still runs the commands.
+    pub fn pods(&self) -> i32 {
+        self.agent_count.max(i32::from(!matches!(self.goal, Goal::AgentsOnly)))
+    }
+}
+
+fn store(job: &Job, encryption: Option<Encryption>, problems: &mut Vec<Problem>) -> Option<StoreSpec> {
+    let Some(config) = job.store() else {
+        problems.push(invalid(STORE_FIELD, "it must be set"));
+        return None;
+    };
+    let (location, keys) = locate(job, config, problems)?;
+    if keys.is_some() {
+        let problem = Problem::new(
+            Step::ValidateSpec,
+            Reason::SecretInManifest,
+            "it has the secret key, which whoever can read this resource can read",
+        );
+        problems.push(
+            problem.field(format!("{STORE_FIELD}.accountName")).help("Move it to the Secret of credentialsSecretRef."),
+        );
+    }
+    let credentials = config.credentials_secret_ref.as_ref().map(|secret| secret.name.clone());
+    Some(StoreSpec { location, keys, credentials, ca: config.ca_secret_ref.clone(), encryption })
+}
+
+fn locate(job: &Job, config: &BlobStoreConfiguration, problems: &mut Vec<Problem>) -> Option<(Location, Option<Keys>)> {
+    let mut refuse = |field: &str, cause: &str| problems.push(invalid(&format!("{STORE_FIELD}.{field}"), cause));
+    let bucket = non_empty(&config.bucket).unwrap_or("fdb-backups");
+    let name = non_empty(&config.backup_name).unwrap_or(&job.id.name).trim_end_matches('/');
+    if !Location::is_bucket(bucket) {
+        refuse("bucket", "it can have only letters, digits and ._-");
+    }
+    if !Location::is_name(name) {
+        refuse("backupName", "it can have only letters, digits and ._- between single slashes");
+    }
+    let parameters = config.url_parameters.iter().flatten().enumerate().filter_map(|(index, text)| {
+        Location::parse_parameter(text).map_err(|cause| refuse(&format!("urlParameters[{index}]"), cause)).ok()
+    });
+    let parameters = parameters.collect();
+    let account = Account::parse(&config.account_name).map_err(|cause| refuse("accountName", cause)).ok()?;
+    Some((Location::new(&account, bucket, name, parameters), account.keys))
+}
+
+fn encryption(secret: &Option<SecretKey>, path: &Option<String>, problems: &mut Vec<Problem>) -> Option<Encryption> {
+    let path = non_empty(path);
+    if path.is_some_and(|path| secret.is_some() || !path.starts_with('/')) {
+        problems.push(invalid(
+            "spec.encryptionKeyPath",
+            "it must be an absolute path, and cannot be set together with encryptionKeySecretRef",
+        ));
+    }
+    let with_key = |secret: SecretKey| SecretKey { key: secret.key.or(Some("key".into())), ..secret };
+    secret.clone().map(with_key).map(Encryption::Secret).or(path.map(|path| Encryption::Path(path.into())))
+}
+
+fn arguments(parameters: &Option<Vec<String>>, problems: &mut Vec<Problem>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let mut parse = |parameter: &str| match option_name(parameter.trim()).trim() {
+        "proxy" => Err("set HTTPS_PROXY in the pod template, so that the commands use it too".into()),
+        name @ ("log" | "loggroup" | "blob_credentials") => Err(format!("{name} is set by the operator")),
+        _ => parse_parameter(parameter, &mut seen),
+    };
+    let parsed = parameters.iter().flatten().enumerate().filter_map(|(index, parameter)| {
+        parse(parameter).map_err(|cause| problems.push(invalid(&format!("spec.customParameters[{index}]"), cause))).ok()
+    });
+    parsed.collect()
+}
+
+fn key_range(KeyRange { start, end }: &KeyRange) -> Result<String, &'static str> {
+    let decode = |text: &str| {
+        let is_plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/-\\".contains(letter));
+        crate::fdb::backup::unescape(text).filter(|bytes| is_plain && !bytes.is_empty())
+    };
+    let (first, last) = decode(start)
+        .zip(decode(end))
+        .ok_or(r"its keys can have only letters, digits, / and -, and \xNN for any other byte")?;
+    if first >= last || last.as_slice() > b"\xff".as_slice() {
+        return Err(r"its start must come before its end, and its end cannot be past \xff");
+    }
+    // Every byte is escaped, so that no key can be taken for an option.
+    Ok([first, last].map(|key| crate::fdb::backup::escape(&key)).join(" "))
+}

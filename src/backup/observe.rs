@@ -1,0 +1,136 @@
+//! Takes a job's snapshot. Jobs are few, so all is read afresh and the agents are called on each pass.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, ResourceExt};
+
+use super::desired::{Desired, Encryption};
+use super::job::{Job, Kind, POD_LABEL};
+use super::snapshot::Snapshot;
+use crate::cluster::member::{is_live, pod_ip};
+use crate::cluster::observe::{self, official::get};
+use crate::cluster::record::Record;
+use crate::cluster::snapshot::Cluster;
+use crate::operator::kube_calls::within_deadline;
+use crate::operator::{Context, Input};
+use crate::pod_client::Credentials;
+use crate::problem::{Problem, Step};
+use crate::protocol::backup::{Command, PATH, Report};
+use crate::protocol::{AGENT_PORT, Access};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn observe(context: &Context, job: Job) -> Result<(Snapshot, Credentials), Problem> {
+    let mut snapshot = Snapshot::new(job.clone(), context.settings.clone(), Timestamp::now());
+    let (agents, record_name) = (job.id.agents(), job.cluster.record());
+    let (record, deployment, pods, others, cluster) = tokio::try_join!(
+        read::<ConfigMap>(context, &job, &record_name),
+        read(context, &job, &agents),
+        pods(context, &job),
+        others(context, &job),
+        cluster(context, &job),
+    )?;
+    snapshot.record =
+        record.filter(|record| job.cluster.owns(&record.metadata)).and_then(|record| Record::read(&record).ok());
+    (snapshot.deployment, snapshot.others, snapshot.cluster) = (deployment, others, cluster);
+    snapshot.pods = pods.into_iter().filter(is_live).map(|pod| (pod.name_any(), pod)).collect();
+    let names = secret_names(&snapshot);
+    let secrets = try_join_all(Vec::from_iter(names.iter().map(|name| read::<Secret>(context, &job, name)))).await?;
+    snapshot.secrets = secrets.into_iter().flatten().map(|secret| (secret.name_any(), secret)).collect();
+
+    let may_share_key = snapshot.record.as_ref().is_none_or(|record| record.tls.is_hand_wired());
+    let (operator, identities) =
+        context.identity.borrow().for_cluster(&context.keys_in_use().into_iter().collect(), may_share_key);
+    snapshot.operator = operator;
+    let agent_keys = snapshot.document::<Access>(&job).map(|access| access.list.agent_keys).unwrap_or_default();
+    let credentials = Credentials { identities, agent_keys };
+    let ours = snapshot.pods.iter().filter(|(_, pod)| super::deployment::has_agent(pod) && pod_ip(pod).is_some());
+    let ask = async |(name, pod): (&String, &Pod)| (name.clone(), call(&credentials, pod, &Command::Report).await);
+    snapshot.agents = join_all(Vec::from_iter(ours.map(&ask))).await.into_iter().collect();
+    snapshot.now = Timestamp::now();
+    Ok((snapshot, credentials))
+}
+
+pub async fn call(credentials: &Credentials, pod: &Pod, command: &Command) -> Result<Report, String> {
+    let ip = pod_ip(pod).and_then(|ip| ip.parse().ok()).ok_or("it has no address")?;
+    credentials.ask(SocketAddr::new(ip, AGENT_PORT), PATH, command, CALL_TIMEOUT).await
+}
+
+/// Kubernetes' client would put any other into a URL as it is.
+fn is_name(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
+}
+
+async fn read<K: observe::Kind<Scope = NamespaceResourceScope>>(
+    context: &Context,
+    job: &Job,
+    name: &str,
+) -> Result<Option<K>, Problem> {
+    if !is_name(name) {
+        return Ok(None);
+    }
+    context.jobs.note_input(
+        &job.id,
+        Input { kind: K::kind(&()).into(), namespace: job.id.namespace.clone(), name: name.into() },
+    );
+    get(&context.client, &job.cluster, name.into()).await
+}
+
+async fn cluster(context: &Context, job: &Job) -> Result<Option<Cluster>, Problem> {
+    if !is_name(&job.cluster.cluster) {
+        return Ok(None);
+    }
+    let found = within_deadline(context.clusters(&job.id.namespace).get_opt(&job.cluster.cluster)).await;
+    Ok(found.map_err(|error| error.problem(Step::Observe, "read the cluster"))?.as_ref().map(Cluster::parse))
+}
+
+async fn pods(context: &Context, job: &Job) -> Result<Vec<Pod>, Problem> {
+    let api = Api::<Pod>::namespaced(context.client.clone(), &job.id.namespace);
+    match within_deadline(api.list(&ListParams::default().labels(&format!("{POD_LABEL}={}", job.id.agents())))).await {
+        Ok(list) => Ok(list.items),
+        // Its name is too long for a label, which the plan says.
+        Err(error) if error.code() == Some(400) => Ok(Vec::new()),
+        Err(error) => Err(error.problem(Step::Observe, "list the agents' pods")),
+    }
+}
+
+async fn others(context: &Context, job: &Job) -> Result<Vec<Job>, Problem> {
+    let mut found = Vec::new();
+    for kind in [Kind::Backup, Kind::Restore] {
+        let expires = kind == Kind::Restore && job.backup_spec().is_some_and(|spec| spec.retention_seconds.is_some());
+        let api: Api<DynamicObject> = match (job.is_being_deleted() || expires) && !context.settings.is_confined {
+            true => Api::all_with(context.client.clone(), &kind.resource()),
+            false => Api::namespaced_with(context.client.clone(), &job.id.namespace, &kind.resource()),
+        };
+        match within_deadline(api.list(&ListParams::default())).await {
+            Ok(list) => {
+                found.extend(list.iter().map(|object| Job::parse(kind, object)).filter(|other| other.id != job.id))
+            }
+            Err(error) if error.code() == Some(404) => {}
+            Err(error) => return Err(error.problem(Step::Observe, &format!("list {}", kind.resource().plural))),
+        }
+    }
+    Ok(found)
+}
+
+fn secret_names(snapshot: &Snapshot) -> BTreeSet<String> {
+    let job = &snapshot.job;
+    let mut names = BTreeSet::from_iter(snapshot.siblings().chain([job]).map(|job| job.id.agents()));
+    names.insert(job.cluster.active_tls());
+    let desired = Desired::new(job, &snapshot.neighbours(), &snapshot.settings.pod_policy, &mut Vec::new());
+    if let Some(store) = desired.and_then(|desired| desired.store) {
+        names.extend(store.credentials.into_iter().chain(store.ca.map(|ca| ca.name)));
+        if let Some(Encryption::Secret(key)) = store.encryption {
+            names.insert(key.name);
+        }
+    }
+    names
+}

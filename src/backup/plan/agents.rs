@@ -1,0 +1,194 @@
+//! Keeps the Deployment, names what is wrong with its pods, and chooses the one that leads.
+
+use jiff::SignedDuration;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+
+use super::Pass;
+use crate::backup::deployment::{Builder, has_agent};
+use crate::cluster::action::Write;
+use crate::cluster::member::{containers_of, image_of};
+use crate::cluster::official::SPEC_HASH_ANNOTATION;
+use crate::cluster::plan::{WaitReason, pod_fault};
+use crate::cluster::resources::pod::MAIN_CONTAINER;
+use crate::cluster::resources::{has_metadata, merge_metadata};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::AGENT_PORT;
+use crate::protocol::backup::Command;
+
+const STEP: Step = Step::RunBackupAgents;
+const AGENT_PATIENCE: SignedDuration = SignedDuration::from_secs(20);
+
+pub fn not_owned() -> Problem {
+    Problem::new(STEP, Reason::ObjectNotOwned, "it exists, and was not made for this resource")
+        .help("It has not been touched. Delete it, or give this resource another name.")
+}
+
+pub fn deploy(pass: &mut Pass) {
+    let (snapshot, job) = (pass.snapshot, pass.job);
+    let (Some(desired), Some(orders)) = (pass.desired, &pass.orders) else {
+        pass.plan.seen.is_deployed = snapshot.deployment.is_some() && pass.orders.is_some();
+        return;
+    };
+    let stored = snapshot.deployment.as_ref();
+    if let Some(foreign) = stored.filter(|stored| !job.owns(&stored.metadata)) {
+        return pass.problem(Write::delete(foreign).locate(not_owned()));
+    }
+    // The image and the wiring come from the cluster.
+    if stored.is_some() && snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none()) {
+        pass.plan.seen.is_deployed = true;
+        return;
+    }
+    let builder = Builder {
+        job,
+        desired,
+        cluster: snapshot.cluster.as_ref(),
+        database: &orders.database,
+        settings: &snapshot.settings,
+    };
+    let wanted = match builder.build() {
+        Ok(wanted) => wanted,
+        Err(problem) => return pass.problem(problem),
+    };
+    let replicas = |deployment: &Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas);
+    match stored {
+        Some(stored) if has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(&wanted) => {
+            pass.plan.seen.is_deployed = true
+        }
+        Some(stored) => {
+            let mut metadata = stored.metadata.clone();
+            merge_metadata(&mut metadata, &wanted.metadata);
+            // Without its hash, the official operator puts its own pods back after a hand-back.
+            metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(SPEC_HASH_ANNOTATION)));
+            pass.plan.writes.push((STEP, Write::put(&Deployment { metadata, ..wanted })));
+        }
+        None => pass.plan.writes.push((STEP, Write::put(&wanted))),
+    }
+}
+
+pub fn check(pass: &mut Pass) {
+    let (snapshot, namespace) = (pass.snapshot, &pass.job.id.namespace);
+    let template = snapshot.deployment.as_ref().and_then(|deployment| deployment.spec.as_ref()?.template.spec.as_ref());
+    let deployed_image = template.and_then(|spec| spec.containers.first()?.image.as_deref());
+    for (name, pod) in snapshot.pods.iter().filter(|(_, pod)| has_agent(pod)) {
+        let problems = match snapshot.agents.get(name) {
+            Some(Ok(report)) => {
+                // A pod of the last version is about to be replaced.
+                let is_told = |problem: &&Problem| {
+                    problem.reason != Reason::WrongImageVersion
+                        || pass.plan.seen.is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
+                };
+                report.problems.iter().filter(is_told).cloned().collect()
+            }
+            contact => Vec::from_iter(fault(pass, pod, contact.and_then(|contact| contact.as_ref().err()))),
+        };
+        // Every pod would say the same of one bad file, so the first speaks for all.
+        for problem in problems {
+            if !pass
+                .plan
+                .problems
+                .iter()
+                .any(|told| (told.step, told.reason, &told.file) == (problem.step, problem.reason, &problem.file))
+            {
+                let is_placed = problem.object.is_some() || problem.field.is_some();
+                pass.problem(if is_placed { problem } else { problem.object("Pod", namespace, name) });
+            }
+        }
+    }
+    let Some(deployment) = snapshot.deployment.as_ref().filter(|one| pass.job.owns(&one.metadata)) else {
+        if pass.plan.waits.is_empty() && !pass.has_error() {
+            pass.wait(STEP, WaitReason::Preparing, "making the agents' Deployment");
+        }
+        return;
+    };
+    let status = deployment.status.clone().unwrap_or_default();
+    if let Some(failure) =
+        status.conditions.iter().flatten().find(|one| one.type_ == "ReplicaFailure" && one.status == "True")
+    {
+        let cause = format!("its pods cannot be made: {}", failure.message.as_deref().unwrap_or_default());
+        pass.problem(
+            Write::delete(deployment)
+                .locate(Problem::new(STEP, Reason::ObjectRefused, cause))
+                .help("Check the pod template, and the namespace's quotas and admission policies."),
+        );
+    }
+    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or_default();
+    let (all, updated) = (status.replicas.unwrap_or_default(), status.updated_replicas.unwrap_or_default());
+    let ready = (status.ready_replicas.unwrap_or_default() - (all - updated)).max(0);
+    let is_current = pass.plan.seen.is_deployed && status.observed_generation == deployment.metadata.generation;
+    pass.plan.seen.ready_agents =
+        if is_current && pass.desired.is_some_and(|desired| desired.agent_count > 0) { ready.into() } else { 0 };
+    if (!is_current || ready < wanted || all > updated) && !pass.has_error() {
+        pass.wait(
+            STEP,
+            WaitReason::WaitingForPods,
+            format!("waiting for the pods of Deployment {}", pass.job.id.agents()),
+        );
+    }
+}
+
+/// Only until it is Ready with its spec, so that each rotation does not make it unready.
+pub fn await_orders(pass: &mut Pass) {
+    let generation = pass
+        .orders
+        .as_ref()
+        .filter(|_| pass.orders_are_current || pass.plan.writes.is_empty())
+        .map(|orders| orders.generation);
+    let lags = pass.snapshot.reports().any(|(_, report)| Some(report.orders) != generation);
+    if lags && !pass.job.was_ready() && !pass.has_error() {
+        pass.wait(Step::SendOrders, WaitReason::Preparing, "the agents are getting their orders");
+    }
+}
+
+fn fault(pass: &Pass, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    if let Some(unscheduled) = conditions.find(|one| one.type_ == "PodScheduled" && one.status == "False") {
+        let cause = format!("it has no node: {}", unscheduled.message.as_deref().unwrap_or("it is held back"));
+        return Some(
+            Problem::new(STEP, Reason::PodUnschedulable, cause)
+                .help("Check its requests, which are 1 CPU and 8Gi unless podTemplateSpec has others."),
+        );
+    }
+    if let Some(fault) = pod_fault(pod) {
+        return Some(Problem { step: STEP, ..fault });
+    }
+    let has_lasted = |since: jiff::Timestamp, patience| pass.snapshot.now.duration_since(since) >= patience;
+    let running_since = containers_of(pod)
+        .filter_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref())
+        .map(|time| time.0)
+        .max();
+    match (running_since, silence) {
+        (Some(since), Some(error)) if has_lasted(since, AGENT_PATIENCE) => {
+            let help = format!("Check its node, and that network policies let the operator reach port {AGENT_PORT}.");
+            Some(
+                Problem::new(
+                    Step::ContactAgents,
+                    Reason::AgentUnreachable,
+                    format!("its agent does not answer: {error}"),
+                )
+                .help(help),
+            )
+        }
+        (None, _)
+            if pod.metadata.creation_timestamp.as_ref().is_some_and(|made| has_lasted(made.0, AGENT_PATIENCE * 6)) =>
+        {
+            Some(
+                Problem::new(STEP, Reason::PodStuck, "it has not started in two minutes")
+                    .help("`kubectl describe pod` says why, such as a volume's Secret that does not exist."),
+            )
+        }
+        _ => None,
+    }
+}
+
+pub fn choose_leader(pass: &mut Pass) {
+    let able = pass.snapshot.reports().filter(|(_, report)| report.can_connect);
+    pass.leader =
+        able.max_by_key(|(_, report)| (report.busy_with.is_some(), report.is_ready, report.store_works, report.leads));
+    for (pod, report) in pass.snapshot.reports() {
+        let should_lead = pass.leader.is_some_and(|(leader, _)| leader == pod);
+        if report.leads != should_lead {
+            pass.plan.commands.push((pod.clone(), Command::Lead(should_lead)));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A database's backups and restores share its agents. Where two cannot, the later one is held before it has any.
+
+use super::Pass;
+use crate::api::backup::BackupState;
+use crate::backup::desired::{Desired, Encryption, Goal, STORE_FIELD};
+use crate::backup::job::Job;
+use crate::problem::{Problem, Reason, Step};
+
+/// Returns whether the job may go on.
+pub fn check(pass: &mut Pass) -> bool {
+    let (snapshot, job) = (pass.snapshot, pass.job);
+    let Some(desired) = pass.desired.filter(|_| job.is_active() && !job.wants(BackupState::Stopped)) else {
+        return true;
+    };
+    let rank =
+        |job: &Job| (!job.is_under_way(), job.metadata.creation_timestamp.as_ref().map(|time| time.0), job.id.clone());
+    let neighbours = [snapshot.neighbours(), vec![job.clone()]].concat();
+    let has_agents = |other: &&Job| other.cluster == job.cluster && !other.is_finished();
+    let conflict = snapshot
+        .others
+        .iter()
+        .filter(has_agents)
+        .filter(|other| rank(other) < rank(job) || other.is_under_way())
+        .find_map(|other| {
+            let theirs = Desired::new(other, &neighbours, &snapshot.settings.pod_policy, &mut Vec::new())?;
+            let (field, clash, help) = between((job, desired), (other, &theirs))?;
+            Some(
+                Problem::new(Step::ValidateSpec, Reason::BackupConflict, format!("{} {clash}", other.id))
+                    .field(field)
+                    .help(help),
+            )
+        });
+    let Some(conflict) = conflict else { return true };
+    pass.problem(conflict);
+    // One that runs already goes on under its last orders.
+    pass.desired = None;
+    if job.is_under_way() {
+        pass.keep_agents();
+    } else {
+        pass.remove_agents(true);
+    }
+    false
+}
+
+fn between(
+    (job, ours): (&Job, &Desired),
+    (other, theirs): (&Job, &Desired),
+) -> Option<(String, &'static str, &'static str)> {
+    fn key(desired: &Desired) -> Option<&Encryption> {
+        desired.store.as_ref()?.encryption.as_ref()
+    }
+
+    if let Some((key, _)) = key(ours).zip(key(theirs)).filter(|(own, other)| own != other) {
+        return Some((
+            key.field().into(),
+            "has another encryption key, and FoundationDB's agents would use one key for both",
+            "Name the same key, or delete that one first.",
+        ));
+    }
+    if !other.is_active() {
+        return None;
+    }
+    match (&ours.goal, &theirs.goal) {
+        (Goal::Backup(_), Goal::Backup(_)) if job.tag() == other.tag() => {
+            return Some((
+                "spec.tag".into(),
+                "has the same tag on this cluster",
+                "This one starts once that has ended. To run both, create it again with another tag.",
+            ));
+        }
+        (Goal::Restore(_), Goal::Restore(_)) => {
+            return Some((
+                "spec.destinationClusterName".into(),
+                "is restoring into this cluster",
+                "This one starts once that has ended.",
+            ));
+        }
+        _ => {}
+    }
+    let (own, other) = ours.store.as_ref().zip(theirs.store.as_ref())?;
+    let both_write = matches!((&ours.goal, &theirs.goal), (Goal::Backup(_), Goal::Backup(_)));
+    if both_write && own.location.container() == other.location.container() {
+        return Some((format!("{STORE_FIELD}.backupName"), "writes to the same place", "Choose another name."));
+    }
+    let is_ambiguous = own.location.access_key.is_empty() && own.location.account() == other.location.account();
+    (is_ambiguous && own.credentials != other.credentials).then(|| {
+        (
+            format!("{STORE_FIELD}.accountName"),
+            "has other credentials for the same account",
+            "Name the same Secret, or put the access key before the @ in one of them.",
+        )
+    })
+}

@@ -1,0 +1,49 @@
+//! `fdbbackup describe`: what the store holds, and how much of it retention lets go.
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use super::Point;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Description {
+    #[serde(rename = "FileLevelEncryption")]
+    pub is_encrypted: bool,
+    #[serde(rename = "MinRestorablePoint")]
+    pub earliest: Option<Point>,
+    #[serde(rename = "MaxRestorablePoint")]
+    pub latest: Option<Point>,
+    snapshots: Vec<Snapshot>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Snapshot {
+    start: Point,
+    end: Point,
+    restorable: bool,
+}
+
+/// The versions of the oldest snapshot that stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cut {
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Description {
+    pub fn parse(output: &str) -> Result<Self, String> {
+        super::status::json_in(output)
+    }
+
+    /// `keep` counts back from the latest restorable time, so a backup that has stalled loses nothing by it.
+    pub fn cut(&self, keep: SignedDuration) -> Option<Cut> {
+        let horizon = self.latest?.time()?.checked_sub(keep).ok()?;
+        let whole = || self.snapshots.iter().filter(|snapshot| snapshot.restorable);
+        let is_old = |snapshot: &&Snapshot| snapshot.end.time().is_some_and(|end| end <= horizon);
+        let kept = whole().filter(is_old).max_by_key(|snapshot| snapshot.start.version)?;
+        let frees_any = whole().any(|older| older.start.version < kept.start.version);
+        frees_any.then_some(Cut { start: kept.start.version, end: kept.end.version })
+    }
+}

@@ -1,0 +1,202 @@
+//! `blobstore://` URLs. FoundationDB decodes no escape in them, so what could end a part early is refused.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::tls::Hidden;
+
+/// FoundationDB signs with a region, and stores that have none take this one.
+const DEFAULT_REGION: &str = "us-east-1";
+
+/// One backup in one store. It holds no secret key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Location {
+    /// Empty if the credentials give it.
+    pub access_key: String,
+    pub host: String,
+    pub port: u16,
+    pub bucket: String,
+    pub name: String,
+    pub parameters: BTreeSet<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keys {
+    pub access_key: Hidden,
+    pub secret: Hidden,
+    pub token: Option<Hidden>,
+}
+
+/// `[key][:secret[:token]]@host[:port]`.
+pub struct Account {
+    pub access_key: String,
+    /// Present if the secret is written out.
+    pub keys: Option<Keys>,
+    pub host: String,
+    pub port: Option<u16>,
+}
+
+fn consists_of(text: &str, others: &str) -> bool {
+    text.chars().all(|letter| letter.is_ascii_alphanumeric() || others.contains(letter))
+}
+
+impl Account {
+    /// A message never quotes the text.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let (credentials, address) = text.split_once('@').unwrap_or(("", text));
+        let (host, port) = address.split_once(':').map_or((address, None), |(host, port)| (host, Some(port)));
+        let port = port.map(|port| port.parse().ok().filter(|port| *port != 0));
+        let mut parts = credentials.splitn(3, ':');
+        let access_key = parts.next().unwrap_or_default();
+        if host.is_empty() || !consists_of(host, ".-_") || port == Some(None) || !consists_of(access_key, ".-_+=") {
+            return Err("it must be [access key]@host[:port], with no scheme, path or IPv6 address");
+        }
+        let keys = parts.next().filter(|secret| !secret.is_empty()).map(|secret| Keys {
+            access_key: Hidden(access_key.into()),
+            secret: Hidden(secret.into()),
+            token: parts.next().map(|token| Hidden(token.into())),
+        });
+        Ok(Self { access_key: access_key.into(), keys, host: host.into(), port: port.flatten() })
+    }
+}
+
+impl Location {
+    pub fn new(account: &Account, bucket: &str, name: &str, parameters: BTreeSet<(String, String)>) -> Self {
+        let (access_key, host) = (account.access_key.clone(), account.host.clone());
+        let mut location = Self { access_key, host, port: 0, bucket: bucket.into(), name: name.into(), parameters };
+        location.port = account.port.unwrap_or(if location.uses_tls() { 443 } else { 80 });
+        if location.parameter(&["region"]).is_none() && location.region_in_host().is_none() {
+            location.parameters.insert(("region".into(), DEFAULT_REGION.into()));
+        }
+        location
+    }
+
+    /// Of a URL that anyone may have given the database.
+    pub fn parse(url: &str) -> Option<Self> {
+        let rest = url.strip_prefix("blobstore://")?;
+        let (address, rest) = rest.split_once('@').map_or(rest, |(_, rest)| rest).split_once('/')?;
+        let (name, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let pairs = || query.split('&').filter_map(|pair| pair.split_once('='));
+        let bucket = pairs().find(|(name, _)| *name == "bucket")?.1;
+        let parameters = pairs().map(|(name, value)| (name.into(), value.into())).collect();
+        Some(Self::new(&Account::parse(address).ok()?, bucket, name.trim_end_matches('/'), parameters))
+    }
+
+    pub fn is_name(text: &str) -> bool {
+        consists_of(text, "._-/") && text.split('/').all(|part| !["", ".", ".."].contains(&part))
+    }
+
+    pub fn is_bucket(text: &str) -> bool {
+        consists_of(text, "._-") && text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+    }
+
+    pub fn parse_parameter(text: &str) -> Result<(String, String), &'static str> {
+        match text.split_once('=') {
+            Some(("bucket", _)) => Err("the bucket has a field of its own"),
+            Some((name, value))
+                if !name.is_empty()
+                    && consists_of(name, "_")
+                    && !value.is_empty()
+                    && consists_of(value, "._-:/=,+") =>
+            {
+                Ok((name.into(), value.into()))
+            }
+            _ => Err("it must be name=value, with only letters, digits and ._-:/=,+ in the value"),
+        }
+    }
+
+    fn parameter(&self, spellings: &[&str]) -> Option<&str> {
+        self.parameters.iter().find(|(name, _)| spellings.contains(&name.as_str())).map(|(_, value)| value.as_str())
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.parameter(&["secure_connection", "sc"]) != Some("0")
+    }
+
+    /// Whether FoundationDB finds credentials by itself, with the AWS SDK.
+    pub fn uses_sdk(&self) -> bool {
+        self.parameter(&["sdk_auth", "sa"]).is_some_and(|value| value != "0")
+    }
+
+    pub fn region(&self) -> &str {
+        self.parameter(&["region"]).or_else(|| self.region_in_host()).unwrap_or(DEFAULT_REGION)
+    }
+
+    /// As FoundationDB guesses it: the label after the service's.
+    fn region_in_host(&self) -> Option<&str> {
+        let labels: Vec<&str> = self.host.split('.').collect();
+        let after = |service| labels.windows(2).find(|pair| pair[0] == service).map(|pair| pair[1]);
+        let own = || labels.iter().find(|label| label.starts_with("oss-")).copied();
+        after("s3").or_else(|| after("cos")).or_else(own).or_else(|| after("obs"))
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.parameters.iter().filter(|(name, _)| name == "header").filter_map(|(_, value)| value.split_once(':'))
+    }
+
+    /// Its entry in a credentials file.
+    pub fn account(&self) -> String {
+        format!("{}@{}", self.access_key, self.host)
+    }
+
+    /// For FoundationDB. The parameters are in the official operator's order, so a backup of its making needs no change.
+    pub fn url(&self) -> String {
+        let mut parameters = self.parameters.clone();
+        parameters.insert(("bucket".into(), self.bucket.clone()));
+        let query = Vec::from_iter(parameters.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
+        format!("blobstore://{}:{}/{}?{query}", self.account(), self.port, self.name)
+    }
+
+    /// For people, and for telling whether two locations hold the same files.
+    pub fn container(&self) -> String {
+        format!("blobstore://{}:{}/{}?bucket={}", self.host.to_lowercase(), self.port, self.name, self.bucket)
+    }
+
+    /// Empty where the host's name has the bucket.
+    pub fn bucket_path(&self) -> String {
+        if self.host.starts_with(&format!("{}.", self.bucket)) { String::new() } else { format!("/{}", self.bucket) }
+    }
+
+    /// Of a file of ours beside the backup's own. FoundationDB ignores it, and deletes it with them.
+    pub fn note_path(&self, file: &str) -> String {
+        format!("{}/data/{}/fdb-operator/{file}", self.bucket_path(), self.name)
+    }
+}
+
+impl Keys {
+    /// From FoundationDB's credentials file. A message never quotes the file.
+    pub fn find(file: &[u8], location: &Location) -> Result<Self, String> {
+        let file = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file);
+        let document: serde_json::Value =
+            serde_json::from_slice(file).map_err(|error| format!("it is not JSON, at line {}", error.line()))?;
+        let entry = &document["accounts"][location.account()];
+        let text = |name: &str| entry[name].as_str().filter(|text| !text.is_empty()).map(|text| Hidden(text.into()));
+        let named = Some(Hidden(location.access_key.clone())).filter(|key| !key.0.is_empty());
+        let wanted = if named.is_some() { "a secret" } else { "an api_key and a secret" };
+        let (access_key, secret) = (named.or_else(|| text("api_key")).zip(text("secret")))
+            .ok_or_else(|| format!("under accounts, it has no entry {:?} with {wanted}", location.account()))?;
+        Ok(Self { access_key, secret, token: text("token") })
+    }
+
+    pub fn file<'a>(accounts: impl IntoIterator<Item = (&'a String, &'a Self)>) -> String {
+        let entry = |(account, keys): (&String, &Self)| {
+            let mut entry = serde_json::json!({"api_key": keys.access_key, "secret": keys.secret});
+            if let Some(token) = &keys.token {
+                entry["token"] = token.0.as_str().into();
+            }
+            (account.clone(), entry)
+        };
+        serde_json::json!({"accounts": serde_json::Map::from_iter(accounts.into_iter().map(entry))}).to_string()
+    }
+}
+
+/// FoundationDB quotes URLs whole, and one from someone else can hold a secret.
+pub fn redact(text: &str) -> String {
+    static HIDDEN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://)[^@\s]*@|(header=)[^&\s']*").ok());
+    HIDDEN.as_ref().map(|hidden| hidden.replace_all(text, "$1$2").into()).unwrap_or_default()
+}

@@ -1,0 +1,255 @@
+//! What the operator and the agents of a backup or a restore say to each other. Their orders come only by the mount.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Document, Entries};
+use crate::fdb::backup::{BackupProgress, Cut, Keys, Location, Point, RestoreProgress};
+use crate::fdb::{ConnectionString, Version};
+use crate::problem::{ObjectName, Problem, Step};
+use crate::tls::{Bundle, Hidden};
+
+/// `POST` a [`Command`]; the answer is a [`Report`].
+pub const PATH: &str = "/v1/backup";
+pub const CREDENTIALS_VARIABLE: &str = "FDB_BLOB_CREDENTIALS";
+/// Has what the pod template gave as `FDB_TLS_CA_FILE`, which is the official operator's way to trust a store.
+pub const STORE_CA_VARIABLE: &str = "FDB_STORE_CA_FILE";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Orders {
+    pub generation: u64,
+    pub database: Database,
+    pub work: Work,
+    /// Any agent of a database takes any of its tasks, so it needs the stores of the other backups and restores too.
+    pub other_stores: Vec<Store>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Database {
+    pub cluster_id: String,
+    pub version: Version,
+    pub connection_string: ConnectionString,
+    pub identity: Identity,
+    /// Each poll counts as a client for minutes, and too many keep an upgrade from checking the applications.
+    pub awaits_upgrade: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Identity {
+    PlainText,
+    Files(Bundle),
+    /// The files that the pod's `FDB_TLS_*` name.
+    HandWired,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Work {
+    pub subject: Subject,
+    pub store: Option<Store>,
+    /// Without it the pod only runs commands.
+    pub runs_agent: bool,
+    /// For `backup_agent`. The knobs among them go to the commands too.
+    pub arguments: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Subject {
+    Nothing,
+    Backup { tag: String, keep: Option<SignedDuration> },
+    Restore { tag: String },
+}
+
+/// What is absent is looked for in the pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Store {
+    pub location: Location,
+    pub keys: Option<Sourced<Keys>>,
+    pub roots: Option<Sourced<String>>,
+    pub encryption: Option<Sourced<EncryptionKey>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EncryptionKey {
+    Hexadecimal(Hidden),
+    Path(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub source: Source,
+}
+
+/// Where the user can mend something.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub object: Option<ObjectName>,
+    pub file: Option<String>,
+    pub variable: Option<String>,
+    pub field: Option<String>,
+}
+
+impl Source {
+    pub fn secret(namespace: &str, name: &str, key: &str) -> Self {
+        let object = ObjectName { kind: "Secret".into(), namespace: namespace.into(), name: name.into() };
+        Self { object: Some(object), file: Some(key.into()), ..Self::default() }
+    }
+
+    pub fn field(field: &str) -> Self {
+        Self { field: Some(field.into()), ..Self::default() }
+    }
+
+    pub fn variable(variable: &str, path: &str) -> Self {
+        Self { variable: Some(variable.into()), file: Some(path.into()), ..Self::default() }
+    }
+
+    pub fn blame(&self, problem: Problem) -> Problem {
+        let Self { object, file, variable, field } = self.clone();
+        Problem { object, file, variable, field, ..problem }
+    }
+
+    pub fn of<T>(self, value: T) -> Sourced<T> {
+        Sourced { value, source: self }
+    }
+}
+
+impl Document for Orders {
+    const FILE: &str = "backup.json";
+
+    fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    fn to_entries(&self) -> Entries {
+        [(Self::FILE.into(), serde_json::to_string(self).unwrap_or_default())].into()
+    }
+
+    fn from_entries(entries: &Entries) -> Option<Self> {
+        serde_json::from_str(entries.get(Self::FILE)?).ok()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Command {
+    Report,
+    /// Whether this is the agent that polls the database and keeps our notes in the store.
+    Lead(bool),
+    /// Ignored while a task runs, and under other orders than these.
+    Run {
+        task: Task,
+        orders: u64,
+    },
+}
+
+/// Each looks at the database afresh before it acts, so each is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all_fields = "camelCase")]
+pub enum Task {
+    /// Only while the tag's latest backup is `after`. If that is under way elsewhere, it is ended.
+    Start {
+        after: Option<String>,
+        snapshot_seconds: i64,
+        is_one_time: bool,
+    },
+    Modify {
+        snapshot_seconds: i64,
+    },
+    /// Ends the backup with this ID once it is restorable.
+    Stop(String),
+    Abort(String),
+    Pause,
+    Resume,
+    Expire(Cut),
+    Erase,
+    Restore(RestoreRequest),
+    AbortRestore,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RestoreRequest {
+    pub version: Option<i64>,
+    pub time: Option<Timestamp>,
+    /// Each as `start end`.
+    pub ranges: Vec<String>,
+}
+
+impl Task {
+    pub fn step(&self) -> Step {
+        match self {
+            Self::Start { .. } => Step::StartBackup,
+            Self::Modify { .. } | Self::Stop(_) | Self::Pause | Self::Resume => Step::ChangeBackup,
+            Self::Expire(_) => Step::ExpireBackup,
+            Self::Abort(_) | Self::Erase => Step::DeleteBackup,
+            Self::Restore(_) | Self::AbortRestore => Step::Restore,
+        }
+    }
+}
+
+impl std::fmt::Display for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Start { .. } => f.write_str("start the backup"),
+            Self::Modify { .. } => f.write_str("change the backup's settings"),
+            Self::Stop(_) => f.write_str("stop the backup"),
+            Self::Abort(_) => f.write_str("abort the backup"),
+            Self::Pause => f.write_str("pause the database's backups"),
+            Self::Resume => f.write_str("resume the database's backups"),
+            Self::Expire(cut) => write!(f, "delete the files from before version {}", cut.start),
+            Self::Erase => f.write_str("delete the backup's files"),
+            Self::Restore(_) => f.write_str("start the restore"),
+            Self::AbortRestore => f.write_str("abort the restore"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// The generation of the orders that the rest is about.
+    pub orders: u64,
+    /// It has the files and the programs to reach the database.
+    pub can_connect: bool,
+    /// The store of these orders has passed its checks.
+    pub store_works: bool,
+    pub is_ready: bool,
+    pub leads: bool,
+    pub problems: Vec<Problem>,
+    pub progress: Option<Result<Progress, String>>,
+    pub contents: Option<Contents>,
+    /// Why the store could not be read, or our notes not written to it.
+    pub upkeep_fault: Option<Problem>,
+    pub busy_with: Option<Task>,
+    pub last_task: Option<Finished>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub backup: BackupProgress,
+    pub restore: RestoreProgress,
+}
+
+/// What the store holds of a backup that this database writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Contents {
+    pub container: String,
+    pub earliest: Option<Point>,
+    /// It cannot be restored as far as the database believes.
+    pub falls_short: bool,
+    pub is_encrypted: bool,
+    pub keep: Option<SignedDuration>,
+    pub cut: Option<Cut>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub task: Task,
+    pub orders: u64,
+    pub at: Timestamp,
+    pub failure: Option<Problem>,
+}

@@ -1,0 +1,81 @@
+//! URLs, and what FoundationDB's programs really printed.
+
+use fdb_operator::fdb::backup::*;
+use jiff::{SignedDuration, Timestamp};
+
+pub fn recorded(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/recordings/backup/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn no_secret_reaches_a_url_and_the_official_operators_url_is_ours() {
+    let account = Account::parse("key:se/cr+et:token@s3.eu-west-1.amazonaws.com").unwrap();
+    let location =
+        Location::new(&account, "b.1", "a/b", [Location::parse_parameter("concurrent_uploads=3").unwrap()].into());
+    assert_eq!(location.url(), "blobstore://key@s3.eu-west-1.amazonaws.com:443/a/b?bucket=b.1&concurrent_uploads=3");
+    assert_eq!((location.region(), account.keys.unwrap().secret.0.as_str()), ("eu-west-1", "se/cr+et"));
+    let theirs = "blobstore://key:se/cr+et@s3.eu-west-1.amazonaws.com/a/b/?header=x:y&bucket=b.1";
+    assert_eq!(Location::parse(theirs).unwrap().container(), location.container());
+    assert_eq!(
+        redact(&format!("on URL '{theirs}'")),
+        "on URL 'blobstore://s3.eu-west-1.amazonaws.com/a/b/?header=&bucket=b.1'"
+    );
+}
+
+#[test]
+fn what_could_change_a_urls_meaning_is_refused() {
+    for account in
+        ["", "k@", "https://host", "@host/path", "@host:0", "@host:x", "a@b@c", "@[::1]:1", "k y@host", "@host?sc=0"]
+    {
+        assert!(Account::parse(account).is_err(), "{account}");
+    }
+    for parameter in ["a", "=1", "a=", "a=1&sc=0", "a=b@c", "a=b c", "bucket=x"] {
+        assert!(Location::parse_parameter(parameter).is_err(), "{parameter}");
+    }
+    assert!(["", "a//b", "../a", "a?b", "é"].iter().all(|name| !Location::is_name(name)));
+}
+
+#[test]
+fn recorded_status_is_understood() {
+    let run = |name| BackupProgress::parse(&format!("WARNING: x\n{}", recorded(name))).unwrap().run.unwrap();
+    let [submitted, running, completed] = ["submitted.json", "running.json", "completed.json"].map(run);
+    assert_eq!(
+        [submitted.state, running.state, completed.state],
+        [RunState::Submitted, RunState::Running, RunState::Completed]
+    );
+    assert_eq!(
+        (submitted.restorable, running.restorable.unwrap().version, running.snapshot_seconds),
+        (None, 901_171_003, Some(20))
+    );
+    assert_eq!(running.container, "blobstore://localhost:8333/two?bucket=fdb-backups");
+
+    let text = recorded("restoring.txt");
+    let queued = RestoreProgress::parse(&text).unwrap();
+    assert_eq!((queued.state, queued.version, queued.error), (RestoreState::Queued, 901_171_003, None));
+    let error =
+        |age: u32| RestoreProgress::parse(&text.replace("None", &format!("'it's down' {age}s ago.\n"))).unwrap().error;
+    assert_eq!([error(3), error(500)], [Some("it's down".into()), None]);
+    for length in 0..text.len() {
+        assert!(RestoreProgress::parse(&text[..length]).is_err() || text[..length].contains("  Version: 9"));
+    }
+}
+
+#[test]
+fn retention_keeps_the_newest_snapshot_that_covers_the_whole_time() {
+    let description = Description::parse(&recorded("described.json")).unwrap();
+    // Whole snapshots ended 79, 66, 45, 29 and 11 s before the latest point. A later one is not restorable yet.
+    let kept = |seconds| description.cut(SignedDuration::from_secs(seconds)).map(|cut| cut.start);
+    assert_eq!([1, 11, 12, 66].map(kept), [873_986_580, 873_986_580, 861_505_200, 826_525_811].map(Some));
+    assert_eq!([67, 80, i64::MAX].map(kept), [None; 3]);
+}
+
+#[test]
+fn a_time_gives_a_version_that_was_read_before_it() {
+    let noted = times::parse(&recorded("times.txt"));
+    assert_eq!(noted.len(), 12);
+    let entries = Vec::from_iter(noted.clone());
+    assert!(entries.windows(2).all(|pair| (10..=11).contains(&(pair[1].0 - pair[0].0)) && pair[0].1 < pair[1].1));
+    let at = |second| times::version_at(&noted, Timestamp::from_second(second).unwrap());
+    assert_eq!([at(entries[1].0), at(entries[1].0 + 1)], [Ok(entries[0].1), Ok(entries[1].1)]);
+    assert!(at(entries[0].0).unwrap_err().contains("begin") && at(entries[11].0 + 60).unwrap_err().contains("end"));
+}
