@@ -261,3 +261,32 @@ fn recorded_status_documents_are_understood() {
     assert_eq!(status("healthy.json").configuration.unwrap().logs, Some(2));
     assert!(DatabaseStatus::parse(b"{\"client\": 3}").unwrap_err().starts_with("client"));
 }
+
+#[test]
+fn the_field_reference_is_current() {
+    let printed = Command::new(env!("CARGO_BIN_EXE_fdb-operator")).arg("fields").output().unwrap().stdout;
+    assert!(printed == read("docs/fields.md").as_bytes(), "run: cargo run -- fields > docs/fields.md");
+}
+
+#[test]
+fn every_figure_is_in_a_recorded_status_and_in_the_manual() {
+    use fdb_operator::fdb::figures::{Figures, OF_DATABASE, OF_PROCESS};
+    let parse = |name: &str| {
+        Figures::parse(format!("WARNING: slow\n{}", read(&format!("tests/recordings/status/{name}.json"))).as_bytes())
+    };
+    let (healthy, manual) = (parse("healthy").unwrap(), read("docs/monitoring.md"));
+    let storage = healthy.of_member("storage-1").next().unwrap();
+    for (known, found) in [(OF_DATABASE, &healthy.database), (OF_PROCESS, &storage.values)] {
+        for figure in known {
+            assert!(
+                found.contains_key(figure.name) && manual.contains(&format!("`{}`", figure.name)),
+                "{}",
+                figure.name
+            );
+        }
+    }
+    assert_eq!((healthy.database["kv_bytes"], storage.values["resident_bytes"]), (503_500.0, 96_141_312.0));
+    assert_eq!(storage.roles, ["coordinator", "resolver", "storage"]);
+    assert_eq!(parse("nothing-running").unwrap_or_default(), Figures::default());
+    assert_eq!(Figures::parse(b"{\"cluster\": {\"processes\": 3, \"data\": []}}"), Some(Figures::default()));
+}

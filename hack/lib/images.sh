@@ -23,15 +23,19 @@ add_libraries() {
   done < <(ldd "${@:2}" 2>/dev/null | grep -v libfdb_c | grep -oP '^\s(.* => )?\K/\S+' | sort -u)
 }
 
-# Builds our programs into $1, with the stand-in for what takes FoundationDB where there is none.
+# Builds the plugin, and our programs into $1, with the stand-in for what takes FoundationDB where there is none.
 build_programs() {
+  local features=()
   if has_real_fdb; then
+    # With the same features as the rest, the library is built once.
+    features=(--features admin)
     "$ROOT/hack/build" --client-library "$FDB_DIST/$FDB_VERSION/lib" "$1"
   else
     "$ROOT/hack/build" "$1"
     (cd "$ROOT" && cargo build --locked --example stand-in)
     strip -o "$1/fdb-admin" "${CARGO_TARGET_DIR:-$ROOT/target}/debug/examples/stand-in"
   fi
+  (cd "$ROOT" && cargo build --locked "${features[@]}" --bin kubectl-fdb)
 }
 
 load_operator_image() {

@@ -1,10 +1,12 @@
 //! PID 1 of a database container: holds, starts and supervises fdbserver, and reports to the operator.
 
 mod backup;
+mod check;
 mod command_line;
 mod dns_check;
 mod documents;
 mod hand_wired;
+mod handshake;
 mod listening;
 mod process;
 mod programs;
@@ -32,6 +34,8 @@ pub enum Cli {
     Run(Box<Settings>),
     /// Run the agent of a backup or a restore.
     Backup(backup::Settings),
+    /// Try DNS, TCP and TLS to each coordinator from this pod, and print the outcome as JSON.
+    Check(Box<Settings>),
     /// Copy this program into a folder.
     Install { folder: PathBuf },
     /// Put this image's programs in the shared volume if it has another version than the main container, then idle.
@@ -48,6 +52,10 @@ impl Cli {
         match self {
             Self::Run(settings) => supervise(*settings, shutdown).await,
             Self::Backup(settings) => backup::run(settings, shutdown).await,
+            Self::Check(settings) => {
+                crate::terminal::say(serde_json::json!(check::coordinators(&settings).await));
+                Ok(())
+            }
             Self::Install { folder } => stage::install_agent(&folder),
             Self::Stage { main_container_version } => {
                 stage::stage_programs(Path::new("/"), &main_container_version)?;

@@ -13,8 +13,7 @@ use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Staged, layout};
 
 pub const NAMES: [&str; 2] = ["fdbserver", "fdbcli"];
-/// In the shared volume. It holds a folder for each version.
-pub const STAGED_FOLDER: &str = "bin";
+
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(15);
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,7 +40,7 @@ pub fn find(settings: &Settings, image: Option<Version>, wanted: Option<Version>
 }
 
 fn staged(settings: &Settings) -> Vec<(Version, PathBuf)> {
-    let entries = std::fs::read_dir(settings.path(layout::SHARED_BINARIES).join(STAGED_FOLDER));
+    let entries = std::fs::read_dir(settings.path(layout::SHARED_BINARIES).join(layout::STAGED_FOLDER));
     let mut folders: Vec<PathBuf> = entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     folders.retain(|folder| NAMES.iter().all(|name| folder.join(name).exists()));
     folders.sort();

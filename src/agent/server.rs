@@ -61,7 +61,11 @@ async fn route(request: Request, mut handle: Handle) -> Response {
         _ => Err((StatusCode::NOT_FOUND, "this agent has no such call".into())),
     };
     match handled {
-        Ok(()) => http::response(StatusCode::OK, serde_json::to_vec(&*handle.report.borrow()).unwrap_or_default()),
+        Ok(()) => {
+            let mut report = handle.report.borrow().clone();
+            report.figures = report.database.as_ref().and_then(|_| handle.figures.borrow().clone());
+            http::response(StatusCode::OK, serde_json::to_vec(&report).unwrap_or_default())
+        }
         Err((status, why)) => http::response(status, why),
     }
 }

@@ -20,7 +20,7 @@ pub fn stage_programs(root: &Path, main_container_version: &str) -> Result<(), P
     if version.trim() == main_container_version {
         return Ok(());
     }
-    let folder = path(layout::SHARED_BINARIES).join(programs::STAGED_FOLDER).join(version.trim());
+    let folder = path(layout::SHARED_BINARIES).join(layout::STAGED_FOLDER).join(version.trim());
     for program in programs::NAMES {
         let target = folder.join(program);
         (fs::create_dir_all(&folder).and_then(|()| copy(&path(layout::PROGRAMS).join(program), &target)))

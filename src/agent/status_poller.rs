@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use super::settings::Settings;
 use super::supervisor::Event;
+use crate::fdb::figures::Figures;
 use crate::fdb::{DatabaseStatus, cli, clients};
 use crate::protocol::layout;
 
@@ -20,13 +21,16 @@ const WHILE_CHANGING: Duration = Duration::from_secs(1);
 pub async fn poll(settings: Settings, programs: PathBuf, events: mpsc::Sender<Event>) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
     loop {
-        let status = read(&settings, &programs, timeout).await;
+        let (status, figures) = match read(&settings, &programs, timeout).await {
+            Ok((status, figures)) => (Ok(status), figures),
+            Err(error) => (Err(error), None),
+        };
         let available = status.as_ref().is_ok_and(|status| status.available);
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
         let is_slow = status.as_ref().map_or(!was_available, |status| status.is_out_of_space);
         timeout = if is_slow { TIMEOUT_WHILE_SILENT } else { TIMEOUT };
         // One poll can meet a recovery that lasts a moment; an outage is told when the next agrees.
-        if (available || !was_available) && events.send(Event::Database(status.into())).await.is_err() {
+        if (available || !was_available) && events.send(Event::Database(status.into(), figures)).await.is_err() {
             return;
         }
         was_available = available;
@@ -34,7 +38,11 @@ pub async fn poll(settings: Settings, programs: PathBuf, events: mpsc::Sender<Ev
     }
 }
 
-async fn read(settings: &Settings, programs: &Path, timeout: Duration) -> Result<DatabaseStatus, String> {
+async fn read(
+    settings: &Settings,
+    programs: &Path,
+    timeout: Duration,
+) -> Result<(DatabaseStatus, Option<Box<Figures>>), String> {
     let mut fdbcli = Command::new(programs.join("fdbcli"));
     cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
     // With this set, every poll would leave a trace file behind.
@@ -42,8 +50,9 @@ async fn read(settings: &Settings, programs: &Path, timeout: Duration) -> Result
     // Behind a Service, its address is no process's, and it would be taken for an application.
     fdbcli.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
     let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", timeout).await?;
-    DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
+    let status = DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
         true => format!("the output of `status json` cannot be parsed: {error}"),
         false => format!("`status json` failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
-    })
+    })?;
+    Ok((status, Figures::parse(&output.stdout).map(Box::new)))
 }

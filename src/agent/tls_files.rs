@@ -1,22 +1,18 @@
 //! The TLS files that this pod's processes read: only ever the last that passed judgement.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::net::{SocketAddr, TcpStream};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use openssl::pkey::PKey;
-use openssl::ssl::{Ssl, SslContext, SslMethod};
-use openssl::x509::X509;
 
 use super::documents::read_entries;
 use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{self, ServedTls};
 use crate::tls::environment::Loaded;
-use crate::tls::{self, Accepted, Bundle, Certificate};
+use crate::tls::{self, Accepted, Bundle};
 
 /// The key and the roots always have this modification time, so only the certificate's can start a reload.
 const FIXED_TIME: Duration = Duration::from_secs(1);
@@ -119,26 +115,4 @@ pub fn judge_delivered(bundle: &Bundle, mount: &Path, rules: &str, now: Timestam
         })
         .collect();
     Loaded { accepted: verdict.accepted, problems }
-}
-
-/// The serial that the process at `address` presents. A failed handshake locks this pod's address out for a
-/// while, so call it only once the process is known to trust `identity`.
-pub fn served_serial(address: SocketAddr, identity: &Bundle) -> Result<String, crate::http::Error> {
-    const TIMEOUT: Duration = Duration::from_secs(10);
-    let mut context = SslContext::builder(SslMethod::tls_client())?;
-    let mut chain = X509::stack_from_pem(identity.certificate.as_bytes())?.into_iter();
-    context.set_certificate(&*chain.next().ok_or("there is no certificate")?)?;
-    chain.try_for_each(|link| context.add_extra_chain_cert(link))?;
-    context.set_private_key(&*PKey::private_key_from_pem(identity.key.0.as_bytes())?)?;
-    let ssl = Ssl::new(&context.build())?;
-    let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
-    stream.set_read_timeout(Some(TIMEOUT))?;
-    stream.set_write_timeout(Some(TIMEOUT))?;
-    let mut stream = ssl.connect(stream)?;
-    // In TLS 1.3 the client finishes first. Hanging up before the server has would count as a failure.
-    stream.get_ref().set_read_timeout(Some(Duration::from_secs(1)))?;
-    let _ = stream.read(&mut [0]);
-    let served = stream.ssl().peer_certificate().ok_or("it presented no certificate")?;
-    let _ = stream.shutdown();
-    Ok(Certificate::new(served)?.serial)
 }

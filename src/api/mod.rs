@@ -6,6 +6,7 @@ pub mod cert_manager;
 pub mod cluster;
 pub mod database;
 pub mod processes;
+pub mod reference;
 pub mod restore;
 pub mod schema;
 pub mod status;

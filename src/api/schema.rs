@@ -12,6 +12,10 @@ use super::{FoundationDBCluster, cert_manager};
 const FOREIGN: [&str; 6] =
     ["podTemplate", "podTemplateSpec", "backupDeploymentMetadata", "volumeClaimTemplate", "configMap", "conditions"];
 
+pub fn all_crds() -> serde_json::Result<Vec<Value>> {
+    [cluster_crd(), backup_crd(), restore_crd()].into_iter().collect()
+}
+
 pub fn cluster_crd() -> serde_json::Result<Value> {
     crd::<FoundationDBCluster>("")
 }

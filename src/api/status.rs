@@ -157,6 +157,16 @@ pub struct ProcessGroup {
     pub process_group_conditions: Option<Vec<ProcessGroupCondition>>,
 }
 
+impl ProcessGroup {
+    pub fn id(&self) -> &str {
+        self.process_group_id.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_condition(&self, kind: &str) -> bool {
+        self.process_group_conditions.iter().flatten().any(|condition| condition.r#type.as_deref() == Some(kind))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum StartsLast {
     Late,

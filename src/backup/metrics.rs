@@ -1,18 +1,14 @@
-//! Rendered afresh from each job's last pass, so a deleted one leaves no series behind.
+//! The metrics of backups and restores, from each one's last pass.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
 
 use super::job::{JobId, Kind};
 use crate::api::backup::BackupStatus;
 use crate::api::store::JobStatus;
-
-type Labels = Vec<(&'static str, String)>;
+use crate::exposition::Exposition;
 
 #[derive(Default)]
 pub struct JobMetrics(Mutex<BTreeMap<JobId, Figures>>);
@@ -38,25 +34,21 @@ impl JobMetrics {
         self.jobs().retain(|id, _| exists(id));
     }
 
-    pub fn register(&self, registry: &mut Registry) {
-        let mut families = BTreeMap::<(String, &str), Family<Labels, Gauge>>::new();
+    pub fn expose(&self, exposition: &mut Exposition) {
         for (id, Figures { job, backup, restored_blocks }) in self.jobs().iter() {
-            // Every value is a Kubernetes name or one of our own words, so none needs escaping.
-            let mut gauge = |name: &str, help, more: Labels| {
-                let labels = [vec![("namespace", id.namespace.clone()), ("name", id.name.clone())], more].concat();
-                families.entry((format!("{}_{name}", id.kind), help)).or_default().get_or_create_owned(&labels)
-            };
+            let mut scope = exposition.resource(&id.namespace, &id.name);
+            let named = |name| format!("fdb_operator_{}_{name}", id.kind);
             for condition in job.conditions.iter().flatten() {
-                gauge("condition", "1 if the condition is True", vec![("condition", condition.type_.clone())])
-                    .set((condition.status == "True").into());
+                scope.with(&[("condition", &condition.type_)]).gauge(
+                    &named("condition"),
+                    "1 if the condition is True",
+                    condition.status == "True",
+                );
             }
             for problem in job.problems.iter().flatten() {
-                let labels = vec![
-                    ("step", problem.step.clone()),
-                    ("reason", problem.reason.clone()),
-                    ("severity", problem.severity.clone()),
-                ];
-                gauge("problems", "Problems that stand now", labels).inc();
+                scope
+                    .with(&[("step", &problem.step), ("reason", &problem.reason), ("severity", &problem.severity)])
+                    .gauge(&named("problems"), "Problems that stand now", 1);
             }
             let [earliest, latest] = [&backup.earliest_restorable_time, &backup.latest_restorable_time]
                 .map(|time| Some(time.as_ref()?.0.as_second()));
@@ -75,11 +67,8 @@ impl JobMetrics {
                 ],
             };
             for (name, help, value) in figures {
-                value.into_iter().for_each(|value| {
-                    gauge(name, help, Vec::new()).set(value);
-                });
+                value.into_iter().for_each(|value| scope.gauge(&named(name), help, value as f64));
             }
         }
-        families.into_iter().for_each(|((name, help), family)| registry.register(name, help, family));
     }
 }

@@ -37,7 +37,7 @@ impl Memory {
     fn give_up(&mut self, context: &Context, names: &Names, problem: Problem) -> Duration {
         let problems = [problem];
         self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
-        context.metrics.record_failure(names, &problems);
+        context.metrics.record_problems(names, &problems);
         self.pace.after_failure()
     }
 }
@@ -165,7 +165,7 @@ async fn tell(
 ) {
     let (cluster, previous) = (&snapshot.cluster, &snapshot.cluster.status);
     let news = journal.update(&plan.problems, snapshot.now);
-    context.metrics.record(&cluster.names, status, &plan.problems, &news);
+    context.metrics.record(cluster, status, &plan.problems, &news);
     let mut notes = Vec::new();
     for item in &news {
         item.log(&cluster.names.to_string());

@@ -9,6 +9,7 @@ pub mod cli;
 pub mod clients;
 mod configuration;
 mod connection_string;
+pub mod figures;
 pub mod safety;
 mod spread;
 mod status;

@@ -99,8 +99,9 @@ impl Context {
     pub(super) fn memory(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
         let mut tracked = self.tracked();
         let entry = tracked.entry(names.clone()).or_insert_with(|| {
-            let (wake, names) = (self.wake.clone(), names.clone());
-            let agents = Agents::new(move || drop(wake.unbounded_send(names.clone())));
+            let (wake, woken) = (self.wake.clone(), names.clone());
+            let agents = Agents::new(move || drop(wake.unbounded_send(woken.clone())));
+            self.metrics.follow_figures(names, agents.figures.clone());
             Tracked { memory: Arc::new(Memory::new(agents).into()), inputs: BTreeSet::new() }
         });
         entry.memory.clone()

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{FutureExt, Stream, StreamExt};
@@ -103,8 +103,9 @@ async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Acti
     let (done, outcome) = tokio::sync::oneshot::channel();
     let _task = OwnedTask::spawn(
         async move {
-            let memory = context.memory(&names);
+            let (memory, began) = (context.memory(&names), Instant::now());
             let next = reconcile(&context, &names, &mut *memory.lock().await).await;
+            context.metrics.record_pass(&names, began.elapsed());
             if next.is_none() {
                 context.retain(|other| *other != names);
             }

@@ -11,7 +11,6 @@ use kube::{Api, Client};
 
 use super::context::cluster_resource;
 use super::kube_calls::{connect, within_deadline};
-use super::terminal::{bullets, say};
 use crate::cluster::act::send;
 use crate::cluster::desired::Desired;
 use crate::cluster::handback::{self, Handback, obstacle};
@@ -20,6 +19,7 @@ use crate::cluster::observe::official::{get, held_lease, leases, objects};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
+use crate::terminal::{bullets, say};
 
 const STEP: Step = Step::HandBack;
 

@@ -8,13 +8,13 @@ pub mod events;
 mod handback;
 pub mod kube_calls;
 mod leader;
-mod metrics;
+mod manifest;
+pub mod metrics;
 pub mod official_flags;
 mod own_pod;
 mod preflight;
 mod probes;
 mod run;
-mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -39,6 +39,10 @@ pub enum Cli {
         #[arg(long, hide = true)]
         cert_manager: bool,
     },
+    /// Print a reference of the resources' fields, as Markdown.
+    Fields,
+    /// Print all that installs the operator, for `kubectl apply -f -`.
+    Manifest(manifest::Options),
     /// Say whether FoundationDB would work with these TLS files. The key's password comes from FDB_TLS_PASSWORD.
     ///
     /// Exits with 0 if it would, and 1 if it would not.
@@ -77,6 +81,11 @@ impl Cli {
                         .into_diagnostic()?;
                 }
             }
+            Self::Fields => {
+                write!(std::io::stdout(), "{}", crate::api::reference::markdown(&schema::all_crds().into_diagnostic()?))
+                    .into_diagnostic()?
+            }
+            Self::Manifest(options) => manifest::run(&options)?,
             Self::CheckTls(options) => return check_tls::run(&options),
         }
         Ok(ExitCode::SUCCESS)

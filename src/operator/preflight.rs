@@ -9,7 +9,6 @@ use kube::{Api, Client};
 
 use super::context::cluster_resource;
 use super::kube_calls::{connect, within_deadline};
-use super::terminal::{bullets, say};
 use crate::api::automation::BatchMode;
 use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
@@ -20,6 +19,7 @@ use crate::cluster::plan::survey;
 use crate::cluster::record::{MemberRecord, Origin, Record};
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
+use crate::terminal::{bullets, say};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {

@@ -70,7 +70,7 @@ pub struct Options {
     #[arg(long, default_value = crate::cluster::official::LEASE)]
     official_lease: String,
     /// The name of the operator's pod.
-    #[arg(long, env = "POD_NAME")]
+    #[arg(long, env = "POD_NAME", default_value = "", hide_default_value = true)]
     pod_name: String,
     #[arg(long, value_enum, default_value_t)]
     log_format: LogFormat,
@@ -95,6 +95,10 @@ fn cannot_start(cause: impl std::fmt::Display) -> Problem {
 }
 
 pub async fn run(options: Options) -> Result<(), Problem> {
+    if options.pod_name.is_empty() {
+        return Err(Problem::new(Step::StartOperator, Reason::VariableUnset, "the operator runs only in a pod, which sets this").variable("POD_NAME").help(
+  "It needs its image, which has fdb-agent and fdb-admin too: build the Dockerfile, push it, and apply what `fdb-operator manifest --image IMAGE` prints."));
+    }
     runtime::start_logging(options.log_format);
     let shutdown = runtime::shutdown_signal().map_err(cannot_start)?;
     let client = super::kube_calls::connect().await?;
@@ -115,17 +119,18 @@ pub async fn run(options: Options) -> Result<(), Problem> {
         name: options.leader_election_id.clone(),
         identity: options.pod_name.clone(),
     };
-    let mut is_leader = false;
+
     let work = async {
         let pod = until_it_works(|| own_pod::read(&client, &options.pod_name)).await;
         until_it_works(|| check_crd(&client, &options.watch_namespace, &options.label_selector)).await;
         is_ready.store(true, Ordering::Relaxed);
         let renewed = election.acquire().await;
-        is_leader = true;
+
+        metrics.is_leader.store(true, Ordering::Relaxed);
         tracing::info!("leading");
         tokio::select! {
             lost = election.hold(renewed) => Err(lost),
-            ended = lead(&options, &client, pod, metrics) => ended,
+            ended = lead(&options, &client, pod, metrics.clone()) => ended,
         }
     };
     // A pass may be cut short anywhere, as it may by a crash.
@@ -133,7 +138,7 @@ pub async fn run(options: Options) -> Result<(), Problem> {
         ended = work => return ended,
         () = shutdown => tracing::info!("shutting down"),
     }
-    if is_leader {
+    if metrics.is_leader.load(Ordering::Relaxed) {
         election.release().await;
     }
     Ok(())

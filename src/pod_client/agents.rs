@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use super::{Contact, Credentials, Silence};
 use crate::cluster::snapshot::Database;
+use crate::fdb::figures::Figures;
 use crate::protocol::{COMMAND_PATH, Command, REPORT_PATH, Report, WATCH_SECONDS, Watch};
 use crate::runtime::OwnedTask;
 
@@ -20,6 +21,8 @@ const FIRST_CALL_WAIT: Duration = Duration::from_secs(2);
 const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
 
 type Wake = Arc<dyn Fn() + Send + Sync>;
+/// What the polling agent last sent, and when. It is shared with the metrics, as it must wake no pass.
+pub type LatestFigures = Arc<watch::Sender<Option<(Instant, Box<Figures>)>>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
@@ -34,6 +37,7 @@ pub struct Peer {
 pub struct Agents {
     links: BTreeMap<String, Link>,
     poller: Option<(String, Instant)>,
+    pub figures: LatestFigures,
     wake: Wake,
 }
 
@@ -46,6 +50,7 @@ struct Line {
     peer: Peer,
     settings: watch::Sender<LineSettings>,
     contact: watch::Sender<Option<Contact>>,
+    figures: LatestFigures,
     wake: Wake,
 }
 
@@ -57,7 +62,7 @@ struct LineSettings {
 
 impl Agents {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { links: BTreeMap::new(), poller: None, wake: Arc::new(wake) }
+        Self { links: BTreeMap::new(), poller: None, figures: LatestFigures::default(), wake: Arc::new(wake) }
     }
 
     /// Follows exactly `peers`, by pod name, and returns what each last said. An address is forgotten with its pod.
@@ -72,8 +77,13 @@ impl Agents {
             let link = self.links.entry(pod).or_insert_with(|| {
                 let settings =
                     watch::Sender::new(LineSettings { credentials: credentials.clone(), poll_database: false });
-                let line =
-                    Arc::new(Line { peer, settings, contact: watch::Sender::new(None), wake: self.wake.clone() });
+                let line = Arc::new(Line {
+                    peer,
+                    settings,
+                    contact: watch::Sender::new(None),
+                    figures: self.figures.clone(),
+                    wake: self.wake.clone(),
+                });
                 first_calls.push(line.contact.subscribe());
                 Link { _task: OwnedTask::spawn(line.clone().listen()), line }
             });
@@ -172,10 +182,15 @@ impl Line {
 
     /// Keeps the outcome of a call, unless a later report is already here.
     fn note(&self, outcome: Result<Report, String>) -> Result<(), String> {
-        let outcome = outcome.and_then(|report| match &self.peer.member {
+        let mut outcome = outcome.and_then(|report| match &self.peer.member {
             Some(member) if *member != report.member => Err(format!("member {} answers at its address", report.member)),
             _ => Ok(report),
         });
+        if let Some(figures) = outcome.as_mut().ok().and_then(|report| report.figures.take())
+            && self.settings.borrow().poll_database
+        {
+            self.figures.send_replace(Some((Instant::now(), figures)));
+        }
         let result = outcome.as_ref().map(drop).map_err(Clone::clone);
         let is_news = self.contact.send_if_modified(|contact| {
             match (&mut *contact, outcome) {

@@ -117,6 +117,13 @@ pub enum Reason {
     RestoreFailing,
     RestoreAborted,
 
+    // Found by `kubectl fdb doctor`.
+    OperatorNotRunning,
+    StatusStale,
+    LongWait,
+    CoordinatorUnreachable,
+    HandshakeFailed,
+
     InternalError,
     /// Sent by an agent of a later release.
     #[serde(other)]
@@ -148,6 +155,7 @@ impl Reason {
             | Self::SecretInManifest
             | Self::StoreNotVerified
             | Self::TimesNotSaved
+            | Self::LongWait
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,
         }

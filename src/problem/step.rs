@@ -53,6 +53,7 @@ pub enum Step {
     DeleteBackup,
     Restore,
     WriteStatus,
+    Diagnose,
     /// Sent by an agent of a later release.
     #[serde(other)]
     Unknown,

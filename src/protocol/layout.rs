@@ -3,6 +3,8 @@
 pub const DATA: &str = "/var/fdb/data";
 pub const TRACE_LOGS: &str = "/var/log/fdb-trace-logs";
 pub const SHARED_BINARIES: &str = "/var/fdb/shared-binaries";
+/// In that volume. It holds a folder for each version.
+pub const STAGED_FOLDER: &str = "bin";
 pub const VERSION_FILE: &str = "/var/fdb/version";
 pub const PROGRAMS: &str = "/usr/bin";
 

@@ -42,6 +42,13 @@ pub struct Watch {
     pub poll_database: bool,
 }
 
+/// What `fdb-agent check` prints for each coordinator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reach {
+    pub coordinator: crate::fdb::Coordinator,
+    pub problem: Option<crate::problem::Problem>,
+}
+
 /// Every command is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "camelCase")]

@@ -43,6 +43,9 @@ pub struct Report {
     pub database: Option<Result<DatabaseStatus, String>>,
     /// The coordinators' names that do not resolve in this pod.
     pub dns_faults: Vec<crate::dns::Fault>,
+    /// Of the last poll. They drift, so they are added to an answer as it is sent, and are no change of the report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub figures: Option<Box<crate::fdb::figures::Figures>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

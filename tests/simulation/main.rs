@@ -17,6 +17,7 @@ mod model {
 
 mod addresses;
 mod fields;
+mod forecasts;
 mod halls;
 mod lifecycle;
 mod mistakes;

@@ -5,6 +5,9 @@ metadata:
   name: sample-application
 spec:
   template:
+    metadata:
+      labels:
+        foundationdb.org/client: "true" # for config/network-policy
     spec:
       restartPolicy: OnFailure
       automountServiceAccountToken: false

@@ -21,6 +21,7 @@ use super::tls_files::TlsFiles;
 use super::trace::TraceFollower;
 use super::{dns_check, failed, listening, status_poller, volume};
 use crate::dns;
+use crate::fdb::figures::Figures;
 use crate::fdb::{ConnectionString, DatabaseStatus};
 use crate::problem::Problem;
 use crate::protocol::{
@@ -42,7 +43,7 @@ pub enum Event {
     Exited(u16, Option<ExitStatus>),
     /// The outcome of a handshake with a process that has reloaded: the files that it serves, if they are the new ones.
     Checked(u16, Option<ServedTls>),
-    Database(Box<Result<DatabaseStatus, String>>),
+    Database(Box<Result<DatabaseStatus, String>>, Option<Box<Figures>>),
     Dns(Vec<dns::Fault>),
     Staged(Vec<Staged>),
 }
@@ -51,6 +52,7 @@ pub enum Event {
 pub struct Handle {
     pub events: mpsc::Sender<Event>,
     pub report: watch::Receiver<Report>,
+    pub figures: watch::Receiver<Option<Box<Figures>>>,
     pub server_config: watch::Receiver<Option<Arc<rustls::ServerConfig>>>,
 }
 
@@ -86,6 +88,7 @@ pub struct Supervisor {
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
     report: watch::Sender<Report>,
+    figures: watch::Sender<Option<Box<Figures>>>,
     server_config: watch::Sender<Option<Arc<rustls::ServerConfig>>>,
 }
 
@@ -130,6 +133,7 @@ impl Supervisor {
                 member: settings.member.clone(),
                 ..Report::default()
             }),
+            figures: watch::Sender::new(None),
             server_config: watch::Sender::new(None),
             settings,
         };
@@ -138,7 +142,8 @@ impl Supervisor {
         supervisor.resume_after_restart();
         supervisor.advance();
         let (report, server_config) = (supervisor.report.subscribe(), supervisor.server_config.subscribe());
-        Ok((supervisor, Handle { events, report, server_config }))
+        let figures = supervisor.figures.subscribe();
+        Ok((supervisor, Handle { events, report, figures, server_config }))
     }
 
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) {
@@ -184,7 +189,10 @@ impl Supervisor {
                 self.process(number).into_iter().for_each(|process| process.exited(status))
             }
             Event::Checked(number, served) => self.checked(number, served),
-            Event::Database(status) => self.database = self.poller.is_some().then_some(*status),
+            Event::Database(status, figures) => {
+                self.database = self.poller.is_some().then_some(*status);
+                self.figures.send_replace(figures);
+            }
             Event::Dns(faults) => self.dns_faults = faults,
             Event::Staged(staged) => {
                 self.staged = staged;

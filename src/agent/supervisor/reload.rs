@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::{Event, Supervisor};
+use crate::agent::handshake::served_serial;
 use crate::agent::process::Process;
-use crate::agent::tls_files::{judge_delivered, served_serial};
+use crate::agent::tls_files::judge_delivered;
 use crate::agent::trace::TraceEvent;
 use crate::fdb;
 use crate::problem::shorten;

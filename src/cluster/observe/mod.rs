@@ -1,35 +1,27 @@
 //! Takes the snapshot. Pods come from the watch; all that decisions about data rest on is read afresh.
 
 mod database;
+mod objects;
 pub mod official;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret, Service, Taint};
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::storage::v1::StorageClass;
-use kube::api::{ListParams, ObjectMeta};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::ResourceExt;
 
-use super::desired::{Desired, SERVER};
 use super::member::{self, Member};
-use super::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, annotation};
-use super::record::{Phase, Record, Takeover, TlsSource};
-use super::resources::claim;
-use super::snapshot::{CertManagerObjects, Cluster, Snapshot};
-use crate::api::cert_manager::{self, Certificate, CertificateRequest, ClusterIssuer, Issuer};
-use crate::api::tls::{BundleKind, IssuerRef};
+use super::plan::working_spec;
+use super::record::{Phase, Record, Takeover};
+use super::snapshot::{Cluster, Snapshot};
 use crate::dns::Resolver;
-use crate::operator::{Context, Input, kube_calls};
+use crate::operator::Context;
 use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
-use crate::protocol::{AGENT_PORT, Access, Orders};
+use crate::protocol::{AGENT_PORT, Access};
 use crate::tls;
+pub use objects::{Kind, Reader};
 
 pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -> Result<Snapshot, Problem> {
     let mut snapshot = Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), nonce()?);
@@ -37,21 +29,25 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
         agents.forget_all();
         return Ok(snapshot);
     }
-    let reader = Reader { context, names: snapshot.names().clone() };
-    let record_name = reader.names.record();
-    let stored = reader.get(&reader.api(), &record_name).await?;
-    snapshot.record = stored.as_ref().map(Record::read);
-    snapshot.config_maps.extend(stored.map(|map| (record_name, map)));
+    let names = snapshot.names().clone();
+    let reader =
+        Reader { client: &context.client, names: names.clone(), note: &|input| context.note_input(&names, input) };
+    snapshot.pods = context.pods_of(&names);
+    reader.read(&mut snapshot).await?;
     let record = snapshot.readable_record().cloned();
-    snapshot.pods = context.pods_of(&reader.names);
-    reader.read_objects(&mut snapshot, record.as_ref()).await?;
+    let desired = working_spec(&snapshot, &mut Vec::new());
+    if let Some(record) = &record {
+        snapshot.missing_client = context.admins.missing_file(record.running_version);
+        snapshot.missing_next_client =
+            desired.as_ref().and_then(|desired| context.admins.missing_file(desired.version));
+    }
     if snapshot.cluster.is_being_deleted() {
         agents.forget_all();
         return Ok(snapshot);
     }
     if snapshot.record.is_none() || record.as_ref().is_some_and(|record| record.takeover.is_some()) {
         let needs_objects = record.as_ref().is_none_or(|record| record.takeover == Some(Takeover::Marking));
-        let desired = super::plan::working_spec(&snapshot, &mut Vec::new()).filter(|_| needs_objects);
+        let desired = desired.filter(|_| needs_objects);
         snapshot.official =
             Some(official::look(context, &reader.names, desired.as_ref().map(|desired| &desired.spec)).await?);
     }
@@ -87,215 +83,6 @@ fn nonce() -> Result<String, Problem> {
     openssl::rand::rand_bytes(&mut bytes)
         .map_err(|error| Problem::new(Step::Observe, crate::problem::Reason::InternalError, error))?;
     Ok(hex::encode(bytes))
-}
-
-struct Reader<'a> {
-    context: &'a Context,
-    names: Names,
-}
-
-pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Kind for K {}
-
-fn by_name<K: Kind>(objects: impl IntoIterator<Item = K>) -> BTreeMap<String, K> {
-    objects.into_iter().map(|object| (object.name_any(), object)).collect()
-}
-
-impl Reader<'_> {
-    fn api<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(&self) -> Api<K> {
-        Api::namespaced(self.context.client.clone(), &self.names.namespace)
-    }
-
-    async fn get<K: Kind>(&self, api: &Api<K>, name: &str) -> Result<Option<K>, Problem> {
-        let (kind, namespace) = (K::kind(&()), api.namespace().unwrap_or_default());
-        // Noted before the read, so that a change at any later moment causes another pass.
-        self.context
-            .note_input(&self.names, Input { kind: kind.to_string(), namespace: namespace.into(), name: name.into() });
-        kube_calls::within_deadline(api.get_opt(name))
-            .await
-            .map_err(|error| error.problem(Step::Observe, "read").object(&kind, namespace, name))
-    }
-
-    /// `None` when the kind is not installed.
-    async fn list<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(
-        &self,
-        ours: bool,
-    ) -> Result<Option<Vec<K>>, Problem> {
-        let selector = if ours { format!("{CLUSTER_LABEL}={}", self.names.cluster) } else { String::new() };
-        match kube_calls::within_deadline(self.api::<K>().list(&ListParams::default().labels(&selector))).await {
-            Ok(list) => Ok(Some(list.items)),
-            Err(error) if error.code() == Some(404) => Ok(None),
-            Err(error) => {
-                Err(error.problem(Step::Observe, &format!("list {} in {}", K::plural(&()), self.names.namespace)))
-            }
-        }
-    }
-
-    async fn read_objects(&self, snapshot: &mut Snapshot, record: Option<&Record>) -> Result<(), Problem> {
-        let Some(record) = record else {
-            snapshot.claims = by_name(self.list(false).await?.unwrap_or_default());
-            return Ok(());
-        };
-        snapshot.missing_client = self.context.admins.missing_file(record.running_version);
-        for (name, secret) in by_name(self.list::<Secret>(true).await?.unwrap_or_default()) {
-            snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
-        }
-        let desired = super::plan::working_spec(snapshot, &mut Vec::new());
-        snapshot.missing_next_client =
-            desired.as_ref().and_then(|desired| self.context.admins.missing_file(desired.version));
-        let mut wanted = Wanted::new(&self.names, record, desired.as_deref());
-
-        let namespaces = Api::<Namespace>::all(self.context.client.clone());
-        for namespace in wanted
-            .secrets
-            .iter()
-            .map(|(namespace, _)| namespace)
-            .filter(|namespace| **namespace != self.names.namespace)
-            .collect::<BTreeSet<_>>()
-        {
-            // An operator confined to one namespace may not look, and so must not write there either.
-            let found = if self.context.settings.is_confined { None } else { self.get(&namespaces, namespace).await? };
-            snapshot.namespaces.extend(found.map(|found| (namespace.clone(), found.metadata)));
-        }
-        wanted
-            .secrets
-            .retain(|(namespace, _)| *namespace == self.names.namespace || snapshot.namespaces.contains_key(namespace));
-
-        wanted.secrets.retain(|key| !snapshot.secrets.contains_key(key));
-        wanted.config_maps.retain(|name| !snapshot.config_maps.contains_key(name));
-
-        let (config_maps, services, budgets) =
-            (self.api::<ConfigMap>(), self.api::<Service>(), self.api::<PodDisruptionBudget>());
-        let secret = async |(namespace, name): &(String, String)| {
-            self.get(&Api::<Secret>::namespaced(self.context.client.clone(), namespace), name).await
-        };
-        let (secrets, maps, service, of_members, budget, claims, cert_manager) = tokio::try_join!(
-            try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
-            try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
-            self.get(&services, &self.names.cluster),
-            self.list::<Service>(true),
-            self.get(&budgets, &self.names.cluster),
-            self.list::<PersistentVolumeClaim>(true),
-            self.cert_manager(record),
-        )?;
-        snapshot
-            .secrets
-            .extend(wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))));
-        snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
-        (snapshot.service, snapshot.claims, snapshot.cert_manager) =
-            (service, by_name(claims.unwrap_or_default()), cert_manager);
-        snapshot.budget = budget;
-        snapshot.services = by_name(of_members.into_iter().flatten());
-        snapshot.services.remove(&self.names.cluster);
-        if let Some(desired) = desired.as_ref().filter(|_| !self.context.settings.is_confined) {
-            snapshot.expandable = self.expandable(snapshot, record, desired).await?;
-            if desired.automation.heeds_taints() {
-                snapshot.taints = self.taints(snapshot).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn expandable(
-        &self,
-        snapshot: &Snapshot,
-        record: &Record,
-        desired: &Desired,
-    ) -> Result<BTreeMap<String, bool>, Problem> {
-        let class_if_outdated = |member: &Member| {
-            let wanted = &desired.templates(member.class).claim_digest;
-            member
-                .claim
-                .filter(|stored| annotation(&stored.metadata, INPUTS_ANNOTATION) != Some(wanted))
-                .and_then(claim::storage_class)
-                .cloned()
-        };
-        let (api, mut found) = (Api::<StorageClass>::all(self.context.client.clone()), BTreeMap::new());
-        for name in member::members(snapshot, record).iter().filter_map(class_if_outdated).collect::<BTreeSet<_>>() {
-            let class = self.get(&api, &name).await?;
-            found.insert(name, class.is_some_and(|class| class.allow_volume_expansion == Some(true)));
-        }
-        Ok(found)
-    }
-
-    async fn taints(&self, snapshot: &Snapshot) -> Result<BTreeMap<String, Vec<Taint>>, Problem> {
-        let nodes =
-            self.get_nodes(snapshot.pods.values().filter_map(member::node_name).map(Into::into).collect()).await?;
-        Ok(nodes.into_iter().filter_map(|node| Some((node.name_any(), node.spec?.taints?))).collect())
-    }
-
-    async fn get_nodes(&self, names: BTreeSet<String>) -> Result<Vec<Node>, Problem> {
-        let api = Api::<Node>::all(self.context.client.clone());
-        let nodes = try_join_all(names.iter().map(|name| self.get(&api, name)).collect::<Vec<_>>()).await?;
-        Ok(nodes.into_iter().flatten().collect())
-    }
-
-    async fn cert_manager(&self, record: &Record) -> Result<Option<CertManagerObjects>, Problem> {
-        if !record.tls.has_certificates {
-            return Ok(None);
-        }
-        let Some(certificates) = self.list::<Certificate>(true).await? else { return Ok(None) };
-        let requests = self.list::<CertificateRequest>(true).await?.unwrap_or_default();
-        let issuer = match &record.tls.source {
-            TlsSource::CertManager { issuer_ref } => self.issuer_status(issuer_ref).await,
-            _ => None,
-        };
-        Ok(Some(CertManagerObjects { certificates: by_name(certificates), requests, issuer }))
-    }
-
-    /// It only adds to an explanation, so failing to read it is no problem of its own.
-    async fn issuer_status(&self, issuer: &IssuerRef) -> Option<cert_manager::Status> {
-        match (issuer.group.as_deref().unwrap_or(cert_manager::GROUP), issuer.kind.as_deref().unwrap_or("Issuer")) {
-            (cert_manager::GROUP, "Issuer") => self.get(&self.api::<Issuer>(), &issuer.name).await.ok()??.status,
-            (cert_manager::GROUP, "ClusterIssuer") => {
-                self.get(&Api::<ClusterIssuer>::all(self.context.client.clone()), &issuer.name).await.ok()??.status
-            }
-            _ => None,
-        }
-    }
-
-    async fn nodes(&self, snapshot: &Snapshot, record: &Record) -> Result<BTreeMap<String, ObjectMeta>, Problem> {
-        let orders = snapshot.document::<Orders>(&self.names.orders()).unwrap_or_default();
-        let desired = super::plan::working_spec(snapshot, &mut Vec::new());
-        let unknown =
-            |member: &Member| super::plan::node_to_read(desired.as_deref()?, &orders, member).map(String::from);
-        let names: BTreeSet<String> = member::members(snapshot, record).iter().filter_map(unknown).collect();
-        Ok(self.get_nodes(names).await?.into_iter().map(|node| (node.name_any(), node.metadata)).collect())
-    }
-}
-
-/// The Secrets and ConfigMaps that a plan may look at.
-struct Wanted {
-    secrets: BTreeSet<(String, String)>,
-    config_maps: BTreeSet<String>,
-}
-
-impl Wanted {
-    fn new(names: &Names, record: &Record, desired: Option<&Desired>) -> Self {
-        let mut local = vec![names.agent(), names.active_tls(), names.last_valid_spec()];
-        let mut wanted =
-            Self { secrets: record.client_secrets.clone(), config_maps: [names.orders(), names.config()].into() };
-        let clients = desired.map(|desired| desired.tls.clients.as_slice()).unwrap_or_default();
-        wanted.secrets.extend(clients.iter().map(|client| (client.namespace.clone(), client.secret.clone())));
-        let holders = clients.iter().map(|client| client.holder.as_str()).chain([SERVER]);
-        match &record.tls.source {
-            TlsSource::Operator => local.extend(holders.map(|holder| names.issued(holder)).chain([names.ca()])),
-            TlsSource::CertManager { .. } => local.extend(holders.map(|holder| names.certificate(holder))),
-            TlsSource::Secret { secret_ref, password_ref } => {
-                local
-                    .extend(password_ref.iter().map(|password| password.name.clone()).chain([secret_ref.name.clone()]));
-            }
-            TlsSource::HandWired => {}
-        }
-        if let Some(bundle) = desired.and_then(|desired| desired.spec.tls.as_ref()?.ca_bundle_ref.as_ref()) {
-            match bundle.kind {
-                BundleKind::Secret => local.push(bundle.name.clone()),
-                BundleKind::ConfigMap => drop(wanted.config_maps.insert(bundle.name.clone())),
-            }
-        }
-        wanted.secrets.extend(local.into_iter().map(|name| (names.namespace.clone(), name)));
-        wanted
-    }
 }
 
 /// The keys of the leaf certificates in this cluster's Secrets, whatever those call them.

@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::{Kind, by_name};
+use super::objects::{Kind, by_name};
 use crate::api::ClusterSpec;
 use crate::cluster::names::Names;
 use crate::cluster::official::{self, Official};

@@ -96,7 +96,7 @@ fn name_unknown_ids(pass: &mut Pass) {
     }
 }
 
-fn is_outdated(pass: &Pass, member: &Member) -> bool {
+pub fn is_outdated(pass: &Pass, member: &Member) -> bool {
     member.origin == Some(Origin::Split)
         || member.servers != pass.desired.servers_per_pod(member.class)
         || member.has_service != pass.desired.routing.uses_services

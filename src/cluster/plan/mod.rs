@@ -12,6 +12,7 @@ mod database;
 mod deletion;
 mod dns;
 mod failures;
+pub mod forecast;
 mod growth;
 mod guest;
 mod health;

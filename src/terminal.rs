@@ -3,7 +3,11 @@
 use std::io::Write;
 
 pub fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    let _ = try_to_say(text);
+}
+
+pub fn try_to_say(text: impl std::fmt::Display) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{text}")
 }
 
 pub fn bullets(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {

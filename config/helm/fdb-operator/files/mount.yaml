@@ -1,0 +1,1 @@
+../../../overlays/tls-secret/mount.yaml

@@ -1,0 +1,92 @@
+//! `fdb-agent check`: tries the coordinators from this pod as fdbserver would, and says which part fails.
+
+use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::path::Path;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use super::handshake::{self, Handshake};
+use super::settings::Settings;
+use crate::dns::{self, Resolver};
+use crate::fdb::cli::TLS_FILE_NAMES;
+use crate::fdb::{ConnectionString, Coordinator};
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{Reach, layout};
+use crate::tls::environment::Variables;
+use crate::tls::{self, Bundle, Files};
+
+/// Nothing is tried before the pod has a cluster file.
+pub async fn coordinators(settings: &Settings) -> Vec<Reach> {
+    let text = std::fs::read_to_string(settings.path(layout::RUN_CLUSTER_FILE)).unwrap_or_default();
+    let line = text.lines().find_map(|line| line.parse::<ConnectionString>().ok());
+    let (resolver, files) =
+        (Resolver::read(&settings.path(dns::RESOLV_CONF)), own_files(&settings.path(layout::RUN_TLS)));
+    let reach = async |coordinator: Coordinator| {
+        let problem = try_out(&coordinator, &resolver, settings.ip, &files).await.err();
+        Reach { coordinator, problem }
+    };
+    join_all(line.into_iter().flat_map(|string| string.coordinators).map(reach)).await
+}
+
+fn own_files(folder: &Path) -> Result<Bundle, Problem> {
+    let variables = Variables { paths: TLS_FILE_NAMES.map(|name| Some(folder.join(name))), ..Variables::default() };
+    let loaded = variables.load(Step::LoadPodTls, "", Timestamp::now());
+    loaded.accepted.map(|accepted| accepted.bundle).ok_or_else(|| {
+        let first = loaded.problems.into_iter().find(Problem::is_error);
+        first.unwrap_or_else(|| Problem::new(Step::LoadPodTls, Reason::InvalidChain, "its files do not work"))
+    })
+}
+
+async fn try_out(
+    coordinator: &Coordinator,
+    resolver: &Resolver,
+    own_ip: IpAddr,
+    files: &Result<Bundle, Problem>,
+) -> Result<(), Problem> {
+    let unresolved = |cause: String| {
+        Problem::new(Step::ResolveNames, Reason::DnsFailed, cause)
+            .help("Check this Kubernetes cluster's DNS, and the cluster's headless Service.")
+    };
+    let ip = match coordinator.ip() {
+        Some(ip) => ip,
+        None => {
+            let found =
+                resolver.look_up(&coordinator.host, own_ip).await.map_err(|fault| unresolved(fault.to_string()))?;
+            *found.first().ok_or_else(|| unresolved(format!("{} names no resolver", dns::RESOLV_CONF)))?
+        }
+    };
+    // A failed handshake locks this pod out for some seconds, and a bare connection counts as one.
+    let identity = coordinator.tls.then(|| files.clone()).transpose()?;
+    let (name, address) = (coordinator.to_string(), SocketAddr::new(ip, coordinator.port));
+    let dialled = tokio::task::spawn_blocking(move || dial(&name, address, identity.as_ref())).await;
+    dialled.map_err(|error| Problem::new(Step::Diagnose, Reason::InternalError, error))?
+}
+
+fn dial(name: &str, address: SocketAddr, identity: Option<&Bundle>) -> Result<(), Problem> {
+    let stream = TcpStream::connect_timeout(&address, handshake::TIMEOUT).map_err(|error| {
+        Problem::new(
+            Step::Diagnose,
+            Reason::CoordinatorUnreachable,
+            format!("coordinator {name} at {address} takes no connection: {error}"),
+        )
+        .help("Check its process, its node, and that network policies let database pods reach each other.")
+    })?;
+    let Some(identity) = identity else { return Ok(()) };
+    let failed = |what: String, help: &str| {
+        Problem::new(Step::Diagnose, Reason::HandshakeFailed, format!("coordinator {name} {what}")).help(help)
+    };
+    let compare = "Compare the members' certificates with `kubectl fdb tls`, and check the peer rules.";
+    let Handshake { chain, refusal } = handshake::shake_hands(stream, identity).map_err(|error| {
+        failed(
+            format!("takes a connection, but finishes no handshake: {error}"),
+            "Its process may hang or be overloaded: see its log, or use `kubectl fdb restart`.",
+        )
+    })?;
+    let served: String = chain.iter().map(|link| link.pem.as_str()).collect();
+    let files = Files { certificate: Some(served.as_bytes()), key: None, ..identity.files() };
+    if let Some(fault) = tls::judge(files, "", Timestamp::now()).findings.into_iter().find(tls::Finding::is_error) {
+        return Err(failed(format!("serves a certificate that this pod does not accept: {}", fault.cause), compare));
+    }
+    refusal.map_or(Ok(()), |alert| Err(failed(format!("turns this pod's certificate away ({alert})"), compare)))
+}

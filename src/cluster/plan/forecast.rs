@@ -1,0 +1,262 @@
+//! What a spec would lead to. The planner is run on a snapshot whose record takes its writes, and nothing else does.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::growth::{self, Fit};
+use super::{Pass, Plan, WaitReason, membership, plan, working_spec};
+use crate::api::automation::BatchMode;
+use crate::api::cluster::DeletionPolicy;
+use crate::cluster::action::Change;
+use crate::cluster::member::{self, Member};
+use crate::cluster::record::{Cause, Record};
+use crate::cluster::snapshot::Snapshot;
+use crate::problem::{Problem, Step};
+use crate::protocol::{Access, ActiveTls, Document, Generations, Orders, ProcessReport, Report, Running, Start};
+
+/// More than the writes that any edit takes before it must wait for a pod or the database.
+pub const MOST_STEPS: usize = 10;
+
+pub struct Forecast {
+    pub effects: Vec<Effect>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Effect {
+    pub kind: Kind,
+    pub members: Vec<String>,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+pub enum Kind {
+    Add,
+    Start,
+    Stop,
+    Drain,
+    Drop,
+    Replace,
+    GrowVolume,
+    Restart,
+    Roll,
+    Configure,
+    MoveCoordinators,
+    Certificates,
+    DeleteWithResource,
+    Skip,
+}
+
+/// Only the operator can ask the agents. In their place, each ready pod is taken to run as its orders say.
+pub fn assume_reports(snapshot: &mut Snapshot) {
+    let names = snapshot.names();
+    let (Some(record), Some(orders)) = (snapshot.readable_record(), snapshot.document::<Orders>(&names.orders()))
+    else {
+        return;
+    };
+    let generations = Generations {
+        orders: orders.generation,
+        tls: snapshot.document::<ActiveTls>(&names.active_tls()).map_or(0, |tls| tls.generation),
+        access: snapshot.document::<Access>(&names.agent()).map_or(0, |access| access.generation()),
+    };
+    let report = |member: &Member| {
+        let group = snapshot.cluster.status.member(&member.id)?;
+        let since = group.started_at.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
+        let running = Running {
+            arguments: orders.arguments_of(orders.members.get(&member.id)?).to_vec(),
+            version: orders.version,
+            transport: orders.transport.clone(),
+            since,
+            listening: true,
+            stable: true,
+            ..Running::default()
+        };
+        Some(Report {
+            version: record.running_version.to_string(),
+            staged: Some(Vec::new()),
+            member: member.id.clone(),
+            zone: group.fault_domain.clone().unwrap_or_default(),
+            generations,
+            start: Some(Start { at: since, by_operator: true }),
+            processes: vec![
+                ProcessReport { running: Some(running), ..ProcessReport::default() };
+                member.servers.into()
+            ],
+            can_start: true,
+            ..Report::default()
+        })
+    };
+    let working =
+        member::members(snapshot, record).into_iter().filter(|one| one.pod_is_ready() && !one.has_official_pod());
+    snapshot.agents = working.filter_map(|member| Some((member.pod_name.clone(), Ok(report(&member)?)))).collect();
+}
+
+/// Lets the record take the next plan's write to it. Returns whether there was one.
+pub fn advance(snapshot: &mut Snapshot) -> bool {
+    let name = snapshot.names().record();
+    let written = plan(snapshot).actions.into_iter().find_map(|action| match action.change {
+        Change::Write(write) if write.resource.kind == "ConfigMap" && write.name == name => {
+            serde_json::from_value(write.body).ok()
+        }
+        _ => None,
+    });
+    let Some(stored) = written else { return false };
+    snapshot.record = Some(Record::read(&stored));
+    snapshot.config_maps.insert(name, stored);
+    true
+}
+
+/// `before` is the record as it is stored, and `snapshot` has been advanced.
+pub fn describe(before: Option<&Record>, snapshot: &Snapshot) -> Forecast {
+    let mut plan = plan(snapshot);
+    crate::cluster::report::in_order(&mut plan.problems);
+    let problems = plan.problems.clone();
+    if snapshot.cluster.is_skipped() {
+        let description = "spec.skip is set, so nothing is checked or changed".into();
+        return Forecast { effects: vec![Effect { kind: Kind::Skip, members: Vec::new(), description }], problems };
+    }
+    let (Some(desired), Some(record)) = (working_spec(snapshot, &mut Vec::new()), snapshot.readable_record()) else {
+        return Forecast { effects: Vec::new(), problems };
+    };
+    let mut seer = Seer { pass: Pass::new(snapshot, &desired, record, plan), effects: Vec::new() };
+    seer.membership(before);
+    seer.processes();
+    seer.database();
+    Forecast { effects: seer.effects, problems }
+}
+
+/// A step waits only for work that it has not refused, so its wait decides whether there is an effect.
+struct Seer<'a> {
+    pass: Pass<'a>,
+    effects: Vec<Effect>,
+}
+
+impl Seer<'_> {
+    fn on_members(&mut self, kind: Kind, description: &str, test: impl Fn(&Pass, &Member) -> bool) {
+        let members =
+            Vec::from_iter(self.pass.members.iter().filter(|one| test(&self.pass, one)).map(|one| one.id.clone()));
+        if !members.is_empty() {
+            self.effects.push(Effect { kind, members, description: description.into() });
+        }
+    }
+
+    fn on_cluster(&mut self, kind: Kind, description: String) {
+        self.effects.push(Effect { kind, members: Vec::new(), description });
+    }
+
+    fn membership(&mut self, before: Option<&Record>) {
+        let known: BTreeSet<String> = before
+            .into_iter()
+            .flat_map(|record| record.members.iter().map(|member| record.member_id(member)))
+            .collect();
+        if self.pass.desired.is_stopped() {
+            let what = "their pods are deleted, so the database is down; the volumes stay";
+            return self.on_members(Kind::Stop, what, |_, member| member.pod.is_some());
+        }
+        // Only the operator can see its own files.
+        let is_obstacle =
+            |problem: &Problem| problem.is_error() && matches!(problem.step, Step::ValidateSpec | Step::LoadClusterTls);
+        let may_create = self.pass.record.has_started() || !self.pass.plan.problems.iter().any(is_obstacle);
+        let what = if before.is_none() { "a new database is created on them" } else { "new members" };
+        self.on_members(Kind::Add, what, |_, member| may_create && !known.contains(&member.id));
+        self.on_members(Kind::Start, "their pods are made, on the volumes that they have", |_, member| {
+            may_create && known.contains(&member.id) && member.pod.is_none()
+        });
+        let is_replaced = |pass: &Pass, member: &Member| match member.removal {
+            Some(removal) => removal.cause == Cause::Outdated && !member.stays(),
+            None => pass.is_waiting(&[WaitReason::RemovingMembers]) && membership::is_outdated(pass, member),
+        };
+        self.on_members(
+            Kind::Replace,
+            "each gets a successor, its data moves there, and its volume is deleted",
+            is_replaced,
+        );
+        self.on_members(
+            Kind::Drain,
+            "their data and roles move away, and then their pods and volumes are deleted",
+            |pass, member| !member.stays() && !member.skips_draining() && !is_replaced(pass, member),
+        );
+        self.on_members(
+            Kind::Drop,
+            "their volumes are deleted WITHOUT draining; data that only they hold is lost",
+            |_, member| member.skips_draining() && !member.stays(),
+        );
+        self.on_members(Kind::GrowVolume, "their claims grow in place", |pass, member| {
+            growth::fit(pass, member) == Fit::InPlace
+        });
+    }
+
+    fn processes(&mut self) {
+        if self.pass.desired.is_stopped() {
+            return;
+        }
+        let runs = |member: &Member| member.live_pod().is_some();
+        let (running, wanted) = (self.pass.record.running_version, self.pass.desired.version);
+        let is_upgrade = self.pass.is_waiting(&[WaitReason::Upgrading]);
+        if is_upgrade && running.protocol() != wanted.protocol() {
+            let what =
+                format!("all at one moment, from {running} to {wanted}, once clients can follow; it cannot be undone");
+            self.on_members(Kind::Restart, &what, |_, member| runs(member));
+        }
+        if self.pass.is_waiting(&[WaitReason::ChangingTransport]) {
+            self.on_members(Kind::Restart, "all at one moment, for new listeners or peer rules", |_, member| {
+                runs(member)
+            });
+        }
+        if self.pass.is_waiting(&[WaitReason::ChangingOptions]) {
+            self.on_members(
+                Kind::Restart,
+                "one as a trial of the new options, and then the rest at one moment",
+                |pass, member| {
+                    let wanted = pass.desired.arguments.get(&member.class);
+                    let mut running = member.report().into_iter().flat_map(Report::running);
+                    running.any(|run| wanted.is_some_and(|wanted| run.arguments != *wanted))
+                },
+            );
+        }
+        let pace = match self.pass.desired.automation.deletion_mode {
+            BatchMode::All => "all at once, with an outage",
+            BatchMode::ProcessGroup => "one at a time",
+            BatchMode::Zone => "one zone at a time",
+            BatchMode::None => "once spec.stopped is set and cleared",
+        };
+        let version = if is_upgrade { format!(" with {wanted}") } else { String::new() };
+        let is_rolling = self.pass.is_waiting(&[WaitReason::UpdatingPods]);
+        self.on_members(
+            Kind::Roll,
+            &format!("their pods are made again{version}, {pace}; no data moves"),
+            |pass, member| {
+                let is_due = is_upgrade
+                    || pass.has_outdated_pod(member)
+                        && (is_rolling || super::pods::is_due_for_replacement(pass, member));
+                runs(member) && member.stays() && is_due && !membership::is_outdated(pass, member)
+            },
+        );
+    }
+
+    fn database(&mut self) {
+        let Plan { waits, actions, .. } = std::mem::take(&mut self.pass.plan);
+        for wait in waits {
+            match wait.reason {
+                WaitReason::Reconfiguring | WaitReason::MigratingStorage => {
+                    self.on_cluster(Kind::Configure, wait.message)
+                }
+                WaitReason::ChangingCoordinators => self.on_cluster(Kind::MoveCoordinators, wait.message),
+                WaitReason::RotatingTls => {
+                    self.on_cluster(Kind::Certificates, format!("rotating, with no restart: {}", wait.message))
+                }
+                _ => {}
+            }
+        }
+        for action in actions.iter().filter(|action| action.step == Step::IssueCertificates) {
+            self.on_cluster(Kind::Certificates, action.to_string());
+        }
+        if self.pass.desired.spec.deletion_policy == Some(DeletionPolicy::Delete)
+            && !self.pass.snapshot.cluster.has_finalizer()
+        {
+            self.on_cluster(Kind::DeleteWithResource, "from now on, deleting the resource destroys the data".into());
+        }
+    }
+}

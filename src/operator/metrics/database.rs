@@ -1,0 +1,49 @@
+//! The database's own figures, so that it needs no exporter.
+
+use std::time::{Duration, Instant};
+
+use crate::api::ClusterStatus;
+use crate::exposition::Scope;
+use crate::fdb::figures::{Figure, Figures, OF_DATABASE, OF_PROCESS, Values};
+use crate::protocol::WATCH_SECONDS;
+
+/// Old figures would pass for a database that is well.
+const LONGEST_AGE: Duration = Duration::from_secs(4 * WATCH_SECONDS);
+
+pub fn if_fresh(latest: Option<&(Instant, Box<Figures>)>) -> Option<&Figures> {
+    latest.filter(|(heard, _)| heard.elapsed() < LONGEST_AGE).map(|(_, figures)| &**figures)
+}
+
+/// Only the names that this operator knows, whatever an agent sends.
+fn expose_values(scope: &mut Scope, prefix: &str, known: &[Figure], values: &Values) {
+    for (figure, value) in known.iter().filter_map(|figure| Some((figure, values.get(figure.name)?))) {
+        scope.gauge(&format!("{prefix}_{}", figure.name), figure.help, *value);
+    }
+}
+
+pub fn expose(scope: &mut Scope, status: &ClusterStatus, figures: Option<&Figures>) {
+    if let Some(zones) = status.health.as_ref().and_then(|health| health.fault_tolerance) {
+        scope.gauge("fdb_database_fault_tolerance", "How many zones could fail now", zones as f64);
+    }
+    if let Some(mode) = status.database_configuration.as_ref().and_then(|configuration| configuration.redundancy_mode) {
+        scope.gauge(
+            "fdb_database_configured_fault_tolerance",
+            "How many its redundancy is meant to bear",
+            mode.fault_tolerance(),
+        );
+    }
+    let Some(figures) = figures else { return };
+    expose_values(scope, "fdb_database", OF_DATABASE, &figures.database);
+    for process in &figures.processes {
+        let mut scope = scope.with(&[
+            ("process", &process.id),
+            ("member", &process.member),
+            ("process_class", &process.class),
+            ("zone", &process.zone),
+        ]);
+        expose_values(&mut scope, "fdb_process", OF_PROCESS, &process.values);
+        for role in &process.roles {
+            scope.with(&[("role", role)]).gauge("fdb_process_role", "1 for each role that it has", 1);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! `kubectl fdb`.
+
+mod completion;
+mod doctor;
+mod edits;
+mod exec;
+mod get;
+mod kubectl;
+mod output;
+mod plan;
+mod resource;
+mod status;
+mod tls;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use miette::{IntoDiagnostic, Result};
+
+use kubectl::Kubectl;
+
+/// Looks into, and changes, the FoundationDB clusters of fdb-operator.
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-fdb", bin_name = "kubectl fdb", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "As in kubectl")]
+    flags: kubectl::Flags,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Show a cluster's problems, the work under way, and its members by zone and role.
+    Status(status::Options),
+    /// Explain all that is wrong, trying DNS and TLS from inside the pods. Exits with 1 on any error.
+    Doctor(doctor::Options),
+    /// List what is wrong, a line each, without entering any pod. Exits with 1 on any error.
+    Analyze(doctor::Options),
+    /// Show a cluster's certificates, when they expire, and how far a rotation has come.
+    Tls(tls::Options),
+    /// Show what a manifest would restart, move or refuse, and change nothing. Exits with 1 on any error.
+    Plan(plan::Options),
+    /// Run fdbcli, with the cluster file and TLS ready. Its arguments go after `--`.
+    Cli(exec::Options),
+    /// Run the command after `--`, or a shell, in one of a cluster's pods.
+    Exec(exec::Options),
+    /// Print one fact about a cluster.
+    #[command(subcommand)]
+    Get(get::What),
+    /// Replace members.
+    #[command(subcommand)]
+    Remove(edits::Remove),
+    /// Replace the members that are on some nodes.
+    Cordon(edits::Cordon),
+    /// Restart members' processes. Their pods stay.
+    Restart(edits::Restart),
+    /// Print the versions of this plugin and of the operator.
+    Version {
+        /// Ask no Kubernetes.
+        #[arg(long)]
+        client_only: bool,
+    },
+    /// Print a script that completes `kubectl-fdb` in a shell, or `kubectl fdb` through kubectl.
+    Completion { target: completion::Target },
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Vec::from_iter(std::env::args_os());
+    if arguments.get(1).is_some_and(|first| first == completion::REQUEST) {
+        completion::answer(&arguments[2..]);
+        return ExitCode::SUCCESS;
+    }
+    let cli = Cli::parse_from(arguments);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic();
+    runtime.and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
+        let _ = write!(std::io::stderr(), "{}", output::render(error.as_ref(), &std::io::stderr()));
+        // 1 is a verdict on the cluster.
+        ExitCode::from(2)
+    })
+}
+
+impl Cli {
+    async fn run(self) -> Result<ExitCode> {
+        let kubectl = async || Kubectl::new(&self.flags).await;
+        match self.command {
+            Command::Doctor(options) => return doctor::examine(&kubectl().await?, &options).await,
+            Command::Analyze(options) => return doctor::analyze(&kubectl().await?, &options).await,
+            Command::Plan(options) => return plan::run(&kubectl().await?, &options).await,
+            Command::Cli(options) => return exec::fdbcli(&kubectl().await?, options).await,
+            Command::Exec(options) => return exec::command(&kubectl().await?, options).await,
+            Command::Status(options) => status::run(&kubectl().await?, &options).await?,
+            Command::Tls(options) => tls::run(&kubectl().await?, &options).await?,
+            Command::Get(what) => get::run(&kubectl().await?, &what).await?,
+            Command::Remove(what) => edits::remove(&kubectl().await?, &what).await?,
+            Command::Cordon(options) => edits::cordon(&kubectl().await?, &options).await?,
+            Command::Restart(options) => edits::restart(&kubectl().await?, &options).await?,
+            Command::Completion { target } => completion::print(target),
+            Command::Version { client_only } => {
+                crate::terminal::say(format!("kubectl-fdb {}", env!("CARGO_PKG_VERSION")));
+                if !client_only {
+                    doctor::operator::print_images(&kubectl().await?).await?;
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_collide() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,172 @@
+//! `tls`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, ResourceExt};
+use miette::{Result, miette};
+use openssl::x509::X509;
+use serde::Serialize;
+
+use super::kubectl::Kubectl;
+use super::output::{self, Output};
+use super::resource::{Choice, Seen};
+use crate::api::status::{ClientStatus, ProblemStatus};
+use crate::cluster::member::list;
+use crate::cluster::plan::WaitReason;
+use crate::protocol::layout;
+use crate::terminal::bullets;
+use crate::tls::Certificate;
+
+const PUBLIC_FILES: [&str; 2] = ["tls.crt", "ca.crt"];
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    cluster: Choice,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct View {
+    cluster: String,
+    mode: String,
+    source: Option<String>,
+    rotation: Option<String>,
+    waiting_for: Vec<String>,
+    problems: Vec<ProblemStatus>,
+    /// The leaf first.
+    chain: Vec<Link>,
+    roots: Vec<Link>,
+    /// Members, by the serial that they serve.
+    served: BTreeMap<String, Vec<String>>,
+    clients: Vec<ClientStatus>,
+    note: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Link {
+    subject: String,
+    issuer: String,
+    serial: String,
+    not_before: Timestamp,
+    not_after: Timestamp,
+}
+
+fn links(pem: &[u8]) -> Vec<Link> {
+    let certificates = X509::stack_from_pem(pem).unwrap_or_default().into_iter().flat_map(Certificate::new);
+    certificates
+        .map(|Certificate { subject, issuer, serial, not_before, not_after, .. }| Link {
+            subject,
+            issuer,
+            serial,
+            not_before,
+            not_after,
+        })
+        .collect()
+}
+
+/// Hand-wired files are only in the pods, and so are any for a user who may not read Secrets.
+async fn public_files(kubectl: &Kubectl, seen: &Seen) -> Result<[Vec<u8>; 2]> {
+    let (names, is_hand_wired) =
+        (seen.names(), seen.cluster.status.tls.as_ref().and_then(|tls| tls.source.as_deref()) == Some("HandWired"));
+    let stored = Api::<Secret>::namespaced(kubectl.reader(), &names.namespace).get(&names.active_tls()).await;
+    if let Some(mut data) = stored.ok().filter(|_| !is_hand_wired).and_then(|secret| secret.data) {
+        return Ok(PUBLIC_FILES.map(|name| data.remove(name).unwrap_or_default().0));
+    }
+    let pod = seen.host()?.name_any();
+    let read = async |name| {
+        let content = kubectl.exec(&names.namespace, &pod, &["cat", &format!("{}/{name}", layout::RUN_TLS)]).await;
+        content.map_err(|why| miette!("pod {pod} does not show its {name}: {why}"))
+    };
+    Ok([read(PUBLIC_FILES[0]).await?, read(PUBLIC_FILES[1]).await?])
+}
+
+pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<()> {
+    let seen = options.cluster.find(kubectl).await?;
+    let status = &seen.cluster.status;
+    let tls = status
+        .tls
+        .clone()
+        .ok_or_else(|| miette!(help = "`kubectl fdb doctor` says why.", "{} has no TLS status yet", seen.names()))?;
+    let files = if tls.source.is_some() { public_files(kubectl, &seen).await } else { Ok(Default::default()) };
+    let note = files.as_ref().err().map(|error| format!("The certificates are not shown, as {error}"));
+    let [chain, roots] = files.unwrap_or_default().map(|pem| links(&pem));
+    let mut served = BTreeMap::<String, Vec<String>>::new();
+    for (group, _) in seen.members() {
+        group.tls_serial.iter().for_each(|serial| served.entry(serial.clone()).or_default().push(group.id().into()));
+    }
+    let reasons = [WaitReason::RotatingTls, WaitReason::ChangingTransport, WaitReason::WaitingForCertificates]
+        .map(|reason| reason.to_string());
+    let is_of_tls = |problem: &&ProblemStatus| problem.step.ends_with("Tls") || problem.step == "IssueCertificates";
+    let view = View {
+        cluster: seen.names().to_string(),
+        mode: tls.mode,
+        source: tls.source,
+        rotation: tls.rotation,
+        waiting_for: status
+            .waiting_for
+            .iter()
+            .flatten()
+            .filter(|wait| reasons.contains(&wait.reason))
+            .map(|wait| wait.message.clone())
+            .collect(),
+        problems: status.problems.iter().flatten().filter(is_of_tls).cloned().collect(),
+        chain,
+        roots,
+        served,
+        clients: tls.clients.unwrap_or_default(),
+        note,
+    };
+    options.output.print(&view, || view.text(Timestamp::now()))
+}
+
+fn expiry(time: Timestamp, now: Timestamp) -> String {
+    match time.duration_since(now) {
+        left if left.is_negative() => format!("{time} (EXPIRED)"),
+        left if left.as_hours() < 2 => format!("{time} (in {} min)", left.as_mins()),
+        left if left.as_hours() < 48 => format!("{time} (in {} h)", left.as_hours()),
+        left => format!("{time} (in {} days)", left.as_hours() / 24),
+    }
+}
+
+impl View {
+    fn text(&self, now: Timestamp) -> String {
+        let source = self.source.as_ref().map(|source| format!(", source {source}")).unwrap_or_default();
+        let rotation = self
+            .rotation
+            .as_ref()
+            .map_or("no rotation is under way".into(), |phase| format!("a rotation is at {phase}"));
+        let mut parts = vec![format!("{}: TLS {}{source}; {rotation}\n", self.cluster, self.mode)];
+        parts.push(bullets(self.problems.iter().map(output::line).chain(self.waiting_for.clone())));
+        let places = std::iter::once("servers").chain(std::iter::repeat("intermediate"));
+        let links = places.zip(&self.chain).chain(self.roots.iter().map(|root| ("root", root)));
+        let rows = links.map(|(place, link)| {
+            vec![
+                place.into(),
+                expiry(link.not_after, now),
+                link.serial.clone(),
+                link.subject.clone(),
+                link.issuer.clone(),
+            ]
+        });
+        let clients = self.clients.iter().map(|client| {
+            let expires = client.expires.as_ref().map(|time| expiry(time.0, now)).unwrap_or_default();
+            vec![format!("Secret {}", client.secret), expires, client.serial.clone(), String::new(), String::new()]
+        });
+        let rows = Vec::from_iter(rows.chain(clients));
+        parts.extend(
+            (!rows.is_empty()).then(|| output::table(&["CERTIFICATE", "EXPIRES", "SERIAL", "SUBJECT", "ISSUER"], rows)),
+        );
+        parts.push(
+            self.served.iter().map(|(serial, members)| format!("{serial} is served by {}\n", list(members))).collect(),
+        );
+        parts.extend(self.note.clone());
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n")
+    }
+}
