@@ -14,7 +14,7 @@ spec:
           annotations:
             summary: "No operator leads, so nothing is repaired and no other alert can fire."
         - alert: FdbUnavailable
-          expr: >-
+          expr: |-
             max by (namespace, name) (fdb_operator_cluster_condition{condition="Available"}) == 0
             and on (namespace, name) fdb_operator_cluster_latest_reconciled_status > 0
             unless on (namespace, name) fdb_operator_waits{reason=~"Stopping|Stopped|Skipped|Deleting"}
@@ -23,7 +23,7 @@ spec:
           annotations:
             summary: "{{ $labels.namespace }}/{{ $labels.name }} is not known to take transactions. Run kubectl fdb doctor."
         - alert: FdbFaultToleranceReduced
-          expr: >-
+          expr: |-
             max by (namespace, name) (fdb_database_fault_tolerance)
             < max by (namespace, name) (fdb_database_configured_fault_tolerance)
           for: 30m
@@ -43,7 +43,7 @@ spec:
           annotations:
             summary: "A certificate of {{ $labels.namespace }}/{{ $labels.name }} is close to its end. Run kubectl fdb tls."
         - alert: FdbCertificateExpiresToday
-          expr: >-
+          expr: |-
             min by (namespace, name, holder) (fdb_operator_tls_expiry_timestamp_seconds) - time() < 86400
             and on (namespace, name) fdb_operator_problems{reason=~"CertificateExpiring|CertificateExpired"}
           for: 1m
@@ -51,7 +51,7 @@ spec:
           annotations:
             summary: "The certificate of {{ $labels.holder }} in {{ $labels.namespace }}/{{ $labels.name }} ends within a day, and has not been renewed."
         - alert: FdbDiskFilling
-          expr: >-
+          expr: |-
             min by (namespace, name, member) (
               fdb_process_disk_free_bytes{process_class=~"storage|log|transaction"} / fdb_process_disk_size_bytes
             ) < 0.15

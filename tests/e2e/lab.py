@@ -51,8 +51,13 @@ def patch(namespace, kind, name, change, *flags):
     kubectl("-n", namespace, "patch", kind, name, "--type=merge", "-p", json.dumps(change), *flags)
 
 
+def documents(text):
+    """The CRDs take the parser in Python many seconds."""
+    return list(yaml.load_all(text, Loader=yaml.CSafeLoader))
+
+
 def kustomize(folder):
-    return list(yaml.safe_load_all(kubectl("kustomize", ROOT / folder)))
+    return documents(kubectl("kustomize", ROOT / folder))
 
 
 def manifest(api_version, kind, name, **rest):

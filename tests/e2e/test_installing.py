@@ -5,7 +5,6 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-import yaml
 
 import lab
 import operator_pod
@@ -27,13 +26,13 @@ def by_name(objects, but=()):
 
 
 def rendered(*values):
-    return by_name(yaml.safe_load_all(helm("template", CHART, "-n", "fdb-operator", "--include-crds", *IMAGE, *values)))
+    return by_name(lab.documents(helm("template", CHART, "-n", "fdb-operator", "--include-crds", *IMAGE, *values)))
 
 
 @pytest.mark.core
 def test_the_manifest_and_the_chart_say_what_the_overlays_do():
     _, manifest = operator_pod.command("manifest", "--image", "fdb-operator:dev")
-    assert by_name(yaml.safe_load_all(manifest)) == by_name(lab.kustomize("config/base"))
+    assert by_name(lab.documents(manifest)) == by_name(lab.kustomize("config/base"))
     assert rendered() == by_name(lab.kustomize("config/base"), but=["Namespace"])
     monitored = rendered("--set", "monitoring.enabled=true,monitoring.dashboard=true")
     assert monitored == by_name(lab.kustomize("config/overlays/prometheus"), but=["Namespace"])
