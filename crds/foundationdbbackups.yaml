@@ -27,7 +27,7 @@ spec:
       name: Restorable to
       type: string
     - jsonPath: .status.lagSeconds
-      name: Lag
+      name: Lag seconds
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason

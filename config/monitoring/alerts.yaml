@@ -71,6 +71,12 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "Nothing of backup {{ $labels.namespace }}/{{ $labels.name }} reaches the store, and its changes pile up in the database."
+        - alert: FdbBackupPaused
+          expr: max by (namespace, name) (fdb_operator_backup_waits{reason="Paused"})
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "Backup {{ $labels.namespace }}/{{ $labels.name }} is paused, and its changes pile up in the database."
         - alert: FdbBackupProblem
           expr: max by (namespace, name, reason) (fdb_operator_backup_problems{severity="error"})
           for: 15m

@@ -20,7 +20,7 @@ use super::store::{BlobStoreConfiguration, JobStatus, SecretKey};
 #[kube(printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#)]
 #[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#)]
 #[kube(printcolumn = r#"{"name":"Restorable to","type":"string","jsonPath":".status.latestRestorableTime"}"#)]
-#[kube(printcolumn = r#"{"name":"Lag","type":"integer","jsonPath":".status.lagSeconds"}"#)]
+#[kube(printcolumn = r#"{"name":"Lag seconds","type":"integer","jsonPath":".status.lagSeconds"}"#)]
 #[kube(
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
 )]

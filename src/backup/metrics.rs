@@ -45,6 +45,13 @@ impl JobMetrics {
                     condition.status == "True",
                 );
             }
+            for wait in job.waiting_for.iter().flatten() {
+                scope.with(&[("step", &wait.step), ("reason", &wait.reason)]).gauge(
+                    &named("waits"),
+                    "What is being waited for",
+                    1,
+                );
+            }
             for problem in job.problems.iter().flatten() {
                 scope
                     .with(&[("step", &problem.step), ("reason", &problem.reason), ("severity", &problem.severity)])

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Api;
-use kube::api::{DynamicObject, PostParams};
+use kube::api::DynamicObject;
 use serde_json::json;
 
 use super::job::{Job, JobId, Kind};
@@ -19,7 +19,7 @@ use crate::cluster::plan::WaitReason;
 use crate::fdb::backup::RestoreState;
 use crate::operator::Context;
 use crate::operator::events::{self, Note};
-use crate::operator::kube_calls::{FIELD_MANAGER, check_schema, within_deadline};
+use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
 use crate::pod_client::Credentials;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Command;
@@ -146,23 +146,6 @@ async fn act(context: &Context, snapshot: &Snapshot, credentials: &Credentials, 
     }));
     crate::cluster::report::in_order(&mut plan.problems);
     (has_changed, notes)
-}
-
-/// Returns false if the resource changed meanwhile.
-async fn write_status(
-    api: &Api<DynamicObject>,
-    mut object: DynamicObject,
-    status: serde_json::Value,
-) -> Result<bool, Problem> {
-    object.data["status"] = status;
-    let parameters = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-    match within_deadline(api.replace_status(object.metadata.name.as_deref().unwrap_or_default(), &parameters, &object))
-        .await
-    {
-        Ok(_) => Ok(true),
-        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
-        Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
-    }
 }
 
 fn new_state(job: &Job, status: &JobStatus) -> Option<Note> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::{DynamicObject, PostParams};
+
 use serde_json::json;
 
 use super::act::{Outcome, act};
@@ -14,7 +14,7 @@ use super::plan::{Plan, WaitReason, plan};
 use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
-use crate::operator::kube_calls::{FIELD_MANAGER, check_schema, within_deadline};
+use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
@@ -79,7 +79,11 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     let done = absorb(names, &mut plan, outcomes, &mut memory.last_done);
 
     let status = report::status(&snapshot, &plan);
-    let is_written = match write_status(context, object, &snapshot, &status).await {
+    let written = match status == snapshot.cluster.status {
+        true => Ok(true),
+        false => write_status(&context.clusters(&names.namespace), object, json!(status)).await,
+    };
+    let is_written = match written {
         Ok(is_written) => is_written,
         Err(problem) => {
             plan.problems.push(problem);
@@ -132,27 +136,6 @@ fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, last_done: &mu
     }
     report::in_order(&mut plan.problems);
     notes
-}
-
-/// Returns false if the resource changed meanwhile, in which case this status is already out of date.
-async fn write_status(
-    context: &Context,
-    mut object: DynamicObject,
-    snapshot: &Snapshot,
-    status: &ClusterStatus,
-) -> Result<bool, Problem> {
-    if *status == snapshot.cluster.status {
-        return Ok(true);
-    }
-    object.data["status"] = json!(status);
-    let names = snapshot.names();
-    let parameters = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-    match within_deadline(context.clusters(&names.namespace).replace_status(&names.cluster, &parameters, &object)).await
-    {
-        Ok(_) => Ok(true),
-        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
-        Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
-    }
 }
 
 async fn tell(

@@ -77,6 +77,21 @@ pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> R
     }
 }
 
+/// Returns false if the resource changed meanwhile, in which case this status is already out of date.
+pub async fn write_status(
+    api: &Api<DynamicObject>,
+    mut object: DynamicObject,
+    status: serde_json::Value,
+) -> Result<bool, Problem> {
+    object.data["status"] = status;
+    let parameters = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+    match within_deadline(api.replace_status(&object.name_any(), &parameters, &object)).await {
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+        Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
+    }
+}
+
 /// By the kubeconfig, or else by the pod's service account.
 pub async fn connect() -> Result<kube::Client, Problem> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

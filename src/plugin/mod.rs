@@ -5,6 +5,7 @@ mod doctor;
 mod edits;
 mod exec;
 mod get;
+mod jobs;
 mod kubectl;
 mod output;
 mod plan;

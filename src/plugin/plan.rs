@@ -51,7 +51,11 @@ pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<ExitCode> {
         views.push(look_ahead(kubectl, &serde_json::from_value(object.clone()).into_diagnostic()?, &objects).await?);
     }
     if views.is_empty() {
-        return Err(miette!("there is no FoundationDBCluster in what was given"));
+        return Err(miette!("there is no FoundationDBCluster in what was given, and only those are planned"));
+    }
+    let is_job = |object: &Value| object["kind"] == "FoundationDBBackup" || object["kind"] == "FoundationDBRestore";
+    if let Some(last) = views.last_mut().filter(|_| objects.iter().any(is_job)) {
+        last.notes.push("The backups and restores were checked against their schema only.".into());
     }
     options.output.print(&views, || views.iter().map(View::text).collect::<String>() + "Nothing was changed.")?;
     Ok(if views.iter().flat_map(|view| &view.problems).any(output::is_error) {

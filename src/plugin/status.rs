@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use miette::Result;
 use serde::Serialize;
 
+use super::jobs::{self, Job, JobView};
 use super::kubectl::Kubectl;
 use super::output::{self, Format, Output};
 use super::resource::{Choice, Seen};
@@ -43,6 +44,7 @@ struct View {
     problems: Vec<ProblemStatus>,
     waiting_for: Vec<WaitStatus>,
     progress: Vec<String>,
+    backups_and_restores: Vec<JobView>,
     members: Vec<MemberView>,
     notes: Vec<String>,
 }
@@ -88,7 +90,7 @@ pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<()> {
 
 async fn look(kubectl: &Kubectl, options: &Options) -> Result<View> {
     let seen = options.cluster.find(kubectl).await?;
-    let (status, mut notes) = (&seen.cluster.status, Vec::new());
+    let (status, (jobs, mut notes)) = (&seen.cluster.status, jobs::list(kubectl, Some(&kubectl.namespace)).await);
     if status.observed_generation != seen.cluster.metadata.generation {
         notes.push("The operator has yet to see the latest spec. If that lasts, run `kubectl fdb doctor`.".into());
     }
@@ -113,6 +115,7 @@ async fn look(kubectl: &Kubectl, options: &Options) -> Result<View> {
         problems: status.problems.clone().unwrap_or_default(),
         waiting_for: status.waiting_for.clone().unwrap_or_default(),
         progress: progress(&seen, &figures),
+        backups_and_restores: jobs.iter().filter(|job| job.cluster() == seen.names().cluster).map(Job::view).collect(),
         members,
         notes,
     })
@@ -213,6 +216,7 @@ impl View {
             format!("{}: {}\n\n", self.cluster, self.summary),
             section("Problems", self.problems.iter().map(output::line).collect()),
             section("Under way", waits.chain(self.progress.clone()).collect()),
+            section("Backups and restores", self.backups_and_restores.iter().map(JobView::line).collect()),
             if self.members.is_empty() {
                 String::new()
             } else {

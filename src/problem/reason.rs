@@ -121,6 +121,7 @@ pub enum Reason {
     OperatorNotRunning,
     StatusStale,
     LongWait,
+    BackupPaused,
     CoordinatorUnreachable,
     HandshakeFailed,
 
@@ -156,6 +157,7 @@ impl Reason {
             | Self::StoreNotVerified
             | Self::TimesNotSaved
             | Self::LongWait
+            | Self::BackupPaused
             | Self::ServerWarning => Severity::Warning,
             _ => Severity::Error,
         }

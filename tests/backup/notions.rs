@@ -75,7 +75,12 @@ fn a_time_gives_a_version_that_was_read_before_it() {
     assert_eq!(noted.len(), 12);
     let entries = Vec::from_iter(noted.clone());
     assert!(entries.windows(2).all(|pair| (10..=11).contains(&(pair[1].0 - pair[0].0)) && pair[0].1 < pair[1].1));
-    let at = |second| times::version_at(&noted, Timestamp::from_second(second).unwrap());
+    let at = |second| times::version_at(&noted, Timestamp::from_second(second).unwrap(), 0);
     assert_eq!([at(entries[1].0), at(entries[1].0 + 1)], [Ok(entries[0].1), Ok(entries[1].1)]);
-    assert!(at(entries[0].0).unwrap_err().contains("begin") && at(entries[11].0 + 60).unwrap_err().contains("end"));
+    assert!(at(entries[11].0 + 60).unwrap_err().contains("end"));
+
+    // The time that it offers for one that is too early must work.
+    let from_the_fourth = |time| times::version_at(&noted, time, entries[2].1 + 1);
+    let refusal = from_the_fourth(Timestamp::from_second(entries[3].0).unwrap()).unwrap_err();
+    assert_eq!(from_the_fourth(refusal.rsplit(' ').next().unwrap().parse().unwrap()), Ok(entries[3].1));
 }

@@ -100,3 +100,11 @@ tests:
     promql_expr_test:
       - {expr: &FdbRestoreProblem 'count by (name) (ALERTS{alertname="FdbRestoreProblem", alertstate="firing"})', eval_time: 14m, exp_samples: []}
       - {expr: *FdbRestoreProblem, eval_time: 16m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
+  # A stopped backup keeps nothing in the database.
+  - interval: 1m
+    input_series:
+      - {series: 'fdb_operator_backup_waits{namespace="prod", name="bad", reason="Paused"}', values: 1+0x90}
+      - {series: 'fdb_operator_backup_waits{namespace="prod", name="stopped", reason="Stopped"}', values: 1+0x90}
+    promql_expr_test:
+      - {expr: &FdbBackupPaused 'count by (name) (ALERTS{alertname="FdbBackupPaused", alertstate="firing"})', eval_time: 59m, exp_samples: []}
+      - {expr: *FdbBackupPaused, eval_time: 61m, exp_samples: [{labels: '{name="bad"}', value: 1}]}

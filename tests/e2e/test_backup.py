@@ -14,6 +14,7 @@ import applications
 import lab
 import operator_pod
 import pki
+import plugin
 from backups import Backup, Restore, check_restored, contents, store_settings
 from clusters import TINY, Cluster
 from lab import eventually, kubectl
@@ -96,11 +97,26 @@ def test_a_wrong_ca_and_a_wrong_key_are_named_and_then_each_edit_is_followed(clu
     lab.put_secret(namespace, "store-credentials", CREDENTIALS)
 
     assert backup.edit({"backupState": "Paused"}).state("Paused").run()["BackupAgentsPaused"]
+    assert f"backup {cluster.namespace}/sample: Paused, restorable to 2" in plugin.fdb(cluster, "status")
+    astray = Backup(cluster.namespace, "astray").create({"clusterName": "smaple", "tag": "astray"}, store_settings(backupName="astray"))
+    astray.until("a status", bool)
+    said = kubectl("fdb", "analyze", "sample", "-n", cluster.namespace, check=False).stdout
+    assert "BackupPaused" in said and "smaple" in said, said
+    astray.delete()
     backup.edit({"backupState": None, "snapshotPeriodSeconds": 7200, **store_settings(urlParameters=["request_tries=7"])}).ready()
     said = backup.run()
     assert (said["UID"], said["BackupAgentsPaused"], said["SnapshotIntervalSeconds"]) == (run, False, 7200) and "request_tries=7" in said["DestinationURL"]
     assert backup.edit({"backupState": "Stopped"}).state("Stopped").run()["Status"]["Completed"]
     assert backup.edit({"backupState": None}).covers(time.time()).run()["UID"] != run
+
+    # Another database's label is put right once, as after a take-over. Only a rival writes it again.
+    label = "fdb-backups/data/sample/fdb-operator/label.json"
+    forge = lambda: store.get(label, "--request", "PUT", "--data-binary", '{"clusterId": "rival"}', "--header", "content-type: application/json")
+    forge()
+    assert "rival" in store.get(label)
+    eventually("its own label", lambda: cluster.record()["clusterId"] in store.get(label))
+    forge()
+    backup.problem("StoreInUse", 180, containing="another database writes to")
 
 
 def test_one_time_backups_deletion_policies_and_another_databases_backup(cluster, store):

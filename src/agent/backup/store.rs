@@ -163,13 +163,13 @@ impl Client {
         }
         let cause =
             format!("the certificate of store {host} does not verify with these roots: {}", verdict.error_string());
-        let help = "Name the Secret with the store's CA in spec.blobStoreConfiguration.caSecretRef, and check the certificate's dates.";
+        let help = "The Secret that spec.blobStoreConfiguration.caSecretRef names must hold the store's CA. Check the certificate's dates too.";
         Err(tls.source.blame(problem(Reason::StoreUntrusted, cause)).help(help))
     }
 
     fn unreachable(&self, why: impl std::fmt::Display) -> Problem {
         let cause = format!("store {}:{} cannot be reached: {why}", self.location.host, self.location.port);
-        Source::field(ACCOUNT_FIELD).blame(problem(Reason::StoreUnreachable, cause)).help("It is tried again.")
+        Source::field(ACCOUNT_FIELD).blame(problem(Reason::StoreUnreachable, cause)).help("It is tried again. Check the host and port, that the store runs, and that network policies let the agents out.")
     }
 
     /// Only the code is quoted: the rest can hold the access key, and differs each time.

@@ -221,7 +221,7 @@ impl Performer<'_> {
             description.earliest.zip(description.latest).ok_or_else(|| unfit("has no complete snapshot yet"))?;
         self.check_encryption(&description)?;
         let (version, field) = match (request.version, request.time) {
-            (_, Some(time)) => (self.version_at(time).await?, "spec.pointInTime"),
+            (_, Some(time)) => (self.version_at(time, earliest.version).await?, "spec.pointInTime"),
             (version, None) => (version.unwrap_or(latest.version), "spec.backupVersion"),
         };
         let (url, target) = (location.url(), version.to_string());
@@ -235,14 +235,14 @@ impl Performer<'_> {
                     "version {version} cannot be restored; the backup has versions {} to {}",
                     earliest.version, latest.version
                 );
-                self.problem(Reason::NotRestorable, cause).field(field)
+                self.problem(Reason::NotRestorable, cause).field(field).help("Choose a point between those, or remove the field for the latest. There is a gap wherever the backup was stopped.")
             } else {
                 self.failed(words)
             }
         })
     }
 
-    async fn version_at(&self, time: Timestamp) -> Result<i64, Problem> {
+    async fn version_at(&self, time: Timestamp, earliest: i64) -> Result<i64, Problem> {
         let (mut known, day) = (times::Times::new(), times::day_of(time));
         if let Some(client) = &self.access()?.client {
             for day in day - 1..=day + 1 {
@@ -252,7 +252,7 @@ impl Performer<'_> {
                 );
             }
         }
-        times::version_at(&known, time).map_err(|cause| {
+        times::version_at(&known, time, earliest).map_err(|cause| {
             Problem::new(Step::Restore, Reason::NotRestorable, cause)
                 .field("spec.pointInTime")
                 .help("Choose another time, or give backupVersion, or neither for the latest point.")

@@ -73,16 +73,18 @@ fn follow(pass: &mut Pass, request: &RestoreRequest) {
 
 /// Why a restore that has ended did not complete.
 pub fn ending(state: RestoreState) -> Option<Problem> {
-    match state {
-RestoreState::Refused => Some(
-Problem::new(STEP, Reason::DestinationNotEmpty, "the destination has keys where the restore would write")
-.field("spec.destinationClusterName")
-.help("Nothing was changed, and it is not tried again unless it is edited. Restore into an empty cluster, or into keyRanges that are empty."),
-),
-RestoreState::Aborted => Some(
-Problem::new(STEP, Reason::RestoreAborted, "it was aborted, or its database was replaced")
-.help("Whatever it wrote is not consistent. Clear the database, and create the restore again."),
-),
-_ => None,
-}
+    let (problem, help) = match state {
+        RestoreState::Refused => (
+            Problem::new(STEP, Reason::DestinationNotEmpty, "the destination has keys where the restore would write")
+                .field("spec.destinationClusterName"),
+            "Nothing was changed. Name an empty cluster or empty keyRanges; or clear the keys, \
+             and delete and create this resource again, which is harmless.",
+        ),
+        RestoreState::Aborted => (
+            Problem::new(STEP, Reason::RestoreAborted, "it was aborted, or its database was replaced"),
+            "Whatever it wrote is not consistent. Clear the database, and create the restore again.",
+        ),
+        _ => return None,
+    };
+    Some(problem.help(help))
 }

@@ -32,20 +32,18 @@ fn read<'a>(pass: &Pass<'a>, name: &str, key: &str) -> Result<Sourced<&'a [u8]>,
     let Some(secret) = pass.snapshot.secrets.get(name) else {
         return Err(Problem::new(STEP, Reason::SecretMissing, "it does not exist")
             .object("Secret", &pass.job.id.namespace, name)
-            .help("Create it."));
+            .help(format!("Create it in this namespace, with the key {key}, or correct its name.")));
     };
     match secret.data.as_ref().and_then(|data| data.get(key)) {
         Some(content) if content.0.trim_ascii().is_empty() => {
-            Err(source.blame(Problem::new(STEP, Reason::FileEmpty, "it is empty")))
+            Err(source.blame(Problem::new(STEP, Reason::FileEmpty, "it is empty")).help("Fill it in."))
         }
         Some(content) => Ok(source.of(&content.0)),
         None => {
             let present = Vec::from_iter(secret.data.iter().flatten().map(|(key, _)| key.as_str())).join(", ");
-            Err(source.blame(Problem::new(
-                STEP,
-                Reason::FileMissing,
-                format!("the Secret has no such key, only [{present}]"),
-            )))
+            Err(source
+                .blame(Problem::new(STEP, Reason::FileMissing, format!("the Secret has no such key, only [{present}]")))
+                .help("Add it, or name another key."))
         }
     }
 }

@@ -52,17 +52,22 @@ pub fn container_fault(member: &Member) -> Option<Problem> {
     pod_fault(member.live_pod()?)
 }
 
+/// Just after the image is changed, a container's status is still about the last one.
+fn names_another_tag(words: &str, image: &str) -> bool {
+    let repository = image.rfind(':').map_or(image, |colon| &image[..=colon]);
+    words.contains(repository) && !words.contains(image)
+}
+
 pub fn pod_fault(pod: &Pod) -> Option<Problem> {
     containers_of(pod).find_map(|ContainerStatus { name, image, state, last_state, .. }| {
         let waiting = state.as_ref()?.waiting.as_ref();
         // Its status keeps the image that last ran.
         let image = image_of(pod, name).unwrap_or(image);
         let ended = state.iter().chain(last_state).find_map(|state| state.terminated.as_ref());
-        // Just after the image is changed, its status is still about the last one.
-let words = waiting.and_then(|waiting| waiting.message.as_deref()).unwrap_or_default();
-let repository = image.rfind(':').map_or(image, |colon| &image[..=colon]);
-if words.contains(repository) && !words.contains(image) { return None; }
-// The kubelet's messages for these alternate and count down, so they are not quoted.
+        if waiting.and_then(|waiting| waiting.message.as_deref()).is_some_and(|words| names_another_tag(words, image)) {
+            return None;
+        }
+        // The kubelet's messages for these alternate and count down, so they are not quoted.
         let (reason, cause, help) = match (waiting.and_then(|waiting| waiting.reason.as_deref()), ended) {
             (Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"), _) => (
                 Reason::ImageUnavailable,

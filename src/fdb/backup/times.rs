@@ -55,8 +55,11 @@ fn tuple_integer(bytes: &[u8]) -> Option<(i64, &[u8])> {
     Some((number?, rest))
 }
 
-/// The last version that is sure to hold no commit from after `time`.
-pub fn version_at(times: &Times, time: Timestamp) -> Result<i64, String> {
+/// The last version that is sure to hold no commit from after `time`. It is never one before `earliest`.
+pub fn version_at(times: &Times, time: Timestamp, earliest: i64) -> Result<i64, String> {
+    let times = Times::from_iter(
+        times.iter().map(|(second, version)| (*second, *version)).filter(|(_, version)| *version >= earliest),
+    );
     let wanted = time.as_second();
     let show = |second: &i64| Timestamp::from_second(*second).unwrap_or_default();
     match (times.range(..wanted).next_back(), times.range(wanted..).next()) {
@@ -64,7 +67,9 @@ pub fn version_at(times: &Times, time: Timestamp) -> Result<i64, String> {
             Err(format!("the backup's times end at {}", show(second)))
         }
         (Some((_, version)), _) => Ok(*version),
-        (None, Some((second, _))) => Err(format!("the backup's times begin at {}", show(second))),
-        (None, None) => Err("the store has no times for that day".into()),
+        (None, Some((second, _))) => {
+            Err(format!("the earliest time that can be restored is {}", show(&second.saturating_add(1))))
+        }
+        (None, None) => Err("the store has no restorable time on that day".into()),
     }
 }

@@ -13,12 +13,12 @@ use miette::{Result, miette};
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
+use super::jobs::{self, Job};
 use super::kubectl::Kubectl;
 use super::output::{self, Output};
 use super::resource::{Seen, list_kind, no_such_cluster};
 use crate::api::FoundationDBCluster;
-use crate::api::backup::FoundationDBBackup;
-use crate::api::restore::FoundationDBRestore;
+
 use crate::api::status::{ProblemStatus, WaitStatus};
 use crate::cluster::plan::WaitReason;
 use crate::problem::{Problem, Reason, Step};
@@ -77,9 +77,8 @@ impl Status {
     }
 }
 
-/// `kind` is empty for a cluster.
-fn subject_of(kind: &str, object: &DynamicObject) -> String {
-    format!("{kind}{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+fn subject_of(cluster: &DynamicObject) -> String {
+    format!("{}/{}", cluster.namespace().unwrap_or_default(), cluster.name_any())
 }
 
 fn is_stale(object: &DynamicObject) -> bool {
@@ -114,6 +113,12 @@ impl Examination {
                     format!("step {} has waited since {since}: {}", wait.step, wait.message),
                 );
                 self.find(subject, &problem.help("Moving data or rotating a CA can take long. `kubectl fdb status --watch` shows whether it gets on."));
+            } else if wait.reason == WaitReason::Paused.to_string() {
+                let problem = Problem::new(Step::Diagnose, Reason::BackupPaused, &wait.message);
+                self.find(
+                    subject,
+                    &problem.help("Nothing since then can be restored. Set its spec.backupState to Running."),
+                );
             } else {
                 self.notes.push(format!("{subject}: {}: {}.", wait.reason, wait.message));
             }
@@ -138,32 +143,22 @@ impl Examination {
 
 struct Resources {
     clusters: Vec<DynamicObject>,
-    /// Each with its subject.
-    jobs: Vec<(String, DynamicObject)>,
+    jobs: Vec<Job>,
     notes: Vec<String>,
 }
 
 async fn resources(kubectl: &Kubectl, options: &Options) -> Result<Resources> {
     let namespace = Some(kubectl.namespace.as_str()).filter(|_| !options.all_namespaces);
-    let (clusters, backups, restores) = tokio::join!(
-        list_kind::<FoundationDBCluster>(kubectl, namespace),
-        list_kind::<FoundationDBBackup>(kubectl, namespace),
-        list_kind::<FoundationDBRestore>(kubectl, namespace),
-    );
+    let (clusters, (mut jobs, notes)) =
+        tokio::join!(list_kind::<FoundationDBCluster>(kubectl, namespace), jobs::list(kubectl, namespace));
     let (mut clusters, names) = (clusters?, [&options.names[..], &options.fdb_cluster].concat());
     if let Some(name) = names.iter().find(|name| clusters.iter().all(|object| object.name_any() != **name)) {
         return Err(no_such_cluster(kubectl, Some(name), &clusters));
     }
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    // One that names no cluster may have been meant for any.
+    jobs.retain(|job| is_wanted(job.cluster()) || clusters.iter().all(|object| object.name_any() != job.cluster()));
     clusters.retain(|object| is_wanted(&object.name_any()));
-    let (mut jobs, mut notes) = (Vec::new(), Vec::new());
-    for (kind, field, listed) in [("backup ", "clusterName", backups), ("restore ", "destinationClusterName", restores)]
-    {
-        notes.extend(listed.as_ref().err().map(|error| format!("No {kind}was looked at: {error}")));
-        let wanted =
-            listed.into_iter().flatten().filter(|job| is_wanted(job.data["spec"][field].as_str().unwrap_or_default()));
-        jobs.extend(wanted.map(|job| (subject_of(kind, &job), job)));
-    }
     if clusters.is_empty() && jobs.is_empty() && namespace.is_some() {
         return Err(no_such_cluster(kubectl, None, &[]));
     }
@@ -180,14 +175,14 @@ async fn from_outside(kubectl: &Kubectl, options: &Options) -> Result<(Examinati
         ));
     }
     let mut found = resources(kubectl, options).await?;
-    if found.clusters.iter().chain(found.jobs.iter().map(|(_, job)| job)).any(is_stale) {
+    if found.clusters.iter().chain(found.jobs.iter().map(|job| &job.object)).any(is_stale) {
         tokio::time::sleep(PATIENCE).await;
         found = resources(kubectl, options).await?;
     }
     let mut examination = Examination { notes: found.notes, ..Examination::default() };
     operator::check(kubectl, &mut examination).await;
-    found.clusters.iter().for_each(|cluster| examination.read_status(&subject_of("", cluster), cluster));
-    found.jobs.iter().for_each(|(subject, job)| examination.read_status(subject, job));
+    found.clusters.iter().for_each(|cluster| examination.read_status(&subject_of(cluster), cluster));
+    found.jobs.iter().for_each(|job| examination.read_status(&job.subject(), &job.object));
     Ok((examination, found.clusters))
 }
 
