@@ -1,15 +1,19 @@
-//! One HTTP/1 exchange on a connection, for the agent's port, the probes, the metrics and object stores.
+//! HTTP/1, for the agent's port, the probes, the metrics and object stores.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use hyper::client::conn::http1::{self as client, SendRequest};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+
+use crate::runtime::OwnedTask;
 
 pub use hyper::{Method, StatusCode};
 
@@ -46,33 +50,77 @@ where
     }
 }
 
+/// One request.
 pub async fn answer<F>(stream: impl AsyncRead + AsyncWrite + Unpin, handler: impl Fn(Request) -> F)
 where
+    F: Future<Output = Response>,
+{
+    serve(stream, handler, false, std::future::pending()).await;
+}
+
+/// Any number of requests, until `end`. One that is under way then is still answered.
+pub async fn answer_until<F>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handler: impl Fn(Request) -> F,
+    end: impl Future<Output = ()>,
+) where
+    F: Future<Output = Response>,
+{
+    serve(stream, handler, true, end).await;
+}
+
+async fn serve<F>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handler: impl Fn(Request) -> F,
+    keep_alive: bool,
+    end: impl Future<Output = ()>,
+) where
     F: Future<Output = Response>,
 {
     let service = service_fn(|request| {
         let response = handler(request);
         async move { Ok::<_, Infallible>(response.await) }
     });
-    let served = hyper::server::conn::http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(Duration::from_secs(10))
-        .keep_alive(false)
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
+    let mut connection = std::pin::pin!(
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(Duration::from_secs(10))
+            .keep_alive(keep_alive)
+            .serve_connection(TokioIo::new(stream), service)
+    );
+    let served = tokio::select! {
+        biased;
+        () = end => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+        served = &mut connection => served,
+    };
     if let Err(error) = served {
         tracing::debug!(%error, "a connection ended early");
     }
 }
 
-pub async fn ask(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    method: Method,
-    path: &str,
-    body: Vec<u8>,
-) -> Result<(StatusCode, Bytes), Error> {
-    let request = hyper::Request::builder().method(method).uri(path).header("host", "fdb-agent");
-    send(stream, request.body(body)?).await
+/// A connection to an agent, for one request after another.
+pub struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    _task: OwnedTask,
+}
+
+impl Connection {
+    pub async fn open(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
+        // Thousands stand open, and hyper's own buffer is eight times this.
+        let (sender, connection) =
+            client::Builder::new().read_buf_exact_size(Some(1024)).handshake(TokioIo::new(stream)).await?;
+        Ok(Self { sender, _task: OwnedTask::spawn(connection.map(drop)) })
+    }
+
+    pub async fn post(&mut self, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Error> {
+        let request = hyper::Request::post(path).header("host", "fdb-agent").body(Full::new(body))?;
+        self.sender.ready().await?;
+        let response = self.sender.send_request(request).await?;
+        Ok((response.status(), read_body(response.into_body()).await?))
+    }
 }
 
 pub async fn send(
@@ -80,7 +128,7 @@ pub async fn send(
     request: hyper::Request<Vec<u8>>,
 ) -> Result<(StatusCode, Bytes), Error> {
     let request = request.map(|body| Full::new(Bytes::from(body)));
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) = client::handshake(TokioIo::new(stream)).await?;
     let exchange = async move {
         let response = sender.send_request(request).await?;
         Ok::<_, Error>((response.status(), read_body(response.into_body()).await?))

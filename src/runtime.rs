@@ -37,6 +37,16 @@ pub fn shutdown_signal() -> std::io::Result<impl Future<Output = ()> + Send + Sy
     })
 }
 
+/// glibc otherwise keeps all that the busiest moment took.
+pub fn return_free_memory() {
+    // SAFETY: it takes no pointer, and locks the allocator's arenas itself.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}
+
 /// A task that ends with its owner.
 pub struct OwnedTask(tokio::task::JoinHandle<()>);
 

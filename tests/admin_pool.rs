@@ -9,7 +9,7 @@ use fdb_operator::tls::Bundle;
 
 const SCRIPT: &str = r#"#!/bin/sh
 while read -r request; do
-  case $request in *Coordinators*) exit 3 ;; esac
+  case $request in *Coordinators*) exit 3 ;; *status*) read -r never ;; esac
   echo "a notice from libfdb_c"
   echo "{\"notYet\": \"$$\"}"
 done
@@ -41,4 +41,13 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
     let died = pool.ask("c", &plain, &Request::SetCoordinators { from: "b".into(), to: Vec::new() }).await;
     assert!(matches!(&died, Answer::Failed(why) if why.contains("exit status: 3")), "{died:?}");
     assert_ne!(child("c", &plain).await, kept);
+
+    // Two clusters that have failed before now hang, and a third is served all the same.
+    for cluster in ["d", "e"] {
+        pool.ask(cluster, &plain, &Request::CheckCoordinators("b".into())).await;
+    }
+    let mut hanging = ["d", "e"].map(|cluster| Box::pin(pool.ask(cluster, &plain, &Request::Status)));
+    let (turned_away, _, _still_hanging) = futures::future::select_all(&mut hanging).await;
+    assert!(matches!(&turned_away, Answer::NotYet(why) if why.contains("busy")), "{turned_away:?}");
+    assert!(child("a", &plain).await.parse::<u32>().is_ok());
 }

@@ -262,6 +262,26 @@ async fn each_side_admits_only_the_listed_key() {
 }
 
 #[tokio::test]
+async fn a_kept_connection_needs_no_handshake_and_ends_when_its_key_is_no_longer_listed() {
+    let mut pod = Pod::new(MemberState::New);
+    pod.boot(600).await;
+    pod.until(|_| true).await;
+    let mut kept = None;
+    let mut watch = async |caller: &Credentials| {
+        caller.ask_on::<Report>(&mut kept, pod.address, REPORT_PATH, &Watch::default(), CALL).await
+    };
+    watch(&pod.operator).await.unwrap();
+    watch(&Credentials::default()).await.unwrap();
+
+    let list = AccessList { generation: 2, operator_keys: ["another".into()].into(), ..AccessList::default() };
+    assert_eq!(
+        pod.send(Command::Access(Access { identity: identity("agent"), list })).await.unwrap().generations.access,
+        2
+    );
+    assert!(watch(&pod.operator).await.unwrap_err().starts_with("TLS failed"));
+}
+
+#[tokio::test]
 async fn the_command_line_has_the_chosen_addresses_and_the_labels_of_this_node() {
     let labelled = |generation, node: &str| {
         let mut orders = orders(generation, MemberState::New);

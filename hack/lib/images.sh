@@ -24,18 +24,19 @@ add_libraries() {
 }
 
 # Builds the plugin, and our programs into $1, with the stand-in for what takes FoundationDB where there is none.
+# With --release after it, they are optimised, and there is no plugin.
 build_programs() {
-  local features=()
+  local features=() profile=("${@:2}")
   if has_real_fdb; then
     # With the same features as the rest, the library is built once.
     features=(--features admin)
-    "$ROOT/hack/build" --client-library "$FDB_DIST/$FDB_VERSION/lib" "$1"
+    "$ROOT/hack/build" "${profile[@]}" --client-library "$FDB_DIST/$FDB_VERSION/lib" "$1"
   else
-    "$ROOT/hack/build" "$1"
+    "$ROOT/hack/build" "${profile[@]}" "$1"
     (cd "$ROOT" && cargo build --locked --example stand-in)
     strip -o "$1/fdb-admin" "${CARGO_TARGET_DIR:-$ROOT/target}/debug/examples/stand-in"
   fi
-  (cd "$ROOT" && cargo build --locked "${features[@]}" --bin kubectl-fdb)
+  ((${#profile[@]})) || (cd "$ROOT" && cargo build --locked "${features[@]}" --bin kubectl-fdb)
 }
 
 load_operator_image() {

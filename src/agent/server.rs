@@ -33,11 +33,13 @@ pub async fn serve_pinned<F: Future<Output = Response> + Send + 'static>(
     route: impl Fn(Request) -> F + Clone + Send + Sync + 'static,
 ) {
     http::accept_forever(listener, |stream| {
-        let (config, route) = (config.borrow().clone(), route.clone());
+        let (mut admitted, route) = (config.clone(), route.clone());
+        let config = admitted.borrow_and_update().clone();
         async move {
             let Some(config) = config else { return };
             match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
-                Ok(Ok(stream)) => http::answer(stream, route).await,
+                // Whoever is still admitted after a change shakes hands again.
+                Ok(Ok(stream)) => http::answer_until(stream, route, async { drop(admitted.changed().await) }).await,
                 Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
                 Err(_) => tracing::debug!("a connection did not shake hands in time"),
             }
@@ -80,8 +82,8 @@ pub async fn parse<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> 
 }
 
 async fn wait_for_news(request: Request, handle: &mut Handle) -> Result<(), Refusal> {
-    let Watch { seen, poll_database } = parse(request).await?;
-    let _ = handle.events.send(Event::Watched { poll_database }).await;
+    let Watch { seen, poll_database, is_eager } = parse(request).await?;
+    let _ = handle.events.send(Event::Watched { poll_database, is_eager }).await;
     let news = handle.report.wait_for(|report| seen != Some((report.boot.clone(), report.revision)));
     let _ = timeout(Duration::from_secs(WATCH_SECONDS), news).await;
     Ok(())

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::process::Command;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::settings::Settings;
 use super::supervisor::Event;
@@ -17,8 +17,14 @@ const TIMEOUT: Duration = Duration::from_secs(12);
 const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
+const WHILE_AWAITED: Duration = Duration::from_millis(200);
 
-pub async fn poll(settings: Settings, programs: PathBuf, events: mpsc::Sender<Event>) {
+pub async fn poll(
+    settings: Settings,
+    programs: PathBuf,
+    events: mpsc::Sender<Event>,
+    mut is_eager: watch::Receiver<bool>,
+) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
     loop {
         let (status, figures) = match read(&settings, &programs, timeout).await {
@@ -34,7 +40,10 @@ pub async fn poll(settings: Settings, programs: PathBuf, events: mpsc::Sender<Ev
             return;
         }
         was_available = available;
-        tokio::time::sleep(pause).await;
+        // The two polls that tell an outage stay apart.
+        let least = if available { WHILE_AWAITED } else { pause };
+        tokio::time::sleep(least).await;
+        let _ = tokio::time::timeout(pause - least, is_eager.wait_for(|is_eager| *is_eager)).await;
     }
 }
 

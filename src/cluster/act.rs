@@ -1,9 +1,12 @@
 //! Carries out a plan's actions. One that fails stops no other.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use tokio::time::{Instant, timeout_at};
 
 use super::action::{Action, Change, Issuance, Verb, Write, refused};
 use super::names::Names;
@@ -12,6 +15,10 @@ use crate::operator::Context;
 use crate::operator::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
+use crate::protocol::Command;
+
+/// No edit is seen meanwhile.
+const LONGEST_RUN_OF_STARTS: Duration = Duration::from_secs(3);
 
 pub enum Outcome {
     Done,
@@ -37,7 +44,11 @@ pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[A
     let (mut outcomes, changes, commands) = tokio::join!(
         in_order(of_kind(|change| matches!(change, Change::Write(_) | Change::Issue(_))).collect()),
         in_order(of_kind(|change| matches!(change, Change::Admin { .. })).collect()),
-        join_all(of_kind(|change| matches!(change, Change::Command { .. })).map(&perform).collect::<Vec<_>>()),
+        join_all(
+            of_kind(|change| matches!(change, Change::Command { .. } | Change::StartInTurn(_)))
+                .map(&perform)
+                .collect::<Vec<_>>()
+        ),
     );
     outcomes.extend(changes.into_iter().chain(commands));
     outcomes.sort_by_key(|(index, _)| *index);
@@ -48,13 +59,8 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
     match &action.change {
         Change::Write(write) => write_all(context, action.step, write).await,
         Change::Issue(issuance) => issue(context, action.step, issuance).await,
-        Change::Command { pod, commands } => match agents.send(pod, commands).await {
-            Ok(()) => Outcome::Done,
-            Err(error) => {
-                tracing::debug!(pod, error, "a command was not taken");
-                Outcome::Overtaken
-            }
-        },
+        Change::Command { pod, commands } => heard(pod, agents.send(pod, commands).await),
+        Change::StartInTurn(pods) => start_in_turn(agents, pods).await,
         Change::Admin { target, request, on_success } => {
             match (context.admins.ask(&names.to_string(), target, request).await, on_success) {
                 (Answer::Done, Some(write)) => write_all(context, action.step, write).await,
@@ -74,6 +80,33 @@ async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Act
             }
         }
     }
+}
+
+fn heard(pod: &str, answer: Result<(), String>) -> Outcome {
+    match answer {
+        Ok(()) => Outcome::Done,
+        Err(error) => {
+            tracing::debug!(pod, error, "a command was not taken");
+            Outcome::Overtaken
+        }
+    }
+}
+
+/// A pass for each start would take minutes in a large cluster.
+async fn start_in_turn(agents: &Agents, pods: &[String]) -> Outcome {
+    let deadline = Instant::now() + LONGEST_RUN_OF_STARTS;
+    for (index, pod) in pods.iter().enumerate() {
+        let answer = agents.send(pod, &[Command::Start(Timestamp::now())]).await;
+        let is_last = index + 1 == pods.len();
+        if answer.is_err()
+            || is_last
+            || timeout_at(deadline, agents.comes_to_listen(pod)).await != Ok(true)
+            || Instant::now() >= deadline
+        {
+            return heard(pod, answer);
+        }
+    }
+    Outcome::Done
 }
 
 pub async fn issue(context: &Context, step: Step, issuance: &Issuance) -> Outcome {
@@ -105,7 +138,7 @@ pub async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome 
 /// Pods and claims are found by label, so one of the same name without it is seen only here.
 async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
     let ours =
-        serde_json::from_value(write.body["metadata"].clone()).ok().and_then(|metadata| Names::owner_of(&metadata));
+        serde_json::from_value(write.body()["metadata"].take()).ok().and_then(|metadata| Names::owner_of(&metadata));
     match within_deadline(api(&context.client, write).get_metadata(&write.name)).await {
         Ok(existing) if Names::owner_of(&existing.metadata) != ours => {
             Outcome::Failed(write.locate(super::plan::not_owned(step)).into())
@@ -122,14 +155,14 @@ pub async fn send(client: &kube::Client, write: &Write) -> Result<(), CallError>
     let (api, name) = (api(client, write), write.name.as_str());
     let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
     let patch = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let object = || serde_json::from_value::<DynamicObject>(write.body.clone()).map_err(kube::Error::SerdeError);
+    let object = || serde_json::from_str::<DynamicObject>(&write.json).map_err(kube::Error::SerdeError);
     within_deadline(async {
         match write.verb {
             Verb::Create => api.create(&post, &object()?).await.map(drop),
             Verb::Replace => api.replace(name, &post, &object()?).await.map(drop),
-            Verb::Patch => api.patch(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
-            Verb::PatchContainers => api.patch(name, &patch, &Patch::Strategic(&write.body)).await.map(drop),
-            Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(&write.body)).await.map(drop),
+            Verb::Patch => api.patch(name, &patch, &Patch::Merge(write.body())).await.map(drop),
+            Verb::PatchContainers => api.patch(name, &patch, &Patch::Strategic(write.body())).await.map(drop),
+            Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(write.body())).await.map(drop),
             Verb::Delete => {
                 let ObjectMeta { uid, resource_version, .. } = object()?.metadata;
                 let preconditions = Some(Preconditions { uid, resource_version });

@@ -28,6 +28,8 @@ pub enum Change {
         pod: String,
         commands: Vec<Command>,
     },
+    /// Starts each pod's processes once those of the last listen. It may stop after any, and leave the rest to the next pass.
+    StartInTurn(Vec<String>),
     Admin {
         target: admin_pool::Target,
         request: admin::Request,
@@ -56,29 +58,35 @@ pub struct Write {
     pub resource: ApiResource,
     pub namespace: String,
     pub name: String,
-    /// Its `metadata.uid` keeps a write from reaching a later object of the same name, and its
-    /// `metadata.resourceVersion` one that has changed.
-    pub body: Value,
+    /// JSON. As a tree, a pass that makes a thousand pods would take ten times the memory.
+    pub json: String,
     /// Made only if this one succeeds.
     pub then: Option<Box<Write>>,
 }
 
 impl Write {
-    fn new<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, body: Value) -> Self {
+    fn new<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, body: &impl Serialize) -> Self {
         let (namespace, name) = (object.meta().namespace.clone(), object.meta().name.clone());
         let (namespace, name) = (namespace.unwrap_or_default(), name.unwrap_or_default());
-        Self { verb, resource: ApiResource::erase::<K>(&()), namespace, name, body, then: None }
+        let json = serde_json::to_string(body).unwrap_or_default();
+        Self { verb, resource: ApiResource::erase::<K>(&()), namespace, name, json, then: None }
+    }
+
+    /// Its `metadata.uid` keeps a write from reaching a later object of the same name, and its
+    /// `metadata.resourceVersion` one that has changed.
+    pub fn body(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
     }
 
     /// Replaces `object` if it was read from the API, and otherwise creates it.
     pub fn put<K: Resource<DynamicType = ()> + Serialize>(object: &K) -> Self {
         let verb = if object.meta().resource_version.is_some() { Verb::Replace } else { Verb::Create };
-        Self::new(verb, object, json!(object))
+        Self::new(verb, object, object)
     }
 
     pub fn patch<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, mut patch: Value) -> Self {
         patch["metadata"]["uid"] = json!(object.meta().uid);
-        Self::new(verb, object, patch)
+        Self::new(verb, object, &patch)
     }
 
     /// Fails if the resource has changed since it was read.
@@ -92,9 +100,10 @@ impl Write {
     }
 
     /// Fails if the object has changed since it was read.
-    pub fn if_unchanged<K: Resource>(mut self, object: &K) -> Self {
-        self.body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
-        self
+    pub fn if_unchanged<K: Resource>(self, object: &K) -> Self {
+        let mut body = self.body();
+        body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+        Self { json: body.to_string(), ..self }
     }
 
     pub fn then(self, next: Self) -> Self {
@@ -171,6 +180,7 @@ impl std::fmt::Display for Action {
                 let names: Vec<&str> = commands.iter().map(Into::into).collect();
                 write!(f, "send {} to {pod}", names.join(", "))
             }
+            Change::StartInTurn(pods) => write!(f, "start {}", super::member::list(pods)),
             Change::Admin { request, on_success: None, .. } => request.fmt(f),
             Change::Admin { request, on_success: Some(write), .. } => write!(f, "{request}, then {write}"),
         }

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStatus, EnvVar, PersistentVolumeClaim, Pod, PodCondition, PodSpec,
+};
 
 use super::names::{INPUTS_ANNOTATION, annotation};
 use super::record::{Cause, MemberRecord, Origin, Record, Removal, Stage};
@@ -71,6 +73,36 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
             }
         })
         .collect()
+}
+
+/// All that a plan reads of a pod. The rest of the spec of one of ours is summed up in an annotation.
+pub fn essentials(pod: &Pod) -> Pod {
+    let Some(spec) = pod.spec.as_ref().filter(|_| annotation(&pod.metadata, INPUTS_ANNOTATION).is_some()) else {
+        return pod.clone();
+    };
+    let is_read =
+        |variable: &&EnvVar| variable.name == "FDB_INSTANCE_ID" || variable.name.ends_with("_SERVERS_PER_POD");
+    let brief = |containers: &Vec<Container>| {
+        Vec::from_iter(containers.iter().map(|container| Container {
+            name: container.name.clone(),
+            image: container.image.clone(),
+            env: super::report::listed(container.env.iter().flatten().filter(is_read).cloned()),
+            ..Container::default()
+        }))
+    };
+    let spec = PodSpec {
+        node_name: spec.node_name.clone(),
+        containers: brief(&spec.containers),
+        init_containers: spec.init_containers.as_ref().map(brief),
+        ..PodSpec::default()
+    };
+    let mut status = pod.status.clone();
+    let lists =
+        status.iter_mut().flat_map(|status| [&mut status.init_container_statuses, &mut status.container_statuses]);
+    for container in lists.flatten().flatten() {
+        (container.volume_mounts, container.resources, container.allocated_resources) = (None, None, None);
+    }
+    Pod { metadata: pod.metadata.clone(), spec: Some(spec), status }
 }
 
 pub fn claim_name(pod_name: &str) -> String {

@@ -33,6 +33,8 @@ pub const ZONE_INPUTS_ANNOTATION: &str = "foundationdb.org/zone-inputs-digest";
 pub const STAGING_ANNOTATION: &str = "foundationdb.org/staging";
 /// On a pod: changing it makes the kubelet refresh the mounts at once.
 pub const REFRESH_ANNOTATION: &str = "foundationdb.org/refresh-mounts";
+/// On a hand-wired pod: the versions of the Secrets that its mounts were last refreshed for.
+pub const MOUNTED_TLS_ANNOTATION: &str = "foundationdb.org/mounted-tls";
 /// On a Secret or Certificate: what it was last issued for.
 pub const ISSUED_FOR_ANNOTATION: &str = "foundationdb.org/issued-for";
 /// On a Certificate: the roots that it was last renewed to follow.

@@ -10,11 +10,16 @@ use crate::runtime;
 
 /// Every input has a watch, so this only bounds the cost of a missed event.
 const RESYNC: Duration = Duration::from_secs(60);
+/// A check that does not hold yet is tried again after a quarter of the time that it has been waited for, within these.
+const SOONEST: Duration = Duration::from_millis(200);
+const LATEST: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct Pace {
-    /// Passes in a row that failed, or that repeated the last one's actions to no effect.
-    fruitless: u32,
+    /// Passes in a row that failed.
+    failures: u32,
+    /// Since when passes have repeated their actions to no effect.
+    held_since: Option<Timestamp>,
     last_actions: Vec<String>,
 }
 
@@ -23,17 +28,39 @@ impl Pace {
     pub fn after(&mut self, plan: &Plan, taken: Vec<String>, now: Timestamp) -> Duration {
         let made_progress = !taken.is_empty() && taken != self.last_actions;
         self.last_actions = taken;
-        let pause = if !made_progress && (!plan.actions.is_empty() || plan.problems.iter().any(Problem::is_error)) {
+        let held_since = self.held_since.take().unwrap_or(now);
+        let pause = if !made_progress && plan.problems.iter().any(Problem::is_error) {
             self.after_failure()
+        } else if !made_progress && !plan.actions.is_empty() {
+            self.held_since = Some(held_since);
+            (now.duration_since(held_since).unsigned_abs() / 4).clamp(SOONEST, LATEST)
         } else {
-            self.fruitless = 0;
+            self.failures = 0;
             if made_progress { Duration::ZERO } else { RESYNC }
         };
         plan.recheck_at.map_or(pause, |time| pause.min(time.duration_since(now).try_into().unwrap_or_default()))
     }
 
     pub fn after_failure(&mut self) -> Duration {
-        self.fruitless = self.fruitless.saturating_add(1);
-        runtime::backoff(self.fruitless)
+        self.failures = self.failures.saturating_add(1);
+        runtime::backoff(self.failures)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::action::{Action, Change};
+
+    #[test]
+    fn the_pause_follows_how_long_a_check_has_not_held_and_not_how_often_it_was_tried() {
+        let action = Action { step: crate::problem::Step::StartProcesses, change: Change::StartInTurn(Vec::new()) };
+        let (plan, mut pace) = (Plan { actions: vec![action], ..Plan::default() }, Pace::default());
+        let mut after = |second, taken: &[&str]| {
+            let taken = taken.iter().map(|line| line.to_string()).collect();
+            pace.after(&plan, taken, Timestamp::from_second(second).unwrap()).as_millis()
+        };
+        assert_eq!([0, 0, 0, 0, 8, 500].map(|second| after(second, &[])), [200, 200, 200, 200, 2000, 30_000]);
+        assert_eq!([after(501, &["done"]), after(502, &["done"])], [0, 200]);
     }
 }

@@ -1,9 +1,9 @@
 //! Runs the stages of a pass, and decides when the next one is due.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-
 use serde_json::json;
 
 use super::act::{Outcome, act};
@@ -25,12 +25,12 @@ pub struct Memory {
     journal: Journal,
     pace: Pace,
     /// Status lags, so a change to the database is often asked for again in the next pass.
-    last_done: Vec<String>,
+    last_done: BTreeSet<String>,
 }
 
 impl Memory {
     pub fn new(agents: Agents) -> Self {
-        Self { agents, journal: Journal::default(), pace: Pace::default(), last_done: Vec::new() }
+        Self { agents, journal: Journal::default(), pace: Pace::default(), last_done: BTreeSet::new() }
     }
 
     /// For a pass that could not get as far as status.
@@ -44,7 +44,10 @@ impl Memory {
 
 /// Returns the longest wait before the next pass, or `None` if the cluster is gone.
 pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) -> Option<Duration> {
-    let object = match within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)).await {
+    let object = match context
+        .in_turn(within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)))
+        .await
+    {
         Ok(object) => object?,
         Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
     };
@@ -76,6 +79,8 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     let taken =
         plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));
     let actions: Vec<String> = taken.map(|(action, _)| action.to_string()).collect();
+
+    memory.agents.pace_polls(actions.iter().any(|action| !memory.last_done.contains(action)), !plan.waits.is_empty());
     let done = absorb(names, &mut plan, outcomes, &mut memory.last_done);
 
     let status = report::status(&snapshot, &plan);
@@ -111,7 +116,12 @@ fn plan_guarded(snapshot: &Snapshot) -> Plan {
 }
 
 /// Logs what was done, and adds to the plan what was not. Returns the Events for it.
-fn absorb(names: &Names, plan: &mut Plan, outcomes: Vec<Outcome>, last_done: &mut Vec<String>) -> Vec<events::Note> {
+fn absorb(
+    names: &Names,
+    plan: &mut Plan,
+    outcomes: Vec<Outcome>,
+    last_done: &mut BTreeSet<String>,
+) -> Vec<events::Note> {
     let (earlier, mut notes) = (std::mem::take(last_done), Vec::new());
     for (action, outcome) in plan.actions.iter().zip(outcomes) {
         let line = action.to_string();

@@ -16,6 +16,9 @@ use crate::tls::{Bundle, environment};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const IDLE_LIFE: Duration = Duration::from_secs(20);
+/// The cluster's pass sees no edit while it queues.
+const LONGEST_QUEUE: Duration = Duration::from_millis(500);
+const TROUBLE_REMEMBERED: Duration = Duration::from_secs(600);
 
 /// All that a child is started with. When any of it changes, the child is replaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +34,9 @@ pub struct AdminPool {
     clients: PathBuf,
     size: usize,
     busy: Semaphore,
+    /// Clusters whose last request failed share half of the pool, as each may hold a child until its deadline.
+    troubled_share: Semaphore,
+    failed_at: Mutex<HashMap<String, Instant>>,
     idle: Mutex<HashMap<String, (Admin, Instant)>>,
 }
 
@@ -44,7 +50,15 @@ struct Admin {
 
 impl AdminPool {
     pub fn new(program: PathBuf, clients: PathBuf, size: usize) -> Self {
-        Self { program, clients, size, busy: Semaphore::new(size), idle: Mutex::default() }
+        Self {
+            program,
+            clients,
+            size,
+            busy: Semaphore::new(size),
+            troubled_share: Semaphore::new(size.div_ceil(2)),
+            failed_at: Mutex::default(),
+            idle: Mutex::default(),
+        }
     }
 
     /// A file that managing `version` needs and that is not there.
@@ -56,9 +70,24 @@ impl AdminPool {
     }
 
     pub async fn ask(&self, cluster: &str, target: &Target, request: &Request) -> Answer {
-        let Ok(_permit) = self.busy.try_acquire() else {
+        let is_troubled = self.failed_at.lock().await.contains_key(cluster);
+        let permits = async {
+            let share = if is_troubled { self.troubled_share.acquire().await.ok() } else { None };
+            (share, self.busy.acquire().await)
+        };
+        let Ok(_permits) = tokio::time::timeout(LONGEST_QUEUE, permits).await else {
             return Answer::NotYet("every fdb-admin process is busy with another cluster".into());
         };
+        let answer = self.ask_child(cluster, target, request).await;
+        let mut failed_at = self.failed_at.lock().await;
+        match answer {
+            Answer::Failed(_) => failed_at.insert(cluster.into(), Instant::now()),
+            _ => failed_at.remove(cluster),
+        };
+        answer
+    }
+
+    async fn ask_child(&self, cluster: &str, target: &Target, request: &Request) -> Answer {
         let mut admin = match self.take_or_start(cluster, target).await {
             Ok(admin) => admin,
             Err(error) => return Answer::Failed(format!("{} cannot be started: {error}", self.program.display())),
@@ -80,6 +109,7 @@ impl AdminPool {
 
     pub async fn reap_idle(&self) {
         self.idle.lock().await.retain(|_, (_, since)| since.elapsed() < IDLE_LIFE);
+        self.failed_at.lock().await.retain(|_, at| at.elapsed() < TROUBLE_REMEMBERED);
     }
 
     async fn take_or_start(&self, cluster: &str, target: &Target) -> io::Result<Admin> {

@@ -7,10 +7,11 @@ use futures::channel::mpsc::UnboundedSender;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::reflector::Store;
-use kube::{Api, Client, ResourceExt};
-use tokio::sync::watch;
+use kube::{Api, Client};
+use tokio::sync::{Semaphore, watch};
 
 use super::metrics::Metrics;
+use super::pod_cache::PodCache;
 use crate::api::FoundationDBCluster;
 use crate::cluster::names::Names;
 use crate::cluster::reconcile::Memory;
@@ -28,7 +29,9 @@ pub struct Context {
     pub resolver: crate::dns::Resolver,
     pub metrics: Arc<Metrics>,
     pub jobs: super::backup_controller::Jobs,
-    pub(super) pods: Store<Pod>,
+    pub(super) pods: PodCache,
+    /// For the passes that are reading from Kubernetes.
+    pub(super) turns: Semaphore,
     pub(super) cluster_store: Store<DynamicObject>,
     pub(super) wake: UnboundedSender<Names>,
     pub(super) tracked: Mutex<BTreeMap<Names, Tracked>>,
@@ -47,6 +50,11 @@ pub(super) struct Tracked {
     inputs: BTreeSet<Input>,
 }
 
+/// A pass reads its own cluster afresh, so the cache keeps only what others need of it.
+pub(super) fn trim_cluster(cluster: &mut DynamicObject) {
+    cluster.data = cluster.data["status"]["tls"]["keyFingerprints"].clone();
+}
+
 pub(super) fn cluster_resource() -> ApiResource {
     ApiResource::erase::<FoundationDBCluster>(&())
 }
@@ -58,18 +66,19 @@ impl Context {
     }
 
     pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {
-        self.pods
-            .state_filter(|pod| names.owns(&pod.metadata))
-            .iter()
-            .map(|pod| (pod.name_any(), Pod::clone(pod)))
-            .collect()
+        self.pods.of(names)
+    }
+
+    /// Each call takes a connection, so all clusters reading at once would take much memory, and flood the API server.
+    pub async fn in_turn<T>(&self, reads: impl Future<Output = T>) -> T {
+        let _turn = self.turns.acquire().await;
+        reads.await
     }
 
     /// The keys that any cluster's processes hold and that we did not make. None of them may open any agent.
     pub fn keys_in_use(&self) -> Vec<String> {
-        let keys = |cluster: &Arc<DynamicObject>| {
-            serde_json::from_value::<Vec<String>>(cluster.data["status"]["tls"]["keyFingerprints"].clone()).ok()
-        };
+        let keys =
+            |cluster: &Arc<DynamicObject>| serde_json::from_value::<Option<Vec<String>>>(cluster.data.clone()).ok()?;
         self.cluster_store.state().iter().filter_map(keys).flatten().collect()
     }
 

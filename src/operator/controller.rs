@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::UnboundedReceiver;
-use futures::{FutureExt, Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -19,7 +19,7 @@ use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use super::context::{Context, Input, cluster_resource};
+use super::context::{Context, Input, cluster_resource, trim_cluster};
 use crate::api::cert_manager::{Certificate, CertificateRequest};
 use crate::cluster::names::{CLUSTER_LABEL, Names};
 use crate::cluster::reconcile::reconcile;
@@ -28,12 +28,14 @@ use crate::runtime::OwnedTask;
 
 /// Gathers the events of one moment into one pass.
 const DEBOUNCE: Duration = Duration::from_millis(5);
+/// A page is parsed at once, and a pod then takes some 70 kB.
+const WHOLE_OBJECTS_IN_A_PAGE: u32 = 50;
 
 pub struct Feeds {
     pub namespace: Option<String>,
     /// Of the clusters.
     pub selector: String,
-    pub pods: Writer<Pod>,
+
     pub clusters: Writer<DynamicObject>,
     pub woken: UnboundedReceiver<Names>,
 }
@@ -46,7 +48,15 @@ fn reference(names: &Names) -> ObjectRef<DynamicObject> {
 pub async fn run(context: Arc<Context>, feeds: Feeds) {
     let namespace = feeds.namespace.as_deref();
     let (all, ours) = (watcher::Config::default(), watcher::Config::default().labels(CLUSTER_LABEL));
-    let pods = watch::<Pod>(api(&context, namespace), ours.clone(), true).reflect(feeds.pods);
+    let cache = context.clone();
+    let pods = watch::<Pod>(api(&context, namespace), ours.clone().page_size(WHOLE_OBJECTS_IN_A_PAGE), true)
+        .inspect_ok(move |event| {
+            cache.pods.follow(event);
+            // A new list tells of no pod that has gone.
+            if matches!(event, Event::InitDone) {
+                cache.wake_all();
+            }
+        });
     let mut watches = vec![
         wake_on(&context, pods),
         wake_on_kind::<PersistentVolumeClaim>(&context, namespace, &ours, true),
@@ -70,15 +80,15 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         ));
     }
     // A pass with an empty cache would take every pod for missing.
-    if context.pods.wait_until_ready().await.is_err() {
-        return;
-    }
+    context.pods.filled().await;
 
     let clusters = namespace.map_or_else(
         || Api::all_with(context.client.clone(), &cluster_resource()),
         |namespace| context.clusters(namespace),
     );
-    let clusters = watch(clusters, all.labels(&feeds.selector), true).reflect(feeds.clusters);
+    let clusters = watch(clusters, all.labels(&feeds.selector).page_size(WHOLE_OBJECTS_IN_A_PAGE), true)
+        .modify(trim_cluster)
+        .reflect(feeds.clusters);
     let tidy = context.clone();
     let clusters = clusters
         .inspect(move |event| {
@@ -116,7 +126,13 @@ async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Acti
     Ok(outcome
         .await
         .unwrap_or(Some(crate::runtime::backoff(u32::MAX)))
-        .map_or_else(Action::await_change, Action::requeue))
+        .map_or_else(Action::await_change, |pause| Action::requeue(scatter(pause))))
+}
+
+/// Brings a long pause forward by up to a quarter, or clusters that began together would be read together for ever.
+fn scatter(pause: Duration) -> Duration {
+    let chance = f64::from(jiff::Timestamp::now().subsec_microsecond() % 1000) / 1000.0;
+    if pause.as_secs() < 20 { pause } else { pause.mul_f64(1.0 - chance / 4.0) }
 }
 
 fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(

@@ -38,7 +38,7 @@ impl Note {
                 write.verb == Verb::Delete && ["Pod", "PersistentVolumeClaim"].contains(&write.resource.kind.as_str())
             }
             Change::Command { commands, .. } => commands.contains(&Command::Restart),
-            Change::Issue(_) => false,
+            Change::Issue(_) | Change::StartInTurn(_) => false,
         };
         is_notable.then(|| Self::normal(action.step, action.step, format!("Done: {action}.")))
     }

@@ -12,6 +12,7 @@ mod manifest;
 pub mod metrics;
 pub mod official_flags;
 mod own_pod;
+mod pod_cache;
 mod preflight;
 mod probes;
 mod run;

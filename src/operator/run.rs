@@ -28,6 +28,8 @@ use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{self, LogFormat, OwnedTask};
 use crate::tls::environment::Variables;
 
+const READERS_AT_A_TIME: usize = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Switch {
     On,
@@ -205,8 +207,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
     let namespace = Some(options.watch_namespace.clone()).filter(|namespace| !namespace.is_empty());
     let (wake, woken) = futures::channel::mpsc::unbounded();
     let selector = options.label_selector.clone();
-    let feeds =
-        Feeds { selector, pods: Writer::default(), clusters: Writer::new(cluster_resource()), woken, namespace };
+    let feeds = Feeds { selector, clusters: Writer::new(cluster_resource()), woken, namespace };
     let resolver = Resolver::read(dns::RESOLV_CONF.as_ref());
     let context = Arc::new(Context {
         client: client.clone(),
@@ -220,7 +221,8 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         )),
         admins: AdminPool::new(options.admin_program.clone(), options.client_dir.clone(), options.max_admins.into()),
         metrics,
-        pods: feeds.pods.as_reader(),
+        pods: Default::default(),
+        turns: tokio::sync::Semaphore::new(READERS_AT_A_TIME),
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),
@@ -239,6 +241,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
             loop {
                 tokio::time::sleep(Duration::from_secs(5)).await;
                 reaper.admins.reap_idle().await;
+                runtime::return_free_memory();
             }
         }),
     ];

@@ -141,7 +141,7 @@ async fn look_ahead(kubectl: &Kubectl, object: &DynamicObject, given: &[Value]) 
     }
     // The operator's own files cannot be seen from here.
     let is_hand_wired = snapshot.readable_record().is_some_and(|record| record.tls.is_hand_wired());
-    notes.extend(is_hand_wired.then(|| "Hand-wired TLS files are not checked.".into()));
+    notes.extend(is_hand_wired.then(|| "The operator's own TLS files are not checked.".into()));
     let Forecast { effects, problems } = forecast::describe(before.as_ref(), &snapshot);
     let problems =
         problems.iter().filter(|problem| problem.step != Step::LoadOperatorTls).map(output::as_status).collect();

@@ -19,6 +19,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_CALL_WAIT: Duration = Duration::from_secs(2);
 /// Longer than one poll and one pause between passes.
 const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
+/// How long after the last action the database is polled often.
+const EAGER_FOR: Duration = Duration::from_secs(45);
 
 type Wake = Arc<dyn Fn() + Send + Sync>;
 /// What the polling agent last sent, and when. It is shared with the metrics, as it must wake no pass.
@@ -37,6 +39,7 @@ pub struct Peer {
 pub struct Agents {
     links: BTreeMap<String, Link>,
     poller: Option<(String, Instant)>,
+    eager_until: Option<Instant>,
     pub figures: LatestFigures,
     wake: Wake,
 }
@@ -58,11 +61,18 @@ struct Line {
 struct LineSettings {
     credentials: Credentials,
     poll_database: bool,
+    eager_until: Option<Instant>,
 }
 
 impl Agents {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { links: BTreeMap::new(), poller: None, figures: LatestFigures::default(), wake: Arc::new(wake) }
+        Self {
+            links: BTreeMap::new(),
+            poller: None,
+            eager_until: None,
+            figures: LatestFigures::default(),
+            wake: Arc::new(wake),
+        }
     }
 
     /// Follows exactly `peers`, by pod name, and returns what each last said. An address is forgotten with its pod.
@@ -76,7 +86,7 @@ impl Agents {
         for (pod, peer) in peers {
             let link = self.links.entry(pod).or_insert_with(|| {
                 let settings =
-                    watch::Sender::new(LineSettings { credentials: credentials.clone(), poll_database: false });
+                    watch::Sender::new(LineSettings { credentials: credentials.clone(), ..LineSettings::default() });
                 let line = Arc::new(Line {
                     peer,
                     settings,
@@ -117,7 +127,10 @@ impl Agents {
         let chosen = able()
             .max_by_key(|(pod, report)| (Some(*pod) == current.as_ref(), report.database.is_some(), prefers(pod)));
         for (pod, link) in &self.links {
-            link.line.set(|settings| settings.poll_database = chosen.is_some_and(|(chosen, _)| chosen == pod));
+            let polls = chosen.is_some_and(|(chosen, _)| chosen == pod);
+            link.line.set(|settings| {
+                (settings.poll_database, settings.eager_until) = (polls, self.eager_until.filter(|_| polls))
+            });
         }
         let Some((pod, report)) = chosen else {
             self.poller = None;
@@ -132,6 +145,29 @@ impl Agents {
             None if since.elapsed() < FIRST_STATUS_WAIT => Database::Awaited,
             None => Database::Unreadable(format!("the agent in {pod} has not reported it")),
         }
+    }
+
+    /// While an action's effect is awaited, the usual pause between polls would be most of the wait.
+    pub fn pace_polls(&mut self, has_acted: bool, is_waiting: bool) {
+        self.eager_until =
+            if has_acted { Some(Instant::now() + EAGER_FOR) } else { self.eager_until.filter(|_| is_waiting) };
+        if let Some(link) = self.poller.as_ref().and_then(|(pod, _)| self.links.get(pod)) {
+            link.line.set(|settings| settings.eager_until = self.eager_until);
+        }
+    }
+
+    /// False once it is clear that they will not, or that it cannot be known.
+    pub async fn comes_to_listen(&self, pod: &str) -> bool {
+        let Some(link) = self.links.get(pod) else { return false };
+        let verdict = |contact: &Option<Contact>| match contact {
+            Some(Ok(report)) if report.can_start && report.failure().is_none() => report.is_listening().then_some(true),
+            _ => Some(false),
+        };
+        let mut contact = link.line.contact.subscribe();
+        contact
+            .wait_for(|contact| verdict(contact).is_some())
+            .await
+            .is_ok_and(|contact| verdict(&contact) == Some(true))
     }
 
     pub async fn send(&self, pod: &str, commands: &[Command]) -> Result<(), String> {
@@ -155,27 +191,31 @@ impl Line {
 
     async fn listen(self: Arc<Self>) {
         let mut settings = self.settings.subscribe();
-        let mut failures = 0;
+        let (mut failures, mut connection) = (0, None);
         loop {
-            let LineSettings { credentials, poll_database } = settings.borrow_and_update().clone();
-            let last = self.contact.borrow().clone().and_then(Result::ok);
-            let watch = Watch { seen: last.map(|report| (report.boot, report.revision)), poll_database };
+            let LineSettings { credentials, poll_database, eager_until } = settings.borrow_and_update().clone();
+            let seen =
+                self.contact.borrow().iter().flatten().next().map(|report| (report.boot.clone(), report.revision));
+            let is_eager = eager_until.is_some_and(|until| Instant::now() < until);
+            let watch = Watch { seen, poll_database, is_eager };
             let deadline = CALL_TIMEOUT + Duration::from_secs(if watch.seen.is_some() { WATCH_SECONDS } else { 0 });
             let round = async {
-                let heard = self.note(credentials.call(self.peer.address, REPORT_PATH, &watch, deadline).await);
+                let heard = self
+                    .note(credentials.ask_on(&mut connection, self.peer.address, REPORT_PATH, &watch, deadline).await);
                 failures = if heard.is_ok() { 0 } else { failures + 1 };
                 // Quickly at first, as a new pod's agent is about to listen. Even news gets a pause, which bounds
                 // what a chattering agent can cost.
                 tokio::time::sleep(Duration::from_millis(match failures {
                     0 => 20,
-                    1..=40 => 250,
+                    1..=100 => 100,
                     _ => 2000,
                 }))
                 .await;
             };
             tokio::select! {
                 () = round => {}
-                _ = settings.changed() => {}
+                // The agent may no longer be one that is trusted.
+                _ = settings.changed() => connection = None,
             }
         }
     }

@@ -5,17 +5,21 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::Serialize;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::http::{self, Method, StatusCode};
+use crate::http::{self, Connection, StatusCode};
 use crate::problem::cause_chain;
 use crate::protocol::Report;
 use crate::tls::pinned::Identity;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+const TIMED_OUT: &str = "the call timed out";
+
+type Answered = (Connection, (StatusCode, Bytes));
 
 /// Who we are to a cluster's agents, and who they must be.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,7 +47,41 @@ impl Credentials {
         body: &impl Serialize,
         deadline: Duration,
     ) -> Result<T, String> {
-        let body = serde_json::to_vec(body).map_err(|error| error.to_string())?;
+        self.ask_on(&mut None, address, path, body, deadline).await
+    }
+
+    /// `kept` saves the next call a handshake, which would be most of what a settled cluster costs.
+    pub async fn ask_on<T: serde::de::DeserializeOwned>(
+        &self,
+        kept: &mut Option<Connection>,
+        address: SocketAddr,
+        path: &str,
+        body: &impl Serialize,
+        deadline: Duration,
+    ) -> Result<T, String> {
+        let body = Bytes::from(serde_json::to_vec(body).map_err(|error| error.to_string())?);
+        let mut answered = None;
+        if let Some(mut connection) = kept.take() {
+            // The agent may have closed it, and every call is safe to repeat.
+            let answer = timeout(deadline, connection.post(path, body.clone())).await.map_err(|_| TIMED_OUT)?;
+            answered = answer.ok().map(|answer| (connection, answer));
+        }
+        let (connection, (status, bytes)) = match answered {
+            Some(answered) => answered,
+            // Boxed, so that a standing call does not keep the room that a handshake takes.
+            None => Box::pin(self.dial(address, path, body, deadline)).await?,
+        };
+        *kept = Some(connection);
+        match status {
+            StatusCode::OK => {
+                serde_json::from_slice(&bytes).map_err(|error| format!("its report does not parse: {error}"))
+            }
+            _ => Err(format!("it refused: {}", String::from_utf8_lossy(&bytes))),
+        }
+    }
+
+    /// An agent's verdict on an identity arrives only with its first answer.
+    async fn dial(&self, address: SocketAddr, path: &str, body: Bytes, deadline: Duration) -> Result<Answered, String> {
         let mut first_error = None;
         for identity in &self.identities {
             let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
@@ -54,15 +92,8 @@ impl Credentials {
                 }
                 connected => connected.map_err(|error| error.to_string())?,
             };
-            match timeout(deadline, self.exchange(identity, stream, path, body.clone()))
-                .await
-                .map_err(|_| "the call timed out")?
-            {
-                Ok((StatusCode::OK, bytes)) => {
-                    return serde_json::from_slice(&bytes)
-                        .map_err(|error| format!("its report does not parse: {error}"));
-                }
-                Ok((_, bytes)) => return Err(format!("it refused: {}", String::from_utf8_lossy(&bytes))),
+            match timeout(deadline, self.exchange(identity, stream, path, body.clone())).await.map_err(|_| TIMED_OUT)? {
+                Ok(answered) => return Ok(answered),
                 Err(error) => first_error.get_or_insert_with(|| format!("TLS failed: {}", cause_chain(&*error))),
             };
         }
@@ -74,11 +105,13 @@ impl Credentials {
         identity: &Identity,
         stream: TcpStream,
         path: &str,
-        body: Vec<u8>,
-    ) -> Result<(StatusCode, bytes::Bytes), http::Error> {
+        body: Bytes,
+    ) -> Result<Answered, http::Error> {
         stream.set_nodelay(true)?;
         let name = stream.peer_addr()?.ip().into();
         let stream = TlsConnector::from(identity.client(&self.agent_keys)?).connect(name, stream).await?;
-        http::ask(stream, Method::POST, path, body).await
+        let mut connection = Connection::open(stream).await?;
+        let answer = connection.post(path, body).await?;
+        Ok((connection, answer))
     }
 }

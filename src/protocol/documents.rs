@@ -163,6 +163,22 @@ pub enum MemberState {
 }
 
 impl Orders {
+    /// An agent reads no other member's entry, and sending all to all would grow with the square of their number.
+    pub fn for_member(&self, id: &str) -> Self {
+        Self {
+            generation: self.generation,
+            cluster_id: self.cluster_id.clone(),
+            version: self.version,
+            connection_string: self.connection_string.clone(),
+            superseded: self.superseded.clone(),
+            transport: self.transport.clone(),
+            tls_from: self.tls_from,
+            root_change: self.root_change.clone(),
+            arguments: self.arguments.clone(),
+            members: self.members.get(id).map(|own| (id.into(), own.clone())).into_iter().collect(),
+        }
+    }
+
     pub fn arguments_of<'a>(&'a self, member: &'a MemberOrders) -> &'a [String] {
         member.arguments.as_ref().or(self.arguments.get(&member.class)).map_or(&[], Vec::as_slice)
     }

@@ -174,7 +174,7 @@ impl Scene {
     }
 
     fn apply(&mut self, write: &Write) {
-        let mut body = write.body.clone();
+        let mut body = write.body();
         match (write.resource.kind.as_str(), write.verb) {
             ("Secret", Verb::Delete) => drop(self.snapshot.secrets.remove(&write.name)),
             ("Secret", _) => drop(self.snapshot.secrets.insert(write.name.clone(), from_value(body).unwrap())),

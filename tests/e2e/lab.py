@@ -86,11 +86,6 @@ def allow_new_pods(namespace):
     kubectl("-n", namespace, "delete", "quota", "none")
 
 
-def refresh_mounts(namespace):
-    """Spares the kubelet's minute, for mounts that the operator does not push to."""
-    kubectl("-n", namespace, "annotate", "pods", "--all", "--overwrite", f"test/refresh={time.time()}", check=False)
-
-
 def eventually(what, probe, seconds=120, describe=None):
     """The first true value of `probe`. The deadline is generous: it is no measure of speed."""
     deadline = time.monotonic() + seconds

@@ -77,12 +77,12 @@ def scale(replicas):
 
 
 @contextmanager
-def installed(dist, files):
+def installed(dist, files, flags=FLAGS):
     """In place of ours, which is put back afterwards."""
     lab.load_image("load_official_operator_image")
     names = {"CERTIFICATE": "tls.crt", "KEY": "tls.key", "CA": "ca.crt"}
     container = {
-        "name": "manager", "image": "foundationdb/fdb-kubernetes-operator:v2.33.0", "args": FLAGS,
+        "name": "manager", "image": "foundationdb/fdb-kubernetes-operator:v2.33.0", "args": flags,
         "env": [{"name": f"FDB_TLS_{kind}_FILE", "value": f"/tls/{name}"} for kind, name in names.items()]
         + [{"name": "FDB_BLOB_CREDENTIALS", "value": "/tls/credentials"}],
         "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
@@ -129,10 +129,24 @@ def run_server_directly(pod, is_split):
         del annotations["foundationdb.org/image-type"]
 
 
+def recorded_objects(namespace, recording):
+    """The cluster first."""
+    text = (lab.ROOT / f"tests/recordings/official/{recording}.json").read_text()
+    return [item for item in json.loads(text.replace(".default.svc", f".{namespace}.svc")) if item["kind"] != "Lease"]
+
+
+def make_creatable(item, owner):
+    metadata = item["metadata"]
+    item["metadata"] = {
+        "name": metadata["name"], "labels": metadata["labels"], "ownerReferences": owner and [{**metadata["ownerReferences"][0], **owner}],
+        "annotations": {key: value for key, value in metadata.get("annotations", {}).items() if key.startswith("foundationdb.org/")}}
+    item.pop("status", None)
+    item.get("spec", {}).pop("volumeName", None)
+
+
 def rebuild(namespace, recording, change=None, is_split=False):
     """The recorded objects, with a new database in them. No operator may be running."""
-    text = (lab.ROOT / f"tests/recordings/official/{recording}.json").read_text()
-    recorded, *objects = json.loads(text.replace(".default.svc", f".{namespace}.svc"))
+    recorded, *objects = recorded_objects(namespace, recording)
     name = recorded["metadata"]["name"]
     add_account(namespace)
     spec = lab.merged(recorded["spec"], change or {})
@@ -141,14 +155,8 @@ def rebuild(namespace, recording, change=None, is_split=False):
     lab.patch(namespace, "fdb", name, {"status": recorded["status"]}, "--subresource=status")
     cluster = Inherited(namespace, name)
     owner = {"uid": cluster.stored()["metadata"]["uid"]}
-    objects = [item for item in objects if item["kind"] != "Lease"]
     for item in objects:
-        metadata = item["metadata"]
-        item["metadata"] = {
-            "name": metadata["name"], "labels": metadata["labels"], "ownerReferences": [{**metadata["ownerReferences"][0], **owner}],
-            "annotations": {key: value for key, value in metadata.get("annotations", {}).items() if key.startswith("foundationdb.org/")}}
-        item.pop("status", None)
-        item.get("spec", {}).pop("volumeName", None)
+        make_creatable(item, owner)
         if item["kind"] == "Pod":
             run_server_directly(item, is_split)
     kubectl("-n", namespace, "create", "-f", "-", stdin="".join(json.dumps(item) for item in reversed(objects)))

@@ -120,7 +120,8 @@ def kill(pid=None):
 class Writes:
     """The operator's writes, from the API server's audit log, but for its Lease."""
 
-    def __init__(self):
+    def __init__(self, account="fdb-operator"):
+        self.account = account
         self.log = open(lab.LAB_DIR / "logs/audit.json", "rb")
         self.log.seek(0, os.SEEK_END)
 
@@ -129,7 +130,7 @@ class Writes:
         while (line := self.log.readline()).endswith(b"\n"):
             event = json.loads(line)
             is_write = event["verb"] not in ("get", "list", "watch") and "/leases" not in event["requestURI"]
-            if is_write and event["user"]["username"].endswith(":fdb-operator"):
+            if is_write and event["user"]["username"].endswith(f":{self.account}"):
                 found.append(f"{event['verb']} {event['requestURI']}")
         self.log.seek(-len(line), os.SEEK_CUR)
         return found

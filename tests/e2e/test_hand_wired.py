@@ -56,13 +56,16 @@ def test_a_ca_swapped_in_one_step_is_taken_in_three_and_a_split_heals(cluster):
     def swap(identity, files=None):
         lab.put_secret(cluster.namespace, "sample-tls", files or identity.files())
         lab.put_secret(operator_pod.NAMESPACE, operator_pod.SECRET, pki.Identity("operator", identity.issuer).files())
-        lab.refresh_mounts(cluster.namespace)
 
     with operator_pod.own_files():
+        swap(first, {**first.files(), "tls.key": second.key_pem()})
+        cluster.create(TINY, {"tls": {"gracePeriod": "10s"}}, overlay="hand-wired").problem("KeyMismatch", object="Secret/sample-tls")
+        assert cluster.pods() == {}
         swap(first)
-        cluster.create(TINY, {"tls": {"gracePeriod": "10s"}}, overlay="hand-wired").ready().put("known", "value")
+        cluster.ready().put("known", "value")
         before = cluster.incarnations()
         swap(first, {**first.files(), "tls.key": second.key_pem()})
+        cluster.problem("KeyMismatch", step="LoadClusterTls", object="Secret/sample-tls", file="tls.key")
         cluster.problem("KeyMismatch", step="LoadPodTls", file="/var/run/certificates/tls.key", variable="FDB_TLS_KEY_FILE")
         assert pki.served_serials(cluster, first.files()) == {first.serial}
 
@@ -70,6 +73,8 @@ def test_a_ca_swapped_in_one_step_is_taken_in_three_and_a_split_heals(cluster):
         cluster.until("the grace", lambda status: "SwapLeaves: applications have until" in json.dumps(status.get("waitingFor")))
         assert pki.served_serials(cluster, second.files()) == {first.serial}
         cluster.serves(second.serial)
+        version = lab.get(cluster.namespace, "secret", "sample-tls")["metadata"]["resourceVersion"]
+        assert {pod["metadata"]["annotations"]["foundationdb.org/mounted-tls"] for pod in cluster.pods().values()} == {version}
         assert cluster.settled().incarnations() == before and cluster.failed_handshakes() == []
 
         # A pod made during the next change has only the new root, while the other still serves under the old.

@@ -32,12 +32,13 @@ use crate::tls::pinned::Identity;
 
 const TICK: Duration = Duration::from_secs(1);
 /// The next member's start waits on this one's listening.
-const TICK_WHILE_STARTING: Duration = Duration::from_millis(50);
+const TICK_WHILE_STARTING: Duration = Duration::from_millis(20);
 
 pub enum Event {
     Command(Box<Command>, oneshot::Sender<Result<(), String>>),
     Watched {
         poll_database: bool,
+        is_eager: bool,
     },
     Stderr(u16, String),
     Exited(u16, Option<ExitStatus>),
@@ -76,6 +77,7 @@ pub struct Supervisor {
     last_reload_request: Instant,
     poller: Option<OwnedTask>,
     poll_until: Instant,
+    is_eager: watch::Sender<bool>,
     database: Option<Result<DatabaseStatus, String>>,
     /// With the names that it looks up.
     dns_check: Option<(Vec<String>, OwnedTask)>,
@@ -117,6 +119,7 @@ impl Supervisor {
             last_reload_request: now,
             poller: None,
             poll_until: now,
+            is_eager: watch::Sender::new(false),
             database: None,
             dns_check: None,
             dns_faults: Vec::new(),
@@ -178,7 +181,8 @@ impl Supervisor {
                 self.advance();
                 let _ = answer.send(outcome);
             }
-            Event::Watched { poll_database } => {
+            Event::Watched { poll_database, is_eager } => {
+                self.is_eager.send_replace(is_eager);
                 self.last_word = Instant::now();
                 if poll_database {
                     self.poll_until = self.last_word + Duration::from_secs(3 * WATCH_SECONDS);
@@ -242,7 +246,12 @@ impl Supervisor {
         if Instant::now() >= self.poll_until || self.launch().is_err() {
             (self.poller, self.database) = (None, None);
         } else if self.poller.is_none() {
-            let poll = status_poller::poll(self.settings.clone(), self.programs.folder.clone(), self.events.clone());
+            let poll = status_poller::poll(
+                self.settings.clone(),
+                self.programs.folder.clone(),
+                self.events.clone(),
+                self.is_eager.subscribe(),
+            );
             self.poller = Some(OwnedTask::spawn(poll));
         }
         self.follow_coordinator_names();

@@ -141,7 +141,7 @@ impl<'a> Pass<'a> {
             resource: job.id.kind.resource(),
             namespace: job.id.namespace.clone(),
             name: job.id.name.clone(),
-            body,
+            json: body.to_string(),
             then: None,
         };
         self.plan.writes.push((Step::WriteStatus, write));

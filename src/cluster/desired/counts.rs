@@ -9,8 +9,8 @@ use crate::api::ClusterSpec;
 use crate::fdb::{Configuration, ProcessClass, Proxies, RedundancyMode, Version};
 use crate::problem::Problem;
 
-/// The orders list every member, and must fit in a ConfigMap.
-const MAX_MEMBERS: u32 = 3000;
+/// Status lists every member, and etcd takes 1.5 MiB of the resource.
+const MAX_MEMBERS: u32 = 1200;
 
 /// 0 or nothing means `default`, and a negative number means none.
 fn count(value: Option<i32>, default: u32) -> u32 {
@@ -90,7 +90,13 @@ pub fn pods(
     let mode = configuration.redundancy;
     let (holders, stateful) = (total(ProcessClass::holds_data) as usize, total(ProcessClass::is_stateful) as usize);
     if total(|_| true) > MAX_MEMBERS {
-        problems.push(invalid("spec.processCounts", format!("a cluster can have at most {MAX_MEMBERS} members")));
+        problems.push(
+            invalid(
+                "spec.processCounts",
+                format!("a cluster can have at most {MAX_MEMBERS} members, or its status might not fit in etcd"),
+            )
+            .help("Run more processes in each pod, with storageServersPerPod and logServersPerPod."),
+        );
     } else if holders < mode.replicas() || stateful < mode.coordinators() {
         let cause = format!(
             "{mode} redundancy needs {} pods with volumes, {} of them storage or log pods; there are {stateful} and {holders}",
@@ -100,4 +106,46 @@ pub fn pods(
         problems.push(invalid("spec.processCounts", cause).help("Raise the counts, or lower redundancy_mode."));
     }
     counts
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::status::{ProcessGroup, ProcessGroupCondition, StartsLast, to_microsecond, to_second};
+
+    #[test]
+    fn the_most_members_fit_in_etcd_with_all_gone_wrong_and_one_more_is_refused() {
+        let (now, text) = (jiff::Timestamp::now(), |length| Some("x".repeat(length)));
+        let condition = ProcessGroupCondition { r#type: text(20), timestamp: Some(now.as_second()) };
+        let worst = ProcessGroup {
+            process_group_id: text(63),
+            process_class: text(18),
+            addresses: Some(vec!["x".repeat(39)]),
+            fault_domain: text(63),
+            ready: Some(false),
+            started_at: Some(to_microsecond(now)),
+            starts_last: Some(StartsLast::FailedStart),
+            restarts: Some(99_999),
+            last_exit: text(80),
+            tls_serial: text(59),
+            removal_cause: text(25),
+            exclusion_skipped: Some(true),
+            exclusion_timestamp: Some(to_second(now)),
+            removal_timestamp: Some(to_second(now)),
+            process_group_conditions: Some(vec![condition; 2]),
+        };
+        // Each is also in the list of those that wait to start.
+        let members = (json!(worst).to_string().len() + 66) * MAX_MEMBERS as usize;
+        assert!(members + (384 << 10) < 1536 << 10, "{members} bytes leave too little for the spec and the rest");
+
+        let refusals = |storage: u32| {
+            let spec = json!({"version": "7.3.79", "processCounts": {"storage": storage, "log": 3, "stateless": -1}});
+            let (spec, mut problems) = (serde_json::from_value(spec).unwrap(), Vec::new());
+            pods(&spec, &configuration(&spec, "7.3.79".parse().unwrap(), &mut problems), &mut problems);
+            Vec::from_iter(problems.into_iter().flat_map(|problem| problem.field))
+        };
+        assert_eq!([refusals(MAX_MEMBERS - 3), refusals(MAX_MEMBERS - 2)], [vec![], vec!["spec.processCounts"]]);
+    }
 }

@@ -3,6 +3,7 @@
 mod automation;
 mod coordinators;
 mod counts;
+mod mounted_tls;
 mod parameters;
 mod routing;
 mod templates;

@@ -32,8 +32,11 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
     let names = snapshot.names().clone();
     let reader =
         Reader { client: &context.client, names: names.clone(), note: &|input| context.note_input(&names, input) };
-    snapshot.pods = context.pods_of(&names);
-    reader.read(&mut snapshot).await?;
+    let read = async {
+        snapshot.pods = context.pods_of(&names);
+        reader.read(&mut snapshot).await
+    };
+    context.in_turn(read).await?;
     let record = snapshot.readable_record().cloned();
     let desired = working_spec(&snapshot, &mut Vec::new());
     if let Some(record) = &record {
@@ -95,8 +98,9 @@ fn keys_in_secrets(snapshot: &Snapshot) -> Vec<String> {
 
 fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
     let members = member::members(snapshot, record);
+    let members = BTreeMap::from_iter(members.iter().map(|member| (&member.pod_name, member)));
     let peer = |name: &String, pod| {
-        let member = members.iter().find(|member| member.pod_name == *name);
+        let member = members.get(name).copied();
         if member.is_some_and(Member::has_official_pod) {
             return None;
         }

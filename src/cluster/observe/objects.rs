@@ -229,7 +229,10 @@ impl Wanted {
                 local
                     .extend(password_ref.iter().map(|password| password.name.clone()).chain([secret_ref.name.clone()]));
             }
-            TlsSource::HandWired => {}
+            TlsSource::HandWired => {
+                let mounted = desired.iter().flat_map(|desired| desired.all_mounted_tls());
+                local.extend(mounted.flat_map(|files| files.secrets()).map(String::from));
+            }
         }
         if let Some(bundle) = desired.and_then(|desired| desired.spec.tls.as_ref()?.ca_bundle_ref.as_ref()) {
             match bundle.kind {

@@ -98,7 +98,7 @@ pub fn advance(snapshot: &mut Snapshot) -> bool {
     let name = snapshot.names().record();
     let written = plan(snapshot).actions.into_iter().find_map(|action| match action.change {
         Change::Write(write) if write.resource.kind == "ConfigMap" && write.name == name => {
-            serde_json::from_value(write.body).ok()
+            serde_json::from_str(&write.json).ok()
         }
         _ => None,
     });

@@ -83,14 +83,20 @@ fn state(pass: &Pass, member: &Member, before: Option<&MemberOrders>, queue: &Qu
 
 pub fn push(pass: &mut Pass) {
     for member in pass.members.clone().iter() {
-        let Some(held) = member.report().map(|report| report.generations) else { continue };
-        let commands = [
-            pass.access.as_ref().filter(|access| access.generation() > held.access).cloned().map(Command::Access),
-            pass.active.as_ref().filter(|tls| tls.generation > held.tls).cloned().map(Command::Tls),
-            pass.orders.as_deref().filter(|orders| orders.generation > held.orders).cloned().map(Command::Orders),
-        ];
-        for command in commands.into_iter().flatten() {
+        for command in lacked(pass, member) {
             pass.command(Step::SendOrders, member, command);
         }
     }
+}
+
+/// What is stored, and its agent does not have yet.
+pub fn lacked(pass: &Pass, member: &Member) -> Vec<Command> {
+    let Some(held) = member.report().map(|report| report.generations) else { return Vec::new() };
+    let orders = pass.orders.as_deref().filter(|orders| orders.generation > held.orders);
+    let commands = [
+        pass.access.as_ref().filter(|access| access.generation() > held.access).cloned().map(Command::Access),
+        pass.active.as_ref().filter(|tls| tls.generation > held.tls).cloned().map(Command::Tls),
+        orders.map(|orders| Command::Orders(orders.for_member(&member.id))),
+    ];
+    commands.into_iter().flatten().collect()
 }

@@ -6,11 +6,11 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use super::tls::TlsState;
+use super::tls::{TlsState, mounts};
 use super::{Pass, WaitReason, failures, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
-use crate::cluster::names::{REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
+use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
 use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder};
 use crate::cluster::resources::{Marks, merge_metadata};
 use crate::problem::{Problem, Reason, Step};
@@ -173,6 +173,7 @@ fn create_pod(pass: &mut Pass, member: &Member) {
         let mut pod = builder(pass, member).build();
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
+        annotations.extend(mounts::stamp(pass, member).map(|stamp| (MOUNTED_TLS_ANNOTATION.into(), stamp)));
         pass.write(Step::CreatePods, Write::put(&pod));
     }
 }

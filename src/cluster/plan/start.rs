@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::pass::after;
-use super::{Pass, Startup, WaitReason, addresses, health, node_labels, pods};
+use super::{Pass, Startup, WaitReason, addresses, health, node_labels, orders, pods};
 use crate::api::status::{StartsLast, StartupStatus, to_microsecond};
+use crate::cluster::action::Change;
 use crate::cluster::member::Member;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Command, Report};
@@ -119,6 +120,12 @@ fn still_starting(pass: &mut Pass) -> Option<String> {
     (!pass.has_lasted(since, pass.desired.late_after)).then_some(id)
 }
 
+fn needs_only_the_word(pass: &Pass, member: &Member) -> bool {
+    is_present(pass, member)
+        && member.report().is_some_and(|report| report.can_start)
+        && orders::lacked(pass, member).is_empty()
+}
+
 pub fn release_next(pass: &mut Pass, queue: &Queue) {
     let has_files =
         !pass.record.tls.is_managed() || !pass.record.tls.transport.listeners.has(true) || pass.active.is_some();
@@ -129,7 +136,17 @@ pub fn release_next(pass: &mut Pass, queue: &Queue) {
         pass.wait(Step::StartProcesses, WaitReason::StartingProcesses, format!("waiting for {id} to listen"));
     } else if let Some(next) = queue.due.first() {
         if is_present(pass, next) {
-            pass.command(Step::StartProcesses, next, Command::Start(pass.now));
+            let pods = Vec::from_iter(
+                queue
+                    .due
+                    .iter()
+                    .take_while(|member| needs_only_the_word(pass, member))
+                    .map(|member| member.pod_name.clone()),
+            );
+            match pods.len() {
+                0 | 1 => pass.command(Step::StartProcesses, next, Command::Start(pass.now)),
+                _ => pass.act(Step::StartProcesses, Change::StartInTurn(pods)),
+            }
             pass.wait(Step::StartProcesses, WaitReason::StartingProcesses, format!("starting {}", next.id));
         } else {
             pass.wait(

@@ -48,6 +48,7 @@ pub struct DatabaseStatus {
     pub connection_string: Option<ConnectionString>,
     /// Its absence does not mean that the database is new.
     pub configuration: Option<LiveConfiguration>,
+    /// Sorted by member.
     pub processes: Vec<ListedProcess>,
     /// What the client had to say about reaching the database.
     pub messages: Vec<String>,
@@ -167,7 +168,8 @@ impl DatabaseStatus {
     }
 
     pub fn processes_of<'a>(&'a self, member: &'a str) -> impl Iterator<Item = &'a ListedProcess> {
-        self.processes.iter().filter(move |process| process.member == member)
+        let first = self.processes.partition_point(|process| process.member.as_str() < member);
+        self.processes[first..].iter().take_while(move |process| process.member == member)
     }
 
     /// Of the processes that may be given work, but for those of the members in `without`.

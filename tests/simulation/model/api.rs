@@ -161,9 +161,9 @@ impl World {
     /// Returns whether it took effect.
     pub fn write(&mut self, write: &Write) -> bool {
         let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
-        let stored = self.objects.of(kind).metadata(name);
+        let (stored, body) = (self.objects.of(kind).metadata(name), write.body());
         let agrees = |field, of: fn(&ObjectMeta) -> &Option<String>| {
-            let given = write.body["metadata"][field].as_str();
+            let given = body["metadata"][field].as_str();
             given.is_none() || stored.is_some_and(|stored| of(stored).as_deref() == given)
         };
         if !agrees("uid", |stored| &stored.uid)
@@ -172,23 +172,23 @@ impl World {
         {
             return false;
         }
-        self.check_write(write);
+        self.check_write(write, &body);
         match write.verb {
             Verb::Create | Verb::Replace if name == "db-state" => {
                 let before = self.record.take();
-                self.store(kind, name, &write.body);
+                self.store(kind, name, &body);
                 self.check_record(before);
             }
             Verb::Create if kind == "Service" => {
-                self.store(kind, name, &write.body);
+                self.store(kind, name, &body);
                 self.give_address(name);
             }
-            Verb::Create | Verb::Replace => self.store(kind, name, &write.body),
-            Verb::Patch | Verb::PatchStatus => self.merge(kind, name, &write.body),
+            Verb::Create | Verb::Replace => self.store(kind, name, &body),
+            Verb::Patch | Verb::PatchStatus => self.merge(kind, name, &body),
             Verb::PatchContainers => {
-                self.merge(kind, name, &serde_json::json!({"metadata": write.body["metadata"]}));
+                self.merge(kind, name, &serde_json::json!({"metadata": body["metadata"]}));
                 let containers = &mut self.objects.pods.get_mut(name).unwrap().spec.as_mut().unwrap().containers;
-                let patch = &write.body["spec"]["containers"][0];
+                let patch = &body["spec"]["containers"][0];
                 let container = containers.iter_mut().find(|container| container.name == patch["name"]).unwrap();
                 container.image = patch["image"].as_str().map(Into::into);
             }

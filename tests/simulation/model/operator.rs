@@ -11,6 +11,7 @@ use fdb_operator::cluster::snapshot::Snapshot;
 use fdb_operator::fdb::admin::Answer;
 use fdb_operator::fdb::changes;
 use fdb_operator::problem::{Problem, Reason};
+use fdb_operator::protocol::Command;
 use jiff::Timestamp;
 
 use super::database::Connection;
@@ -146,6 +147,19 @@ impl World {
         write.then.as_ref().map_or(Ok(()), |next| self.write_all(next))
     }
 
+    fn send(&mut self, pod: &str, commands: &[Command]) -> Result<(), Stop> {
+        self.call(|world| {
+            let Some(agent) = world.agents.get_mut(pod).filter(|agent| !world.lost_nodes.contains_key(&agent.node))
+            else {
+                return;
+            };
+            let was_held = agent.report.start.is_none();
+            commands.iter().for_each(|command| agent.obey(command, world.now));
+            world.starts.extend(agent.report.start.filter(|_| was_held).map(|start| (pod.to_owned(), start.at)));
+            world.note_processes();
+        })
+    }
+
     fn perform(&mut self, action: &Action) -> Result<(), Stop> {
         match &action.change {
             Change::Write(write)
@@ -155,16 +169,9 @@ impl World {
             }
             Change::Write(write) => self.write_all(write),
             Change::Issue(issuance) => self.write_all(&issuance.perform(action.step, self.now).unwrap()),
-            Change::Command { pod, commands } => self.call(|world| {
-                let Some(agent) = world.agents.get_mut(pod).filter(|agent| !world.lost_nodes.contains_key(&agent.node))
-                else {
-                    return;
-                };
-                let was_held = agent.report.start.is_none();
-                commands.iter().for_each(|command| agent.obey(command, world.now));
-                world.starts.extend(agent.report.start.filter(|_| was_held).map(|start| (pod.clone(), start.at)));
-                world.note_processes();
-            }),
+            Change::Command { pod, commands } => self.send(pod, commands),
+            // No process of the model listens before the next tick.
+            Change::StartInTurn(pods) => self.send(&pods[0], &[Command::Start(self.now)]),
             Change::Admin { target, request, on_success } => {
                 let serve = |world: &mut Self| {
                     if world.database.protocol.is_some_and(|protocol| protocol != target.version.protocol())

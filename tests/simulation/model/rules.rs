@@ -51,8 +51,8 @@ pub struct Witness {
 
 impl World {
     /// Just before one of the operator's writes takes effect.
-    pub fn check_write(&mut self, write: &Write) {
-        let (kind, name, body) = (write.resource.kind.as_str(), write.name.as_str(), &write.body);
+    pub fn check_write(&mut self, write: &Write, body: &serde_json::Value) {
+        let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
         let cluster = &self.objects.clusters["db"];
         let is_destroying = is_ending(cluster) && cluster.data["spec"]["deletionPolicy"] == "Delete";
         let listed = cluster.data["spec"]["processGroupsToRemoveWithoutExclusion"].as_array().into_iter().flatten();

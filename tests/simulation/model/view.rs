@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use fdb_operator::cluster::member::{is_live, node_name};
+use fdb_operator::cluster::member::{essentials, is_live};
 use fdb_operator::cluster::record::{Phase, Record};
 use fdb_operator::cluster::snapshot::{Cluster, Database, Settings, Snapshot};
 use fdb_operator::fdb::DatabaseStatus;
 use fdb_operator::pod_client::{Contact, OperatorTls, Silence};
 use fdb_operator::protocol::Report;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Pod, Taint};
+use k8s_openapi::api::core::v1::Taint;
 use kube::Resource;
 use kube::api::ObjectMeta;
 
@@ -23,27 +23,16 @@ fn version(object: &impl Resource) -> &Option<String> {
     &object.meta().resource_version
 }
 
-fn follow<K: Resource + Clone>(seen: &mut BTreeMap<String, K>, stored: &BTreeMap<String, K>, update: fn(&mut K, &K)) {
+fn follow<K: Resource + Clone>(seen: &mut BTreeMap<String, K>, stored: &BTreeMap<String, K>, copy: fn(&K) -> K) {
     if !seen.keys().eq(stored.keys()) {
         seen.retain(|name, _| stored.contains_key(name));
         for (name, object) in stored {
-            seen.entry(name.clone()).or_insert_with(|| object.clone());
+            seen.entry(name.clone()).or_insert_with(|| copy(object));
         }
     }
     for (seen, stored) in seen.values_mut().zip(stored.values()).filter(|(a, b)| version(&**a) != version(*b)) {
-        update(seen, stored);
+        *seen = copy(stored);
     }
-}
-
-/// Of a pod's spec, only the node and the second container's image can change.
-fn update_pod(seen: &mut Pod, stored: &Pod) {
-    if seen.metadata.uid != stored.metadata.uid {
-        return seen.clone_from(stored);
-    }
-    (seen.metadata, seen.status) = (stored.metadata.clone(), stored.status.clone());
-    let spec = seen.spec.as_mut().unwrap();
-    spec.node_name = node_name(stored).map(Into::into);
-    spec.containers[1].image.clone_from(&super::kubernetes::spec(stored).containers[1].image);
 }
 
 fn follow_one<K: Resource + Clone>(seen: &mut Option<K>, stored: Option<&K>) {
@@ -106,8 +95,8 @@ impl World {
         if view.config_maps.get("db-state").map(version) != record.map(version) {
             view.record = self.record.clone().map(Ok).or_else(|| record.map(Record::read));
         }
-        follow(&mut view.config_maps, &self.objects.config_maps, Clone::clone_from);
-        follow(&mut view.claims, &self.objects.claims, Clone::clone_from);
+        follow(&mut view.config_maps, &self.objects.config_maps, Clone::clone);
+        follow(&mut view.claims, &self.objects.claims, Clone::clone);
         follow_one(&mut view.service, self.objects.services.get("db"));
         let of_members =
             self.objects.services.iter().filter(|(name, one)| *name != "db" && view.names().owns(&one.metadata));
@@ -127,7 +116,7 @@ impl World {
         let taint = |node: &String| (node.clone(), vec![Taint { key: "retiring".into(), ..Taint::default() }]);
         view.taints = self.tainted_nodes.iter().map(taint).collect();
         if !is_stale {
-            follow(&mut view.pods, &self.objects.pods, update_pod);
+            follow(&mut view.pods, &self.objects.pods, essentials);
             self.hear_agents(&mut view.agents);
         }
         self.see_official(&mut view);

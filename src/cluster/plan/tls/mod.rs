@@ -3,6 +3,7 @@
 mod cert_manager;
 mod hand_wired;
 mod issuer;
+pub mod mounts;
 mod requests;
 mod rotate;
 mod rules;
@@ -54,6 +55,8 @@ pub fn plan(pass: &mut Pass) -> TlsState {
     name_unused_settings(pass);
     let mut state = TlsState { can_start: !tls.in_use(), ..TlsState::default() };
     if tls.is_hand_wired() {
+        mounts::judge(pass);
+        mounts::hasten(pass);
         hand_wired::plan(pass, &mut state);
     } else if tls.is_managed() {
         let extra_roots = source::extra_roots(pass);

@@ -63,7 +63,7 @@ impl<'a> Source<'a> {
     }
 }
 
-fn entry<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+pub fn entry<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
     Some(&secret.data.as_ref()?.get(key)?.0)
 }
 

@@ -1,0 +1,105 @@
+//! Every member's pod, from the watch. They are kept as JSON, which takes a tenth of the memory.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::runtime::watcher::Event;
+use tokio::sync::watch;
+
+use crate::cluster::member;
+use crate::cluster::names::{CLUSTER_LABEL, Names, label};
+
+#[derive(Default)]
+pub struct PodCache {
+    lists: Mutex<Lists>,
+    is_filled: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Lists {
+    current: Pods,
+    /// The watch is listing them afresh. Until it is done, this lacks some.
+    next: Pods,
+}
+
+/// By namespace and name: the cluster's name, and the pod.
+type Pods = BTreeMap<(String, String), (String, std::sync::Arc<str>)>;
+
+fn key(pod: &Pod) -> (String, String) {
+    (pod.namespace().unwrap_or_default(), pod.name_any())
+}
+
+fn insert(pods: &mut Pods, pod: &Pod) {
+    let cluster = label(&pod.metadata, CLUSTER_LABEL).unwrap_or_default();
+    let json = serde_json::to_string(&member::essentials(pod)).unwrap_or_default();
+    pods.insert(key(pod), (cluster.into(), json.into()));
+}
+
+impl PodCache {
+    fn lists(&self) -> MutexGuard<'_, Lists> {
+        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn follow(&self, event: &Event<Pod>) {
+        let mut lists = self.lists();
+        match event {
+            Event::Apply(pod) => insert(&mut lists.current, pod),
+            Event::Delete(pod) => drop(lists.current.remove(&key(pod))),
+            Event::Init => lists.next.clear(),
+            Event::InitApply(pod) => insert(&mut lists.next, pod),
+            Event::InitDone => {
+                lists.current = std::mem::take(&mut lists.next);
+                self.is_filled.send_replace(true);
+            }
+        }
+    }
+
+    pub async fn filled(&self) {
+        let _ = self.is_filled.subscribe().wait_for(|is_filled| *is_filled).await;
+    }
+
+    /// By name.
+    pub fn of(&self, names: &Names) -> BTreeMap<String, Pod> {
+        let texts = Vec::from_iter(
+            (self.lists().current.range((names.namespace.clone(), String::new())..))
+                .take_while(|((namespace, _), _)| *namespace == names.namespace)
+                .filter(|(_, (cluster, _))| *cluster == names.cluster)
+                .map(|(_, (_, json))| json.clone()),
+        );
+        let pods = texts.iter().flat_map(|json| serde_json::from_str::<Pod>(json));
+        pods.filter(|pod| names.owns(&pod.metadata)).map(|pod| (pod.name_any(), pod)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(namespace: &str, name: &str, cluster: &str) -> Pod {
+        let metadata = serde_json::json!({"namespace": namespace, "name": name, "labels": {CLUSTER_LABEL: cluster}});
+        Pod { metadata: serde_json::from_value(metadata).unwrap(), ..Pod::default() }
+    }
+
+    #[test]
+    fn a_cluster_has_its_own_pods_and_keeps_them_until_a_new_list_is_whole() {
+        let (cache, names) = (PodCache::default(), Names { namespace: "b".into(), cluster: "db".into() });
+        let after = |events: Vec<Event<Pod>>| {
+            events.iter().for_each(|event| cache.follow(event));
+            Vec::from_iter(cache.of(&names).into_keys())
+        };
+        let pods = [
+            ("a", "x", "db"),
+            ("b", "1", "db"),
+            ("b", "2", "db"),
+            ("b", "3", "db"),
+            ("b", "y", "other"),
+            ("c", "z", "db"),
+        ];
+        assert_eq!(after(pods.map(|(a, b, c)| Event::Apply(pod(a, b, c))).into()), ["1", "2", "3"]);
+        assert_eq!(after(vec![Event::Apply(pod("b", "2", "other")), Event::Delete(pod("b", "3", "db"))]), ["1"]);
+        assert_eq!(after(vec![Event::Init, Event::InitApply(pod("b", "4", "db"))]), ["1"]);
+        assert_eq!(after(vec![Event::InitDone]), ["4"]);
+    }
+}

@@ -1,0 +1,80 @@
+"""Measures one part for hack/bench, inside the lab's network, and prints each row's runs as JSON."""
+
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Callable
+
+import client
+import crowd
+import fleet
+import official
+import operator_pod
+import pki
+import rows
+from instruments import Peak, Samples, family, mebibytes
+from subjects import CA, CLIENT_FILES, Floor, Official, Ours
+
+Row = Callable[[Samples, Ours], None]
+
+
+def play(samples: Samples, kind: type[Ours], *steps: Row) -> None:
+    """On a new cluster."""
+    cluster = kind()
+    for step in [rows.create, *steps]:
+        step(samples, cluster)
+    cluster.remove()
+
+
+def settle(_: Samples, cluster: Ours) -> None:
+    cluster.settle()
+
+
+def measure_floor(samples: Samples, runs: int) -> None:
+    for _ in range(runs):
+        play(samples, Floor, rows.lose_pods)
+
+
+def measure_ours(samples: Samples, runs: int) -> None:
+    with operator_pod.own_files(pki.Identity("operator", CA).files()):
+        operator_pod.scale(0)
+        operator_pod.scale(1)
+        pid = Ours.operator_pid()
+        children = {field: Peak(lambda field=field: mebibytes(family(pid)[1:], field)) for field in ["RssAnon", "VmRSS"]}
+        for _ in range(runs):
+            play(samples, Ours, rows.rest, rows.renew, rows.set_knob, rows.lose_pods, rows.roll, settle, rows.grow, rows.shrink)
+        samples.add("fdb-admin and its fdbcli, peak anonymous MiB", children["RssAnon"].end())
+        samples.add("fdb-admin and its fdbcli, peak resident MiB", children["VmRSS"].end())
+        rows.fail_and_mend(samples, Ours, runs)
+
+
+def measure_official(samples: Samples, runs: int) -> None:
+    """What takes it minutes is run once, and last, as it then waits ten more before it counts as settled."""
+    with official.installed(Path(os.environ["UPSTREAM_OPERATOR_DIST"]), pki.Identity("operator", CA).files(), flags=[]):
+        for run in range(runs):
+            slow = [rows.renew, rows.shrink] if run == runs - 1 else []
+            play(samples, Official, rows.rest, rows.set_knob, rows.lose_pods, rows.grow, *slow)
+        play(samples, Official, rows.roll)
+        rows.fail_and_mend(samples, Official, 1)
+
+
+def main(part: str, runs: int) -> int:
+    samples, status = Samples(), 0
+    try:
+        if part in ("crowd", "fleet"):
+            {"crowd": crowd, "fleet": fleet}[part].measure(samples)
+        else:
+            client.start_network(CLIENT_FILES)
+            {"floor": measure_floor, "ours": measure_ours, "official": measure_official}[part](samples, runs)
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    print(json.dumps(samples.rows), flush=True)
+    return status
+
+
+if __name__ == "__main__":
+    # libfdb_c's network thread is still running, and would crash an orderly exit.
+    os._exit(main(sys.argv[1], int(sys.argv[2])))

@@ -1,0 +1,135 @@
+"""What is timed on a real cluster. The database says when each change is done."""
+
+import copy
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Callable, Iterator
+
+import lab
+import operator_pod
+import pki
+from clusters import general
+from instruments import Samples, call, family, mebibytes, path_of, require, when
+from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
+
+# The sample's minimumUptimeSecondsForBounce, and longer than this operator's pause between passes.
+REST_SECONDS = 62
+FAILING_SECONDS = 150
+# Each look at the status costs the database some of the two cores.
+BETWEEN_LOOKS = 0.2
+
+
+@contextmanager
+def timed(samples: Samples, row: str, cluster: Ours) -> Iterator[Callable[[float | None], None]]:
+    """Gives a function that takes the moment at which the change was done."""
+    began = time.monotonic()
+    yield lambda ended: samples.add(row, ended and ended - began)
+    # Another recovery can follow the last process's return.
+    time.sleep(3)
+    samples.add(f"{row}: longest gap", cluster.database.longest_gap(began))
+
+
+def create(samples: Samples, cluster: Ours) -> None:
+    began = time.monotonic()
+    cluster.apply()
+    first = cluster.first_commit(600)
+    samples.add("first commit", first and first - began)
+    samples.add("settled", cluster.settle() - began)
+
+
+def rest(samples: Samples, cluster: Ours) -> None:
+    time.sleep(2)
+    writes, lines = operator_pod.Writes(cluster.account), len(cluster.operator_log())
+    time.sleep(REST_SECONDS)
+    samples.add("writes while settled", len(writes.new()))
+    samples.add("log lines while settled", len(cluster.operator_log()) - lines)
+    samples.add("anonymous MiB", mebibytes(family(cluster.operator_pid()), "RssAnon"))
+
+
+def set_knob(samples: Samples, cluster: Ours) -> None:
+    knob, database = "knob_max_trace_lines=999999", cluster.database
+    with timed(samples, "knob", cluster) as done:
+        cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))
+        all_have_it = lambda: [knob in process["command_line"] for process in database.processes()] == [True] * MEMBERS
+        listed = require("the knob", all_have_it, 900, BETWEEN_LOOKS)
+        done(require("a commit", lambda: database.commit_after(listed), 120, 0.01))
+    cluster.settle()
+
+
+def lose_pods(samples: Samples, cluster: Ours) -> None:
+    old = {pod["metadata"]["uid"]: pod["metadata"]["name"] for pod in cluster.all("Pod")}
+
+    def all_have_gone() -> bool:
+        gone = old.keys() - {pod["metadata"]["uid"] for pod in cluster.all("Pod")}
+        cluster.replace({old.pop(uid) for uid in gone})
+        return not old
+
+    with timed(samples, "every pod lost", cluster) as done:
+        call("DELETE", f"{path_of(cluster.namespace, 'Pod')}?gracePeriodSeconds=1")
+        gone = require("the pods to go", all_have_gone, 120)
+        done(when(lambda: cluster.database.commit_after(gone), 600) and cluster.database.commit_after(gone))
+    cluster.settle()
+
+
+def renew(samples: Samples, cluster: Ours) -> None:
+    new, pods = pki.Identity("db", CA), cluster.all("Pod")
+    serves_it = lambda pod: pki.serial(pki.exchange(pod["status"]["podIP"], 4500, CLIENT_FILES)[0]) == new.serial
+    with ThreadPoolExecutor(MEMBERS) as pool, timed(samples, "renewal", cluster) as done:
+        began = time.monotonic()
+        lab.put_secret(cluster.namespace, SECRET, new.files())
+        done(when(lambda: all(list(pool.map(serves_it, pods))), 180))
+    uptimes = [process["uptime_seconds"] for process in lab.eventually("status", cluster.database.processes)]
+    samples.add("renewal: restarts", sum(uptime < time.monotonic() - began for uptime in uptimes))
+
+
+def roll(samples: Samples, cluster: Ours) -> None:
+    template = copy.deepcopy(cluster.recorded["spec"]["processes"]["general"]["podTemplate"])
+    variable = {"name": "ROLLED", "value": "1"}
+    template["spec"]["containers"][0]["env"].append(variable)
+
+    def all_are_new() -> bool:
+        pods = cluster.all("Pod")
+        if not all(variable in pod["spec"]["containers"][0]["env"] for pod in pods):
+            return False
+        listed = {process["address"].split(":")[0] for process in cluster.database.processes()}
+        return listed == {pod["status"].get("podIP") for pod in pods} and cluster.database.is_whole(MEMBERS)
+
+    with timed(samples, "template change", cluster) as done:
+        cluster.edit(general(podTemplate=template))
+        done(when(all_are_new, 1800, 0.5))
+
+
+def grow(samples: Samples, cluster: Ours) -> None:
+    with timed(samples, "two more", cluster) as done:
+        cluster.edit({"processCounts": {"storage": 5}})
+        done(when(lambda: len(cluster.database.processes()) == MEMBERS + 2, 600, BETWEEN_LOOKS))
+
+
+def shrink(samples: Samples, cluster: Ours) -> None:
+    """Once the two have joined, the database gives them data."""
+    cluster.settle(MEMBERS + 2)
+    claims = len(cluster.all("PersistentVolumeClaim")) - 2
+    are_gone = lambda: (len(cluster.all("Pod")), len(cluster.all("PersistentVolumeClaim"))) == (MEMBERS, claims)
+    with timed(samples, "two fewer", cluster) as done:
+        cluster.edit({"processCounts": {"storage": 3}})
+        done(when(lambda: are_gone() and cluster.database.is_whole(MEMBERS), 1800, 0.25))
+
+
+def fail_and_mend(samples: Samples, kind: type[Ours], runs: int) -> None:
+    """All fail side by side, and are mended one at a time."""
+    files, began = pki.Identity("db", CA).files(), time.monotonic()
+    clusters = [kind({**files, "tls.key": CLIENT_FILES["tls.key"]}) for _ in range(runs)]
+    for cluster in clusters:
+        applied = time.monotonic()
+        cluster.apply()
+        named = when(lambda: "tls.key" in json.dumps(cluster.stored().get("status")), FAILING_SECONDS, 0.05)
+        samples.add("wrong key named", named and named - applied)
+    time.sleep(max(0, began + FAILING_SECONDS - time.monotonic()))
+    for cluster in clusters:
+        mended = time.monotonic()
+        lab.put_secret(cluster.namespace, SECRET, files)
+        first = cluster.first_commit(240)
+        samples.add("mended", first and first - mended)
+        cluster.remove()

@@ -1,0 +1,70 @@
+"""Prints the parts' runs, their medians, and whether each target holds: null where a part that it needs was not measured."""
+
+import json
+import math
+import statistics
+import sys
+from pathlib import Path
+from typing import Callable
+
+RUNNING_ROWS = ["every pod lost", "knob", "two more", "two fewer", "template change", "renewal"]
+# Commits are 50 ms apart, so gaps that differ by less than two of those are the same.
+GAP_RESOLUTION = 0.1
+
+Medians = dict[str, dict[str, float]]
+
+
+def growth(fleet: dict[str, float], smaller: int, larger: int) -> float:
+    return (fleet[f"MiB with {larger}"] - fleet[f"MiB with {smaller}"]) / (larger - smaller)
+
+
+def gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
+    return lambda m: m["ours"][f"{row}: longest gap"] <= m["official"][f"{row}: longest gap"] + GAP_RESOLUTION
+
+
+TARGETS: dict[str, Callable[[Medians], bool]] = {
+    "first commit: at most 1.5 times the floor": lambda m: m["ours"]["first commit"] <= 1.5 * m["floor"]["first commit"],
+    "settled: 5 times faster than official": lambda m: 5 * m["ours"]["settled"] <= m["official"]["settled"],
+    "every pod lost: at most 1.5 times the floor": lambda m: m["ours"]["every pod lost"] <= 1.5 * m["floor"]["every pod lost"],
+    "knob: faster than official": lambda m: m["ours"]["knob"] < m["official"]["knob"],
+    "two more: faster than official": lambda m: m["ours"]["two more"] < m["official"]["two more"],
+    "two fewer: 10 times faster than official": lambda m: 10 * m["ours"]["two fewer"] <= m["official"]["two fewer"],
+    "template change: 5 times faster than official": lambda m: 5 * m["ours"]["template change"] <= m["official"]["template change"],
+    "renewal: under 10 s, no restart": lambda m: m["ours"]["renewal"] < 10 and m["ours"]["renewal: restarts"] == 0,
+    "wrong key named: under 1 s": lambda m: m["ours"]["wrong key named"] < 1,
+    "mended: no slower than creation": lambda m: m["ours"]["mended"] <= m["ours"]["first commit"],
+    **{f"{row}: no longer a gap than official": gap_is_no_longer(row) for row in RUNNING_ROWS},
+    "memory: under half of official": lambda m: 2 * m["ours"]["anonymous MiB"] < m["official"]["anonymous MiB"],
+    "settled: no log line and no write": lambda m: m["ours"]["log lines while settled"] == m["ours"]["writes while settled"] == 0,
+    "first commit under 45 s and a knob under 30 s": lambda m: m["ours"]["first commit"] < 45 and m["ours"]["knob"] < 30,
+    "crowd: under 128 MiB": lambda m: m["crowd"]["peak anonymous MiB"] < 128,
+    "crowd: under 1 MiB of growth": lambda m: m["crowd"]["anonymous MiB after 20 cycles"] < m["crowd"]["anonymous MiB after 4 cycles"] + 1,
+    "crowd: an edit seen within 5 s": lambda m: m["crowd"]["edit seen"] < 5,
+    "fleet: under 150 MiB at its peak": lambda m: m["fleet"]["peak MiB"] < 150,
+    "fleet: 99% of edits acted on within 1 s": lambda m: m["fleet"]["edit, 99th percentile"] < 1,
+    "fleet: time linear, within half": lambda m: m["fleet"]["seconds for each new cluster, up to 500"] <= 1.5 * m["fleet"]["seconds for each new cluster, up to 50"],
+    "fleet: memory linear, within half": lambda m: growth(m["fleet"], 250, 500) <= 1.5 * growth(m["fleet"], 50, 250),
+    "fleet: under 3% of growth over the cycles": lambda m: m["fleet"]["MiB after 200 cycles"] < 1.03 * m["fleet"]["MiB after 20 cycles"],
+    "fleet: 1,000 members fit in etcd": lambda m: m["fleet"]["KiB of that resource"] < 1536,
+}
+
+
+def verdict(holds: Callable[[Medians], bool], medians: Medians) -> bool | None:
+    try:
+        return holds(medians)
+    except KeyError:
+        return None
+
+
+def main(folder: Path) -> None:
+    runs = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
+    # A run that was given up counts as endless.
+    medians = {part: {row: statistics.median(math.inf if value is None else value for value in values) for row, values in rows.items()}
+               for part, rows in runs.items()}
+    shown = {part: {row: {"median": None if math.isinf(median) else round(median, 3), "runs": runs[part][row]} for row, median in rows.items()}
+             for part, rows in medians.items()}
+    print(json.dumps({**shown, "targets": {name: verdict(holds, medians) for name, holds in TARGETS.items()}}, indent=1))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
