@@ -82,8 +82,8 @@ pub async fn parse<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> 
 }
 
 async fn wait_for_news(request: Request, handle: &mut Handle) -> Result<(), Refusal> {
-    let Watch { seen, poll_database, is_eager } = parse(request).await?;
-    let _ = handle.events.send(Event::Watched { poll_database, is_eager }).await;
+    let Watch { seen, poll_database, changed_at } = parse(request).await?;
+    let _ = handle.events.send(Event::Watched { poll_database, changed_at }).await;
     let news = handle.report.wait_for(|report| seen != Some((report.boot.clone(), report.revision)));
     let _ = timeout(Duration::from_secs(WATCH_SECONDS), news).await;
     Ok(())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
@@ -18,12 +19,14 @@ const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
 const WHILE_AWAITED: Duration = Duration::from_millis(200);
+/// A poll that meets a process which is restarting waits 5 s for it, and the database answers no other meanwhile.
+const AFTER_A_CHANGE: Duration = Duration::from_millis(800);
 
 pub async fn poll(
     settings: Settings,
     programs: PathBuf,
     events: mpsc::Sender<Event>,
-    mut is_eager: watch::Receiver<bool>,
+    mut changed_at: watch::Receiver<Option<Timestamp>>,
 ) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
     loop {
@@ -41,9 +44,24 @@ pub async fn poll(
         }
         was_available = available;
         // The two polls that tell an outage stay apart.
-        let least = if available { WHILE_AWAITED } else { pause };
-        tokio::time::sleep(least).await;
-        let _ = tokio::time::timeout(pause - least, is_eager.wait_for(|is_eager| *is_eager)).await;
+        if available {
+            let _ = tokio::time::timeout(pause, until_awaited(&mut changed_at)).await;
+        } else {
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+/// Never ends while the operator awaits nothing.
+async fn until_awaited(changed_at: &mut watch::Receiver<Option<Timestamp>>) {
+    let mut pause = WHILE_AWAITED;
+    loop {
+        let is_awaited = changed_at.borrow().is_some();
+        tokio::select! {
+        Ok(()) = changed_at.changed() => pause = AFTER_A_CHANGE,
+        () = tokio::time::sleep(pause), if is_awaited => return,
+        else => return std::future::pending().await,
+        }
     }
 }
 

@@ -92,7 +92,7 @@ impl Builder<'_> {
         ];
         add_missing(&mut spec.volumes, own_volumes, |volume| &volume.name);
 
-        let mut installer = containers::installer(self.settings, &main, &main);
+        let mut installer = containers::installer(self.settings, &main);
         security::restrict(&mut spec, [&mut main, &mut installer]);
         spec.containers.insert(0, main);
         let init_containers = spec.init_containers.get_or_insert_default();

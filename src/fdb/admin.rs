@@ -1,10 +1,11 @@
 //! What the operator asks of `fdb-admin`: a line of JSON on its standard input, answered by one on its output.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Configuration, Coordinator, Version};
+use super::{Configuration, Coordinator, Place, ProcessClass, Version};
 
 /// Every request is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,7 +13,8 @@ use super::{Configuration, Coordinator, Version};
 pub enum Request {
     /// Is answered with the status.
     Status,
-    CreateDatabase(Configuration),
+    /// With the members that listen.
+    CreateDatabase(Configuration, Vec<Listener>),
     /// Is done once someone else has created it.
     CheckCreated,
     /// Is done if the database is available, and no ID in it starts with this prefix.
@@ -59,12 +61,26 @@ pub enum Request {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    pub ip: Option<IpAddr>,
+    pub class: ProcessClass,
+    pub zone: String,
+    pub hall: String,
+}
+
+impl Listener {
+    pub fn place(&self) -> Place<'_> {
+        Place { class: self.class, zone: &self.zone, hall: &self.hall }
+    }
+}
+
 /// Completes "could not ...".
 impl std::fmt::Display for Request {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Status => f.write_str("read the status"),
-            Self::CreateDatabase(_) => f.write_str("create the database"),
+            Self::CreateDatabase(..) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
             Self::CheckJoinable(_) => f.write_str("admit the members of this resource"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),

@@ -1,9 +1,10 @@
 //! Each change that `fdb-admin` makes, with the checks that go just before it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use super::admin::Answer::{self, Failed, NotYet, Refused};
-use super::admin::Request;
+use super::admin::{Listener, Request};
 use super::clients::{self, Clients};
 use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
@@ -14,6 +15,8 @@ pub type Outcome<T = ()> = Result<T, Answer>;
 #[expect(async_fn_in_trait, reason = "it is used on one thread")]
 pub trait Database {
     async fn status(&self) -> Outcome<DatabaseStatus>;
+    /// Whether, within some seconds, the processes that have registered with the cluster controller are enough.
+    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool;
     async fn clients(&self) -> Outcome<Clients>;
     /// As the database has stored it.
     async fn connection_string(&self) -> Outcome<ConnectionString>;
@@ -38,7 +41,7 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::Status => {
             return database.status().await.map_or_else(|failed| failed, |status| Answer::Status(status.into()));
         }
-        Request::CreateDatabase(configuration) => create(database, configuration).await,
+        Request::CreateDatabase(configuration, listeners) => create(database, configuration, listeners).await,
         Request::CheckCreated => check_created(database).await,
         Request::CheckJoinable(prefix) => check_joinable(database, prefix).await,
         Request::Configure(configuration) => configure(database, configuration).await,
@@ -60,7 +63,15 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
     outcome.err().unwrap_or(Answer::Done)
 }
 
-async fn create(database: &impl Database, configuration: &Configuration) -> Outcome {
+async fn create(database: &impl Database, configuration: &Configuration, listeners: &[Listener]) -> Outcome {
+    let are_enough = |workers: &[IpAddr]| {
+        let known = listeners.iter().filter(|listener| listener.ip.is_some_and(|ip| workers.contains(&ip)));
+        configuration.shortfall(known.map(Listener::place)).is_none()
+    };
+    // With no database, status takes over ten seconds, so it is asked only to learn what is wrong.
+    if database.comes_to_list_workers(are_enough).await {
+        return database.create(configuration).await;
+    }
     let status = database.status().await?;
     if status.available {
         return Ok(());

@@ -19,7 +19,7 @@ pub use class::ProcessClass;
 pub use configuration::{Configuration, Proxies, RedundancyMode, StorageEngine, StorageMigration};
 pub use connection_string::{ConnectionString, Coordinator, IpFamily, host_for, port};
 pub use spread::{HALL_OPTION, Place};
-pub use status::{DataState, DatabaseStatus, ListedProcess, LiveConfiguration, command_digest};
+pub use status::{DataState, DatabaseStatus, ListedProcess, LiveConfiguration, command_digest, ip_of};
 pub use version::Version;
 
 /// Before a member's ID, in an exclusion.

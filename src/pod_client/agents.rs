@@ -39,7 +39,7 @@ pub struct Peer {
 pub struct Agents {
     links: BTreeMap<String, Link>,
     poller: Option<(String, Instant)>,
-    eager_until: Option<Instant>,
+    changed_at: Option<Timestamp>,
     pub figures: LatestFigures,
     wake: Wake,
 }
@@ -61,7 +61,7 @@ struct Line {
 struct LineSettings {
     credentials: Credentials,
     poll_database: bool,
-    eager_until: Option<Instant>,
+    changed_at: Option<Timestamp>,
 }
 
 impl Agents {
@@ -69,7 +69,7 @@ impl Agents {
         Self {
             links: BTreeMap::new(),
             poller: None,
-            eager_until: None,
+            changed_at: None,
             figures: LatestFigures::default(),
             wake: Arc::new(wake),
         }
@@ -129,7 +129,7 @@ impl Agents {
         for (pod, link) in &self.links {
             let polls = chosen.is_some_and(|(chosen, _)| chosen == pod);
             link.line.set(|settings| {
-                (settings.poll_database, settings.eager_until) = (polls, self.eager_until.filter(|_| polls))
+                (settings.poll_database, settings.changed_at) = (polls, self.changed_at.filter(|_| polls))
             });
         }
         let Some((pod, report)) = chosen else {
@@ -149,10 +149,9 @@ impl Agents {
 
     /// While an action's effect is awaited, the usual pause between polls would be most of the wait.
     pub fn pace_polls(&mut self, has_acted: bool, is_waiting: bool) {
-        self.eager_until =
-            if has_acted { Some(Instant::now() + EAGER_FOR) } else { self.eager_until.filter(|_| is_waiting) };
+        self.changed_at = if has_acted { Some(Timestamp::now()) } else { self.changed_at.filter(|_| is_waiting) };
         if let Some(link) = self.poller.as_ref().and_then(|(pod, _)| self.links.get(pod)) {
-            link.line.set(|settings| settings.eager_until = self.eager_until);
+            link.line.set(|settings| settings.changed_at = self.changed_at);
         }
     }
 
@@ -193,11 +192,11 @@ impl Line {
         let mut settings = self.settings.subscribe();
         let (mut failures, mut connection) = (0, None);
         loop {
-            let LineSettings { credentials, poll_database, eager_until } = settings.borrow_and_update().clone();
+            let LineSettings { credentials, poll_database, changed_at } = settings.borrow_and_update().clone();
             let seen =
                 self.contact.borrow().iter().flatten().next().map(|report| (report.boot.clone(), report.revision));
-            let is_eager = eager_until.is_some_and(|until| Instant::now() < until);
-            let watch = Watch { seen, poll_database, is_eager };
+            let changed_at = changed_at.filter(|at| Timestamp::now().duration_since(*at).unsigned_abs() < EAGER_FOR);
+            let watch = Watch { seen, poll_database, changed_at };
             let deadline = CALL_TIMEOUT + Duration::from_secs(if watch.seen.is_some() { WATCH_SECONDS } else { 0 });
             let round = async {
                 let heard = self

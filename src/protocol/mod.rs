@@ -40,8 +40,8 @@ pub struct Watch {
     pub seen: Option<(String, u64)>,
     /// Makes this the agent that polls the database's status.
     pub poll_database: bool,
-    /// The operator awaits the effect of a change, so that agent should poll often.
-    pub is_eager: bool,
+    /// When the operator made a change whose effect it awaits. That agent then polls often.
+    pub changed_at: Option<Timestamp>,
 }
 
 /// What `fdb-agent check` prints for each coordinator.

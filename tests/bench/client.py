@@ -14,6 +14,7 @@ import lab
 
 API_VERSION = 710
 TIMEOUT_OPTION = 500
+WANT_ALL = -2
 # Certificate, key and CA, by the numbers of their network options.
 TLS_OPTIONS = {"tls.crt": 42, "tls.key": 45, "ca.crt": 52}
 BETWEEN_COMMITS = 0.05
@@ -22,7 +23,7 @@ BETWEEN_COMMITS = 0.05
 @functools.cache
 def library() -> ctypes.CDLL:
     fdb = ctypes.CDLL(f"{os.environ['FDB_DIST']}/{lab.VERSION}/lib/libfdb_c.so")
-    fdb.fdb_transaction_commit.restype = fdb.fdb_transaction_get.restype = c_void_p
+    fdb.fdb_transaction_commit.restype = fdb.fdb_transaction_get.restype = fdb.fdb_transaction_get_range.restype = c_void_p
     return fdb
 
 
@@ -103,9 +104,23 @@ class Database:
     def processes(self) -> list[dict[str, Any]]:
         return [process for process in self.status().get("processes", {}).values() if "command_line" in process]
 
-    def is_whole(self, count: int) -> bool:
+    def workers(self) -> int:
+        """How many processes have registered. Unlike status, it holds up nobody else's look at the database."""
+
+        def read(future: c_void_p) -> int:
+            pairs, count, more = c_void_p(), c_int(), c_int()
+            check(library().fdb_future_get_keyvalue_array(future, byref(pairs), byref(count), byref(more)))
+            return count.value
+
+        # Each is a key selector for the first key that is not less.
+        first, end = ((key, len(key), 0, 1) for key in [b"\xff\xff/worker_interfaces/", b"\xff\xff/worker_interfaces0"])
+        return self.transact(2, lambda transaction: library().fdb_transaction_get_range(transaction, *first, *end, 0, 0, WANT_ALL, 1, 0, 0), read) or 0
+
+    def serves_on(self, count: int) -> bool:
         status = self.status()
         serving = [process for process in status.get("processes", {}).values() if not process.get("excluded")]
-        return (len(serving) == count and status.get("data", {}).get("state", {}).get("healthy", False)
-                and status.get("recovery_state", {}).get("name") == "fully_recovered"
-                and status.get("fault_tolerance", {}).get("max_zone_failures_without_losing_availability") == 1)
+        return len(serving) == count and status.get("recovery_state", {}).get("name") == "fully_recovered"
+
+    def has_every_copy(self) -> bool:
+        """It cannot say for 30 s after each recovery, whoever runs it."""
+        return self.status().get("data", {}).get("state", {}).get("name") == "healthy"

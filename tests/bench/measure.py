@@ -28,10 +28,6 @@ def play(samples: Samples, kind: type[Ours], *steps: Row) -> None:
     cluster.remove()
 
 
-def settle(_: Samples, cluster: Ours) -> None:
-    cluster.settle()
-
-
 def measure_floor(samples: Samples, runs: int) -> None:
     for _ in range(runs):
         play(samples, Floor, rows.lose_pods)
@@ -44,7 +40,7 @@ def measure_ours(samples: Samples, runs: int) -> None:
         pid = Ours.operator_pid()
         children = {field: Peak(lambda field=field: mebibytes(family(pid)[1:], field)) for field in ["RssAnon", "VmRSS"]}
         for _ in range(runs):
-            play(samples, Ours, rows.rest, rows.renew, rows.set_knob, rows.lose_pods, rows.roll, settle, rows.grow, rows.shrink)
+            play(samples, Ours, rows.rest, rows.renew, rows.set_knob, rows.lose_pods, rows.grow, rows.shrink, rows.roll)
         samples.add("fdb-admin and its fdbcli, peak anonymous MiB", children["RssAnon"].end())
         samples.add("fdb-admin and its fdbcli, peak resident MiB", children["VmRSS"].end())
         rows.fail_and_mend(samples, Ours, runs)

@@ -5,20 +5,20 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Callable, Iterator
 
 import lab
 import operator_pod
 import pki
+from client import BETWEEN_COMMITS
 from clusters import general
-from instruments import Samples, call, family, mebibytes, path_of, require, when
+from instruments import Samples, call, family, mebibytes, path_of, read_process, require, when
 from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 
 # The sample's minimumUptimeSecondsForBounce, and longer than this operator's pause between passes.
 REST_SECONDS = 62
 FAILING_SECONDS = 150
-# Each look at the status costs the database some of the two cores.
-BETWEEN_LOOKS = 0.2
 
 
 @contextmanager
@@ -48,13 +48,19 @@ def rest(samples: Samples, cluster: Ours) -> None:
     samples.add("anonymous MiB", mebibytes(family(cluster.operator_pid()), "RssAnon"))
 
 
+def servers_with(option: str) -> int:
+    lines = (read_process(int(folder.name), "cmdline") for folder in Path("/proc").glob("[0-9]*"))
+    return sum(line.split("\0")[0].endswith("fdbserver") and option in line for line in lines)
+
+
 def set_knob(samples: Samples, cluster: Ours) -> None:
     knob, database = "knob_max_trace_lines=999999", cluster.database
     with timed(samples, "knob", cluster) as done:
         cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))
-        all_have_it = lambda: [knob in process["command_line"] for process in database.processes()] == [True] * MEMBERS
-        listed = require("the knob", all_have_it, 900, BETWEEN_LOOKS)
-        done(require("a commit", lambda: database.commit_after(listed), 120, 0.01))
+        # Asking for status now would hold up the operator's own look at it.
+        restarted = require("the knob", lambda: servers_with(knob) == MEMBERS, 900, 0.05)
+        done(require("a commit", lambda: database.commit_after(restarted + BETWEEN_COMMITS), 120, 0.01))
+    require("the database to list it", lambda: [knob in process["command_line"] for process in database.processes()] == [True] * MEMBERS, 60)
     cluster.settle()
 
 
@@ -88,13 +94,15 @@ def roll(samples: Samples, cluster: Ours) -> None:
     template = copy.deepcopy(cluster.recorded["spec"]["processes"]["general"]["podTemplate"])
     variable = {"name": "ROLLED", "value": "1"}
     template["spec"]["containers"][0]["env"].append(variable)
+    cluster.settle()
+    require("every copy", cluster.database.has_every_copy, 300, 1)
 
     def all_are_new() -> bool:
         pods = cluster.all("Pod")
         if not all(variable in pod["spec"]["containers"][0]["env"] for pod in pods):
             return False
         listed = {process["address"].split(":")[0] for process in cluster.database.processes()}
-        return listed == {pod["status"].get("podIP") for pod in pods} and cluster.database.is_whole(MEMBERS)
+        return listed == {pod["status"].get("podIP") for pod in pods} and cluster.database.serves_on(MEMBERS)
 
     with timed(samples, "template change", cluster) as done:
         cluster.edit(general(podTemplate=template))
@@ -104,17 +112,18 @@ def roll(samples: Samples, cluster: Ours) -> None:
 def grow(samples: Samples, cluster: Ours) -> None:
     with timed(samples, "two more", cluster) as done:
         cluster.edit({"processCounts": {"storage": 5}})
-        done(when(lambda: len(cluster.database.processes()) == MEMBERS + 2, 600, BETWEEN_LOOKS))
+        done(when(lambda: cluster.database.workers() == MEMBERS + 2, 600))
 
 
 def shrink(samples: Samples, cluster: Ours) -> None:
     """Once the two have joined, the database gives them data."""
     cluster.settle(MEMBERS + 2)
+    require("every copy", cluster.database.has_every_copy, 300, 1)
     claims = len(cluster.all("PersistentVolumeClaim")) - 2
     are_gone = lambda: (len(cluster.all("Pod")), len(cluster.all("PersistentVolumeClaim"))) == (MEMBERS, claims)
     with timed(samples, "two fewer", cluster) as done:
         cluster.edit({"processCounts": {"storage": 3}})
-        done(when(lambda: are_gone() and cluster.database.is_whole(MEMBERS), 1800, 0.25))
+        done(when(lambda: are_gone() and cluster.database.serves_on(MEMBERS), 1800, 0.25))
 
 
 def fail_and_mend(samples: Samples, kind: type[Ours], runs: int) -> None:

@@ -67,7 +67,7 @@ class Ours:
         return is_settled(self.stored())
 
     def settle(self, members: int = MEMBERS) -> float:
-        return require("it to settle", lambda: self.has_nothing_left() and self.database.is_whole(members), 900, 0.25)
+        return require("it to settle", lambda: self.has_nothing_left() and self.database.serves_on(members), 900, 0.25)
 
     def remove(self) -> None:
         if self.database:

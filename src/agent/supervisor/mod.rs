@@ -38,7 +38,7 @@ pub enum Event {
     Command(Box<Command>, oneshot::Sender<Result<(), String>>),
     Watched {
         poll_database: bool,
-        is_eager: bool,
+        changed_at: Option<Timestamp>,
     },
     Stderr(u16, String),
     Exited(u16, Option<ExitStatus>),
@@ -77,7 +77,7 @@ pub struct Supervisor {
     last_reload_request: Instant,
     poller: Option<OwnedTask>,
     poll_until: Instant,
-    is_eager: watch::Sender<bool>,
+    changed_at: watch::Sender<Option<Timestamp>>,
     database: Option<Result<DatabaseStatus, String>>,
     /// With the names that it looks up.
     dns_check: Option<(Vec<String>, OwnedTask)>,
@@ -119,7 +119,7 @@ impl Supervisor {
             last_reload_request: now,
             poller: None,
             poll_until: now,
-            is_eager: watch::Sender::new(false),
+            changed_at: watch::Sender::new(None),
             database: None,
             dns_check: None,
             dns_faults: Vec::new(),
@@ -181,8 +181,8 @@ impl Supervisor {
                 self.advance();
                 let _ = answer.send(outcome);
             }
-            Event::Watched { poll_database, is_eager } => {
-                self.is_eager.send_replace(is_eager);
+            Event::Watched { poll_database, changed_at } => {
+                self.changed_at.send_if_modified(|known| std::mem::replace(known, changed_at) != changed_at);
                 self.last_word = Instant::now();
                 if poll_database {
                     self.poll_until = self.last_word + Duration::from_secs(3 * WATCH_SECONDS);
@@ -250,7 +250,7 @@ impl Supervisor {
                 self.settings.clone(),
                 self.programs.folder.clone(),
                 self.events.clone(),
-                self.is_eager.subscribe(),
+                self.changed_at.subscribe(),
             );
             self.poller = Some(OwnedTask::spawn(poll));
         }

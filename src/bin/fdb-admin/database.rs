@@ -1,16 +1,20 @@
 //! The bare operations, by special keys where there are any. The checks are in `fdb::changes`.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use fdb_operator::fdb::admin::Answer::{Failed, NotYet, Refused};
 use fdb_operator::fdb::admin::Arguments;
 use fdb_operator::fdb::changes::{Database, Outcome};
-use fdb_operator::fdb::{Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients};
+use fdb_operator::fdb::{
+    Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients, ip_of,
+};
 use foundationdb::FdbResult;
 
 use crate::connection::Connection;
 
 const STATUS: &[u8] = b"\xff\xff/status/json";
+const WORKERS: &[u8] = b"\xff\xff/worker_interfaces/";
 const COORDINATORS: &[u8] = b"\xff/coordinators";
 const SET_COORDINATORS: &[u8] = b"\xff\xff/configuration/coordinators/processes";
 const EXCLUDED: &[u8] = b"\xff\xff/management/excluded_locality/";
@@ -20,6 +24,7 @@ const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
 /// The official operator's list, which tools that drain nodes write to.
 const ANNOUNCED_RESTARTS: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/";
 const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
+const WORKERS_PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct RealDatabase {
     connection: Connection,
@@ -45,6 +50,19 @@ impl Database for RealDatabase {
     async fn status(&self) -> Outcome<DatabaseStatus> {
         DatabaseStatus::parse(&self.connection.get(STATUS).await?)
             .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
+    }
+
+    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool {
+        let listed = async {
+            loop {
+                let workers = self.connection.under(WORKERS).await.unwrap_or_default();
+                if are_enough(&Vec::from_iter(workers.iter().filter_map(|(address, _)| ip_of(address)))) {
+                    return;
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(WORKERS_PATIENCE, listed).await.is_ok()
     }
 
     async fn clients(&self) -> Outcome<clients::Clients> {

@@ -6,8 +6,7 @@ use super::tls::TlsState;
 use super::{Pass, WaitReason, volumes};
 
 use crate::cluster::record::Phase;
-use crate::fdb::Place;
-use crate::fdb::admin::Request;
+use crate::fdb::admin::{Listener, Request};
 use crate::problem::Step;
 
 pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
@@ -20,14 +19,11 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
         return;
     }
     let configuration = pass.configuration();
-    let listening = pass.members.iter().filter_map(|member| {
-        member.report().filter(|report| report.is_listening()).map(|report| Place {
-            class: member.class,
-            zone: &report.zone,
-            hall: &report.hall,
-        })
-    });
-    if let Some(shortfall) = configuration.shortfall(listening) {
+    let listening = Vec::from_iter(pass.members.iter().filter_map(|member| {
+        let report = member.report().filter(|report| report.is_listening())?;
+        Some(Listener { ip: member.ip, class: member.class, zone: report.zone.clone(), hall: report.hall.clone() })
+    }));
+    if let Some(shortfall) = configuration.shortfall(listening.iter().map(Listener::place)) {
         return match pass.members.iter().all(|member| member.is_ready()) {
             true => pass.problem(not_enough_zones(Step::ConfigureDatabase, shortfall)),
             false => pass.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, shortfall),
@@ -35,7 +31,7 @@ pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
     }
 
     let request = match pass.desired.automation.may_configure {
-        true => Request::CreateDatabase(configuration),
+        true => Request::CreateDatabase(configuration, listening),
         false => Request::CheckCreated,
     };
     // It must follow any other change to the record in this pass, and so would be refused as stale.

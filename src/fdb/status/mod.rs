@@ -102,7 +102,7 @@ pub fn command_digest(command_line: &str) -> String {
     crate::tls::digest(command_line)
 }
 
-pub(super) fn ip_of(address: &str) -> Option<IpAddr> {
+pub fn ip_of(address: &str) -> Option<IpAddr> {
     let address = address.trim_end_matches("(fromHostname)").trim_end_matches(":tls");
     address.parse().ok().map(|address: SocketAddr| address.ip())
 }

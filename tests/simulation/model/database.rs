@@ -370,6 +370,12 @@ impl changes::Database for Connection<'_> {
         Ok(self.0.borrow().fresh_status())
     }
 
+    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[std::net::IpAddr]) -> bool) -> bool {
+        self.status()
+            .await
+            .is_ok_and(|status| are_enough(&Vec::from_iter(status.processes.iter().filter_map(|process| process.ip))))
+    }
+
     async fn clients(&self) -> Outcome<clients::Clients> {
         self.with(|database, _| database.clients.clone())
     }

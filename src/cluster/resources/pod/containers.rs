@@ -88,14 +88,15 @@ impl PodBuilder<'_> {
     }
 }
 
-/// It borrows the sidecar's resources, which meets a quota without raising what the pod requests.
-pub fn installer(settings: &Settings, main: &Container, sidecar: &Container) -> Container {
+/// It borrows the main container's resources, which meets a quota without raising what the pod requests. Under the
+/// sidecar's CPU limit, it would hold up every start by seconds.
+pub fn installer(settings: &Settings, main: &Container) -> Container {
     Container {
         name: "fdb-agent-install".into(),
         image: Some(settings.agent_image.clone()),
         image_pull_policy: settings.agent_pull_policy.clone(),
         command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),
-        resources: sidecar.resources.clone(),
+        resources: main.resources.clone(),
         security_context: main.security_context.clone(),
         volume_mounts: Some(vec![volumes::installer_mount()]),
         termination_message_policy: Some("FallbackToLogsOnError".into()),

@@ -73,7 +73,7 @@ impl PodBuilder<'_> {
             None => Container { name: name.into(), ..Container::default() },
         };
         let (mut main, mut sidecar) = (self.main(take(MAIN_CONTAINER)), self.sidecar(take(SIDECAR_CONTAINER)));
-        let mut installer = containers::installer(self.settings, &main, &sidecar);
+        let mut installer = containers::installer(self.settings, &main);
         security::restrict(&mut spec, [&mut main, &mut sidecar, &mut installer]);
         // First, so that `kubectl exec` and `kubectl logs` choose it.
         spec.containers.splice(0..0, [main, sidecar]);
