@@ -19,7 +19,7 @@ const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
 const WHILE_AWAITED: Duration = Duration::from_millis(200);
-/// A poll that meets a process which is restarting waits 5 s for it, and the database answers no other meanwhile.
+/// A poll that meets a process which is restarting waits seconds for it, and the database answers no other meanwhile.
 const AFTER_A_CHANGE: Duration = Duration::from_millis(800);
 
 pub async fn poll(

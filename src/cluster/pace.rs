@@ -9,7 +9,7 @@ use crate::problem::Problem;
 use crate::runtime;
 
 /// Every input has a watch, so this only bounds the cost of a missed event.
-const RESYNC: Duration = Duration::from_secs(60);
+pub const RESYNC: Duration = Duration::from_secs(60);
 /// A check that does not hold yet is tried again after a quarter of the time that it has been waited for, within these.
 const SOONEST: Duration = Duration::from_millis(200);
 const LATEST: Duration = Duration::from_secs(30);
@@ -38,7 +38,7 @@ impl Pace {
             self.failures = 0;
             if made_progress { Duration::ZERO } else { RESYNC }
         };
-        plan.recheck_at.map_or(pause, |time| pause.min(time.duration_since(now).try_into().unwrap_or_default()))
+        plan.at_most_until_recheck(pause, now)
     }
 
     pub fn after_failure(&mut self) -> Duration {

@@ -15,6 +15,7 @@ use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
 use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
+use crate::operator::turns::{self, Lane};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
@@ -24,13 +25,21 @@ pub struct Memory {
     pub agents: Agents,
     journal: Journal,
     pace: Pace,
+    /// Of the last spec that status was written for.
+    generation: Option<i64>,
     /// Status lags, so a change to the database is often asked for again in the next pass.
     last_done: BTreeSet<String>,
 }
 
 impl Memory {
     pub fn new(agents: Agents) -> Self {
-        Self { agents, journal: Journal::default(), pace: Pace::default(), last_done: BTreeSet::new() }
+        Self {
+            agents,
+            journal: Journal::default(),
+            pace: Pace::default(),
+            generation: None,
+            last_done: BTreeSet::new(),
+        }
     }
 
     /// For a pass that could not get as far as status.
@@ -42,10 +51,18 @@ impl Memory {
     }
 }
 
-/// Returns the longest wait before the next pass, or `None` if the cluster is gone.
-pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) -> Option<Duration> {
+/// Returns the longest wait before the next pass, or `None` if the cluster is gone. `generation` is the watch's.
+pub async fn reconcile(
+    context: &Context,
+    names: &Names,
+    generation: Option<i64>,
+    memory: &mut Memory,
+) -> Option<Duration> {
+    let is_edit = memory.generation.is_some() && memory.generation < generation;
+    let lane = if is_edit { Lane::Edit } else { Lane::Other };
     let object = match context
-        .in_turn(within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)))
+        .turns
+        .take(lane, within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)))
         .await
     {
         Ok(object) => object?,
@@ -65,7 +82,7 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
             return Some(memory.give_up(context, names, problem));
         }
     }
-    let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents).await {
+    let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents, lane).await {
         Ok(snapshot) => {
             let plan = plan_guarded(&snapshot);
             (snapshot, plan)
@@ -97,8 +114,15 @@ pub async fn reconcile(context: &Context, names: &Names, memory: &mut Memory) ->
     };
     tell(context, &snapshot, &plan, &status, &mut memory.journal, done).await;
 
-    let pause = memory.pace.after(&plan, actions, Timestamp::now());
-    Some(if is_written { pause } else { Duration::ZERO })
+    let now = Timestamp::now();
+    let pause = memory.pace.after(&plan, actions, now);
+    if !is_written {
+        return Some(Duration::ZERO);
+    }
+    memory.generation = status.observed_generation;
+    let chance = f64::from(now.subsec_microsecond() % 1000) / 1000.0;
+    let pause = if plan.waits.is_empty() { turns::spread(pause, context.cluster_count(), chance) } else { pause };
+    Some(plan.at_most_until_recheck(pause, now))
 }
 
 fn failed(problem: Problem) -> Plan {

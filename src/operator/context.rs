@@ -8,10 +8,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::reflector::Store;
 use kube::{Api, Client};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::metrics::Metrics;
 use super::pod_cache::PodCache;
+use super::turns::Turns;
 use crate::api::FoundationDBCluster;
 use crate::cluster::names::Names;
 use crate::cluster::reconcile::Memory;
@@ -30,8 +31,7 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub jobs: super::backup_controller::Jobs,
     pub(super) pods: PodCache,
-    /// For the passes that are reading from Kubernetes.
-    pub(super) turns: Semaphore,
+    pub turns: Turns,
     pub(super) cluster_store: Store<DynamicObject>,
     pub(super) wake: UnboundedSender<Names>,
     pub(super) tracked: Mutex<BTreeMap<Names, Tracked>>,
@@ -65,14 +65,12 @@ impl Context {
         Api::namespaced_with(self.client.clone(), namespace, &cluster_resource())
     }
 
-    pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {
-        self.pods.of(names)
+    pub fn cluster_count(&self) -> usize {
+        self.tracked().len()
     }
 
-    /// Each call takes a connection, so all clusters reading at once would take much memory, and flood the API server.
-    pub async fn in_turn<T>(&self, reads: impl Future<Output = T>) -> T {
-        let _turn = self.turns.acquire().await;
-        reads.await
+    pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {
+        self.pods.of(names)
     }
 
     /// The keys that any cluster's processes hold and that we did not make. None of them may open any agent.

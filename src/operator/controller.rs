@@ -114,7 +114,7 @@ async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Acti
     let _task = OwnedTask::spawn(
         async move {
             let (memory, began) = (context.memory(&names), Instant::now());
-            let next = reconcile(&context, &names, &mut *memory.lock().await).await;
+            let next = reconcile(&context, &names, cluster.metadata.generation, &mut *memory.lock().await).await;
             context.metrics.record_pass(&names, began.elapsed());
             if next.is_none() {
                 context.retain(|other| *other != names);
@@ -126,13 +126,7 @@ async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Acti
     Ok(outcome
         .await
         .unwrap_or(Some(crate::runtime::backoff(u32::MAX)))
-        .map_or_else(Action::await_change, |pause| Action::requeue(scatter(pause))))
-}
-
-/// Brings a long pause forward by up to a quarter, or clusters that began together would be read together for ever.
-fn scatter(pause: Duration) -> Duration {
-    let chance = f64::from(jiff::Timestamp::now().subsec_microsecond() % 1000) / 1000.0;
-    if pause.as_secs() < 20 { pause } else { pause.mul_f64(1.0 - chance / 4.0) }
+        .map_or_else(Action::await_change, Action::requeue))
 }
 
 fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(

@@ -16,6 +16,7 @@ mod pod_cache;
 mod preflight;
 mod probes;
 mod run;
+pub mod turns;
 
 use std::io::Write;
 use std::process::ExitCode;

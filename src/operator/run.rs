@@ -28,8 +28,6 @@ use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{self, LogFormat, OwnedTask};
 use crate::tls::environment::Variables;
 
-const READERS_AT_A_TIME: usize = 6;
-
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Switch {
     On,
@@ -222,7 +220,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         admins: AdminPool::new(options.admin_program.clone(), options.client_dir.clone(), options.max_admins.into()),
         metrics,
         pods: Default::default(),
-        turns: tokio::sync::Semaphore::new(READERS_AT_A_TIME),
+        turns: Default::default(),
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),

@@ -82,6 +82,8 @@ def prepare() -> None:
     for number in range(NAMESPACES):
         lab.kubectl("create", "namespace", f"fleet-{number}")
     lab.eventually("the accounts", lambda: lab.get(f"fleet-{NAMESPACES - 1}", "serviceaccount", "default"))
+    # The operator reads its own pod, which never runs.
+    lab.kubectl("label", "namespace", operator_pod.NAMESPACE, "pod-security.kubernetes.io/enforce-")
     create(operator_pod.NAMESPACE, plain_pod("operator"))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add_unrelated, range(UNRELATED)))

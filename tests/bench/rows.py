@@ -49,6 +49,7 @@ def rest(samples: Samples, cluster: Ours) -> None:
 
 
 def servers_with(option: str) -> int:
+    """By name alone: fdbserver cuts its own arguments at the equals sign."""
     lines = (read_process(int(folder.name), "cmdline") for folder in Path("/proc").glob("[0-9]*"))
     return sum(line.split("\0")[0].endswith("fdbserver") and option in line for line in lines)
 
@@ -58,7 +59,7 @@ def set_knob(samples: Samples, cluster: Ours) -> None:
     with timed(samples, "knob", cluster) as done:
         cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))
         # Asking for status now would hold up the operator's own look at it.
-        restarted = require("the knob", lambda: servers_with(knob) == MEMBERS, 900, 0.05)
+        restarted = require("the knob", lambda: servers_with(knob.split("=")[0]) == MEMBERS, 900, 0.05)
         done(require("a commit", lambda: database.commit_after(restarted + BETWEEN_COMMITS), 120, 0.01))
     require("the database to list it", lambda: [knob in process["command_line"] for process in database.processes()] == [True] * MEMBERS, 60)
     cluster.settle()

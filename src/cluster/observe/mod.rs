@@ -17,13 +17,19 @@ use super::record::{Phase, Record, Takeover};
 use super::snapshot::{Cluster, Snapshot};
 use crate::dns::Resolver;
 use crate::operator::Context;
+use crate::operator::turns::Lane;
 use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
 use crate::protocol::{AGENT_PORT, Access};
 use crate::tls;
 pub use objects::{Kind, Reader};
 
-pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -> Result<Snapshot, Problem> {
+pub async fn observe(
+    context: &Context,
+    cluster: Cluster,
+    agents: &mut Agents,
+    lane: Lane,
+) -> Result<Snapshot, Problem> {
     let mut snapshot = Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), nonce()?);
     if snapshot.cluster.is_skipped() {
         agents.forget_all();
@@ -36,7 +42,7 @@ pub async fn observe(context: &Context, cluster: Cluster, agents: &mut Agents) -
         snapshot.pods = context.pods_of(&names);
         reader.read(&mut snapshot).await
     };
-    context.in_turn(read).await?;
+    context.turns.take(lane, read).await?;
     let record = snapshot.readable_record().cloned();
     let desired = working_spec(&snapshot, &mut Vec::new());
     if let Some(record) = &record {

@@ -41,6 +41,7 @@ mod upgrade;
 mod volumes;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -140,6 +141,10 @@ impl WaitReason {
 }
 
 impl Plan {
+    pub fn at_most_until_recheck(&self, pause: Duration, now: Timestamp) -> Duration {
+        self.recheck_at.map_or(pause, |time| pause.min(time.duration_since(now).try_into().unwrap_or_default()))
+    }
+
     pub fn wait(&mut self, step: Step, reason: WaitReason, message: impl Into<String>) {
         self.waits.push(Wait { step, reason, message: message.into() });
     }

@@ -1,0 +1,65 @@
+//! Shares the API server among the clusters. A pass makes a dozen calls, and each takes a connection.
+
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use crate::cluster::pace::RESYNC;
+
+const READERS_IN_A_LANE: usize = 6;
+/// However many clusters there are, those at rest are read no more often than this between them.
+const BETWEEN_RESYNCS: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Someone is waiting for it, so it queues behind no other kind of pass.
+    Edit,
+    Other,
+}
+
+pub struct Turns([Semaphore; 2]);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self([READERS_IN_A_LANE; 2].map(Semaphore::new))
+    }
+}
+
+impl Turns {
+    pub async fn take<T>(&self, lane: Lane, reads: impl Future<Output = T>) -> T {
+        let _turn = self.0[lane as usize].acquire().await;
+        reads.await
+    }
+}
+
+/// `chance` is from 0 to 1. It brings a resync forward, or clusters that began together would be read together for ever.
+pub fn spread(pause: Duration, clusters: usize, chance: f64) -> Duration {
+    if pause < RESYNC {
+        return pause;
+    }
+    pause.max(BETWEEN_RESYNCS.saturating_mul(clusters.try_into().unwrap_or(u32::MAX))).mul_f64(1.0 - chance / 4.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn an_edit_passes_a_full_queue() {
+        let turns = Turns::default();
+        let mut stuck =
+            [(); READERS_IN_A_LANE].map(|()| Box::pin(turns.take(Lane::Other, std::future::pending::<()>())));
+        assert!(stuck.iter_mut().all(|reads| reads.now_or_never().is_none()));
+        assert_eq!([Lane::Other, Lane::Edit].map(|lane| turns.take(lane, async {}).now_or_never()), [None, Some(())]);
+    }
+
+    #[test]
+    fn only_a_resync_is_put_off_in_a_large_fleet() {
+        let cases = [(30, 500, 1.0), (60, 3, 0.0), (60, 3, 1.0), (60, 500, 0.0)];
+        let pauses =
+            cases.map(|(seconds, clusters, chance)| spread(Duration::from_secs(seconds), clusters, chance).as_secs());
+        assert_eq!(pauses, [30, 60, 45, 500]);
+    }
+}
