@@ -1,0 +1,16 @@
+"""How hack/bench judges its figures. It takes none here."""
+
+import json
+import subprocess
+import sys
+
+import lab
+
+
+def test_a_target_holds_is_missed_or_was_not_measured(tmp_path):
+    (tmp_path / "floor.json").write_text(json.dumps({"first commit": [9, 2, 4], "every pod lost": [4]}))
+    (tmp_path / "ours.json").write_text(json.dumps({"first commit": [6], "every pod lost": [None, None, 1], "knob": [1]}))
+    said = json.loads(subprocess.check_output([sys.executable, lab.ROOT / "tests/bench/targets.py", tmp_path]))
+    verdicts = {name.split(":")[0]: holds for name, holds in said["targets"].items() if "gap" not in name}
+    assert [verdicts[row] for row in ["first commit", "every pod lost", "knob"]] == [True, False, None]
+    assert (said["floor"]["first commit"]["median"], said["ours"]["every pod lost"]["median"]) == (4, None)
