@@ -4,16 +4,14 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::FutureExt;
+
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self as client, SendRequest};
+use hyper::client::conn::http1 as client;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-
-use crate::runtime::OwnedTask;
 
 pub use hyper::{Method, StatusCode};
 
@@ -21,7 +19,7 @@ pub type Request = hyper::Request<Incoming>;
 pub type Response = hyper::Response<Full<Bytes>>;
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
-const MAX_BODY_BYTES: usize = 8 << 20;
+pub const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub fn response(status: StatusCode, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
@@ -98,28 +96,6 @@ async fn serve<F>(
     };
     if let Err(error) = served {
         tracing::debug!(%error, "a connection ended early");
-    }
-}
-
-/// A connection to an agent, for one request after another.
-pub struct Connection {
-    sender: SendRequest<Full<Bytes>>,
-    _task: OwnedTask,
-}
-
-impl Connection {
-    pub async fn open(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
-        // Thousands stand open, and hyper's own buffer is eight times this.
-        let (sender, connection) =
-            client::Builder::new().read_buf_exact_size(Some(1024)).handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, _task: OwnedTask::spawn(connection.map(drop)) })
-    }
-
-    pub async fn post(&mut self, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Error> {
-        let request = hyper::Request::post(path).header("host", "fdb-agent").body(Full::new(body))?;
-        self.sender.ready().await?;
-        let response = self.sender.send_request(request).await?;
-        Ok((response.status(), read_body(response.into_body()).await?))
     }
 }
 

@@ -15,7 +15,7 @@ use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
 use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
-use crate::operator::turns::{self, Lane};
+use crate::operator::turns::{self, Lane, Turn};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
@@ -59,16 +59,18 @@ pub async fn reconcile(
     memory: &mut Memory,
 ) -> Option<Duration> {
     let is_edit = memory.generation.is_some() && memory.generation < generation;
-    let lane = if is_edit { Lane::Edit } else { Lane::Other };
-    let object = match context
-        .turns
-        .take(lane, within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)))
-        .await
-    {
+    let turn = context.turns.take(if is_edit { Lane::Edit } else { Lane::Other }).await;
+    // Boxed, so that a pass takes no memory while it queues.
+    Box::pin(run(context, names, turn, memory)).await
+}
+
+async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memory) -> Option<Duration> {
+    let object = match within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)).await {
         Ok(object) => object?,
         Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
     };
-    let cluster = Cluster::parse(&object).under(&context.settings.pod_policy);
+    let parse = || Cluster::parse(&object).under(&context.settings.pod_policy);
+    let cluster = parse();
     if cluster.is_being_deleted() && !cluster.has_finalizer() {
         return None;
     }
@@ -82,13 +84,13 @@ pub async fn reconcile(
             return Some(memory.give_up(context, names, problem));
         }
     }
-    let (snapshot, mut plan) = match observe::observe(context, cluster.clone(), &mut memory.agents, lane).await {
+    let (snapshot, mut plan) = match observe::observe(context, cluster, &mut memory.agents, turn).await {
         Ok(snapshot) => {
             let plan = plan_guarded(&snapshot);
             (snapshot, plan)
         }
         Err(problem) => {
-            (Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), String::new()), failed(problem))
+            (Snapshot::new(parse(), context.settings.clone(), Timestamp::now(), String::new()), failed(problem))
         }
     };
 

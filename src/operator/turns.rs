@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::cluster::pace::RESYNC;
 
@@ -17,6 +17,11 @@ pub enum Lane {
     Other,
 }
 
+/// It ends when it is dropped.
+pub struct Turn<'a> {
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
 pub struct Turns([Semaphore; 2]);
 
 impl Default for Turns {
@@ -26,9 +31,8 @@ impl Default for Turns {
 }
 
 impl Turns {
-    pub async fn take<T>(&self, lane: Lane, reads: impl Future<Output = T>) -> T {
-        let _turn = self.0[lane as usize].acquire().await;
-        reads.await
+    pub async fn take(&self, lane: Lane) -> Turn<'_> {
+        Turn { _permit: self.0[lane as usize].acquire().await.ok() }
     }
 }
 
@@ -49,10 +53,11 @@ mod tests {
     #[test]
     fn an_edit_passes_a_full_queue() {
         let turns = Turns::default();
-        let mut stuck =
-            [(); READERS_IN_A_LANE].map(|()| Box::pin(turns.take(Lane::Other, std::future::pending::<()>())));
-        assert!(stuck.iter_mut().all(|reads| reads.now_or_never().is_none()));
-        assert_eq!([Lane::Other, Lane::Edit].map(|lane| turns.take(lane, async {}).now_or_never()), [None, Some(())]);
+        let is_free = || [Lane::Other, Lane::Edit].map(|lane| turns.take(lane).now_or_never().is_some());
+        let taken = [(); READERS_IN_A_LANE].map(|()| turns.take(Lane::Other).now_or_never().unwrap());
+        assert_eq!(is_free(), [false, true]);
+        drop(taken);
+        assert_eq!(is_free(), [true, true]);
     }
 
     #[test]

@@ -11,7 +11,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::http::{self, Connection, StatusCode};
+use super::connection::Connection;
+use crate::http::{self, StatusCode};
 use crate::problem::cause_chain;
 use crate::protocol::Report;
 use crate::tls::pinned::Identity;
@@ -110,7 +111,7 @@ impl Credentials {
         stream.set_nodelay(true)?;
         let name = stream.peer_addr()?.ip().into();
         let stream = TlsConnector::from(identity.client(&self.agent_keys)?).connect(name, stream).await?;
-        let mut connection = Connection::open(stream).await?;
+        let mut connection = Connection::new(stream);
         let answer = connection.post(path, body).await?;
         Ok((connection, answer))
     }

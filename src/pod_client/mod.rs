@@ -2,6 +2,7 @@
 
 mod agents;
 mod call;
+mod connection;
 mod identity;
 
 use jiff::Timestamp;

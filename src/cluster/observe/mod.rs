@@ -17,7 +17,7 @@ use super::record::{Phase, Record, Takeover};
 use super::snapshot::{Cluster, Snapshot};
 use crate::dns::Resolver;
 use crate::operator::Context;
-use crate::operator::turns::Lane;
+use crate::operator::turns::Turn;
 use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
 use crate::protocol::{AGENT_PORT, Access};
@@ -28,7 +28,7 @@ pub async fn observe(
     context: &Context,
     cluster: Cluster,
     agents: &mut Agents,
-    lane: Lane,
+    turn: Turn<'_>,
 ) -> Result<Snapshot, Problem> {
     let mut snapshot = Snapshot::new(cluster, context.settings.clone(), Timestamp::now(), nonce()?);
     if snapshot.cluster.is_skipped() {
@@ -38,11 +38,9 @@ pub async fn observe(
     let names = snapshot.names().clone();
     let reader =
         Reader { client: &context.client, names: names.clone(), note: &|input| context.note_input(&names, input) };
-    let read = async {
-        snapshot.pods = context.pods_of(&names);
-        reader.read(&mut snapshot).await
-    };
-    context.turns.take(lane, read).await?;
+    snapshot.pods = context.pods_of(&names);
+    reader.read(&mut snapshot).await?;
+    drop(turn);
     let record = snapshot.readable_record().cloned();
     let desired = working_spec(&snapshot, &mut Vec::new());
     if let Some(record) = &record {
