@@ -21,10 +21,14 @@ Row = Callable[[Samples, Ours], None]
 
 
 def play(samples: Samples, kind: type[Ours], *steps: Row) -> None:
-    """On a new cluster."""
+    """On a new cluster. A step that fails ends this run alone, as the others take too long to lose."""
     cluster = kind()
-    for step in [rows.create, *steps]:
-        step(samples, cluster)
+    try:
+        for step in [rows.create, *steps]:
+            step(samples, cluster)
+    except Exception:
+        traceback.print_exc()
+        samples.add("runs that broke off", 1)
     cluster.remove()
 
 
@@ -40,7 +44,7 @@ def measure_ours(samples: Samples, runs: int) -> None:
         pid = Ours.operator_pid()
         children = {field: Peak(lambda field=field: mebibytes(family(pid)[1:], field)) for field in ["RssAnon", "VmRSS"]}
         for _ in range(runs):
-            play(samples, Ours, rows.rest, rows.renew, rows.set_knob, rows.lose_pods, rows.grow, rows.shrink, rows.roll)
+            play(samples, Ours, rows.rest, rows.renew, rows.grow, rows.shrink, rows.roll, rows.set_knob, rows.lose_pods)
         samples.add("fdb-admin and its fdbcli, peak anonymous MiB", children["RssAnon"].end())
         samples.add("fdb-admin and its fdbcli, peak resident MiB", children["VmRSS"].end())
         rows.fail_and_mend(samples, Ours, runs)
@@ -68,7 +72,7 @@ def main(part: str, runs: int) -> int:
         traceback.print_exc()
         status = 1
     print(json.dumps(samples.rows), flush=True)
-    return status
+    return 1 if "runs that broke off" in samples.rows else status
 
 
 if __name__ == "__main__":

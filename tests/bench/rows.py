@@ -16,7 +16,7 @@ from clusters import general
 from instruments import Samples, call, family, mebibytes, path_of, read_process, require, when
 from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 
-# The sample's minimumUptimeSecondsForBounce, and longer than this operator's pause between passes.
+# Longer than the sample's minimumUptimeSecondsForBounce, and than this operator's pause between passes.
 REST_SECONDS = 62
 FAILING_SECONDS = 150
 
@@ -40,7 +40,9 @@ def create(samples: Samples, cluster: Ours) -> None:
 
 
 def rest(samples: Samples, cluster: Ours) -> None:
-    time.sleep(2)
+    """It begins once status has told that the database has every copy, which is the last news of creation."""
+    require("every copy", cluster.database.has_every_copy, 300, 1)
+    time.sleep(7)
     writes, lines = operator_pod.Writes(cluster.account), len(cluster.operator_log())
     time.sleep(REST_SECONDS)
     samples.add("writes while settled", len(writes.new()))
