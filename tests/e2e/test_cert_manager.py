@@ -98,6 +98,7 @@ def test_a_ca_that_ends_before_its_leaf_is_warned_of_and_replaced_in_phases(clus
             lab.put_secret("kube-system", secret, renewed.files())
             cert_manager.set_conditions(cluster.namespace, "certificate", "sample-cert-server", Issuing=("True", "ManuallyTriggered", "test"))
             cluster.until("the grace", lambda status: "before SwapLeaves: applications" in json.dumps(status.get("waitingFor")))
+            cluster.waits("RotatingTls", "the servers keep their old certificate")
             assert cluster.roots() == 2 and pki.served_serials(cluster, cluster.secret("client")) == {serial}
             cluster.serves(other_than=serial)
             eventually("the old root to go", lambda: cluster.secret("client")["ca.crt"] == renewed.pem, describe=cluster.describe)

@@ -14,6 +14,7 @@ fn a_fault_domain_with_one_zone_is_named_and_healed_by_undoing_it() {
     let mut world = running(json!({}));
     world.edit_spec(json!({"faultDomain": {"key": "rack"}}));
     assert!(until_problem(&mut world, "ChangeNotApplied").contains("field spec.faultDomain"));
+    assert!(help(&world, "ChangeNotApplied").contains("with an outage"));
     stop_and_start(&mut world);
     assert!(until_problem(&mut world, "NotEnoughFaultDomains").contains("in 2 zones, and has 1"));
     world.edit_spec(json!({"faultDomain": null}));

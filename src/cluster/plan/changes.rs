@@ -4,7 +4,8 @@ use super::Pass;
 use crate::problem::{Problem, Reason, Step};
 
 const REVERT: &str = "This cannot be changed yet; restore the earlier value.";
-pub const STOP_AND_START: &str = "Set spec.stopped and clear it again to apply this, or restore the earlier value.";
+pub const STOP_AND_START: &str = "Restore the earlier value, or apply it with an outage: set spec.stopped, and clear it \
+    once every pod is gone. The outage lasts until the new pods run, so check the edit first.";
 
 pub fn awaits_stop_for_tls(pass: &Pass) -> bool {
     pass.desired.tls.source.as_ref().is_some_and(|source| *source != pass.next.tls.source)

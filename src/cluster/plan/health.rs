@@ -90,20 +90,26 @@ pub fn pod_fault(pod: &Pod) -> Option<Problem> {
     })
 }
 
+fn has_no_node(member: &Member, scheduler_says: Option<&str>) -> Problem {
+    // What follows is about evicting other pods.
+    let said = scheduler_says.and_then(|text| text.split("preemption:").next()).unwrap_or("it is held back");
+    let cause = format!("member {} has no node: {}", member.id, said.trim_end_matches([' ', '.', ',']));
+    let problem = |cause: String| Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause);
+    let Some(unbound) = member.claim.filter(|claim| !claim::is_bound(claim)) else {
+        return problem(cause).help("Check its requests and its affinity.");
+    };
+    let (name, class) = (claim_name(&member.pod_name), claim::storage_class(unbound).map_or("none", String::as_str));
+    problem(format!("{cause}. Its claim {name} (storage class: {class}) is not bound yet")).help(format!(
+        "`kubectl describe pvc {name}` says why, such as a storage class that does not exist. If it waits for the pod, \
+         check the pod's requests and affinity."
+    ))
+}
+
 fn check_pod(pass: &mut Pass, member: &Member) {
     check_stuck(pass, member);
     let problem = if let Some(condition) = member.unschedulable() {
         let since = condition.last_transition_time.as_ref().map_or(pass.now, |time| time.0);
-        let cause =
-            format!("member {} has no node: {}", member.id, condition.message.as_deref().unwrap_or("it is held back."));
-        let unbound = member.claim.filter(|claim| !claim::is_bound(claim));
-        let claim = unbound.map(|claim| {
-            let class = claim::storage_class(claim).map_or("none", String::as_str);
-            format!(" Its claim {} (storage class: {class}) is not bound yet", claim_name(&member.pod_name))
-        });
-        let problem = Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause + &claim.unwrap_or_default());
-        pass.has_lasted(since, SCHEDULING_PATIENCE)
-            .then(|| problem.help("Check its requests, its affinity and its claim."))
+        pass.has_lasted(since, SCHEDULING_PATIENCE).then(|| has_no_node(member, condition.message.as_deref()))
     } else if let Some(fault) = container_fault(member) {
         Some(fault)
     } else if let Some(Err(silence)) = member.contact.filter(|_| member.main_container_runs()) {
@@ -134,7 +140,7 @@ fn blame_pod(pass: &mut Pass, member: &Member, mut problem: Problem) {
 fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
     let warnings = report.processes.iter().flat_map(|process| &process.warnings).map(|warning| {
         Problem::new(Step::StartProcesses, Reason::ServerWarning, format!("fdbserver says: {warning}"))
-            .help("Check customParameters.")
+            .help("It runs without that setting, as do all members that have it. Correct customParameters.")
     });
     // Every pod would say the same of one bad file or knob, so the first speaks for all.
     for problem in report.problems.iter().cloned().chain(warnings) {

@@ -122,7 +122,7 @@ fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
         _ => pass
             .live()
             .is_some_and(has_one_copy)
-            .then_some("single redundancy cannot spare one unless deletionMode is All"),
+            .then_some("single redundancy cannot spare one unless automationOptions.deletionMode is All"),
     }
 }
 

@@ -60,7 +60,10 @@ pub fn queue<'a>(pass: &mut Pass<'a>) -> Queue<'a> {
         starts_last.entry(member.id.clone()).or_insert(StartsLast::Late);
         let cause = format!("member {} was not ready to start with the others, and goes last", member.id);
         let problem = Problem::new(Step::StartProcesses, Reason::MemberLate, cause);
-        pass.problem(pass.at(problem, "Pod", &member.pod_name).help("It starts as soon as its agent reports."));
+        pass.problem(
+            pass.at(problem, "Pod", &member.pod_name)
+                .help("It starts by itself once its pod runs. Mend any other problem of that pod."),
+        );
     }
     let (front, back): (Vec<&Member>, Vec<&Member>) =
         waiting.iter().partition(|member| !starts_last.contains_key(&member.id));

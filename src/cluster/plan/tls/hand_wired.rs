@@ -104,7 +104,7 @@ fn lead_root_change(pass: &mut Pass, pods: &[&HandWired], lagging: &[String], st
             if lagging.is_empty() { "the pods".into() } else { list(lagging) }
         )
     } else if !pass.has_come(due) {
-        format!("applications have until {due:.0} to pick up their new files")
+        super::rotate::grace_until(phase, due)
     } else {
         state.root_change = Some(RootChange { roots: first.mounted_roots.clone(), phase });
         "under way".into()

@@ -98,7 +98,7 @@ fn may_take(
     } else if !behind.is_empty() {
         format!("waiting for Secret {} to be brought up to date", list(behind))
     } else if !pass.has_come(due) {
-        format!("applications have until {due:.0} to pick up their new files")
+        grace_until(phase, due)
     } else {
         return true;
     };
@@ -111,4 +111,12 @@ fn store(pass: &mut Pass, files: &Accepted, grace_from: Option<jiff::Timestamp>)
     let (name, active) = (pass.names.active_tls(), ActiveTls { generation, grace_from, bundle: files.bundle.clone() });
     let wanted = resources::secret(pass.stamp.owned(&name), active.to_entries());
     pass.ensure(Step::LoadClusterTls, pass.snapshot.secret(&name), wanted);
+}
+
+pub fn grace_until(phase: Phase, due: jiff::Timestamp) -> String {
+    let (what, meanwhile) = match phase {
+        Phase::SwapLeaves => ("trust the new CA", "keep their old certificate"),
+        _ => ("load their new certificates", "still trust the old CA"),
+    };
+    format!("applications have until {due:.0} to {what} (spec.tls.gracePeriod), and until then the servers {meanwhile}")
 }
