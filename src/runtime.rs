@@ -1,4 +1,4 @@
-//! What the long-running programs share: logs and signals.
+//! What the long-running programs share: logs, signals and memory.
 
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -35,6 +35,16 @@ pub fn shutdown_signal() -> std::io::Result<impl Future<Output = ()> + Send + Sy
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// glibc otherwise gives each new thread an arena, and what is free in one is of no use to the others.
+pub fn use_one_arena() {
+    // SAFETY: it takes no pointer, and only sets a limit.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+    }
 }
 
 /// glibc otherwise keeps all that the busiest moment took.

@@ -95,6 +95,7 @@ impl Cli {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, crate::problem::Problem>>) -> miette::Result<T> {
+    crate::runtime::use_one_arena();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().into_diagnostic()?;
     let outcome = runtime.block_on(work);

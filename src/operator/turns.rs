@@ -6,7 +6,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::cluster::pace::RESYNC;
 
-const READERS_IN_A_LANE: usize = 6;
+/// More would be no faster against a busy API server, and would slow the other lane.
+const READERS_IN_A_LANE: usize = 3;
 /// However many clusters there are, those at rest are read no more often than this between them.
 const BETWEEN_RESYNCS: Duration = Duration::from_secs(1);
 

@@ -230,6 +230,8 @@ impl Line {
         {
             self.figures.send_replace(Some((Instant::now(), figures)));
         }
+        // It is kept for every pod, and parsing leaves room for four.
+        outcome.iter_mut().for_each(|report| report.processes.shrink_to_fit());
         let result = outcome.as_ref().map(drop).map_err(Clone::clone);
         let is_news = self.contact.send_if_modified(|contact| {
             match (&mut *contact, outcome) {

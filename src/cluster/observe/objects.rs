@@ -59,7 +59,11 @@ impl Reader<'_> {
     ) -> Result<Option<Vec<K>>, Problem> {
         let selector = if ours { format!("{CLUSTER_LABEL}={}", self.names.cluster) } else { String::new() };
         match kube_calls::within_deadline(self.api::<K>().list(&ListParams::default().labels(&selector))).await {
-            Ok(list) => Ok(Some(list.items)),
+            Ok(mut list) => {
+                // They take more memory than the rest of a claim, and a write that lacks them leaves them as they are.
+                list.items.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
+                Ok(Some(list.items))
+            }
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => {
                 Err(error.problem(Step::Observe, &format!("list {} in {}", K::plural(&()), self.names.namespace)))
