@@ -103,6 +103,16 @@ def test_what_it_plans_and_what_it_changes(cluster, tmp_path):
     assert "Leaving(Requested)" in (tmp_path / "watched").read_text() and cluster.is_filled()
 
 
+def test_the_doctor_leads_from_a_pending_pod_to_its_missing_storage_class(cluster):
+    cluster.create(TINY, claim_template("misspelt"))
+    cluster.problem("PodUnschedulable", containing="storage class: misspelt")
+    (found,) = [one for one in findings(cluster) if one["reason"] == "PodUnschedulable"]
+    assert "preemption" not in found["message"] and "`kubectl describe pvc sample-storage-1-data`" in found["help"]
+    eventually("the claim to say why", lambda: '"misspelt" not found' in kubectl("-n", cluster.namespace, "describe", "pvc", "sample-storage-1-data"))
+    cluster.edit(claim_template(None))
+    cluster.ready()
+
+
 @pytest.mark.alone
 def test_the_doctor_finds_what_no_status_tells(cluster):
     cluster.create(TINY).ready()
