@@ -37,6 +37,17 @@ fn insert(pods: &mut Pods, pod: &Pod) {
     pods.insert(key(pod), (cluster.into(), json.into()));
 }
 
+/// Parsing leaves room for four in each list, and a container takes kilobytes.
+fn shrunk(mut pod: Pod) -> Pod {
+    if let Some(spec) = &mut pod.spec {
+        spec.init_containers.iter_mut().chain([&mut spec.containers]).for_each(Vec::shrink_to_fit);
+    }
+    if let Some(status) = &mut pod.status {
+        status.init_container_statuses.iter_mut().chain(&mut status.container_statuses).for_each(Vec::shrink_to_fit);
+    }
+    pod
+}
+
 impl PodCache {
     fn lists(&self) -> MutexGuard<'_, Lists> {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
@@ -68,7 +79,7 @@ impl PodCache {
                 .filter(|(_, (cluster, _))| *cluster == names.cluster)
                 .map(|(_, (_, json))| json.clone()),
         );
-        let pods = texts.iter().flat_map(|json| serde_json::from_str::<Pod>(json));
+        let pods = texts.iter().flat_map(|json| serde_json::from_str(json)).map(shrunk);
         pods.filter(|pod| names.owns(&pod.metadata)).map(|pod| (pod.name_any(), pod)).collect()
     }
 }

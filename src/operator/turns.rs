@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 use crate::cluster::pace::RESYNC;
 
 /// More would be no faster against a busy API server, and would slow the other lane.
 const READERS_IN_A_LANE: usize = 3;
+/// Other passes leave the API server to the edits that are being read, but a stream of edits must not stop them.
+const LONGEST_GIVING_WAY: Duration = Duration::from_millis(250);
 /// However many clusters there are, those at rest are read no more often than this between them.
 const BETWEEN_RESYNCS: Duration = Duration::from_secs(1);
 
@@ -21,19 +23,28 @@ pub enum Lane {
 /// It ends when it is dropped.
 pub struct Turn<'a> {
     _permit: Option<SemaphorePermit<'a>>,
+    _edit: Option<watch::Receiver<()>>,
 }
 
-pub struct Turns([Semaphore; 2]);
+pub struct Turns {
+    lanes: [Semaphore; 2],
+    /// Each edit's turn holds a receiver.
+    edits: watch::Sender<()>,
+}
 
 impl Default for Turns {
     fn default() -> Self {
-        Self([READERS_IN_A_LANE; 2].map(Semaphore::new))
+        Self { lanes: [READERS_IN_A_LANE; 2].map(Semaphore::new), edits: watch::Sender::default() }
     }
 }
 
 impl Turns {
     pub async fn take(&self, lane: Lane) -> Turn<'_> {
-        Turn { _permit: self.0[lane as usize].acquire().await.ok() }
+        let permit = self.lanes[lane as usize].acquire().await.ok();
+        if lane == Lane::Other {
+            let _ = tokio::time::timeout(LONGEST_GIVING_WAY, self.edits.closed()).await;
+        }
+        Turn { _permit: permit, _edit: (lane == Lane::Edit).then(|| self.edits.subscribe()) }
     }
 }
 
@@ -51,8 +62,18 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn an_edit_passes_a_full_queue() {
+    #[tokio::test]
+    async fn other_passes_give_way_to_an_edit_but_not_for_ever() {
+        let turns = Turns::default();
+        let edit = turns.take(Lane::Edit).await;
+        assert!(turns.take(Lane::Other).now_or_never().is_none());
+        turns.take(Lane::Other).await;
+        drop(edit);
+        assert!(turns.take(Lane::Other).now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn an_edit_passes_a_full_queue() {
         let turns = Turns::default();
         let is_free = || [Lane::Other, Lane::Edit].map(|lane| turns.take(lane).now_or_never().is_some());
         let taken = [(); READERS_IN_A_LANE].map(|()| turns.take(Lane::Other).now_or_never().unwrap());

@@ -38,6 +38,7 @@ pub struct Peer {
 
 pub struct Agents {
     links: BTreeMap<String, Link>,
+    credentials: Arc<Credentials>,
     poller: Option<(String, Instant)>,
     changed_at: Option<Timestamp>,
     pub figures: LatestFigures,
@@ -59,7 +60,7 @@ struct Line {
 
 #[derive(Clone, Default, PartialEq)]
 struct LineSettings {
-    credentials: Credentials,
+    credentials: Arc<Credentials>,
     poll_database: bool,
     changed_at: Option<Timestamp>,
 }
@@ -68,6 +69,7 @@ impl Agents {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         Self {
             links: BTreeMap::new(),
+            credentials: Arc::default(),
             poller: None,
             changed_at: None,
             figures: LatestFigures::default(),
@@ -82,6 +84,10 @@ impl Agents {
         credentials: &Credentials,
     ) -> BTreeMap<String, Contact> {
         self.links.retain(|pod, link| peers.get(pod) == Some(&link.line.peer));
+        if *self.credentials != *credentials {
+            self.credentials = credentials.clone().into();
+        }
+        let credentials = &self.credentials;
         let mut first_calls = Vec::new();
         for (pod, peer) in peers {
             let link = self.links.entry(pod).or_insert_with(|| {
@@ -230,8 +236,6 @@ impl Line {
         {
             self.figures.send_replace(Some((Instant::now(), figures)));
         }
-        // It is kept for every pod, and parsing leaves room for four.
-        outcome.iter_mut().for_each(|report| report.processes.shrink_to_fit());
         let result = outcome.as_ref().map(drop).map_err(Clone::clone);
         let is_news = self.contact.send_if_modified(|contact| {
             match (&mut *contact, outcome) {
@@ -242,7 +246,12 @@ impl Line {
                     silence.error = error;
                     return false;
                 }
-                (_, outcome) => *contact = Some(outcome.map_err(|error| Silence { since: Timestamp::now(), error })),
+                (_, Err(error)) => *contact = Some(Err(Silence { since: Timestamp::now(), error })),
+                (_, Ok(mut report)) => {
+                    // It is kept for every pod, and parsing leaves room for four.
+                    report.processes.shrink_to_fit();
+                    *contact = Some(Ok(report));
+                }
             }
             true
         });

@@ -45,7 +45,16 @@ impl Identity {
         Ok(Self { certified: Arc::new(CertifiedKey::new(vec![leaf], key)), key_fingerprint })
     }
 
+    /// A connection keeps it, so those to one cluster share it.
     pub fn client(&self, server_keys: &BTreeSet<String>) -> Result<Arc<rustls::ClientConfig>, Error> {
+        static BUILT: Memo<Result<Arc<rustls::ClientConfig>, Error>> = Memo::new();
+        // What is remembered holds the identity, so no other can take its address.
+        let identity = Arc::as_ptr(&self.certified).addr().to_le_bytes();
+        let inputs = Vec::from_iter(server_keys.iter().map(String::as_bytes).chain([&identity[..]]).map(Some));
+        BUILT.get(&inputs, || self.build_client(server_keys))
+    }
+
+    fn build_client(&self, server_keys: &BTreeSet<String>) -> Result<Arc<rustls::ClientConfig>, Error> {
         let verifier = PinnedKeys::new(server_keys);
         let mut config = rustls::ClientConfig::builder_with_provider(verifier.provider.clone())
             .with_protocol_versions(&[&version::TLS13])?

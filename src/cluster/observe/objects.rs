@@ -87,7 +87,16 @@ impl Reader<'_> {
             return Ok(());
         };
 
-        for (name, secret) in by_name(self.list::<Secret>(true).await?.unwrap_or_default()) {
+        // Together, as each list waits for the API server's cache to catch up.
+        let (secrets, services, claims) = tokio::try_join!(
+            self.list::<Secret>(true),
+            self.list::<Service>(true),
+            self.list::<PersistentVolumeClaim>(true)
+        )?;
+        (snapshot.services, snapshot.claims) =
+            (by_name(services.unwrap_or_default()), by_name(claims.unwrap_or_default()));
+        let headless = snapshot.services.remove(&self.names.cluster);
+        for (name, secret) in by_name(secrets.unwrap_or_default()) {
             snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
         }
         let desired = plan::working_spec(snapshot, &mut Vec::new());
@@ -118,24 +127,21 @@ impl Reader<'_> {
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.client.clone(), namespace), name).await
         };
-        let (secrets, maps, service, of_members, budget, claims, cert_manager) = tokio::try_join!(
+        // Someone else's Service of that name is not in the list.
+        let service =
+            async { if headless.is_some() { Ok(headless) } else { self.get(&services, &self.names.cluster).await } };
+        let (secrets, maps, service, budget, cert_manager) = tokio::try_join!(
             try_join_all(wanted.secrets.iter().map(&secret).collect::<Vec<_>>()),
             try_join_all(wanted.config_maps.iter().map(|name| self.get(&config_maps, name)).collect::<Vec<_>>()),
-            self.get(&services, &self.names.cluster),
-            self.list::<Service>(true),
+            service,
             self.get(&budgets, &self.names.cluster),
-            self.list::<PersistentVolumeClaim>(true),
             self.cert_manager(record),
         )?;
         snapshot
             .secrets
             .extend(wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))));
         snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
-        (snapshot.service, snapshot.claims, snapshot.cert_manager) =
-            (service, by_name(claims.unwrap_or_default()), cert_manager);
-        snapshot.budget = budget;
-        snapshot.services = by_name(of_members.into_iter().flatten());
-        snapshot.services.remove(&self.names.cluster);
+        (snapshot.service, snapshot.budget, snapshot.cert_manager) = (service, budget, cert_manager);
         if let Some(desired) = desired.as_ref().filter(|_| !snapshot.settings.is_confined) {
             snapshot.expandable = self.expandable(snapshot, record, desired).await?;
             if desired.automation.heeds_taints() {
