@@ -19,13 +19,21 @@ from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 # Longer than the sample's minimumUptimeSecondsForBounce, and than this operator's pause between passes.
 REST_SECONDS = 62
 FAILING_SECONDS = 150
+# The official operator can retry a roll for far longer, which would change no verdict.
+LONGEST_CHANGE_SECONDS = 720
 
 
 @contextmanager
 def timed(samples: Samples, row: str, cluster: Ours) -> Iterator[Callable[[float | None], None]]:
     """Gives a function that takes the moment at which the change was done."""
     began = time.monotonic()
-    yield lambda ended: samples.add(row, ended and ended - began)
+
+    def done(ended: float | None) -> None:
+        samples.add(row, ended and ended - began)
+        if ended is None:
+            samples.add(f"{row}: given up after", time.monotonic() - began)
+
+    yield done
     # Another recovery can follow the last process's return.
     time.sleep(3)
     samples.add(f"{row}: longest gap", cluster.database.longest_gap(began))
@@ -109,7 +117,7 @@ def roll(samples: Samples, cluster: Ours) -> None:
 
     with timed(samples, "template change", cluster) as done:
         cluster.edit(general(podTemplate=template))
-        done(when(all_are_new, 1800, 0.5))
+        done(when(all_are_new, LONGEST_CHANGE_SECONDS, 0.5))
 
 
 def grow(samples: Samples, cluster: Ours) -> None:
@@ -126,7 +134,7 @@ def shrink(samples: Samples, cluster: Ours) -> None:
     are_gone = lambda: (len(cluster.all("Pod")), len(cluster.all("PersistentVolumeClaim"))) == (MEMBERS, claims)
     with timed(samples, "two fewer", cluster) as done:
         cluster.edit({"processCounts": {"storage": 3}})
-        done(when(lambda: are_gone() and cluster.database.serves_on(MEMBERS), 1800, 0.25))
+        done(when(lambda: are_gone() and cluster.database.serves_on(MEMBERS), LONGEST_CHANGE_SECONDS, 0.25))
 
 
 def fail_and_mend(samples: Samples, kind: type[Ours], runs: int) -> None:

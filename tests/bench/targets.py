@@ -18,6 +18,11 @@ def growth(fleet: dict[str, float], smaller: int, larger: int) -> float:
     return (fleet[f"MiB with {larger}"] - fleet[f"MiB with {smaller}"]) / (larger - smaller)
 
 
+def official_at_least(m: Medians, row: str) -> float:
+    """Of a run that was given up, only the wait is known."""
+    return m["official"].get(f"{row}: given up after", m["official"][row])
+
+
 def gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
     return lambda m: m["ours"][f"{row}: longest gap"] <= m["official"][f"{row}: longest gap"] + GAP_RESOLUTION
 
@@ -28,8 +33,8 @@ TARGETS: dict[str, Callable[[Medians], bool]] = {
     "every pod lost: at most 1.5 times the floor": lambda m: m["ours"]["every pod lost"] <= 1.5 * m["floor"]["every pod lost"],
     "knob: faster than official": lambda m: m["ours"]["knob"] < m["official"]["knob"],
     "two more: faster than official": lambda m: m["ours"]["two more"] < m["official"]["two more"],
-    "two fewer: 10 times faster than official": lambda m: 10 * m["ours"]["two fewer"] <= m["official"]["two fewer"],
-    "template change: 5 times faster than official": lambda m: 5 * m["ours"]["template change"] <= m["official"]["template change"],
+    "two fewer: 10 times faster than official": lambda m: 10 * m["ours"]["two fewer"] <= official_at_least(m, "two fewer"),
+    "template change: 5 times faster than official": lambda m: 5 * m["ours"]["template change"] <= official_at_least(m, "template change"),
     "renewal: under 10 s, no restart": lambda m: m["ours"]["renewal"] < 10 and m["ours"]["renewal: restarts"] == 0,
     "wrong key named: under 1 s": lambda m: m["ours"]["wrong key named"] < 1,
     "mended: no slower than creation": lambda m: m["ours"]["mended"] <= m["ours"]["first commit"],

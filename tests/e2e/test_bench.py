@@ -14,3 +14,11 @@ def test_a_target_holds_is_missed_or_was_not_measured(tmp_path):
     verdicts = {name.split(":")[0]: holds for name, holds in said["targets"].items() if "gap" not in name}
     assert [verdicts[row] for row in ["first commit", "every pod lost", "knob"]] == [True, False, None]
     assert (said["floor"]["first commit"]["median"], said["ours"]["every pod lost"]["median"]) == (4, None)
+
+
+def test_an_official_run_that_was_given_up_counts_for_the_wait_only(tmp_path):
+    official = {"template change": [None], "template change: given up after": [720], "two fewer": [None], "two fewer: given up after": [720]}
+    (tmp_path / "official.json").write_text(json.dumps(official))
+    (tmp_path / "ours.json").write_text(json.dumps({"template change": [145], "two fewer": [71]}))
+    said = json.loads(subprocess.check_output([sys.executable, lab.ROOT / "tests/bench/targets.py", tmp_path]))["targets"]
+    assert [said["template change: 5 times faster than official"], said["two fewer: 10 times faster than official"]] == [False, True]
