@@ -263,6 +263,39 @@ fn recorded_status_documents_are_understood() {
 }
 
 #[test]
+fn an_earlier_count_holds_only_for_the_same_storage_servers_and_while_the_database_has_none() {
+    let text = read("tests/recordings/status/healthy.json");
+    let healthy: Value = serde_json::from_str(&text[text.find('{').unwrap()..]).unwrap();
+    let parse = |document: &Value| DatabaseStatus::parse(document.to_string().as_bytes()).unwrap();
+    let counted = parse(&healthy).counted_census().unwrap().to_owned();
+    let mut counting = healthy.clone();
+    counting["cluster"]["data"]["state"] = json!({"name": "initializing", "healthy": false});
+    assert!(parse(&counting).counted_census().is_none() && parse(&counting).check_can_lose("log-1").is_err());
+    assert_eq!(parse(&counting).check_can_lose_since("log-1", Some(&counted)), Ok(()));
+
+    let (process, role) = (healthy["cluster"]["processes"].as_object().unwrap().iter())
+        .find_map(|(id, process)| {
+            Some((id, process["roles"].as_array()?.iter().position(|role| role["role"] == "storage")?))
+        })
+        .unwrap();
+    let server = format!("processes/{process}/roles/{role}");
+    for (path, value) in [
+        (format!("{server}/id"), json!("0123456789abcdef")),
+        (format!("{server}/role"), json!("none")),
+        (format!("{server}/data_lag/seconds"), json!(6)),
+        (format!("{server}/data_lag"), Value::Null),
+        (format!("processes/{process}/locality/zoneid"), json!("elsewhere")),
+        ("configuration/redundancy_mode".into(), json!("triple")),
+        ("data/state/name".into(), json!("healing")),
+        ("recovery_state/name".into(), json!("accepting_commits")),
+    ] {
+        let mut changed = counting.clone();
+        *changed.pointer_mut(&format!("/cluster/{path}")).unwrap() = value;
+        assert!(parse(&changed).check_can_lose_since("log-1", Some(&counted)).is_err(), "{path}");
+    }
+}
+
+#[test]
 fn the_field_reference_is_current() {
     let printed = Command::new(env!("CARGO_BIN_EXE_fdb-operator")).arg("fields").output().unwrap().stdout;
     assert!(printed == read("docs/fields.md").as_bytes(), "run: cargo run -- fields > docs/fields.md");

@@ -61,6 +61,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll: Option<Roll>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<Count>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub takeover: Option<Takeover>,
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -106,6 +108,13 @@ pub struct Trial {
 pub struct Roll {
     pub zone: String,
     pub since: Timestamp,
+}
+
+/// When, during a roll, the database said that it had every copy, and on which storage servers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub census: String,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What the operator asks of `fdb-admin`: a line of JSON on its standard input, answered by one on its output.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
@@ -32,11 +33,11 @@ pub enum Request {
     Include(Vec<String>),
     /// Includes members that are gone, once the database has no storage server left on them.
     Forget(Vec<String>),
-    /// Is done once the member is no coordinator and, with `drained`, holds nothing that the database needs.
+    /// Is done once none of the members is a coordinator and, with `drained`, none holds anything that the database needs.
     CheckRemovable {
-        member: String,
-        host: String,
-        /// The ID of the connection string in which it was found to be none.
+        /// The host of each, by its ID.
+        members: BTreeMap<String, String>,
+        /// The ID of the connection string in which they were found to be none.
         coordinators: String,
         drained: bool,
     },
@@ -44,6 +45,8 @@ pub enum Request {
     ClearZone {
         zone: String,
         maintenance_seconds: Option<u32>,
+        /// The census with which it last had every copy.
+        counted: Option<String>,
     },
     /// Leaves the maintenance of any other zone alone.
     EndMaintenance(String),
@@ -93,7 +96,9 @@ impl std::fmt::Display for Request {
             Self::CheckCoordinators(_) => f.write_str("confirm the coordinators"),
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
-            Self::CheckRemovable { member, .. } => write!(f, "confirm that {member} can go"),
+            Self::CheckRemovable { members, .. } => {
+                write!(f, "confirm that {} can go", Vec::from_iter(members.keys().cloned()).join(", "))
+            }
             Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
             Self::CheckUpgrade { to, .. } => write!(f, "confirm the move to {to}"),
             Self::EndMaintenance(zone) | Self::ResetMaintenance { zone, .. } => {

@@ -1,6 +1,6 @@
 //! Each change that `fdb-admin` makes, with the checks that go just before it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::admin::Answer::{self, Failed, NotYet, Refused};
@@ -50,10 +50,12 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
         Request::Forget(members) => forget(database, members).await,
-        Request::CheckRemovable { member, host, coordinators, drained } => {
-            check_removable(database, member, (host, coordinators), *drained).await
+        Request::CheckRemovable { members, coordinators, drained } => {
+            check_removable(database, members, coordinators, *drained).await
         }
-        Request::ClearZone { zone, maintenance_seconds } => clear_zone(database, zone, *maintenance_seconds).await,
+        Request::ClearZone { zone, maintenance_seconds, counted } => {
+            clear_zone(database, zone, *maintenance_seconds, counted.as_deref()).await
+        }
         Request::CheckUpgrade { to, staged, ignored_log_groups } => {
             check_upgrade(database, *to, staged, ignored_log_groups.as_deref()).await
         }
@@ -141,31 +143,43 @@ async fn exclude(database: &impl Database, members: &[String]) -> Outcome {
     database.exclude(members).await
 }
 
-async fn check_removable(database: &impl Database, member: &str, (host, id): (&str, &str), drained: bool) -> Outcome {
+async fn check_removable(
+    database: &impl Database,
+    members: &BTreeMap<String, String>,
+    id: &str,
+    drained: bool,
+) -> Outcome {
     let string = database.connection_string().await?;
-    if string.id != id || string.coordinators.iter().any(|coordinator| coordinator.host == host) {
-        return Err(NotYet(format!("{member} may still be a coordinator")));
+    for (member, host) in members {
+        if string.id != id || string.coordinators.iter().any(|coordinator| coordinator.host == *host) {
+            return Err(NotYet(format!("{member} may still be a coordinator")));
+        }
     }
     let status = database.status().await?;
     if !drained {
+        let [member] = Vec::from_iter(members.keys())[..] else {
+            return Err(Failed("members that are not drained go one at a time".into()));
+        };
         status.check_can_drop(member).map_err(NotYet)?;
         return if status.relies_on(member) { check_storage_runs(database, &status).await } else { Ok(()) };
     }
-    status.check_idle(member).map_err(NotYet)?;
+    members.keys().try_for_each(|member| status.check_idle(member)).map_err(NotYet)?;
     // It lists a member that is down by its last address, which may be another's by now. So it must be empty.
     let draining = database.still_draining().await?;
     if !draining.is_empty() {
         return Err(NotYet(format!("data is still to be moved from {}", draining.join(", "))));
     }
     // Early releases of 7.1 and 7.3 leave exclusions by locality out of that list.
-    check_has_no_storage(database, member).await
+    check_have_no_storage(database, members.keys()).await
 }
 
-async fn check_has_no_storage(database: &impl Database, member: &str) -> Outcome {
-    match database.storage_servers(Some(member)).await? {
-        0 => Ok(()),
-        _ => Err(NotYet(format!("the database still has a storage server on {member}"))),
+async fn check_have_no_storage(database: &impl Database, members: impl IntoIterator<Item = &String>) -> Outcome {
+    for member in members {
+        if database.storage_servers(Some(member)).await? > 0 {
+            return Err(NotYet(format!("the database still has a storage server on {member}")));
+        }
     }
+    Ok(())
 }
 
 /// For 60 s after a storage server has died, status calls the data healthy and merely leaves the server out.
@@ -180,15 +194,18 @@ async fn check_storage_runs(database: &impl Database, status: &DatabaseStatus) -
 }
 
 async fn forget(database: &impl Database, members: &[String]) -> Outcome {
-    for member in members {
-        check_has_no_storage(database, member).await?;
-    }
+    check_have_no_storage(database, members).await?;
     database.include(members).await
 }
 
-async fn clear_zone(database: &impl Database, zone: &str, maintenance_seconds: Option<u32>) -> Outcome {
+async fn clear_zone(
+    database: &impl Database,
+    zone: &str,
+    maintenance_seconds: Option<u32>,
+    counted: Option<&str>,
+) -> Outcome {
     let status = database.status().await?;
-    status.check_can_lose(zone).map_err(NotYet)?;
+    status.check_can_lose_since(zone, counted).map_err(NotYet)?;
     check_storage_runs(database, &status).await?;
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
 }

@@ -38,18 +38,36 @@ impl DatabaseStatus {
 
     /// Every copy of everything is there.
     pub fn check_whole(&self) -> Check {
+        self.check_whole_since(None)
+    }
+
+    /// Present if the database says that these storage servers hold every copy.
+    pub fn counted_census(&self) -> Option<&str> {
+        self.census.as_deref().filter(|_| matches!(self.data, DataState::Healthy | DataState::Draining))
+    }
+
+    /// `counted` is an earlier [`Self::counted_census`]. It speaks only while the database cannot.
+    fn check_whole_since(&self, counted: Option<&str>) -> Check {
         self.check_recovered()?;
         require(self.unreachable_coordinators.is_empty(), "a coordinator does not answer")?;
         match self.data {
-            DataState::Healthy | DataState::Draining => require(!self.storage_lags, "a storage server is behind"),
-            DataState::Unknown => Err("the database has not counted its copies yet".into()),
             DataState::Healing | DataState::MissingData => Err("the database is short of copies of some data".into()),
+            DataState::Unknown if counted.is_none() || counted != self.census.as_deref() => {
+                Err("the database has not counted its copies yet".into())
+            }
+            DataState::Healthy | DataState::Draining | DataState::Unknown => {
+                require(!self.storage_lags, "a storage server is behind")
+            }
         }
     }
 
-    /// Maintenance of `zone` itself lowers the figure, and was begun only after this check.
     pub fn check_can_lose(&self, zone: &str) -> Check {
-        self.check_whole()?;
+        self.check_can_lose_since(zone, None)
+    }
+
+    /// Maintenance of `zone` itself lowers the figure, and was begun only after this check.
+    pub fn check_can_lose_since(&self, zone: &str, counted: Option<&str>) -> Check {
+        self.check_whole_since(counted)?;
         match self.maintenance_zone.as_deref() {
             Some(other) => require(other == zone, format!("zone {other} is in maintenance")),
             None => require(self.tolerance() > 0, "the database cannot lose a zone"),

@@ -23,6 +23,7 @@ mod lifecycle;
 mod mistakes;
 mod moving;
 mod operations;
+mod rolling;
 mod seeds;
 mod support;
 mod takeover;

@@ -502,3 +502,20 @@ fn coordinators_stay_spread_while_undrained_members_wait_for_their_successors() 
         status.is("Ready")
     });
 }
+
+#[test]
+fn drained_members_are_released_together() {
+    let mut world = running(json!({"processCounts": {"storage": 5}}));
+    world.edit_spec(json!({"processCounts": {"storage": 3}}));
+    let released = |world: &World| {
+        let removals = world.record.iter().flat_map(|record| &record.members).filter_map(|member| member.removal);
+        removals.filter(|removal| matches!(removal.stage, Stage::Released(_))).count()
+    };
+    let first = (0..400).find_map(|_| {
+        world.pass();
+        Some(released(&world)).filter(|count| *count > 0)
+    });
+    assert_eq!(first, Some(2));
+    world.settle();
+    assert_eq!(members(&world), "log-1 log-2 storage-1 storage-2 storage-3");
+}

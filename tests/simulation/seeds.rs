@@ -79,6 +79,7 @@ fn play(seed: u64, is_traced: bool) {
     (world.random, world.operator.is_traced) = (random, is_traced);
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
     world.reuses_ips = seed.is_multiple_of(3);
+    world.database.counting_seconds = if seed.is_multiple_of(7) { 0 } else { 30 };
     let mut story = Story { world, has_losses, has_tls, sound };
     if seed % 10 == 9 && !has_tls {
         story.world.settle();

@@ -8,6 +8,7 @@ mod budget;
 mod changes;
 mod clients;
 mod coordinators;
+mod count;
 mod database;
 mod deletion;
 mod dns;

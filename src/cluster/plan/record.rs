@@ -78,6 +78,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         earlier_coordinators: Vec::new(),
         trial: None,
         roll: None,
+        count: None,
         takeover: None,
         nodes_are_zones_under: None,
         cluster_id: snapshot.nonce.to_lowercase(),

@@ -15,6 +15,8 @@ use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 
 const STEP: Step = Step::RemoveMembers;
+/// Each is looked up in the database, within one deadline.
+const MOST_AT_ONCE: usize = 10;
 
 pub fn plan(pass: &mut Pass, tls: &TlsState) {
     // A member whose mark is changing in this pass waits for the next.
@@ -166,33 +168,39 @@ fn name_irreplaceable(pass: &mut Pass, live: &DatabaseStatus, member: &Member) {
     }
 }
 
-fn confirmation(pass: &Pass, member: &Member) -> Request {
+fn confirmation(pass: &Pass, members: &[&Member]) -> Request {
     let coordinators = pass.record.connection_string.as_ref().map(|string| string.id.clone()).unwrap_or_default();
     Request::CheckRemovable {
-        member: member.id.clone(),
-        host: member.host.clone(),
+        members: members.iter().map(|member| (member.id.clone(), member.host.clone())).collect(),
         coordinators,
-        drained: !member.skips_draining(),
+        drained: !members.iter().any(|member| member.skips_draining()),
     }
 }
 
-/// One a pass, as each takes a write to the record.
+/// Once a pass, as it takes a write to the record. Drained members go together: they hold nothing, and for some
+/// seconds after each has gone the database's status is incomplete.
 fn release(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<&Member>) {
-    let mut waiting = BTreeMap::<String, Vec<&Member>>::new();
-    let mut has_asked = false;
+    let still_stores = |member: &&Member| {
+        !member.skips_draining() && live.processes_of(&member.id).any(|process| process.storage_servers > 0)
+    };
+    // The database would confirm none of them before that.
+    let is_draining = members.iter().any(still_stores);
+    let (mut waiting, mut due) = (BTreeMap::<String, Vec<&Member>>::new(), Vec::new());
     for member in members {
-        let until = why_not_yet(pass, live, member).unwrap_or_else(|| {
-            if !std::mem::replace(&mut has_asked, true) {
-                let mut released = pass.record_edit(|record| record.set_stage(member, Stage::Released(pass.now)));
-                // While the check is fresh: one that goes undrained takes its zone's copies with it.
-                if let Some(pod) = member.live_pod() {
-                    released = released.then(Write::delete(pod));
-                }
-                pass.ask(STEP, tls, confirmation(pass, member), Some(released));
-            }
+        let others = (is_draining && !member.skips_draining()).then(|| "the others that leave are drained too".into());
+        let until = why_not_yet(pass, live, member).or(others).unwrap_or_else(|| {
+            due.push(member);
             "the database has confirmed it".into()
         });
         waiting.entry(until).or_default().push(member);
+    }
+    due.truncate(due.iter().take_while(|member| !member.skips_draining()).count().clamp(1, MOST_AT_ONCE));
+    if !due.is_empty() {
+        let released = pass
+            .record_edit(|record| due.iter().for_each(|member| record.set_stage(member, Stage::Released(pass.now))));
+        // While the check is fresh: one that goes undrained takes its zone's copies with it.
+        let deletions = due.iter().filter_map(|member| member.live_pod()).map(Write::delete);
+        pass.ask(STEP, tls, confirmation(pass, &due), Some(deletions.fold(released, Write::then)));
     }
     waiting.into_iter().for_each(|(until, members)| wait(pass, members, &until));
 }
@@ -242,7 +250,7 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
                 Some(live) if !member.skips_draining() && !live.excluded.contains(&member.id) => {
                     pass.ask(STEP, tls, Request::Exclude(vec![member.id.clone()]), None);
                 }
-                Some(_) => pass.ask(STEP, tls, confirmation(pass, member), Some(Write::delete(claim))),
+                Some(_) => pass.ask(STEP, tls, confirmation(pass, &[member]), Some(Write::delete(claim))),
                 None => {}
             }
         } else if member.pod.is_none() && claim.is_none() {

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::changes::{self, STOP_AND_START};
 use super::tls::TlsState;
-use super::{Pass, WaitReason, guest, pods};
+use super::{Pass, WaitReason, count, guest, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
@@ -50,6 +50,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
         pass.problem(problem);
         outdated.clear();
     }
+    count::drop_if_void(pass, !outdated.is_empty());
     let obstacle = match (&pass.record.roll, outdated.first()) {
         (None, None) => return,
         (_, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
@@ -98,8 +99,10 @@ fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member],
         due.truncate(if automation.deletion_mode == BatchMode::ProcessGroup { 1 } else { usize::MAX });
         let maintenance_seconds =
             automation.maintenance_seconds.filter(|_| due.iter().any(|member| member.class == ProcessClass::Storage));
-        let deletions = due.iter().filter_map(|member| member.pod).map(Write::delete).reduce(Write::then);
-        pass.ask(STEP, tls, Request::ClearZone { zone: zone.clone(), maintenance_seconds }, deletions);
+        let deletions = due.iter().filter_map(|member| member.pod).map(Write::delete);
+        let writes = count::renewal(pass, live).into_iter().chain(deletions).reduce(Write::then);
+        let counted = count::trusted(pass).map(Into::into);
+        pass.ask(STEP, tls, Request::ClearZone { zone: zone.clone(), maintenance_seconds, counted }, writes);
     }
     obstacle
 }
@@ -162,6 +165,6 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
     } else if !joined().all(is_vouched_for) {
         Some("the first new pods have not run for 30 s yet".into())
     } else {
-        live.check_can_lose(zone).err()
+        live.check_can_lose_since(zone, count::trusted(pass)).err()
     }
 }

@@ -58,7 +58,7 @@ lenient! {
     }
 
     Locality { instance_id: String, zoneid: String, data_hall: String }
-    Role { role: String, storage_metadata: StorageMetadata }
+    Role { role: String, id: String, data_lag: Option<Lag>, storage_metadata: StorageMetadata }
     StorageMetadata { storage_engine: Option<String> }
 }
 

@@ -22,6 +22,8 @@ const DOUBTS: [&str; 7] = [
 ];
 /// A storage server this far behind is no stand-in for another.
 const LONGEST_LAG_SECONDS: f64 = 30.0;
+/// Within this, one counts as up to date. In an idle database it is about two seconds.
+const CENSUS_LAG_SECONDS: f64 = 5.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +38,8 @@ pub struct DatabaseStatus {
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
     pub storage_lags: bool,
+    /// A digest of the redundancy, and of the listed storage servers and their places. Absent unless all are up to date.
+    pub census: Option<String>,
     /// It starts no transaction, as a storage server or log has no room. It then does not count as available.
     pub is_out_of_space: bool,
     /// What the database says that it could not find out.
@@ -128,7 +132,7 @@ impl DatabaseStatus {
     /// Parses fdbcli's output, which may start with warnings, or the value of the status key.
     pub fn parse(output: &[u8]) -> Result<Self, String> {
         let Document { client, cluster } = document::parse(output)?;
-        let logs_are_whole = logs_are_whole(&cluster);
+        let (logs_are_whole, census) = (logs_are_whole(&cluster), census(&cluster));
         let is_out_of_space = cluster.qos.performance_limited_by.name.contains("min_free_space")
             && cluster.messages.iter().any(|message| message.name == "transaction_start_probe_timeout");
         let mut processes: Vec<ListedProcess> = cluster.processes.into_values().map(ListedProcess::of).collect();
@@ -154,6 +158,7 @@ impl DatabaseStatus {
                 _ => DataState::Unknown,
             },
             logs_are_whole,
+            census,
             storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > LONGEST_LAG_SECONDS,
             doubts: names.filter(|name| DOUBTS.contains(&name.as_str())).collect(),
             maintenance_zone: cluster.maintenance_zone,
@@ -195,4 +200,17 @@ fn logs_are_whole(cluster: &document::Cluster) -> bool {
     let [current] = cluster.logs.as_slice() else { return false };
     cluster.recovery_state.name == "fully_recovered"
         && current.log_interfaces.iter().all(|log| log.healthy && is_listed(&log.address))
+}
+
+/// A storage server that is made again, on any volume, has another ID.
+fn census(cluster: &document::Cluster) -> Option<String> {
+    let mut servers = BTreeSet::new();
+    for process in cluster.processes.values() {
+        for role in process.roles.iter().filter(|role| role.role == "storage") {
+            role.data_lag.as_ref().filter(|lag| lag.seconds <= CENSUS_LAG_SECONDS && !role.id.is_empty())?;
+            servers.insert([&role.id, &process.locality.zoneid, &process.locality.data_hall]);
+        }
+    }
+    let redundancy = cluster.configuration.as_ref()?.settings.redundancy_mode.as_ref()?;
+    serde_json::to_string(&(redundancy, &servers)).ok().filter(|_| !servers.is_empty()).map(crate::tls::digest)
 }

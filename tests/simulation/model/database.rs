@@ -54,6 +54,12 @@ pub struct Database {
     /// What most coordinators last spoke. A process of any other is not heard.
     pub protocol: Option<(u32, u32)>,
     pub clients: clients::Clients,
+    /// For how long after a recovery it cannot say whether it has every copy.
+    pub counting_seconds: i64,
+    recovered_at: Option<Timestamp>,
+    /// A storage server is some seconds behind.
+    pub is_catching_up: bool,
+    pub moves_nothing: bool,
     pub has_no_room: bool,
     pub is_hung: bool,
     pub is_at_rest: bool,
@@ -137,6 +143,7 @@ impl Database {
         if (self.has_crowded_logs() || self.logs.len() != self.replicas() || !self.logs.iter().all(is_good))
             && let Some(logs) = self.recruit_logs()
         {
+            self.recovered_at = Some(now);
             let earlier = self.old_logs.take().into_iter().flat_map(|(logs, _)| logs);
             self.old_logs = Some((std::mem::replace(&mut self.logs, logs).into_iter().chain(earlier).collect(), now));
         }
@@ -273,8 +280,10 @@ impl World {
         if self.can_recover() {
             self.database.recover(now);
         }
-        self.database.is_at_rest =
-            self.is_available() && !self.database.move_data(now) && self.database.old_logs.is_none();
+        self.database.is_at_rest = self.is_available()
+            && !self.database.moves_nothing
+            && !self.database.move_data(now)
+            && self.database.old_logs.is_none();
         self.polls.push_back((now, self.fresh_status()));
         while self.polls.len() > 1 && self.seconds_since(self.polls[0].0) > POLL_LAG_SECONDS {
             self.polls.pop_front();
@@ -311,7 +320,11 @@ impl World {
 
         let copies =
             |holders: &Members| database.zones(holders.iter().filter(|member| database.counts(member, now))).len();
-        let fewest = database.shards.iter().map(copies).min().unwrap();
+        let is_counting = database.recovered_at.is_some_and(|at| self.seconds_since(at) < database.counting_seconds);
+        // No news of the data is taken for good news.
+        let fewest = if is_counting { database.replicas() } else { database.shards.iter().map(copies).min().unwrap() };
+        let servers = status.processes.iter().filter(|process| process.storage_servers > 0);
+        let census = servers.fold(configuration.redundancy.to_string(), |all, one| all + " " + &one.member + &one.zone);
         let spare_log_zones =
             database.zones(database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
         let spare_coordinator_zones =
@@ -328,12 +341,14 @@ impl World {
                 .min()
                 .unwrap() as u32,
             data: match () {
+                () if is_counting => DataState::Unknown,
                 () if fewest == 0 => DataState::MissingData,
                 () if fewest < database.replicas() => DataState::Healing,
                 () if is_draining => DataState::Draining,
                 () => DataState::Healthy,
             },
             logs_are_whole: database.old_logs.is_none(),
+            census: (!database.is_catching_up).then_some(census),
             doubts: lists_the_dead.then(|| "unreachable_processes".into()).into_iter().collect(),
             maintenance_zone: database.maintenance.clone().map(|(zone, _)| zone),
             excluded: database.excluded.clone(),
