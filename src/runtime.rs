@@ -1,5 +1,7 @@
-//! What the long-running programs share: logs, signals and memory.
+//! What the long-running programs share: logs, signals, children and memory.
 
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -54,6 +56,22 @@ pub fn return_free_memory() {
     #[allow(unsafe_code)]
     unsafe {
         nix::libc::malloc_trim(0);
+    }
+}
+
+/// PID 1 inherits what `kubectl exec` or a killed child leaves behind.
+#[derive(Default)]
+pub struct Orphans(Option<Pid>);
+
+impl Orphans {
+    /// A child that is awaited is reaped at once by tokio, so a zombie that lasts from one call to the next is nobody's.
+    pub fn reap_one(&mut self) {
+        let peek = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT);
+        let zombie = peek.ok().and_then(|status| status.pid());
+        if zombie.is_some() && zombie == self.0 {
+            let _ = waitpid(zombie, Some(WaitPidFlag::WNOHANG));
+        }
+        self.0 = zombie;
     }
 }
 

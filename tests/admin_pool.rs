@@ -10,6 +10,7 @@ use fdb_operator::tls::Bundle;
 const SCRIPT: &str = r#"#!/bin/sh
 while read -r request; do
   case $request in *Coordinators*) exit 3 ;; *status*) read -r never ;; esac
+  case "$request $*" in *Joinable*--creating) echo '"done"' && continue ;; esac
   echo "a notice from libfdb_c"
   echo "{\"notYet\": \"$$\"}"
 done
@@ -29,6 +30,13 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
         other => panic!("{other:?}"),
     };
     assert_eq!(pool.missing_file(plain.version), Some(folder.path().join("7.3/libfdb_c.so")));
+
+    let is_prepared =
+        async |cluster| pool.ask(cluster, &plain, &Request::CheckJoinable(String::new())).await == Answer::Done;
+    for cluster in ["x", "y", "z"] {
+        pool.prepare_to_create(cluster, &plain).await;
+    }
+    assert_eq!([is_prepared("x").await, is_prepared("y").await, is_prepared("z").await], [true, true, false]);
 
     let first = child("a", &plain).await;
     assert_eq!(child("a", &plain).await, first);

@@ -1,12 +1,19 @@
 //! Reads listening ports from `/proc`. Connecting to find out would count as a failed handshake.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 
 const LISTEN: &str = "0A";
 
 pub fn ports() -> BTreeSet<u16> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).filter_map(listening_port).collect()
+}
+
+/// Each table takes milliseconds to read, however empty, and this takes microseconds.
+pub fn may_have_a_socket(pid: u32) -> bool {
+    let Ok(files) = std::fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
+    files.flatten().any(|file| std::fs::metadata(file.path()).is_ok_and(|opened| opened.file_type().is_socket()))
 }
 
 fn listening_port(line: &str) -> Option<u16> {
@@ -17,7 +24,13 @@ fn listening_port(line: &str) -> Option<u16> {
 
 #[cfg(test)]
 mod tests {
-    use super::listening_port;
+    use super::*;
+
+    #[test]
+    fn a_process_with_a_socket_is_never_ruled_out() {
+        let _socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
+        assert!(may_have_a_socket(std::process::id()) && may_have_a_socket(u32::MAX));
+    }
 
     #[test]
     fn only_listening_sockets_count() {

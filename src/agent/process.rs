@@ -12,6 +12,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
 
 use super::command_line::Launch;
+use super::listening;
 use super::supervisor::Event;
 use crate::problem::shorten;
 use crate::protocol::{Exit, ProcessReport, Running, ServedTls};
@@ -38,6 +39,7 @@ pub struct Process {
 }
 
 struct Run {
+    pid: Option<u32>,
     since: Instant,
     /// Dropping it ends the process.
     keep_alive: Option<oneshot::Sender<()>>,
@@ -74,6 +76,13 @@ impl Process {
         self.report.running.as_ref().is_some_and(|running| !running.listening)
     }
 
+    /// After a second it is not asked which process has the socket, as the program may be a wrapper.
+    pub fn may_have_begun_listening(&self) -> bool {
+        let may_listen =
+            |run: &Run| run.since.elapsed().as_secs() >= 1 || run.pid.is_none_or(listening::may_have_a_socket);
+        self.is_starting() && self.run.as_ref().is_some_and(may_listen)
+    }
+
     /// Ends the wait after a failure, because something has changed that may cure it.
     pub fn retry_now(&mut self) {
         self.not_before = Instant::now();
@@ -96,10 +105,11 @@ impl Process {
             Ok(child) => child,
             Err(error) => return self.record_exit(format!("could not be run: {error}"), true),
         };
-        tracing::info!(process = self.number, pid = child.id(), "started fdbserver");
+        let pid = child.id();
+        tracing::info!(process = self.number, pid, "started fdbserver");
         let (keep_alive, dropped) = oneshot::channel();
         tokio::spawn(watch(self.number, child, dropped, events.clone()));
-        self.run = Some(Run { since: Instant::now(), keep_alive: Some(keep_alive) });
+        self.run = Some(Run { pid, since: Instant::now(), keep_alive: Some(keep_alive) });
         self.report.restarts += u32::from(self.report.last_exit.is_some());
         self.report.running = Some(Running {
             arguments: launch.arguments.clone(),

@@ -94,6 +94,9 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
         }
     };
 
+    if let Some(target) = &plan.soon_created {
+        context.admins.prepare_to_create(&names.to_string(), target).await;
+    }
     let outcomes = act(context, names, &memory.agents, &plan.actions).await;
     let taken =
         plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));

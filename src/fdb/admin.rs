@@ -129,4 +129,7 @@ pub struct Arguments {
     pub cluster_file: PathBuf,
     #[arg(long)]
     pub fdbcli: PathBuf,
+    /// Get ready for a request to create the database.
+    #[arg(long)]
+    pub creating: bool,
 }

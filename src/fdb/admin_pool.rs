@@ -102,6 +102,17 @@ impl AdminPool {
         }
     }
 
+    /// Only where there is room. A child that cannot be started is reported when it is needed.
+    pub async fn prepare_to_create(&self, cluster: &str, target: &Target) {
+        let mut idle = self.idle.lock().await;
+        if !idle.contains_key(cluster)
+            && idle.len() < self.busy.available_permits()
+            && let Ok(admin) = self.start(target, &["--creating"])
+        {
+            idle.insert(cluster.into(), (admin, Instant::now()));
+        }
+    }
+
     /// An idle child would go on dialling the addresses that it last knew.
     pub async fn end_idle(&self, cluster: &str) {
         self.idle.lock().await.remove(cluster);
@@ -123,10 +134,10 @@ impl AdminPool {
         {
             idle.remove(&oldest);
         }
-        self.start(target)
+        self.start(target, &[])
     }
 
-    fn start(&self, target: &Target) -> io::Result<Admin> {
+    fn start(&self, target: &Target, flags: &[&str]) -> io::Result<Admin> {
         let files = tempfile::Builder::new().prefix("fdb-admin-").tempdir()?;
         let cluster_file = files.path().join("fdb.cluster");
         std::fs::write(&cluster_file, target.connection_string.to_string())?;
@@ -140,7 +151,7 @@ impl AdminPool {
         cli::skip_search_domains(&mut command);
         command.env_remove(environment::VERIFY_PEERS).env("LD_LIBRARY_PATH", &client);
         command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", super::clients::OWN_LOG_GROUP);
-        command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli"));
+        command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli")).args(flags);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (requests, answers) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;

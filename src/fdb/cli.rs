@@ -1,10 +1,12 @@
 //! Runs one fdbcli command.
 
+use std::io;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{self, Stdio};
 use std::time::Duration;
 
-use tokio::process::Command;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
 
 use crate::tls::environment;
 
@@ -41,11 +43,42 @@ pub async fn run(mut fdbcli: Command, cluster_file: &Path, command: &str, timeou
     fdbcli.arg("-C").arg(cluster_file).args(["--timeout", &timeout.as_secs().to_string(), "--exec", command]);
     let running = fdbcli.stdin(Stdio::null()).kill_on_drop(true).output();
     // fdbcli's own clock starts only once it has loaded.
-    match tokio::time::timeout(timeout + Duration::from_secs(15), running).await {
+    within(timeout + Duration::from_secs(15), running).await
+}
+
+async fn within(
+    timeout: Duration,
+    running: impl Future<Output = io::Result<process::Output>>,
+) -> Result<Output, String> {
+    match tokio::time::timeout(timeout, running).await {
         Ok(Ok(output)) => {
             Ok(Output { succeeded: output.status.success(), stdout: output.stdout, stderr: output.stderr })
         }
         Ok(Err(error)) => Err(format!("fdbcli cannot be run: {error}")),
         Err(_) => Err("fdbcli hung and was killed".into()),
+    }
+}
+
+/// An fdbcli that has yet to be given its command. Where there is no database, each spends its first 3 s looking for one.
+pub struct Standby(Child);
+
+impl Standby {
+    pub fn start(mut fdbcli: Command, cluster_file: &Path) -> io::Result<Self> {
+        skip_search_domains(&mut fdbcli);
+        // It keeps a history in its home.
+        fdbcli
+            .arg("-C")
+            .arg(cluster_file)
+            .arg("--no-status")
+            .env("HOME", cluster_file.parent().unwrap_or(cluster_file));
+        fdbcli.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().map(Self)
+    }
+
+    /// Returns what it said, as its exit status tells nothing.
+    pub async fn run(mut self, command: &str, timeout: Duration) -> Result<String, String> {
+        if let Some(mut input) = self.0.stdin.take() {
+            let _ = input.write_all(format!("{command}\n").as_bytes()).await;
+        }
+        Ok(within(timeout, self.0.wait_with_output()).await?.words())
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::reflector::Store;
 use kube::{Api, Client};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::metrics::Metrics;
 use super::pod_cache::PodCache;
@@ -19,6 +20,9 @@ use crate::cluster::reconcile::Memory;
 use crate::cluster::snapshot::Settings;
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::{Agents, OperatorIdentity};
+
+/// A new pod and its claim change a dozen times, and a pass for each would take the CPU that they need to start.
+const GATHERING_MINOR_NEWS: Duration = Duration::from_millis(700);
 
 pub struct Context {
     pub client: Client,
@@ -35,6 +39,7 @@ pub struct Context {
     pub(super) cluster_store: Store<DynamicObject>,
     pub(super) wake: UnboundedSender<Names>,
     pub(super) tracked: Mutex<BTreeMap<Names, Tracked>>,
+    pub(super) has_minor_news: Notify,
 }
 
 /// An object that a pass read by name, and whose change should cause another.
@@ -48,6 +53,8 @@ pub struct Input {
 pub(super) struct Tracked {
     memory: Arc<tokio::sync::Mutex<Memory>>,
     inputs: BTreeSet<Input>,
+    /// Since its last pass began.
+    has_minor_news: bool,
 }
 
 /// A pass reads its own cluster afresh, so the cache keeps only what others need of it.
@@ -91,6 +98,26 @@ impl Context {
         let _ = self.wake.unbounded_send(names);
     }
 
+    /// Unless a pass begins meanwhile anyway.
+    pub(super) fn wake_soon(&self, names: Names) {
+        match self.tracked().get_mut(&names) {
+            Some(tracked) => tracked.has_minor_news = true,
+            None => return self.wake(names),
+        }
+        self.has_minor_news.notify_one();
+    }
+
+    pub(super) async fn pass_on_minor_news(self: Arc<Self>) {
+        loop {
+            self.has_minor_news.notified().await;
+            tokio::time::sleep(GATHERING_MINOR_NEWS).await;
+            self.tracked()
+                .iter()
+                .filter(|(_, tracked)| tracked.has_minor_news)
+                .for_each(|(names, _)| self.wake(names.clone()));
+        }
+    }
+
     pub(super) fn wake_readers_of(&self, input: &Input) {
         self.jobs.wake_readers_of(input);
         self.tracked()
@@ -103,14 +130,15 @@ impl Context {
         self.tracked().keys().for_each(|names| self.wake(names.clone()));
     }
 
-    pub(super) fn memory(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
+    pub(super) fn begin_pass(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
         let mut tracked = self.tracked();
         let entry = tracked.entry(names.clone()).or_insert_with(|| {
             let (wake, woken) = (self.wake.clone(), names.clone());
             let agents = Agents::new(move || drop(wake.unbounded_send(woken.clone())));
             self.metrics.follow_figures(names, agents.figures.clone());
-            Tracked { memory: Arc::new(Memory::new(agents).into()), inputs: BTreeSet::new() }
+            Tracked { memory: Arc::new(Memory::new(agents).into()), inputs: BTreeSet::new(), has_minor_news: false }
         });
+        entry.has_minor_news = false;
         entry.memory.clone()
     }
 

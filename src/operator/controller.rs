@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::UnboundedReceiver;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -49,17 +49,22 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
     let namespace = feeds.namespace.as_deref();
     let (all, ours) = (watcher::Config::default(), watcher::Config::default().labels(CLUSTER_LABEL));
     let cache = context.clone();
-    let pods = watch::<Pod>(api(&context, namespace), ours.clone().page_size(WHOLE_OBJECTS_IN_A_PAGE), true)
-        .inspect_ok(move |event| {
-            cache.pods.follow(event);
+    let pods = watch::<Pod>(api(&context, namespace), ours.clone().page_size(WHOLE_OBJECTS_IN_A_PAGE), true);
+    let claims = watch(api::<PartialObjectMeta<PersistentVolumeClaim>>(&context, namespace), ours.clone(), true);
+    let mut watches = vec![
+        OwnedTask::spawn(context.clone().pass_on_minor_news()),
+        wake_on(&context, pods, move |event| {
+            let is_urgent = cache.pods.follow(event);
             // A new list tells of no pod that has gone.
             if matches!(event, Event::InitDone) {
                 cache.wake_all();
             }
-        });
-    let mut watches = vec![
-        wake_on(&context, pods),
-        wake_on_kind::<PersistentVolumeClaim>(&context, namespace, &ours, true),
+            is_urgent
+        }),
+        wake_on(&context, claims, |event| match event {
+            Event::Apply(claim) => claim.metadata.deletion_timestamp.is_some(),
+            _ => true,
+        }),
         wake_on_kind::<Service>(&context, namespace, &ours, true),
         wake_on_kind::<PodDisruptionBudget>(&context, namespace, &ours, true),
         // Only their metadata is seen, and none of it is kept.
@@ -73,10 +78,12 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         watches.push(wake_on(
             &context,
             watch(Api::<PartialObjectMeta<Node>>::all(context.client.clone()), all.clone(), true),
+            |_| true,
         ));
         watches.push(wake_on(
             &context,
             watch(Api::<PartialObjectMeta<Namespace>>::all(context.client.clone()), all.clone(), true),
+            |_| true,
         ));
     }
     // A pass with an empty cache would take every pod for missing.
@@ -113,7 +120,7 @@ async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Acti
     let (done, outcome) = tokio::sync::oneshot::channel();
     let _task = OwnedTask::spawn(
         async move {
-            let (memory, began) = (context.memory(&names), Instant::now());
+            let (memory, began) = (context.begin_pass(&names), Instant::now());
             let next = reconcile(&context, &names, cluster.metadata.generation, &mut *memory.lock().await).await;
             context.metrics.record_pass(&names, began.elapsed());
             if next.is_none() {
@@ -173,27 +180,33 @@ fn wake_on_kind<K>(
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static,
 {
-    wake_on(context, watch(api::<PartialObjectMeta<K>>(context, namespace), config.clone(), must_work))
+    wake_on(context, watch(api::<PartialObjectMeta<K>>(context, namespace), config.clone(), must_work), |_| true)
 }
 
+/// `is_urgent` is shown every event.
 fn wake_on<K>(
     context: &Arc<Context>,
     events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,
+    is_urgent: impl Fn(&Event<K>) -> bool + Send + 'static,
 ) -> OwnedTask
 where
     K: Resource<DynamicType = ()> + Send,
 {
     let context = context.clone();
-    OwnedTask::spawn(events.touched_objects().for_each(move |object| {
-        if let Ok(ObjectMeta { name: Some(name), namespace, .. }) = object.as_ref().map(Resource::meta) {
+    OwnedTask::spawn(events.for_each(move |event| {
+        let is_urgent = event.as_ref().is_ok_and(&is_urgent);
+        if let Ok(Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event {
+            let ObjectMeta { name, namespace, .. } = object.meta();
             context.wake_readers_of(&Input {
                 kind: K::kind(&()).into(),
                 namespace: namespace.clone().unwrap_or_default(),
-                name: name.clone(),
+                name: name.clone().unwrap_or_default(),
             });
-        }
-        if let Some(names) = object.ok().and_then(|object| Names::owner_of(object.meta())) {
-            context.wake(names);
+            match Names::owner_of(object.meta()) {
+                Some(names) if is_urgent => context.wake(names),
+                Some(names) => context.wake_soon(names),
+                None => {}
+            }
         }
         async {}
     }))

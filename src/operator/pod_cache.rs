@@ -1,7 +1,8 @@
 //! Every member's pod, from the watch. They are kept as JSON, which takes a tenth of the memory.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -24,17 +25,26 @@ struct Lists {
     next: Pods,
 }
 
-/// By namespace and name: the cluster's name, and the pod.
-type Pods = BTreeMap<(String, String), (String, std::sync::Arc<str>)>;
+/// By namespace and name.
+type Pods = BTreeMap<(String, String), Kept>;
+
+struct Kept {
+    cluster: Box<str>,
+    /// While it is live.
+    address: Option<IpAddr>,
+    json: Arc<str>,
+}
 
 fn key(pod: &Pod) -> (String, String) {
     (pod.namespace().unwrap_or_default(), pod.name_any())
 }
 
-fn insert(pods: &mut Pods, pod: &Pod) {
-    let cluster = label(&pod.metadata, CLUSTER_LABEL).unwrap_or_default();
-    let json = serde_json::to_string(&member::essentials(pod)).unwrap_or_default();
-    pods.insert(key(pod), (cluster.into(), json.into()));
+/// Returns whether its agent has come within reach, moved or left.
+fn insert(pods: &mut Pods, pod: &Pod) -> bool {
+    let cluster = label(&pod.metadata, CLUSTER_LABEL).unwrap_or_default().into();
+    let address = member::ip_in(pod, None).filter(|_| member::is_live(pod));
+    let json = serde_json::to_string(&member::essentials(pod)).unwrap_or_default().into();
+    pods.insert(key(pod), Kept { cluster, address, json }).and_then(|earlier| earlier.address) != address
 }
 
 /// Parsing leaves room for four in each list, and a container takes kilobytes.
@@ -53,18 +63,20 @@ impl PodCache {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn follow(&self, event: &Event<Pod>) {
+    /// Returns whether its cluster should have a pass at once.
+    pub fn follow(&self, event: &Event<Pod>) -> bool {
         let mut lists = self.lists();
         match event {
-            Event::Apply(pod) => insert(&mut lists.current, pod),
+            Event::Apply(pod) => return insert(&mut lists.current, pod),
             Event::Delete(pod) => drop(lists.current.remove(&key(pod))),
             Event::Init => lists.next.clear(),
-            Event::InitApply(pod) => insert(&mut lists.next, pod),
+            Event::InitApply(pod) => _ = insert(&mut lists.next, pod),
             Event::InitDone => {
                 lists.current = std::mem::take(&mut lists.next);
                 self.is_filled.send_replace(true);
             }
         }
+        true
     }
 
     pub async fn filled(&self) {
@@ -76,8 +88,8 @@ impl PodCache {
         let texts = Vec::from_iter(
             (self.lists().current.range((names.namespace.clone(), String::new())..))
                 .take_while(|((namespace, _), _)| *namespace == names.namespace)
-                .filter(|(_, (cluster, _))| *cluster == names.cluster)
-                .map(|(_, (_, json))| json.clone()),
+                .filter(|(_, kept)| *kept.cluster == names.cluster)
+                .map(|(_, kept)| kept.json.clone()),
         );
         let pods = texts.iter().flat_map(|json| serde_json::from_str(json)).map(shrunk);
         pods.filter(|pod| names.owns(&pod.metadata)).map(|pod| (pod.name_any(), pod)).collect()
@@ -94,10 +106,26 @@ mod tests {
     }
 
     #[test]
+    fn only_a_change_of_address_and_the_end_are_urgent() {
+        let cache = PodCache::default();
+        let with = |status| Pod { status: serde_json::from_value(status).unwrap(), ..pod("b", "1", "db") };
+        let statuses = [
+            ("Pending", None),
+            ("Pending", Some("10.0.0.1")),
+            ("Running", Some("10.0.0.1")),
+            ("Failed", Some("10.0.0.1")),
+        ];
+        let urgent = statuses
+            .map(|(phase, ip)| cache.follow(&Event::Apply(with(serde_json::json!({"phase": phase, "podIP": ip})))));
+        assert_eq!(urgent, [false, true, false, true]);
+        assert!(cache.follow(&Event::Delete(pod("b", "1", "db"))));
+    }
+
+    #[test]
     fn a_cluster_has_its_own_pods_and_keeps_them_until_a_new_list_is_whole() {
         let (cache, names) = (PodCache::default(), Names { namespace: "b".into(), cluster: "db".into() });
         let after = |events: Vec<Event<Pod>>| {
-            events.iter().for_each(|event| cache.follow(event));
+            events.iter().for_each(|event| _ = cache.follow(event));
             Vec::from_iter(cache.of(&names).into_keys())
         };
         let pods = [

@@ -224,6 +224,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),
+        has_minor_news: Default::default(),
         jobs: Default::default(),
     });
     let reaper = context.clone();
@@ -236,9 +237,11 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         OwnedTask::spawn(own_pod::follow_tls_files(context.clone())),
         OwnedTask::spawn(own_pod::hasten_mounts(client.clone(), pod)),
         OwnedTask::spawn(async move {
+            let mut orphans = runtime::Orphans::default();
             loop {
                 tokio::time::sleep(Duration::from_secs(5)).await;
                 reaper.admins.reap_idle().await;
+                orphans.reap_one();
                 runtime::return_free_memory();
             }
         }),

@@ -106,7 +106,7 @@ impl Agents {
             link.line.set(|settings| settings.credentials.clone_from(credentials));
         }
         let all_answered = async {
-            for contact in &mut first_calls {
+            for mut contact in first_calls {
                 let _ = contact.wait_for(Option::is_some).await;
             }
         };
@@ -237,6 +237,7 @@ impl Line {
             self.figures.send_replace(Some((Instant::now(), figures)));
         }
         let result = outcome.as_ref().map(drop).map_err(Clone::clone);
+        let is_first = self.contact.borrow().is_none();
         let is_news = self.contact.send_if_modified(|contact| {
             match (&mut *contact, outcome) {
                 (Some(Ok(known)), Ok(report)) if known.boot == report.boot && known.revision >= report.revision => {
@@ -255,7 +256,8 @@ impl Line {
             }
             true
         });
-        if is_news {
+        // A pass that still awaits the first call is about to read it.
+        if is_news && !(is_first && self.contact.receiver_count() > 0) {
             (self.wake)();
         }
         result

@@ -20,7 +20,7 @@ from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 REST_SECONDS = 62
 FAILING_SECONDS = 150
 # The official operator can retry a roll for far longer, which would change no verdict.
-LONGEST_CHANGE_SECONDS = 720
+LONGEST_CHANGE_SECONDS = 840
 
 
 @contextmanager

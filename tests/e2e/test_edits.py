@@ -85,6 +85,7 @@ def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, r
         lab.apply(cluster.namespace, good)
         eventually("the first zone to go", lambda: "storage-3" not in cluster.pods(), describe=cluster.describe)
         assert f"Maintenance for zone {zones['storage-3']} " in cluster.fdbcli("maintenance")
+        assert cluster.record()["count"]["census"]
         lab.allow_new_pods(cluster.namespace)
         began, turns = time.monotonic(), [zones["storage-3"]]
 
@@ -99,7 +100,7 @@ def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, r
         record_property("seconds to roll three zones", round(time.monotonic() - began))
         record_property("longest gap between commits, seconds", writer.longest_gap())
         assert set(turns) == set(zones.values())
-        assert "maintenance_zone" not in cluster.database()
+        assert "maintenance_zone" not in cluster.database() and "count" not in cluster.record()
         assert all(cluster.exec(member, "sh", "-c", "echo $ADDED") == "1\n" for member in zones)
 
         for change, reason in [

@@ -116,3 +116,11 @@ def test_the_official_operators_flags(namespace):
         assert theirs.status() == {} and lab.get(namespace, "pods") == []
         assert "no effect here: --cli-timeout" in operator_pod.logs() and "fdb_operator_problems" in operator_pod.metrics()
         kubectl("-n", namespace, "delete", "fdb", "--all")
+
+
+@pytest.mark.core
+def test_it_reaps_what_a_killed_child_leaves_behind():
+    in_pod = lambda script: kubectl("-n", operator_pod.NAMESPACE, "exec", "deployment/fdb-operator", "-c", "operator", "--", "sh", "-c", script)
+    orphan = in_pod("sleep 3 >/dev/null 2>&1 & echo $!").strip()
+    assert "PPid:\t1\n" in in_pod(f"cat /proc/{orphan}/status")
+    eventually("it to be reaped", lambda: orphan not in in_pod("ls /proc").split(), 40)

@@ -61,6 +61,9 @@ def test_what_it_plans_and_what_it_changes(cluster, tmp_path):
     assert with_edit({"processes": {"log": {"customParameters": ["knob_a=1"]}}}) == ({"Restart": ["log-1", "log-2"]}, [])
     assert with_edit(general(podTemplate={"spec": {"priorityClassName": "high"}})) == ({"Roll": everyone}, [])
     assert with_edit({"processCounts": {"storage": 4}}) == ({"Add": ["storage-4"]}, [])
+    example = cluster.manifest(ON_NODES, {"processCounts": {"storage": 4}, "processes": {"log": {"customParameters": ["knob_a=1"]}}})
+    said = fdb(cluster, "plan", "-f", "-", stdin=yaml.safe_dump(example)).replace(cluster.namespace, "default")
+    assert f"cluster.yaml\n{said}```" in (lab.ROOT / "docs/plugin.md").read_text(), said
     assert with_edit(claim_template("other"))[0]["Replace"] == [member for member in everyone if member != "stateless-1"]
     assert with_edit({"stopped": True}) == ({"Stop": everyone}, [])
     assert with_edit({"version": "7.1.67"}, expect=1) == ({}, ["ChangeNotApplied"])

@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
-use nix::unistd::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::documents::Newest;
@@ -27,12 +25,12 @@ use crate::problem::Problem;
 use crate::protocol::{
     Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Staged, Start, WATCH_SECONDS, layout,
 };
-use crate::runtime::OwnedTask;
+use crate::runtime::{Orphans, OwnedTask};
 use crate::tls::pinned::Identity;
 
 const TICK: Duration = Duration::from_secs(1);
 /// The next member's start waits on this one's listening.
-const TICK_WHILE_STARTING: Duration = Duration::from_millis(20);
+const TICK_WHILE_STARTING: Duration = Duration::from_millis(10);
 
 pub enum Event {
     Command(Box<Command>, oneshot::Sender<Result<(), String>>),
@@ -86,7 +84,7 @@ pub struct Supervisor {
     /// Its volume has the layout of the split image.
     is_flat: bool,
     cluster_file: Option<ConnectionString>,
-    zombie: Option<Pid>,
+    orphans: Orphans,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
     report: watch::Sender<Report>,
@@ -126,7 +124,7 @@ impl Supervisor {
             low_on_space: false,
             is_flat: false,
             cluster_file: None,
-            zombie: None,
+            orphans: Orphans::default(),
             events: events.clone(),
             inbox,
             report: watch::Sender::new(Report {
@@ -232,14 +230,17 @@ impl Supervisor {
         self.follow_trace();
         self.chase_reloads();
         self.act_if_operator_is_silent();
-        self.reap_orphan();
+        self.orphans.reap_one();
     }
 
     /// Brings processes and the poller in line with the state, then publishes it.
     fn advance(&mut self) {
         self.spawn_due();
-        let ports =
-            if self.processes.iter().any(Process::is_starting) { listening::ports() } else { Default::default() };
+        let ports = if self.processes.iter().any(Process::may_have_begun_listening) {
+            listening::ports()
+        } else {
+            Default::default()
+        };
         self.processes.iter_mut().for_each(|process| process.check(&ports));
 
         // With files that cannot work, every poll would be a failed handshake from a database pod's address.
@@ -318,16 +319,5 @@ impl Supervisor {
                 tracing::error!(folder = layout::ACCESS, %error, "the agent's own certificate cannot be used")
             }
         }
-    }
-
-    /// As PID 1 we inherit what `kubectl exec` leaves behind. Our own children are reaped at once by tokio, so a
-    /// zombie that lasts from one tick to the next is not ours.
-    fn reap_orphan(&mut self) {
-        let peek = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT);
-        let zombie = peek.ok().and_then(|status| status.pid());
-        if zombie.is_some() && zombie == self.zombie {
-            let _ = waitpid(zombie, Some(WaitPidFlag::WNOHANG));
-        }
-        self.zombie = zombie;
     }
 }

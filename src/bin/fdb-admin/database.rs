@@ -1,5 +1,6 @@
 //! The bare operations, by special keys where there are any. The checks are in `fdb::changes`.
 
+use std::cell::Cell;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -29,11 +30,15 @@ const WORKERS_PATIENCE: Duration = Duration::from_secs(8);
 pub struct RealDatabase {
     connection: Connection,
     arguments: Arguments,
+    standby: Cell<Option<cli::Standby>>,
 }
 
 impl RealDatabase {
     pub fn open(arguments: Arguments) -> FdbResult<Self> {
-        Ok(Self { connection: Connection::open(&arguments.cluster_file)?, arguments })
+        let start =
+            || cli::Standby::start(tokio::process::Command::new(&arguments.fdbcli), &arguments.cluster_file).ok();
+        let standby = arguments.creating.then(start).flatten().into();
+        Ok(Self { connection: Connection::open(&arguments.cluster_file)?, arguments, standby })
     }
 
     async fn fdbcli(&self, command: &str) -> Outcome<cli::Output> {
@@ -86,7 +91,13 @@ impl Database for RealDatabase {
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {
-        let output = self.fdbcli(&format!("configure new {}", arguments(configuration)?)).await?;
+        let command = format!("configure new {}", arguments(configuration)?);
+        if let Some(standby) = self.standby.take()
+            && standby.run(&command, FDBCLI_TIMEOUT).await.map_err(Failed)?.contains("Database created")
+        {
+            return Ok(());
+        }
+        let output = self.fdbcli(&command).await?;
         if output.succeeded || output.words().contains("Database already exists") {
             return Ok(());
         }

@@ -26,7 +26,7 @@ fn main() -> Result<(), Error> {
 
 fn serve(arguments: Arguments) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let database = RealDatabase::open(arguments)?;
+    let database = runtime.block_on(async { RealDatabase::open(arguments) })?;
     for line in std::io::stdin().lines() {
         let answer = runtime.block_on(changes::serve(&database, &serde_json::from_str(&line?)?));
         writeln!(std::io::stdout(), "\n{}", serde_json::to_string(&answer)?)?;

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeCla
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ListParams, ObjectMeta};
+use kube::core::PartialObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
@@ -52,13 +53,16 @@ impl Reader<'_> {
             .map_err(|error| error.problem(Step::Observe, "read").object(&kind, namespace, name))
     }
 
+    fn ours(&self) -> ListParams {
+        ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", self.names.cluster))
+    }
+
     /// `None` when the kind is not installed.
     async fn list<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(
         &self,
-        ours: bool,
+        parameters: ListParams,
     ) -> Result<Option<Vec<K>>, Problem> {
-        let selector = if ours { format!("{CLUSTER_LABEL}={}", self.names.cluster) } else { String::new() };
-        match kube_calls::within_deadline(self.api::<K>().list(&ListParams::default().labels(&selector))).await {
+        match kube_calls::within_deadline(self.api::<K>().list(&parameters)).await {
             Ok(mut list) => {
                 // They take more memory than the rest of a claim, and a write that lacks them leaves them as they are.
                 list.items.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
@@ -83,25 +87,30 @@ impl Reader<'_> {
     /// By the record that the snapshot has.
     pub async fn read_objects(&self, snapshot: &mut Snapshot) -> Result<(), Problem> {
         let Some(record) = &snapshot.readable_record().cloned() else {
-            snapshot.claims = by_name(self.list(false).await?.unwrap_or_default());
+            snapshot.claims = by_name(self.list(ListParams::default()).await?.unwrap_or_default());
             return Ok(());
         };
 
-        // Together, as each list waits for the API server's cache to catch up.
-        let (secrets, services, claims) = tokio::try_join!(
-            self.list::<Secret>(true),
-            self.list::<Service>(true),
-            self.list::<PersistentVolumeClaim>(true)
+        let (labelled, services, claims) = tokio::try_join!(
+            // A fresh list can make the API server read every Secret of the namespace, so this one only gives names.
+            self.list::<PartialObjectMeta<Secret>>(self.ours().match_any()),
+            self.list::<Service>(self.ours()),
+            self.list::<PersistentVolumeClaim>(self.ours()),
         )?;
         (snapshot.services, snapshot.claims) =
             (by_name(services.unwrap_or_default()), by_name(claims.unwrap_or_default()));
         let headless = snapshot.services.remove(&self.names.cluster);
-        for (name, secret) in by_name(secrets.unwrap_or_default()) {
-            snapshot.secrets.insert((self.names.namespace.clone(), name), secret);
+        if snapshot.cluster.desired.is_none() {
+            let name = self.names.last_valid_spec();
+            let stored = self.get(&self.api(), &name).await?;
+            snapshot.secrets.extend(stored.map(|secret| ((self.names.namespace.clone(), name), secret)));
         }
         let desired = plan::working_spec(snapshot, &mut Vec::new());
 
         let mut wanted = Wanted::new(&self.names, record, desired.as_deref());
+        wanted
+            .secrets
+            .extend(labelled.iter().flatten().map(|secret| (self.names.namespace.clone(), secret.name_any())));
 
         let namespaces = Api::<Namespace>::all(self.client.clone());
         for namespace in wanted
@@ -189,8 +198,8 @@ impl Reader<'_> {
         if !record.tls.has_certificates {
             return Ok(None);
         }
-        let Some(certificates) = self.list::<Certificate>(true).await? else { return Ok(None) };
-        let requests = self.list::<CertificateRequest>(true).await?.unwrap_or_default();
+        let Some(certificates) = self.list::<Certificate>(self.ours()).await? else { return Ok(None) };
+        let requests = self.list::<CertificateRequest>(self.ours()).await?.unwrap_or_default();
         let issuer = match &record.tls.source {
             TlsSource::CertManager { issuer_ref } => self.issuer_status(issuer_ref).await,
             _ => None,
@@ -226,7 +235,10 @@ struct Wanted {
 
 impl Wanted {
     fn new(names: &Names, record: &Record, desired: Option<&Desired>) -> Self {
-        let mut local = vec![names.agent(), names.active_tls(), names.last_valid_spec()];
+        // All that a plan may write is here, as the list of names can lag.
+        let mut local = vec![names.agent()];
+        local.extend(record.tls.is_managed().then(|| names.active_tls()));
+        local.extend(record.has_started().then(|| names.last_valid_spec()));
         let mut wanted =
             Self { secrets: record.client_secrets.clone(), config_maps: [names.orders(), names.config()].into() };
         let clients = desired.map(|desired| desired.tls.clients.as_slice()).unwrap_or_default();

@@ -10,7 +10,13 @@ use crate::fdb::admin::{Listener, Request};
 use crate::problem::Step;
 
 pub fn create(pass: &mut Pass, tls: &TlsState, queue: &Queue) {
-    if pass.record.phase != Phase::Creating || !pass.record.has_started() || !queue.is_idle() {
+    if pass.record.phase != Phase::Creating || !pass.record.has_started() {
+        return;
+    }
+    if !queue.is_idle() {
+        let is_starting = pass.plan.actions.iter().any(|action| action.step == Step::StartProcesses);
+        let will_create = is_starting && pass.may_create() && pass.desired.automation.may_configure;
+        pass.plan.soon_created = tls.admin_target(pass.record).filter(|_| will_create);
         return;
     }
     let all_claims_are_ours =

@@ -49,6 +49,7 @@ use jiff::Timestamp;
 use super::action::Action;
 use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
+use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
 pub use failures::Clocks;
 pub use health::pod_fault;
@@ -65,6 +66,8 @@ pub struct Plan {
     pub problems: Vec<Problem>,
     /// When time alone will change the plan.
     pub recheck_at: Option<Timestamp>,
+    /// A database that is about to be created, for which `fdb-admin` may get ready.
+    pub soon_created: Option<Target>,
     /// For status. Where a plan has none, the previous status stands.
     pub startup: Option<Startup>,
     pub tls: Option<TlsStatus>,
