@@ -127,7 +127,9 @@ def test_the_doctor_finds_what_no_status_tells(cluster):
         assert "scale deployment/fdb-operator" in found[0]["help"] and f"resolver {dns_server.ADDRESS}" in found[2]["message"]
         # The same check, from a root that has a stranger's files.
         for name, text in pki.Identity("stranger", pki.authority()).files().items():
-            kubectl("-n", cluster.namespace, "exec", "sample-stateless-1", "-i", "--", "sh", "-c", f"mkdir -p /var/log/fdb-trace-logs/other/var/fdb/agent/run/tls; cat >/var/log/fdb-trace-logs/other/var/fdb/agent/run/tls/{name}", stdin=text)
+            # As an argument: containerd can lose the standard input of a short command.
+            folder = "/var/log/fdb-trace-logs/other/var/fdb/agent/run/tls"
+            cluster.exec("stateless-1", "sh", "-c", f'mkdir -p {folder}; printf %s "$1" >{folder}/{name}', "sh", text)
         script = "cd /var/log/fdb-trace-logs/other; cp /var/fdb/agent/run/fdb.cluster var/fdb/agent/run; mkdir etc; cp /etc/resolv.conf etc; /var/fdb/agent/bin/fdb-agent check --root ."
         (reach,) = json.loads(cluster.exec("stateless-1", "sh", "-c", script))
         assert reach["problem"]["reason"] == "HandshakeFailed" and "does not accept" in reach["problem"]["cause"]
