@@ -4,7 +4,8 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -111,6 +112,19 @@ def process_id():
         except OSError:
             continue
     return None
+
+
+def kill_and_await_successor(pid):
+    """Found by the pod's network namespace, as the kubelet tells of a new container up to a second late."""
+    network, deadline = os.readlink(f"/proc/{pid}/ns/net"), time.monotonic() + 120
+    kill(pid)
+    while time.monotonic() < deadline:
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if folder.name != str(pid) and (folder / "comm").read_text() == "fdb-operator\n" and os.readlink(folder / "ns/net") == network:
+                    return int(folder.name)
+        time.sleep(0.02)
+    raise AssertionError("the operator was not started again")
 
 
 def kill(pid=None):

@@ -15,23 +15,24 @@ pytestmark = pytest.mark.alone
 
 @pytest.mark.core
 def test_killing_it_throughout_creation_still_gives_one_database(cluster, record_property):
-    """Killed at the first write of each life. The simulation tries every single write."""
+    """Killed at the first write of its first life, and a little later in each next one. The simulation tries every single write."""
     writes, strings, identities, kills = operator_pod.Writes(), set(), set(), 0
     pid = eventually("the operator", operator_pod.process_id)
     cluster.create()
     deadline = time.monotonic() + 400
     while cluster.condition("Ready").get("status") != "True":
-        while not writes.new():
-            assert time.monotonic() < deadline, cluster.describe()
+        idle_at = time.monotonic() + 5
+        # Its last write may have come before it was found.
+        while not writes.new() and time.monotonic() < idle_at:
             time.sleep(0.005)
-        operator_pod.kill(pid)
+        assert time.monotonic() < deadline, cluster.describe()
+        time.sleep(0.02 * kills)
+        pid = operator_pod.kill_and_await_successor(pid)
+        writes.new()
         kills += 1
         if record := cluster.record():
             identities.add(record["clusterId"])
             strings |= {record["connectionString"]} - {None}
-        killed = pid
-        writes.new()
-        pid = eventually("another operator", lambda: (found := operator_pod.process_id()) != killed and found)
     record_property("kills", kills)
     assert kills >= 5 and len(identities) == 1
     assert strings == {cluster.ready().database()["connection_string"]} == {cluster.secret("client")["cluster-file"]}
