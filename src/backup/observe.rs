@@ -47,7 +47,7 @@ pub async fn observe(context: &Context, job: Job) -> Result<(Snapshot, Credentia
 
     let may_share_key = snapshot.record.as_ref().is_none_or(|record| record.tls.is_hand_wired());
     let (operator, identities) =
-        context.identity.borrow().for_cluster(&context.keys_in_use().into_iter().collect(), may_share_key);
+        context.identity.borrow().for_cluster(|key| may_share_key || context.is_key_in_use(key));
     snapshot.operator = operator;
     let agent_keys = snapshot.document::<Access>(&job).map(|access| access.list.agent_keys).unwrap_or_default();
     let credentials = Credentials { identities, agent_keys };

@@ -39,7 +39,7 @@ pub struct Context {
     pub(super) cluster_store: Store<DynamicObject>,
     pub(super) wake: UnboundedSender<Names>,
     pub(super) tracked: Mutex<BTreeMap<Names, Tracked>>,
-    pub(super) has_minor_news: Notify,
+    pub(super) minor_news_came: Notify,
 }
 
 /// An object that a pass read by name, and whose change should cause another.
@@ -80,11 +80,11 @@ impl Context {
         self.pods.of(names)
     }
 
-    /// The keys that any cluster's processes hold and that we did not make. None of them may open any agent.
-    pub fn keys_in_use(&self) -> Vec<String> {
-        let keys =
-            |cluster: &Arc<DynamicObject>| serde_json::from_value::<Option<Vec<String>>>(cluster.data.clone()).ok()?;
-        self.cluster_store.state().iter().filter_map(keys).flatten().collect()
+    /// Whether any cluster's processes hold a key with this fingerprint that we did not make. It may then open no agent.
+    pub fn is_key_in_use(&self, fingerprint: &str) -> bool {
+        let holds =
+            |cluster: &DynamicObject| cluster.data.as_array().into_iter().flatten().any(|key| key == fingerprint);
+        self.cluster_store.find(holds).is_some()
     }
 
     pub fn note_input(&self, names: &Names, input: Input) {
@@ -104,12 +104,12 @@ impl Context {
             Some(tracked) => tracked.has_minor_news = true,
             None => return self.wake(names),
         }
-        self.has_minor_news.notify_one();
+        self.minor_news_came.notify_one();
     }
 
     pub(super) async fn pass_on_minor_news(self: Arc<Self>) {
         loop {
-            self.has_minor_news.notified().await;
+            self.minor_news_came.notified().await;
             tokio::time::sleep(GATHERING_MINOR_NEWS).await;
             self.tracked()
                 .iter()

@@ -224,7 +224,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),
-        has_minor_news: Default::default(),
+        minor_news_came: Default::default(),
         jobs: Default::default(),
     });
     let reaper = context.clone();

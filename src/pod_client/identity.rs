@@ -1,6 +1,5 @@
 //! The operator's own TLS files, judged before they are used for anything.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -93,13 +92,13 @@ impl OperatorIdentity {
         self.variables.paths.each_ref().map(|path| path.as_deref().unwrap_or(Path::new("")).display().to_string())
     }
 
-    /// The view for one cluster, and the identities to try on its agents. `keys_elsewhere` are those known to be
-    /// held by databases and applications; `unknown_keys` says that there are others.
-    pub fn for_cluster(&self, keys_elsewhere: &BTreeSet<String>, unknown_keys: bool) -> (OperatorTls, Vec<Identity>) {
+    /// The view for one cluster, and the identities to try on its agents. `may_be_shared` says whether a database or an
+    /// application may hold the key with that fingerprint.
+    pub fn for_cluster(&self, may_be_shared: impl FnOnce(&str) -> bool) -> (OperatorTls, Vec<Identity>) {
         let mounted = self.mounted.as_ref().map(|(identity, _)| identity);
         let (kind, first) = match mounted {
             _ if !self.variables.any_set() => (IdentityKind::SelfIssued, Some(&self.self_issued)),
-            Some(own) if unknown_keys || keys_elsewhere.contains(&own.key_fingerprint) => {
+            Some(own) if may_be_shared(&own.key_fingerprint) => {
                 (IdentityKind::SelfIssuedBecauseShared, Some(&self.self_issued))
             }
             own => (IdentityKind::Mounted, own),

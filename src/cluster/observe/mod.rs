@@ -59,9 +59,9 @@ pub async fn observe(
             Some(official::look(context, &reader.names, desired.as_ref().map(|desired| &desired.spec)).await?);
     }
 
-    let keys = context.keys_in_use().into_iter().chain(keys_in_secrets(&snapshot)).collect();
     let is_hand_wired = record.as_ref().is_some_and(|record| record.tls.is_hand_wired());
-    let (operator, identities) = context.identity.borrow().for_cluster(&keys, is_hand_wired);
+    let may_be_shared = |key: &str| is_hand_wired || context.is_key_in_use(key) || is_key_in_secrets(&snapshot, key);
+    let (operator, identities) = context.identity.borrow().for_cluster(may_be_shared);
     snapshot.operator = operator;
     let access = snapshot.document::<Access>(&reader.names.agent());
     let (Some(record), Some(access), false) = (&record, access, identities.is_empty()) else {
@@ -92,12 +92,12 @@ fn nonce() -> Result<String, Problem> {
     Ok(hex::encode(bytes))
 }
 
-/// The keys of the leaf certificates in this cluster's Secrets, whatever those call them.
-fn keys_in_secrets(snapshot: &Snapshot) -> Vec<String> {
+/// By the leaf certificates in this cluster's Secrets, whatever those call them.
+fn is_key_in_secrets(snapshot: &Snapshot, fingerprint: &str) -> bool {
     let entries = snapshot.secrets.values().flat_map(|secret| secret.data.iter().flatten());
-    let leaves =
+    let mut leaves =
         entries.filter(|(key, _)| *key != "ca.crt").filter_map(|(_, content)| tls::Certificate::from_pem(&content.0));
-    leaves.map(|leaf| leaf.key_fingerprint).collect()
+    leaves.any(|leaf| leaf.key_fingerprint == fingerprint)
 }
 
 fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
