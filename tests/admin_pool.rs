@@ -2,19 +2,33 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use fdb_operator::fdb::admin::{Answer, Request};
 use fdb_operator::fdb::admin_pool::{AdminPool, Target};
 use fdb_operator::tls::Bundle;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 const SCRIPT: &str = r#"#!/bin/sh
 while read -r request; do
   case $request in *Coordinators*) exit 3 ;; *status*) read -r never ;; esac
   case "$request $*" in *Joinable*--creating) echo '"done"' && continue ;; esac
+  case $request in *include*) sleep 600 >/dev/null & echo "{\"notYet\": \"$!\"}" && continue ;; esac
   echo "a notice from libfdb_c"
   echo "{\"notYet\": \"$$\"}"
 done
 "#;
+
+async fn await_end(pid: &str) {
+    let runs = || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    let ended = async {
+        while runs() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended).await.unwrap();
+}
 
 #[tokio::test]
 async fn children_are_reused_replaced_bounded_and_outlived() {
@@ -49,6 +63,16 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
     let died = pool.ask("c", &plain, &Request::SetCoordinators { from: "b".into(), to: Vec::new() }).await;
     assert!(matches!(&died, Answer::Failed(why) if why.contains("exit status: 3")), "{died:?}");
     assert_ne!(child("c", &plain).await, kept);
+
+    let idle = child("c", &plain).await;
+    kill(Pid::from_raw(idle.parse().unwrap()), Signal::SIGKILL).unwrap();
+    await_end(&idle).await;
+    pool.reap_idle().await;
+    assert_ne!(child("c", &plain).await, idle);
+
+    let Answer::NotYet(grandchild) = pool.ask("c", &plain, &Request::Include(Vec::new())).await else { panic!() };
+    pool.end_idle("c").await;
+    await_end(&grandchild).await;
 
     // Two clusters that have failed before now hang, and a third is served all the same.
     for cluster in ["d", "e"] {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{Mutex, Semaphore};
@@ -43,6 +45,8 @@ pub struct AdminPool {
 struct Admin {
     target: Target,
     child: Child,
+    /// Its `fdbcli` is in it too, and must not go on with a change that nobody awaits.
+    group: Pid,
     requests: ChildStdin,
     answers: Lines<BufReader<ChildStdout>>,
     _files: tempfile::TempDir,
@@ -119,7 +123,7 @@ impl AdminPool {
     }
 
     pub async fn reap_idle(&self) {
-        self.idle.lock().await.retain(|_, (_, since)| since.elapsed() < IDLE_LIFE);
+        self.idle.lock().await.retain(|_, (admin, since)| since.elapsed() < IDLE_LIFE && admin.is_alive());
         self.failed_at.lock().await.retain(|_, at| at.elapsed() < TROUBLE_REMEMBERED);
     }
 
@@ -152,14 +156,33 @@ impl AdminPool {
         command.env_remove(environment::VERIFY_PEERS).env("LD_LIBRARY_PATH", &client);
         command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", super::clients::OWN_LOG_GROUP);
         command.arg("--cluster-file").arg(cluster_file).arg("--fdbcli").arg(client.join("fdbcli")).args(flags);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
+        let group =
+            child.id().map(|id| Pid::from_raw(id.cast_signed())).ok_or_else(|| io::Error::other("it has ended"))?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (requests, answers) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
-        Ok(Admin { target: target.clone(), child, requests, answers: BufReader::new(answers).lines(), _files: files })
+        Ok(Admin {
+            target: target.clone(),
+            child,
+            group,
+            requests,
+            answers: BufReader::new(answers).lines(),
+            _files: files,
+        })
+    }
+}
+
+impl Drop for Admin {
+    fn drop(&mut self) {
+        let _ = killpg(self.group, Signal::SIGKILL);
     }
 }
 
 impl Admin {
+    fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
     async fn exchange(&mut self, request: &Request) -> io::Result<Answer> {
         let line = format!("{}\n", serde_json::to_string(request)?);
         if self.requests.write_all(line.as_bytes()).await.is_ok() {

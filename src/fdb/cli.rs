@@ -38,10 +38,14 @@ impl Output {
     }
 }
 
+fn for_database<'a>(fdbcli: &'a mut Command, cluster_file: &Path) -> &'a mut Command {
+    skip_search_domains(fdbcli);
+    fdbcli.arg("-C").arg(cluster_file).kill_on_drop(true)
+}
+
 pub async fn run(mut fdbcli: Command, cluster_file: &Path, command: &str, timeout: Duration) -> Result<Output, String> {
-    skip_search_domains(&mut fdbcli);
-    fdbcli.arg("-C").arg(cluster_file).args(["--timeout", &timeout.as_secs().to_string(), "--exec", command]);
-    let running = fdbcli.stdin(Stdio::null()).kill_on_drop(true).output();
+    for_database(&mut fdbcli, cluster_file).args(["--timeout", &timeout.as_secs().to_string(), "--exec", command]);
+    let running = fdbcli.stdin(Stdio::null()).output();
     // fdbcli's own clock starts only once it has loaded.
     within(timeout + Duration::from_secs(15), running).await
 }
@@ -64,14 +68,10 @@ pub struct Standby(Child);
 
 impl Standby {
     pub fn start(mut fdbcli: Command, cluster_file: &Path) -> io::Result<Self> {
-        skip_search_domains(&mut fdbcli);
+        for_database(&mut fdbcli, cluster_file).arg("--no-status");
         // It keeps a history in its home.
-        fdbcli
-            .arg("-C")
-            .arg(cluster_file)
-            .arg("--no-status")
-            .env("HOME", cluster_file.parent().unwrap_or(cluster_file));
-        fdbcli.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().map(Self)
+        fdbcli.env("HOME", cluster_file.parent().unwrap_or(cluster_file));
+        fdbcli.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Self)
     }
 
     /// Returns what it said, as its exit status tells nothing.
