@@ -252,8 +252,8 @@ fn recorded_status_documents_are_understood() {
     assert_eq!(status("one-coordinator-down.json").unreachable_coordinators.len(), 1);
     assert!(status("healthy.json").spare_zones() == 1 && status("one-coordinator-down.json").spare_zones() == 0);
     assert!(
-        status("maintenance.json").check_can_lose("storage-3").is_ok()
-            && status("maintenance.json").check_can_lose("log-1").is_err()
+        status("maintenance.json").check_can_lose("storage-3", None).is_ok()
+            && status("maintenance.json").check_can_lose("log-1", None).is_err()
     );
     let is_idle = |state: &str| status(&format!("excluded-{state}.json")).check_idle("storage-4").is_ok();
     assert_eq!(["drained", "still-holding-data", "holding-data-and-down"].map(is_idle), [true, false, false]);
@@ -270,8 +270,8 @@ fn an_earlier_count_holds_only_for_the_same_storage_servers_and_while_the_databa
     let counted = parse(&healthy).counted_census().unwrap().to_owned();
     let mut counting = healthy.clone();
     counting["cluster"]["data"]["state"] = json!({"name": "initializing", "healthy": false});
-    assert!(parse(&counting).counted_census().is_none() && parse(&counting).check_can_lose("log-1").is_err());
-    assert_eq!(parse(&counting).check_can_lose_since("log-1", Some(&counted)), Ok(()));
+    assert!(parse(&counting).counted_census().is_none() && parse(&counting).check_can_lose("log-1", None).is_err());
+    assert_eq!(parse(&counting).check_can_lose("log-1", Some(&counted)), Ok(()));
 
     let (process, role) = (healthy["cluster"]["processes"].as_object().unwrap().iter())
         .find_map(|(id, process)| {
@@ -291,7 +291,7 @@ fn an_earlier_count_holds_only_for_the_same_storage_servers_and_while_the_databa
     ] {
         let mut changed = counting.clone();
         *changed.pointer_mut(&format!("/cluster/{path}")).unwrap() = value;
-        assert!(parse(&changed).check_can_lose_since("log-1", Some(&counted)).is_err(), "{path}");
+        assert!(parse(&changed).check_can_lose("log-1", Some(&counted)).is_err(), "{path}");
     }
 }
 

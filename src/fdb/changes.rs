@@ -205,7 +205,7 @@ async fn clear_zone(
     counted: Option<&str>,
 ) -> Outcome {
     let status = database.status().await?;
-    status.check_can_lose_since(zone, counted).map_err(NotYet)?;
+    status.check_can_lose(zone, counted).map_err(NotYet)?;
     check_storage_runs(database, &status).await?;
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
 }

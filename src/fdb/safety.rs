@@ -61,12 +61,8 @@ impl DatabaseStatus {
         }
     }
 
-    pub fn check_can_lose(&self, zone: &str) -> Check {
-        self.check_can_lose_since(zone, None)
-    }
-
     /// Maintenance of `zone` itself lowers the figure, and was begun only after this check.
-    pub fn check_can_lose_since(&self, zone: &str, counted: Option<&str>) -> Check {
+    pub fn check_can_lose(&self, zone: &str, counted: Option<&str>) -> Check {
         self.check_whole_since(counted)?;
         match self.maintenance_zone.as_deref() {
             Some(other) => require(other == zone, format!("zone {other} is in maintenance")),

@@ -1,7 +1,7 @@
-//! A roll of a database that cannot say, after a recovery, whether it has every copy.
+//! What a roll waits for: a count of the copies, which the database cannot give after a recovery, and DNS.
 
 use fdb_operator::fdb::DataState;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::world::World;
 use crate::support::*;
@@ -56,4 +56,22 @@ fn an_old_count_is_not_relied_on() {
     world.run_for(600);
     world.database.is_catching_up = false;
     stays_put(world);
+}
+
+/// The shortest time between the starts of two coordinators.
+fn coordinators_apart(change: Value) -> i64 {
+    let mut world = running(change);
+    world.run_for(40);
+    let coordinators = Vec::from_iter(world.database.coordinators().into_iter().map(|member| format!("db-{member}")));
+    add_variable(&mut world);
+    world.settle();
+    let starts = Vec::from_iter(world.starts.iter().filter(|(pod, _)| coordinators.contains(pod)));
+    assert_eq!(starts.len(), 3);
+    starts.windows(2).map(|pair| pair[1].1.duration_since(pair[0].1).as_secs()).min().unwrap()
+}
+
+#[test]
+fn it_waits_for_dns_between_two_coordinators_unless_their_addresses_stay() {
+    assert!(coordinators_apart(json!({})) >= 30);
+    assert!(coordinators_apart(json!({"routing": {"publicIPSource": "service"}})) < 30);
 }

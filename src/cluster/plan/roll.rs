@@ -164,7 +164,25 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
         Some(danger)
     } else if !joined().all(is_vouched_for) {
         Some("the first new pods have not run for 30 s yet".into())
+    } else if would_outrun_dns(pass, zone) {
+        Some("DNS caches may still have the old address of a coordinator".into())
     } else {
-        live.check_can_lose_since(zone, count::trusted(pass)).err()
+        live.check_can_lose(zone, count::trusted(pass)).err()
     }
+}
+
+/// Whether a client whose resolver is 30 s behind, as caches commonly are, would find no quorum without the zone.
+fn would_outrun_dns(pass: &Pass, zone: &str) -> bool {
+    let Some(string) = &pass.record.connection_string else { return false };
+    let (mut going, mut moved) = (0, 0);
+    for coordinator in &string.coordinators {
+        let Some(member) = pass.members.iter().find(|member| pass.is_at(member, &coordinator.host)) else { continue };
+        let names_pod = !(coordinator.is_address() || member.has_service && coordinator.host == member.host);
+        if pass.zone_of(member) == zone {
+            going += 1;
+        } else if names_pod && member.report().is_some_and(|report| !report.is_stable()) {
+            moved += 1;
+        }
+    }
+    going > 0 && moved > 0 && 2 * (going + moved) >= string.coordinators.len()
 }
