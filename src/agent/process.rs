@@ -20,6 +20,8 @@ use crate::{fdb, runtime};
 
 /// fdbserver listens before it opens its data, so an exit before this is a failed start.
 pub const STABLE_AFTER: Duration = Duration::from_secs(30);
+/// fdbserver first checks its memory limit one second after it listens.
+const MEMORY_CHECKED_AFTER: Duration = Duration::from_millis(1500);
 const KEPT_LINES: usize = 4;
 const MAX_LINE_BYTES: u64 = 4096;
 
@@ -41,6 +43,7 @@ pub struct Process {
 struct Run {
     pid: Option<u32>,
     since: Instant,
+    listening_since: Option<Instant>,
     /// Dropping it ends the process.
     keep_alive: Option<oneshot::Sender<()>>,
 }
@@ -109,7 +112,7 @@ impl Process {
         tracing::info!(process = self.number, pid, "started fdbserver");
         let (keep_alive, dropped) = oneshot::channel();
         tokio::spawn(watch(self.number, child, dropped, events.clone()));
-        self.run = Some(Run { pid, since: Instant::now(), keep_alive: Some(keep_alive) });
+        self.run = Some(Run { pid, since: Instant::now(), listening_since: None, keep_alive: Some(keep_alive) });
         self.report.restarts += u32::from(self.report.last_exit.is_some());
         self.report.running = Some(Running {
             arguments: launch.arguments.clone(),
@@ -118,6 +121,7 @@ impl Process {
             transport: launch.transport.clone(),
             since: Timestamp::now(),
             listening: false,
+            fits_in_memory: false,
             stable: false,
             tls: tls.filter(|_| launch.transport.listeners.has(true)),
         });
@@ -132,10 +136,14 @@ impl Process {
     }
 
     pub fn check(&mut self, listening_ports: &BTreeSet<u16>) {
-        let (Some(run), Some(running)) = (&self.run, &mut self.report.running) else { return };
+        let (Some(run), Some(running)) = (&mut self.run, &mut self.report.running) else { return };
         let mut ports = running.transport.listeners.each().map(|tls| fdb::port(self.number, tls));
         running.listening |= ports.all(|port| listening_ports.contains(&port));
-        running.stable = running.listening && run.since.elapsed() >= STABLE_AFTER;
+        if running.listening {
+            running.fits_in_memory =
+                run.listening_since.get_or_insert_with(Instant::now).elapsed() >= MEMORY_CHECKED_AFTER;
+            running.stable = run.since.elapsed() >= STABLE_AFTER;
+        }
     }
 
     pub fn said(&mut self, line: &str) {
@@ -212,4 +220,25 @@ async fn watch(number: u16, mut child: Child, dropped: oneshot::Receiver<()>, ev
         }
     };
     let _ = events.send(Event::Exited(number, status)).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_memory_check_is_timed_from_listening_and_not_from_a_slow_start() {
+        let mut process = Process::new(1);
+        let since = Instant::now() - 2 * MEMORY_CHECKED_AFTER;
+        process.run = Some(Run { pid: None, since, listening_since: None, keep_alive: None });
+        process.report.running = Some(Running::default());
+        let ports = BTreeSet::from([true, false].map(|tls| fdb::port(1, tls)));
+        let fits = |process: &mut Process| {
+            process.check(&ports);
+            process.report.running.as_ref().is_some_and(|running| running.fits_in_memory)
+        };
+        assert!(!fits(&mut process));
+        std::thread::sleep(MEMORY_CHECKED_AFTER);
+        assert!(fits(&mut process));
+    }
 }

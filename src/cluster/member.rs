@@ -249,6 +249,16 @@ impl<'a> Member<'a> {
         // By then a predecessor is off the list, however a release of FoundationDB may print its command line.
         self.is_listed(status) && report.running().all(|running| running.stable || is_listed(&running.command_digest))
     }
+
+    /// Whether each process that runs now has opened its data and joined. Status can tell that before it names the member.
+    pub fn has_opened_storage(&self, status: &DatabaseStatus) -> bool {
+        let is_open = |digest: &String| {
+            let mut open = status.processes.iter().filter(|listed| listed.storage_is_open);
+            open.any(|listed| listed.ip == self.ip && listed.command_digest == *digest)
+        };
+        self.report()
+            .is_some_and(|report| report.is_ready() && report.running().all(|run| is_open(&run.command_digest)))
+    }
 }
 
 /// `a, b, c and 4 more`, so that a message about many members stays short.

@@ -91,6 +91,8 @@ pub struct Running {
     pub transport: Transport,
     pub since: Timestamp,
     pub listening: bool,
+    /// It has listened for long enough to have checked itself against its memory limit.
+    pub fits_in_memory: bool,
     /// It has run for long enough that its start counts as a success.
     pub stable: bool,
     /// The files that it has loaded.

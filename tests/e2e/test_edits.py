@@ -33,8 +33,11 @@ def test_knobs_restart_only_their_processes_and_a_bad_one_stops_at_one(cluster, 
         record_property("longest gap between commits, seconds", writer.longest_gap())
 
         before = cluster.whole().incarnations()
-        for parameter, words in [("no_such_option=1", "unknown option: `--no_such_option'"), ("locality_rack=$RACK", "no variable RACK")]:
-            cluster.edit(general(customParameters=[parameter]))
+        faults = {"no_such_option=1": "unknown option: `--no_such_option'", "locality_rack=$RACK": "no variable RACK"}
+        # With these it opens its data and joins, and ends a second later.
+        faults["memory=16MiB cache_memory=8MiB"] = "Out of memory"
+        for parameters, words in faults.items():
+            cluster.edit(general(customParameters=parameters.split()))
             cluster.problem("OptionsRejected", containing=words)
             cluster.until("the member to be back", lambda status: status["members"] == "6/6" and cluster.condition("Ready")["reason"] == "OptionsRejected")
             assert len([member for member, now in cluster.incarnations().items() if now != before[member]]) == 1

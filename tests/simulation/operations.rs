@@ -192,6 +192,29 @@ fn a_knob_restarts_only_its_class_once_wherever_the_operator_dies() {
 }
 
 #[test]
+fn a_trial_ends_once_the_data_is_open_and_need_not_wait_for_the_name() {
+    let mut world = running(json!({}));
+    (world.database.opening_seconds, world.database.nameless_seconds) = (30, 60);
+    world.edit_spec(parameters("storage", json!(["knob_a=1"])));
+    let restarted = |world: &World| spawns(world).iter().filter(|count| **count > 1).count();
+    world.run_for(25);
+    assert_eq!(restarted(&world), 1);
+    world.run_for(30);
+    assert_eq!(restarted(&world), 3);
+    world.settle();
+    assert_eq!(spawns(&world), [1, 1, 2, 2, 2]);
+}
+
+#[test]
+fn a_trial_outlasts_the_first_check_of_the_memory_limit() {
+    let mut world = running(json!({}));
+    world.database.nameless_seconds = 60;
+    world.edit_spec(parameters("storage", json!(["memory=16MiB"])));
+    assert!(until_problem(&mut world, "OptionsRejected").contains("Out of memory"));
+    assert_eq!(spawns(&world).iter().filter(|count| **count > 1).count(), 1);
+}
+
+#[test]
 fn a_rejected_option_reaches_one_process_even_if_the_orders_or_every_pod_are_lost() {
     let mut world = running(json!({}));
     world.edit_spec(parameters("general", json!(["no_such_option=1"])));

@@ -205,6 +205,9 @@ fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -
     };
     match pass.live() {
         Some(live) if member.serves(live) => Verdict::Passed,
+        Some(live) if member.has_opened_storage(live) && report.running().all(|run| run.fits_in_memory) => {
+            Verdict::Passed
+        }
         // The new options may be the cure of an outage.
         None if report.is_stable() && !was_available_before(pass, since) => Verdict::Passed,
         _ if pass.has_lasted(since, JOIN_PATIENCE) => {

@@ -87,6 +87,7 @@ pub struct LiveConfiguration {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ListedProcess {
+    /// Empty, like its zone and hall, for a process's first 5 s.
     pub member: String,
     pub class: String,
     pub zone: String,
@@ -97,6 +98,8 @@ pub struct ListedProcess {
     pub excluded: bool,
     pub has_roles: bool,
     pub storage_servers: usize,
+    /// It has storage servers, and each gives figures, as it does once it has opened its data and joined.
+    pub storage_is_open: bool,
     /// Of its storage server, if it has one.
     pub storage_engine: Option<String>,
 }
@@ -113,6 +116,7 @@ pub fn ip_of(address: &str) -> Option<IpAddr> {
 
 impl ListedProcess {
     fn of(process: document::Process) -> Self {
+        let storage = Vec::from_iter(process.roles.iter().filter(|role| role.role == "storage"));
         Self {
             member: process.locality.instance_id,
             class: process.class_type,
@@ -122,7 +126,8 @@ impl ListedProcess {
             command_digest: command_digest(&process.command_line),
             excluded: process.excluded,
             has_roles: !process.roles.is_empty(),
-            storage_servers: process.roles.iter().filter(|role| role.role == "storage").count(),
+            storage_servers: storage.len(),
+            storage_is_open: !storage.is_empty() && storage.iter().all(|role| role.data_lag.is_some()),
             storage_engine: process.roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
         }
     }

@@ -144,6 +144,7 @@ impl Agent {
             transport: orders.transport.clone(),
             since: Timestamp::now(),
             listening: true,
+            fits_in_memory: true,
             stable: true,
             tls: report.tls.clone(),
         };

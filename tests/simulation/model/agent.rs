@@ -257,7 +257,11 @@ impl Agent {
         if fault == Some(Fault::Crashing) && running.listening {
             return self.kill(now, "");
         }
-        (running.listening, running.stable) = (age >= 1, age >= 30);
+        // The memory check is slower than the real one, so that several passes fall before it.
+        (running.listening, running.fits_in_memory, running.stable) = (age >= 1, age >= 10, age >= 30);
+        if age >= 8 && running.arguments.iter().any(|argument| argument == "--memory=16MiB") {
+            return self.kill(now, "ERROR: Out of memory");
+        }
         // Each process notices new files in its own time.
         let delay = 1 + self.report.member.bytes().map(i64::from).sum::<i64>() % 4;
         if let Some((bundle, _)) = self.installed.as_ref().filter(|(_, at)| {

@@ -29,6 +29,7 @@ type Members = BTreeSet<String>;
 struct Seen {
     process: ListedProcess,
     servers: usize,
+    since: Timestamp,
     at: Timestamp,
 }
 
@@ -59,6 +60,10 @@ pub struct Database {
     recovered_at: Option<Timestamp>,
     /// A storage server is some seconds behind.
     pub is_catching_up: bool,
+    /// For how long a new process is listed without its localities.
+    pub nameless_seconds: i64,
+    /// For how long its storage server gives no figures.
+    pub opening_seconds: i64,
     pub moves_nothing: bool,
     pub has_no_room: bool,
     pub is_hung: bool,
@@ -269,7 +274,10 @@ impl World {
                 command_digest: digest.clone(),
                 ..ListedProcess::default()
             };
-            seen.insert(report.member.clone(), Seen { process, servers: report.processes.len(), at: self.now });
+            seen.insert(
+                report.member.clone(),
+                Seen { process, servers: report.processes.len(), since: self.now, at: self.now },
+            );
         }
     }
 
@@ -296,24 +304,30 @@ impl World {
             return DatabaseStatus::default();
         };
         let silent = string.coordinators.iter().filter(|coordinator| !self.answers(coordinator));
-        let coordinators = database.coordinators();
+        let coordinators = &database.coordinators();
         let listed = database
             .seen
             .iter()
             .filter(|(member, seen)| self.seconds_since(seen.at) < LISTED_SECONDS && !member.ends_with(LOST));
         let processes = listed.flat_map(|(member, seen)| {
-            (0..seen.servers).map(|number| ListedProcess {
+            let (age, stores) =
+                (self.seconds_since(seen.since), database.shards.iter().any(|holders| holders.contains(member)));
+            (0..seen.servers).map(move |number| ListedProcess {
+                member: if age < database.nameless_seconds { String::new() } else { member.clone() },
                 excluded: database.excluded.contains(member),
-                storage_servers: (number == 0 && database.shards.iter().any(|holders| holders.contains(member))).into(),
+                storage_servers: (number == 0 && stores).into(),
+                storage_is_open: number == 0 && stores && age >= database.opening_seconds,
                 has_roles: number == 0 && (database.holds_data(member) || coordinators.contains(member.as_str())),
                 ..seen.process.clone()
             })
         });
         let quorum_reachable = self.has_quorum(&string);
+        let mut processes = Vec::from_iter(processes.filter(|_| quorum_reachable));
+        processes.sort_by_key(|process| !process.member.is_empty());
         let status = DatabaseStatus {
             quorum_reachable,
             unreachable_coordinators: silent.map(ToString::to_string).collect(),
-            processes: processes.filter(|_| quorum_reachable).collect(),
+            processes,
             ..DatabaseStatus::default()
         };
         let Some(configuration) = database.configuration.filter(|_| self.is_available()) else { return status };
@@ -328,7 +342,7 @@ impl World {
         let spare_log_zones =
             database.zones(database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
         let spare_coordinator_zones =
-            if database.zones(&coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
+            if database.zones(coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
         let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
         let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
         let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
