@@ -105,12 +105,15 @@ def process_id():
     if "running" not in status.get("state", {}):
         return None
     container = status["containerID"].split("/")[-1]
+    return find_process(lambda folder: container in (folder / "cgroup").read_text())
+
+
+def find_process(is_meant):
+    """An operator's process for whose folder in /proc this holds."""
     for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            if container in (folder / "cgroup").read_text() and (folder / "comm").read_text() == "fdb-operator\n":
+        with suppress(OSError):
+            if (folder / "comm").read_text() == "fdb-operator\n" and is_meant(folder):
                 return int(folder.name)
-        except OSError:
-            continue
     return None
 
 
@@ -119,10 +122,8 @@ def kill_and_await_successor(pid):
     network, deadline = os.readlink(f"/proc/{pid}/ns/net"), time.monotonic() + 120
     kill(pid)
     while time.monotonic() < deadline:
-        for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if folder.name != str(pid) and (folder / "comm").read_text() == "fdb-operator\n" and os.readlink(folder / "ns/net") == network:
-                    return int(folder.name)
+        if successor := find_process(lambda folder: folder.name != str(pid) and os.readlink(folder / "ns/net") == network):
+            return successor
         time.sleep(0.02)
     raise AssertionError("the operator was not started again")
 
