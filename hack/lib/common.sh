@@ -7,13 +7,14 @@ export ROOT
 export FDB_DIST=${FDB_DIST-$CACHE/foundationdb}
 export CERT_MANAGER_DIST=${CERT_MANAGER_DIST-$CACHE/cert-manager}
 export UPSTREAM_OPERATOR_DIST=${UPSTREAM_OPERATOR_DIST-$CACHE/upstream-operator}
+export ETCD_DIST=${ETCD_DIST-$CACHE/etcd}
 export FDB_VERSION=7.3.79
 export LAB_TOOLS=${LAB_TOOLS:-$CACHE/kubernetes}
 export SEAWEEDFS_DIST=${SEAWEEDFS_DIST:-$CACHE/seaweedfs}
 export CHECK_TOOLS=${CHECK_TOOLS:-$CACHE/checks}
 export LAB_NAME=${LAB_NAME:-fdb-dev}
 export LAB_DIR=/var/tmp/$LAB_NAME
-export PATH=$LAB_TOOLS/bin:$CHECK_TOOLS/bin:$PATH:$HOME/.cargo/bin
+export PATH=${ETCD_DIST:+$ETCD_DIST:}$LAB_TOOLS/bin:$CHECK_TOOLS/bin:$PATH:$HOME/.cargo/bin
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }

@@ -111,6 +111,18 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, read_process(pid, "stat").rsplit(")", 1)[1].split()[11:13])) / 100
 
 
+def await_quiet() -> None:
+    """A cluster's pods are torn down for some seconds after they have gone, which would count against the next."""
+    def is_mostly_idle() -> bool:
+        ticks = lambda: list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+        before = ticks()
+        time.sleep(1)
+        spent = [now - then for now, then in zip(ticks(), before)]
+        return spent[3] > 0.75 * sum(spent)
+
+    when(is_mostly_idle, 30, 0)
+
+
 class Peak:
     """The highest reading, of five a second."""
 

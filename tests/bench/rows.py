@@ -13,7 +13,7 @@ import operator_pod
 import pki
 from client import BETWEEN_COMMITS
 from clusters import general
-from instruments import Samples, call, family, mebibytes, path_of, read_process, require, when
+from instruments import Samples, await_quiet, call, family, mebibytes, path_of, read_process, require, when
 from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 
 # Longer than the sample's minimumUptimeSecondsForBounce, and than this operator's pause between passes.
@@ -40,6 +40,7 @@ def timed(samples: Samples, row: str, cluster: Ours) -> Iterator[Callable[[float
 
 
 def create(samples: Samples, cluster: Ours) -> None:
+    await_quiet()
     began = time.monotonic()
     cluster.apply()
     first = cluster.first_commit(600)
@@ -148,6 +149,7 @@ def fail_and_mend(samples: Samples, kind: type[Ours], runs: int) -> None:
         samples.add("wrong key named", named and named - applied)
     time.sleep(max(0, began + FAILING_SECONDS - time.monotonic()))
     for cluster in clusters:
+        await_quiet()
         mended = time.monotonic()
         lab.put_secret(cluster.namespace, SECRET, files)
         first = cluster.first_commit(240)
