@@ -75,6 +75,15 @@ def cluster(namespace):
     return Cluster(namespace)
 
 
+@pytest.fixture
+def operator_stays_up():
+    """Fails a scenario during which the operator starts again. Earlier ones may have killed it."""
+    life = lambda: (operator_pod.pod()["metadata"]["uid"], operator_pod.restarts())
+    before = life()
+    yield
+    assert life() == before, "the operator was started again"
+
+
 @pytest.fixture(scope="module")
 def running():
     """The base sample, shared by a module's scenarios, with one key in it."""

@@ -26,9 +26,8 @@ def from_issuer(name, **more):
 
 
 @pytest.mark.core
-def test_it_can_be_installed_later_and_its_failures_are_told_in_its_words(cluster):
+def test_it_can_be_installed_later_and_its_failures_are_told_in_its_words(cluster, operator_stays_up):
     cluster.create(TINY, from_issuer("company")).problem("CertManagerMissing")
-    pod = operator_pod.pod()["metadata"]["uid"]
     with cert_manager.installed(), cert_manager.running():
         problem = cluster.problem("CertificateNotIssued", containing='Referenced "Issuer" not found')
         assert problem["object"].startswith("CertificateRequest/")
@@ -39,7 +38,6 @@ def test_it_can_be_installed_later_and_its_failures_are_told_in_its_words(cluste
         lab.put_secret(cluster.namespace, "company-ca", pki.authority().files())
         assert cluster.ready().status()["tls"]["source"] == "CertManager"
         assert "is `world'" in applications.run_sample(cluster.namespace)
-    assert (operator_pod.pod()["metadata"]["uid"], operator_pod.restarts()) == (pod, 0)
 
 
 def test_a_denied_request_an_external_issuer_and_a_secret_with_no_root(cluster):

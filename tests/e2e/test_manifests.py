@@ -5,7 +5,6 @@ import yaml
 
 import applications
 import lab
-import operator_pod
 from clusters import TINY, Cluster, main_container
 from lab import eventually, kubectl
 
@@ -28,7 +27,7 @@ def test_impossible_values_are_refused_at_apply_time(spec, words):
 
 @pytest.mark.core
 @pytest.mark.alone
-def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace):
+def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace, operator_stays_up):
     make = lambda name, *changes: Cluster(namespace, name).create(TINY, *changes)
     # As a resource stored under a laxer CRD would be.
     crd, path = "crd/foundationdbclusters.apps.foundationdb.org", "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/stopped/type"
@@ -51,7 +50,6 @@ def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace):
         assert cluster.condition("Ready")["reason"] == reason and cluster.pods() == {}
     applied = good.ready().condition("SpecApplied")
     assert applied["status"] == "False" and "spec.replaceInstancesWhenResourcesChange" in applied["message"]
-    assert operator_pod.restarts() == 0
 
 
 def test_mistakes_made_at_creation_are_named_and_mended_by_an_edit(cluster):

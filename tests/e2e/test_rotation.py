@@ -139,7 +139,7 @@ def test_a_cluster_whose_certificates_have_expired_heals(cluster):
 
 
 @pytest.mark.alone
-def test_the_operators_own_files_rotate(cluster):
+def test_the_operators_own_files_rotate(cluster, operator_stays_up):
     cluster.create(TINY).ready()
     since, before = cluster.condition("Ready")["lastTransitionTime"], cluster.incarnations()
     address, request = cluster.pods()["storage-1"]["status"]["podIP"], b"GET / HTTP/1.1\r\nhost: agent\r\n\r\n"
@@ -160,7 +160,7 @@ def test_the_operators_own_files_rotate(cluster):
         newcomer = Cluster(cluster.namespace, "newcomer").create(TINY)
         newcomer.problem("KeyMismatch", step="LoadOperatorTls")
         lab.throughout("but builds nothing new on them", lambda: not newcomer.pods(), 4)
-    assert cluster.ready().incarnations() == before and operator_pod.restarts() == 0
+    assert cluster.ready().incarnations() == before
 
 
 def test_encrypted_keys_mapped_names_and_further_roots(cluster):
