@@ -84,3 +84,19 @@ fn a_time_gives_a_version_that_was_read_before_it() {
     let refusal = from_the_fourth(Timestamp::from_second(entries[3].0).unwrap()).unwrap_err();
     assert_eq!(from_the_fourth(refusal.rsplit(' ').next().unwrap().parse().unwrap()), Ok(entries[3].1));
 }
+
+#[test]
+fn versions_that_a_recovery_skipped_count_as_no_time() {
+    const SECOND: i64 = 1_000_000;
+    // The recovery is somewhere between the second note and the third.
+    let notes = times::Times::from([(1000, 0), (1010, 10 * SECOND), (1020, 120 * SECOND)]);
+    let covered = |present, seconds| times::covered_until(&notes, (1025, present * SECOND), seconds * SECOND);
+    assert_eq!(
+        [0, 7, 12, 60, 110, 117, 123].map(|at| covered(125, at)),
+        [1000, 1007, 1010, 1010, 1010, 1017, 1023].map(Some)
+    );
+    // Another, of which there is no note yet.
+    assert_eq!([160, 224].map(|at| covered(225, at)), [Some(1020), Some(1024)]);
+    assert_eq!(covered(125, -1), None);
+    assert!(times::covered_until(&notes, (i64::MAX, i64::MIN), i64::MAX).is_some());
+}

@@ -222,3 +222,39 @@ def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_
     store.start()
     restore.ready(400)
     assert cluster.is_filled()
+
+
+def test_a_recovery_makes_it_claim_no_more_than_it_holds_and_a_stop_waits_for_the_rest(cluster, store):
+    """Each recovery skips 100 seconds' worth of versions, which fdbbackup counts as time."""
+    store.offer(cluster.namespace)
+    cluster.create(TINY).ready().fill()
+    backup = Backup(cluster.namespace).create().ready()
+    readings, claims = [], set()
+
+    def read_version():
+        version = int(cluster.fdbcli("getversion").split()[-1])
+        readings.append((time.time(), version))
+        return version
+
+    def recover():
+        before = read_version()
+        cluster.exec("storage-1", "fdbcli", "--exec", "kill; kill all; sleep 1")
+        eventually("a recovery", lambda: read_version() > before + 100_000_000, 60)
+        return read_version()
+
+    def holds(version):
+        status = backup.stored()["status"]
+        claims.add((datetime.datetime.fromisoformat(status["latestRestorableTime"]).timestamp(), status["latestRestorableVersion"]))
+        read_version()
+        return status["latestRestorableVersion"] >= version
+
+    for _ in range(2):
+        version = recover()
+        eventually("the backup to pass it", lambda: holds(version), 300, backup.describe)
+    version = recover()
+    assert backup.edit({"backupState": "Stopped"}).state("Stopped").run()["Status"]["Completed"]
+    eventually("status to have all from before the stop", lambda: holds(version), 45, backup.describe)
+    for claimed, held in claims:
+        assert claimed < time.time()
+        # Times are whole seconds.
+        assert [version for read, version in readings if read < claimed - 2 and version > held] == [], (claimed, held, readings)

@@ -113,7 +113,7 @@ impl Keeper {
         shared.report.send_modify(|report| {
             (report.orders, report.can_connect, report.store_works) = (orders.generation, can_connect, own.is_some())
         });
-        let tools = Tools { settings: self.settings.clone(), orders, access: own };
+        let tools = Tools::new(self.settings.clone(), orders, own);
         shared.tools.send_replace(can_connect.then(|| Arc::new(tools)));
     }
 

@@ -13,8 +13,6 @@ use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{Finished, RestoreRequest, Task};
 
 const LONGEST_CATCH_UP: SignedDuration = SignedDuration::from_secs(180);
-/// The database works out the time of a version from its notes.
-const TIME_UNCERTAINTY: SignedDuration = SignedDuration::from_secs(2);
 const NAME_FIELD: &str = "spec.blobStoreConfiguration.backupName";
 
 pub fn begin(shared: &Arc<Shared>, task: Task, orders: u64) {
@@ -122,10 +120,11 @@ impl Performer<'_> {
     /// `discontinue` drops the changes that have not reached the store, so they are given time to.
     async fn catch_up(&self) -> Result<(), Problem> {
         let began = Timestamp::now();
+        let goal = self.tools.present_version().await.map_err(|words| self.failed(words))?;
         while Timestamp::now().duration_since(began) < LONGEST_CATCH_UP {
             let progress = self.tools.backup_progress().await.map_err(|words| self.failed(words))?;
-            let reached = progress.run.and_then(|run| run.restorable?.time());
-            if progress.is_paused || reached.is_none_or(|reached| reached.duration_since(began) > TIME_UNCERTAINTY) {
+            let reached = progress.run.and_then(|run| run.restorable);
+            if progress.is_paused || reached.is_none_or(|reached| reached.version >= goal) {
                 break;
             }
             tokio::time::sleep(Duration::from_secs(3)).await;

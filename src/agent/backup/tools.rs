@@ -3,13 +3,15 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Output, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::process::Command;
 
 use super::Settings;
 use super::access::{Access, template_credentials};
-use crate::fdb::backup::{BackupProgress, Description, RestoreProgress, recent_errors, redact, times};
+use crate::fdb::backup::{BackupProgress, Description, Point, RestoreProgress, recent_errors, redact, times};
 use crate::fdb::{cli, clients};
 use crate::protocol::backup::{CREDENTIALS_VARIABLE, Orders, Progress, Subject};
 use crate::protocol::{layout, option_name};
@@ -27,9 +29,15 @@ pub struct Tools {
     pub orders: Orders,
     /// Absent unless the store of these orders has passed.
     pub access: Option<Access>,
+    /// A backup's latest point changes less often than it is polled.
+    last_dated: Mutex<Option<Point>>,
 }
 
 impl Tools {
+    pub fn new(settings: Settings, orders: Orders, access: Option<Access>) -> Self {
+        Self { settings, orders, access, last_dated: Mutex::default() }
+    }
+
     fn program(&self, name: &str) -> Command {
         let mut command = Command::new(self.settings.path(layout::PROGRAMS).join(name));
         cli::use_tls_files(&mut command, &self.settings.path(layout::RUN_TLS));
@@ -77,8 +85,7 @@ impl Tools {
     }
 
     async fn run(&self, name: &str, arguments: &[&str], timeout: Duration) -> Result<String, String> {
-        let traces = tempfile::tempdir_in(self.settings.path(layout::TRACE_LOGS))
-            .map_err(|error| format!("{}: {error}", layout::TRACE_LOGS))?;
+        let traces = self.trace_folder()?;
         let mut command = self.program(name);
         command
             .args(arguments)
@@ -102,9 +109,16 @@ impl Tools {
         if let Subject::Restore { .. } = self.orders.work.subject {
             progress.restore = RestoreProgress::parse(&self.fdbrestore(&["status"], SHORT).await?)?;
         }
+        if let Some(run) = &mut progress.backup.run
+            && let Some(point) = run.restorable
+        {
+            // One more client in each poll could hold up the upgrade.
+            let must_guess = run.is_under_way() && self.orders.database.awaits_upgrade;
+            run.restorable = Some(if must_guess { not_after_now(point) } else { self.dated(point).await? });
+        }
         if let Some(run) = progress.backup.run.as_mut().filter(|run| run.is_under_way()) {
             let last = run.restorable.and_then(|point| point.time());
-            if last.is_none_or(|last| jiff::Timestamp::now().duration_since(last).as_secs() > QUIET_SECONDS) {
+            if last.is_none_or(|last| Timestamp::now().duration_since(last).as_secs() > QUIET_SECONDS) {
                 run.errors = recent_errors(&self.fdbbackup(&["status", "-t", self.tag()], SHORT).await?);
             }
         }
@@ -116,22 +130,62 @@ impl Tools {
         let arguments = Vec::from_iter(
             ["describe", "--json", "-d", url].into_iter().chain(with_times.then_some("--version-timestamps")),
         );
-        unless_missing(self.fdbbackup(&arguments, LONG).await)?.map(|output| Description::parse(&output)).transpose()
+        let Some(output) = unless_missing(self.fdbbackup(&arguments, LONG).await)? else { return Ok(None) };
+        let mut description = Description::parse(&output)?;
+        if let Some(latest) = description.latest.filter(|_| with_times) {
+            description.latest = Some(self.dated(latest).await?);
+        }
+        Ok(Some(description))
+    }
+
+    /// With a time that it is sure to cover, in place of fdbbackup's estimate.
+    async fn dated(&self, point: Point) -> Result<Point, String> {
+        let Some(estimate) = point.epoch_seconds else { return Ok(point) };
+        let known = self.last_dated.lock().ok().and_then(|last| *last);
+        if let Some(known) = known.filter(|known| known.version == point.version) {
+            return Ok(known);
+        }
+        let now = Timestamp::now().as_second();
+        let (version, notes) = self.versions_around(estimate).await?;
+        let covered = times::covered_until(&notes, (now, version), point.version);
+        let dated = not_after_now(Point { epoch_seconds: covered.or(point.epoch_seconds), ..point });
+        if let Ok(mut last) = self.last_dated.lock() {
+            *last = Some(dated);
+        }
+        Ok(dated)
+    }
+
+    pub async fn present_version(&self) -> Result<i64, String> {
+        Ok(self.versions_around(Timestamp::now().as_second()).await?.0)
+    }
+
+    async fn versions_around(&self, second: i64) -> Result<(i64, times::Times), String> {
+        let output = self.fdbcli(&times::command_around(second)).await?;
+        Ok((times::present_version(&output).ok_or("fdbcli gave no version")?, times::parse(&output)))
     }
 
     pub async fn times(&self, day: i64) -> Result<times::Times, String> {
-        let output = cli::run(
-            self.program("fdbcli"),
-            &self.settings.path(layout::RUN_CLUSTER_FILE),
-            &times::command_for(day),
-            SHORT,
-        )
-        .await?;
+        Ok(times::parse(&self.fdbcli(&times::command_for(day)).await?))
+    }
+
+    async fn fdbcli(&self, script: &str) -> Result<String, String> {
+        let (mut command, traces) = (self.program("fdbcli"), self.trace_folder()?);
+        command.args(["--log", "--log-group", clients::OWN_LOG_GROUP, "--log-dir"]).arg(traces.path());
+        let output = cli::run(command, &self.settings.path(layout::RUN_CLUSTER_FILE), script, SHORT).await?;
         if !output.succeeded {
             return Err(format!("fdbcli failed: {}", String::from_utf8_lossy(&output.stderr)));
         }
-        Ok(times::parse(&String::from_utf8_lossy(&output.stdout)))
+        Ok(String::from_utf8_lossy(&output.stdout).into())
     }
+
+    fn trace_folder(&self) -> Result<tempfile::TempDir, String> {
+        tempfile::tempdir_in(self.settings.path(layout::TRACE_LOGS))
+            .map_err(|error| format!("{}: {error}", layout::TRACE_LOGS))
+    }
+}
+
+fn not_after_now(point: Point) -> Point {
+    Point { epoch_seconds: point.epoch_seconds.map(|second| second.min(Timestamp::now().as_second())), ..point }
 }
 
 pub fn unless_missing(outcome: Result<String, String>) -> Result<Option<String>, String> {

@@ -11,6 +11,9 @@ const PREFIX: &[u8] = b"\xff\x02/timeKeeper/map/";
 const DAY_SECONDS: i64 = 86_400;
 /// A time that is further than this past the last note is not covered by it.
 const LONGEST_STEP_SECONDS: i64 = 15;
+const VERSIONS_PER_SECOND: i64 = 1_000_000;
+/// A locked database answers too.
+const OPTIONS: &str = "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE";
 
 /// Versions, by the Unix second in which they were read.
 pub type Times = BTreeMap<i64, i64>;
@@ -24,20 +27,27 @@ pub fn file_of(day: i64) -> String {
     format!("times-{}", Timestamp::from_second(day * DAY_SECONDS).unwrap_or_default().strftime("%F"))
 }
 
-/// For fdbcli.
-pub fn command_for(day: i64) -> String {
-    let key = |day: i64| {
-        let second = u32::try_from(day * DAY_SECONDS).unwrap_or(u32::MAX).to_be_bytes();
-        escape(&[PREFIX, &[0x18], &second].concat())
-    };
-    format!(
-        "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE; getrange {} {} {DAY_SECONDS}",
-        key(day),
-        key(day + 1)
-    )
+fn key_of(second: i64) -> String {
+    let second = u32::try_from(second.max(0)).unwrap_or(u32::MAX).to_be_bytes();
+    escape(&[PREFIX, &[0x18], &second].concat())
 }
 
-/// From the output of [`command_for`].
+/// For fdbcli.
+pub fn command_for(day: i64) -> String {
+    format!("{OPTIONS}; getrange {} {} {DAY_SECONDS}", key_of(day * DAY_SECONDS), key_of((day + 1) * DAY_SECONDS))
+}
+
+/// For fdbcli: the present version, and the notes from well before `second` to a little after it.
+pub fn command_around(second: i64) -> String {
+    format!("{OPTIONS}; getversion; getrange {} {} 200", key_of(second.saturating_sub(1800)), key_of(i64::MAX))
+}
+
+/// From the output of [`command_around`].
+pub fn present_version(output: &str) -> Option<i64> {
+    output.lines().find_map(|line| line.parse().ok())
+}
+
+/// From the output of either command.
 pub fn parse(output: &str) -> Times {
     let entry = |line: &str| {
         let bytes = unescape(line.strip_prefix('`')?)?;
@@ -72,4 +82,18 @@ pub fn version_at(times: &Times, time: Timestamp, earliest: i64) -> Result<i64, 
         }
         (None, None) => Err("the store has no restorable time on that day".into()),
     }
+}
+
+/// The second before which every commit is in `version`. `present` is a second and the version that was read in it.
+///
+/// fdbbackup counts on from the last note, but each recovery skips 100 seconds' worth of versions, so it can name a
+/// time that is far too late. Counting back from the next note errs the other way, so the earlier of the two holds.
+pub fn covered_until(times: &Times, present: (i64, i64), version: i64) -> Option<i64> {
+    let notes = || times.iter().map(|(second, noted)| (*second, *noted));
+    let count_from = |(second, noted): (i64, i64)| {
+        second.saturating_add(version.saturating_sub(noted).div_euclid(VERSIONS_PER_SECOND))
+    };
+    let last = notes().rfind(|(_, noted)| *noted <= version)?;
+    let next = notes().find(|(second, _)| *second > last.0).unwrap_or(present);
+    Some(count_from(last).min(count_from(next)).max(last.0))
 }
