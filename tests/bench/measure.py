@@ -43,9 +43,10 @@ def measure_ours(samples: Samples, runs: int) -> None:
         operator_pod.scale(1)
         pid = Ours.operator_pid()
         children = {field: Peak(lambda field=field: mebibytes(family(pid)[1:], field)) for field in ["RssAnon", "VmRSS"]}
-        for _ in range(runs):
+        for run in range(runs):
+            slow = [rows.roll] if run == runs - 1 else []
             # The knob follows the rest, or it would be timed waiting for minimumUptimeSecondsForBounce.
-            play(samples, Ours, rows.rest, rows.set_knob, rows.lose_pods, rows.renew, rows.grow, rows.shrink, rows.roll)
+            play(samples, Ours, rows.rest, rows.set_knob, rows.lose_pods, rows.renew, rows.grow, rows.shrink, *slow)
         samples.add("fdb-admin and its fdbcli, peak anonymous MiB", children["RssAnon"].end())
         samples.add("fdb-admin and its fdbcli, peak resident MiB", children["VmRSS"].end())
         rows.fail_and_mend(samples, Ours, runs)

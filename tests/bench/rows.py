@@ -2,6 +2,7 @@
 
 import copy
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,14 +14,14 @@ import operator_pod
 import pki
 from client import BETWEEN_COMMITS
 from clusters import general
-from instruments import Samples, await_quiet, call, family, mebibytes, path_of, read_process, require, when
+from instruments import Samples, await_quiet, call, family, mebibytes, path_of, read_process, require, watch, when
 from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
 
 # Longer than the sample's minimumUptimeSecondsForBounce, and than this operator's pause between passes.
 REST_SECONDS = 62
 FAILING_SECONDS = 150
 # The official operator can retry a roll for far longer, which would change no verdict.
-LONGEST_CHANGE_SECONDS = 840
+LONGEST_CHANGE_SECONDS = 960
 
 
 @contextmanager
@@ -121,10 +122,25 @@ def roll(samples: Samples, cluster: Ours) -> None:
         done(when(all_are_new, LONGEST_CHANGE_SECONDS, 0.5))
 
 
+def note_addresses(cluster: Ours, count: int, known_at: dict[str, float]) -> None:
+    """When the API server first has each pod's address, before which no operator can tell that pod to start."""
+    for event in watch(path_of(cluster.namespace, "Pod")):
+        if event["object"]["status"].get("podIP"):
+            known_at.setdefault(event["object"]["metadata"]["name"], time.monotonic())
+        if len(known_at) == count:
+            return
+
+
 def grow(samples: Samples, cluster: Ours) -> None:
+    known_at: dict[str, float] = {}
+    threading.Thread(target=note_addresses, args=[cluster, MEMBERS + 2, known_at], daemon=True).start()
+    require("the watch", lambda: len(known_at) == MEMBERS, 60)
     with timed(samples, "two more", cluster) as done:
+        began = time.monotonic()
         cluster.edit({"processCounts": {"storage": 5}})
         done(when(lambda: cluster.database.workers() == MEMBERS + 2, 600))
+    require("the addresses", lambda: len(known_at) == MEMBERS + 2, 60)
+    samples.add("two more: addresses known", max(known_at.values()) - began)
 
 
 def shrink(samples: Samples, cluster: Ours) -> None:
