@@ -1,16 +1,18 @@
 //! Reads listening ports from `/proc`. Connecting to find out would count as a failed handshake.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::os::unix::fs::FileTypeExt;
 
 const LISTEN: &str = "0A";
 
-pub fn ports() -> BTreeSet<u16> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).filter_map(listening_port).collect()
+/// Of the family of `ip`.
+pub fn ports(ip: IpAddr) -> BTreeSet<u16> {
+    let table = if ip.is_ipv6() { "/proc/net/tcp6" } else { "/proc/net/tcp" };
+    std::fs::read_to_string(table).unwrap_or_default().lines().filter_map(listening_port).collect()
 }
 
-/// Each table takes milliseconds to read, however empty, and this takes microseconds.
+/// A table takes milliseconds to read, however empty, and this takes microseconds.
 pub fn may_have_a_socket(pid: u32) -> bool {
     let Ok(files) = std::fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
     files.flatten().any(|file| std::fs::metadata(file.path()).is_ok_and(|opened| opened.file_type().is_socket()))

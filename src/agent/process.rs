@@ -22,6 +22,10 @@ use crate::{fdb, runtime};
 pub const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// fdbserver first checks its memory limit one second after it listens.
 const MEMORY_CHECKED_AFTER: Duration = Duration::from_millis(1500);
+/// The next member's start waits on this one's listening.
+const LOOK_AT_FIRST_START: Duration = Duration::from_millis(10);
+/// Nothing does after a restart, when all of a node's processes compete for its cores.
+const LOOK_AT_OTHER_STARTS: Duration = Duration::from_millis(200);
 const KEPT_LINES: usize = 4;
 const MAX_LINE_BYTES: u64 = 4096;
 
@@ -75,7 +79,18 @@ impl Process {
         self.run.is_none() && Instant::now() >= self.not_before
     }
 
-    pub fn is_starting(&self) -> bool {
+    /// How soon [`Self::check`] may have news that no event would bring.
+    pub fn next_look(&self) -> Option<Duration> {
+        let (run, running) = self.run.as_ref().zip(self.report.running.as_ref())?;
+        let is_first_start = self.report.last_exit.is_none() && run.since.elapsed() < STABLE_AFTER;
+        match run.listening_since {
+            None if is_first_start => Some(LOOK_AT_FIRST_START),
+            None => Some(LOOK_AT_OTHER_STARTS),
+            Some(since) => (!running.fits_in_memory).then(|| MEMORY_CHECKED_AFTER.saturating_sub(since.elapsed())),
+        }
+    }
+
+    fn is_starting(&self) -> bool {
         self.report.running.as_ref().is_some_and(|running| !running.listening)
     }
 
@@ -240,5 +255,22 @@ mod tests {
         assert!(!fits(&mut process));
         std::thread::sleep(MEMORY_CHECKED_AFTER);
         assert!(fits(&mut process));
+    }
+
+    #[test]
+    fn only_a_first_start_is_watched_closely_and_a_settled_process_not_at_all() {
+        let mut process = Process::new(1);
+        assert_eq!(process.next_look(), None);
+        process.run = Some(Run { pid: None, since: Instant::now(), listening_since: None, keep_alive: None });
+        process.report.running = Some(Running::default());
+        assert_eq!(process.next_look(), Some(LOOK_AT_FIRST_START));
+        process.record_exit("ended".into(), false);
+        assert_eq!(process.next_look(), Some(LOOK_AT_OTHER_STARTS));
+
+        process.check(&BTreeSet::from([true, false].map(|tls| fdb::port(1, tls))));
+        std::thread::sleep(process.next_look().unwrap());
+        process.check(&BTreeSet::new());
+        assert!(process.report.running.as_ref().unwrap().fits_in_memory);
+        assert_eq!(process.next_look(), None);
     }
 }

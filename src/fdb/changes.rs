@@ -22,8 +22,10 @@ pub trait Database {
     async fn connection_string(&self) -> Outcome<ConnectionString>;
     /// The last addresses of the excluded storage servers that still hold data.
     async fn still_draining(&self) -> Outcome<Vec<String>>;
-    /// How many there are, on `member` or in all, whether or not they run.
-    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize>;
+    /// How many there are, whether or not they run.
+    async fn storage_servers(&self) -> Outcome<usize>;
+    /// The first of `members` that has one, whether or not it runs.
+    async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>>;
     async fn create(&self, configuration: &Configuration) -> Outcome;
     async fn configure(&self, configuration: &Configuration) -> Outcome;
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
@@ -174,18 +176,16 @@ async fn check_removable(
 }
 
 async fn check_have_no_storage(database: &impl Database, members: impl IntoIterator<Item = &String>) -> Outcome {
-    for member in members {
-        if database.storage_servers(Some(member)).await? > 0 {
-            return Err(NotYet(format!("the database still has a storage server on {member}")));
-        }
+    match database.first_with_storage(&Vec::from_iter(members)).await? {
+        Some(member) => Err(NotYet(format!("the database still has a storage server on {member}"))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// For 60 s after a storage server has died, status calls the data healthy and merely leaves the server out.
 async fn check_storage_runs(database: &impl Database, status: &DatabaseStatus) -> Outcome {
     let running: usize = status.processes.iter().map(|process| process.storage_servers).sum();
-    match database.storage_servers(None).await? {
+    match database.storage_servers().await? {
         known if known > running => {
             Err(NotYet(format!("only {running} of the database's {known} storage servers run")))
         }

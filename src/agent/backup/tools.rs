@@ -146,8 +146,8 @@ impl Tools {
             return Ok(known);
         }
         let now = Timestamp::now().as_second();
-        let (version, notes) = self.versions_around(estimate).await?;
-        let covered = times::covered_until(&notes, (now, version), point.version);
+        let output = self.fdbcli(&times::command_around(estimate)).await?;
+        let covered = times::covered_until(&times::parse(&output), (now, version_in(&output)?), point.version);
         let dated = not_after_now(Point { epoch_seconds: covered.or(point.epoch_seconds), ..point });
         if let Ok(mut last) = self.last_dated.lock() {
             *last = Some(dated);
@@ -156,12 +156,7 @@ impl Tools {
     }
 
     pub async fn present_version(&self) -> Result<i64, String> {
-        Ok(self.versions_around(Timestamp::now().as_second()).await?.0)
-    }
-
-    async fn versions_around(&self, second: i64) -> Result<(i64, times::Times), String> {
-        let output = self.fdbcli(&times::command_around(second)).await?;
-        Ok((times::present_version(&output).ok_or("fdbcli gave no version")?, times::parse(&output)))
+        version_in(&self.fdbcli(&times::version_command()).await?)
     }
 
     pub async fn times(&self, day: i64) -> Result<times::Times, String> {
@@ -182,6 +177,10 @@ impl Tools {
         tempfile::tempdir_in(self.settings.path(layout::TRACE_LOGS))
             .map_err(|error| format!("{}: {error}", layout::TRACE_LOGS))
     }
+}
+
+fn version_in(output: &str) -> Result<i64, String> {
+    times::present_version(output).ok_or_else(|| "fdbcli gave no version".into())
 }
 
 fn not_after_now(point: Point) -> Point {

@@ -29,8 +29,6 @@ use crate::runtime::{Orphans, OwnedTask};
 use crate::tls::pinned::Identity;
 
 const TICK: Duration = Duration::from_secs(1);
-/// The next member's start waits on this one's listening.
-const TICK_WHILE_STARTING: Duration = Duration::from_millis(10);
 
 pub enum Event {
     Command(Box<Command>, oneshot::Sender<Result<(), String>>),
@@ -152,12 +150,12 @@ impl Supervisor {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         tokio::pin!(shutdown);
         loop {
-            let starting = self.processes.iter().any(Process::is_starting);
+            let next_look = self.processes.iter().filter_map(Process::next_look).min();
             tokio::select! {
                 () = &mut shutdown => break,
                 Some(event) = self.inbox.recv() => self.handle(event),
                 _ = ticks.tick() => self.tick(),
-                () = tokio::time::sleep(TICK_WHILE_STARTING), if starting => {}
+                () = tokio::time::sleep(next_look.unwrap_or_default()), if next_look.is_some() => {}
             }
             self.advance();
         }
@@ -237,7 +235,7 @@ impl Supervisor {
     fn advance(&mut self) {
         self.spawn_due();
         let ports = if self.processes.iter().any(Process::may_have_begun_listening) {
-            listening::ports()
+            listening::ports(self.settings.server_ip().unwrap_or(self.settings.ip))
         } else {
             Default::default()
         };

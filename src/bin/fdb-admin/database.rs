@@ -83,11 +83,17 @@ impl Database for RealDatabase {
         Ok(self.connection.under(STILL_DRAINING).await?.into_iter().map(|(address, _)| address).collect())
     }
 
+    async fn storage_servers(&self) -> Outcome<usize> {
+        Ok(self.connection.under(STORAGE_SERVERS).await?.len())
+    }
+
     /// Each server's entry holds its localities, as strings that follow their length.
-    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize> {
-        let id = member.map(|member| [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat());
-        let is_meant = |entry: &[u8]| id.as_ref().is_none_or(|id| entry.windows(id.len()).any(|window| window == id));
-        Ok(self.connection.under(STORAGE_SERVERS).await?.iter().filter(|(_, entry)| is_meant(entry)).count())
+    async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>> {
+        let servers = self.connection.under(STORAGE_SERVERS).await?;
+        Ok(members.iter().copied().find(|member| {
+            let id = [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat();
+            servers.iter().any(|(_, entry)| entry.windows(id.len()).any(|window| window == id))
+        }))
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {

@@ -37,17 +37,22 @@ pub fn command_for(day: i64) -> String {
     format!("{OPTIONS}; getrange {} {} {DAY_SECONDS}", key_of(day * DAY_SECONDS), key_of((day + 1) * DAY_SECONDS))
 }
 
-/// For fdbcli: the present version, and the notes from well before `second` to a little after it.
-pub fn command_around(second: i64) -> String {
-    format!("{OPTIONS}; getversion; getrange {} {} 200", key_of(second.saturating_sub(1800)), key_of(i64::MAX))
+/// For fdbcli.
+pub fn version_command() -> String {
+    format!("{OPTIONS}; getversion")
 }
 
-/// From the output of [`command_around`].
+/// For fdbcli: the present version, and the notes from well before `second` to a little after it.
+pub fn command_around(second: i64) -> String {
+    format!("{}; getrange {} {} 200", version_command(), key_of(second.saturating_sub(1800)), key_of(i64::MAX))
+}
+
+/// From the output of [`version_command`] or [`command_around`].
 pub fn present_version(output: &str) -> Option<i64> {
     output.lines().find_map(|line| line.parse().ok())
 }
 
-/// From the output of either command.
+/// From the output of [`command_for`] or [`command_around`].
 pub fn parse(output: &str) -> Times {
     let entry = |line: &str| {
         let bytes = unescape(line.strip_prefix('`')?)?;

@@ -419,9 +419,15 @@ impl changes::Database for Connection<'_> {
         })
     }
 
-    async fn storage_servers(&self, member: Option<&str>) -> Outcome<usize> {
-        let is_meant = |holder: &&String| member.is_none_or(|member| holder.trim_end_matches(LOST) == member);
-        self.with(|database, _| database.shards.iter().flatten().filter(is_meant).collect::<BTreeSet<_>>().len())
+    async fn storage_servers(&self) -> Outcome<usize> {
+        self.with(|database, _| database.shards.iter().flatten().collect::<BTreeSet<_>>().len())
+    }
+
+    async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>> {
+        self.with(|database, _| {
+            let holders = || database.shards.iter().flatten().map(|holder| holder.trim_end_matches(LOST));
+            members.iter().copied().find(|member| holders().any(|holder| holder == *member))
+        })
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {
