@@ -236,15 +236,19 @@ impl<'a> Member<'a> {
 
     /// Whether the processes that run now are the listed ones.
     pub fn serves(&self, status: &DatabaseStatus) -> bool {
-        let ip = self.ip;
         if self.has_official_pod() {
             return self.pod_is_ready()
                 && self.is_listed(status)
-                && status.processes_of(&self.id).all(|listed| listed.ip == ip);
+                && status.processes_of(&self.id).all(|listed| listed.ip == self.ip);
         }
-        let Some(report) = self.report().filter(|report| report.is_ready()) else { return false };
+        self.is_ready() && self.has_listed_runs(status)
+    }
+
+    /// The same, even if it is still marked by a failed start.
+    pub fn has_listed_runs(&self, status: &DatabaseStatus) -> bool {
+        let Some(report) = self.report().filter(|report| report.is_listening()) else { return false };
         let is_listed = |digest: &String| {
-            status.processes_of(&self.id).any(|listed| listed.ip == ip && listed.command_digest == *digest)
+            status.processes_of(&self.id).any(|listed| listed.ip == self.ip && listed.command_digest == *digest)
         };
         // By then a predecessor is off the list, however a release of FoundationDB may print its command line.
         self.is_listed(status) && report.running().all(|running| running.stable || is_listed(&running.command_digest))

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime
 
 import pytest
 
@@ -44,6 +45,23 @@ def test_knobs_restart_only_their_processes_and_a_bad_one_stops_at_one(cluster, 
             cluster.edit(general(customParameters=["knob_no_such_knob=1"]))
             before = cluster.whole().incarnations()
     assert uids() == pods and cluster.is_filled()
+
+
+def test_classes_with_other_options_go_one_after_another(cluster):
+    def restarts_of(member):
+        lines = [line for line in cluster.logs(member).splitlines() if "started fdbserver" in line]
+        return [datetime.fromisoformat(line.split()[0]) for line in lines[1:]]
+
+    cluster.create().whole().fill()
+    good, bad = ["knob_max_trace_lines=999996"], ["memory=16MiB", "cache_memory=8MiB"]
+    cluster.edit({"processes": {"general": {"customParameters": good}, "log": {"customParameters": bad}}})
+    cluster.problem("OptionsRejected", containing="Out of memory")
+    (tried,) = [times[0] for times in map(restarts_of, ["log-1", "log-2"]) if times]
+    (together,) = restarts_of("storage-1")
+    # No recovery is shorter: a new cluster controller waits a second for its workers.
+    assert (tried - together).total_seconds() > 1
+    cluster.edit({"processes": {"log": None}})
+    assert cluster.whole().is_filled()
 
 
 def test_redundancy_roles_and_engine_change_once_they_can_be_met(cluster):

@@ -6,7 +6,7 @@ use fdb_operator::cluster::plan::forecast::{self, Forecast, Kind};
 use serde_json::{Value, json};
 
 use crate::model::world::World;
-use crate::support::{parameters, running};
+use crate::support::{parameters, running, until_problem};
 
 /// With no more than the plugin can see.
 fn foretell(world: &World) -> Forecast {
@@ -50,6 +50,10 @@ fn the_members_that_are_named_are_those_that_go_restart_and_roll() {
         (json!({"processGroupsToRemoveWithoutExclusion": ["storage-3"]}), vec![Add, Drop]),
         (json!({"storageServersPerPod": 2}), vec![Add, Replace]),
         (parameters("log", json!(["knob_a=1"])), vec![Restart]),
+        (
+            json!({"processes": {"log": {"customParameters": ["knob_a=1"]}, "storage": {"customParameters": ["knob_b=1"]}}}),
+            vec![Restart, Restart],
+        ),
         (template("storage"), vec![Roll]),
         (json!({"version": "7.3.80"}), vec![Roll]),
         (json!({"version": "7.4.6"}), vec![Restart, Roll]),
@@ -96,4 +100,14 @@ fn an_edit_that_is_refused_is_foretold_with_the_same_problem_and_no_effect() {
         );
         assert_eq!(Vec::from_iter(forecast.problems.iter().map(|problem| problem.message())), met, "{edit}");
     }
+}
+
+#[test]
+fn a_removal_that_must_wait_and_its_undoing_are_foretold() {
+    let mut world = running(json!({}));
+    world.edit_spec(json!({"processCounts": {"storage": 1}}));
+    assert!(foretell(&world).effects[0].description.contains("stay for as long as"));
+    until_problem(&mut world, "NotEnoughFaultDomains");
+    world.edit_spec(json!({"processCounts": {"storage": 3}}));
+    assert_eq!(named(&foretell(&world), &[Kind::TakeBack]), ["storage-2".into(), "storage-3".into()].into());
 }

@@ -1,5 +1,6 @@
 //! Scaling, replacing, reconfiguring, draining and deleting.
 
+use fdb_operator::cluster::plan::plan;
 use fdb_operator::cluster::record::Stage;
 use fdb_operator::cluster::resources::claim::capacity;
 use serde_json::{Value, json};
@@ -203,6 +204,23 @@ fn a_trial_ends_once_the_data_is_open_and_need_not_wait_for_the_name() {
     assert_eq!(restarted(&world), 3);
     world.settle();
     assert_eq!(spawns(&world), [1, 1, 2, 2, 2]);
+}
+
+#[test]
+fn the_next_trial_waits_until_the_last_restart_is_over() {
+    let mut world = running(json!({}));
+    world.database.nameless_seconds = 15;
+    let (storage, log) = (json!({"customParameters": ["knob_a=1"]}), json!({"customParameters": ["knob_b=1"]}));
+    world.edit_spec(json!({"processes": {"storage": storage, "log": log}}));
+    for _ in 0..60 {
+        if spawns(&world)[2..] != [2; 3] {
+            world.run_for(1);
+        }
+    }
+    world.run_for(8);
+    assert_eq!(spawns(&world), [1, 1, 2, 2, 2]);
+    world.settle();
+    assert_eq!(spawns(&world), [2; 5]);
 }
 
 #[test]
@@ -503,6 +521,12 @@ fn fault_tolerance_counts_losses_before_the_database_does() {
     assert_eq!((world.fresh_status().spare_zones(), tolerance(&world)), (1, Some(0)));
     world.run_for(120);
     assert_eq!(tolerance(&world), Some(1));
+
+    let mut snapshot = start.clone().snapshot(false);
+    assert_eq!(plan(&snapshot).spare_zones, Some(1));
+    snapshot.pods.remove("db-storage-2");
+    snapshot.agents.remove("db-storage-2");
+    assert_eq!(plan(&snapshot).spare_zones, Some(0));
 
     let mut world = start;
     world.edit_spec(json!({"processGroupsToRemoveWithoutExclusion": ["storage-2"]}));

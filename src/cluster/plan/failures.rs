@@ -95,7 +95,8 @@ pub fn spare_zones(pass: &mut Pass) -> Option<u32> {
     let (live, members) = (pass.live()?, pass.members.clone());
     let mut uncounted = BTreeSet::new();
     for member in members.iter().filter(|member| member.has_joined && member.class.holds_data()) {
-        if pass.missing_since(member).is_some_and(|since| !pass.has_lasted(since, GIVING_UP)) {
+        // The database lists a process for some seconds after it has ended.
+        if pass.missing_since(member).map_or(!member.works(), |since| !pass.has_lasted(since, GIVING_UP)) {
             uncounted.insert(pass.zone_of(member));
         }
     }

@@ -11,9 +11,9 @@ use crate::api::automation::BatchMode;
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::action::Change;
 use crate::cluster::member::{self, Member};
-use crate::cluster::record::{Cause, Record};
+use crate::cluster::record::{Cause, Record, Stage};
 use crate::cluster::snapshot::Snapshot;
-use crate::problem::{Problem, Step};
+use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, ActiveTls, Document, Generations, Orders, ProcessReport, Report, Running, Start};
 
 /// More than the writes that any edit takes before it must wait for a pod or the database.
@@ -47,6 +47,7 @@ pub enum Kind {
     Certificates,
     DeleteWithResource,
     Skip,
+    TakeBack,
 }
 
 /// Only the operator can ask the agents. In their place, each ready pod is taken to run as its orders say.
@@ -173,11 +174,23 @@ impl Seer<'_> {
             "each gets a successor, its data moves there, and its volume is deleted",
             is_replaced,
         );
-        self.on_members(
-            Kind::Drain,
-            "their data and roles move away, and then their pods and volumes are deleted",
-            |pass, member| !member.stays() && !member.skips_draining() && !is_replaced(pass, member),
-        );
+        let was_leaving = |member: &Member| {
+            let removal =
+                before.and_then(|record| record.members.iter().find(|one| record.member_id(one) == member.id)?.removal);
+            removal.is_some_and(|removal| removal.stage != Stage::Returning)
+        };
+        self.on_members(Kind::TakeBack, "they no longer leave, and get data and roles again", |_, member| {
+            member.stays() && was_leaving(member)
+        });
+        let is_shortfall =
+            |problem: &Problem| (problem.step, problem.reason) == (Step::RemoveMembers, Reason::NotEnoughFaultDomains);
+        let what = match self.pass.plan.problems.iter().any(is_shortfall) {
+            true => "they are marked to leave, and stay for as long as the database needs their zones",
+            false => "their data and roles move away, and then their pods and volumes are deleted",
+        };
+        self.on_members(Kind::Drain, what, |pass, member| {
+            !member.stays() && !member.skips_draining() && !is_replaced(pass, member)
+        });
         self.on_members(
             Kind::Drop,
             "their volumes are deleted WITHOUT draining; data that only they hold is lost",
@@ -206,15 +219,15 @@ impl Seer<'_> {
             });
         }
         if self.pass.is_waiting(&[WaitReason::ChangingOptions]) {
-            self.on_members(
-                Kind::Restart,
-                "one as a trial of the new options, and then the rest at one moment",
-                |pass, member| {
-                    let wanted = pass.desired.arguments.get(&member.class);
+            // Classes with other options have a trial and a restart of their own.
+            for wanted in BTreeSet::from_iter(self.pass.desired.arguments.values()) {
+                let what = "one as a trial of the new options, and then the rest at one moment";
+                self.on_members(Kind::Restart, what, |pass, member| {
                     let mut running = member.report().into_iter().flat_map(Report::running);
-                    running.any(|run| wanted.is_some_and(|wanted| run.arguments != *wanted))
-                },
-            );
+                    pass.desired.arguments.get(&member.class) == Some(wanted)
+                        && running.any(|run| run.arguments != *wanted)
+                });
+            }
         }
         let pace = match self.pass.desired.automation.deletion_mode {
             BatchMode::All => "all at once, with an outage",

@@ -191,7 +191,10 @@ fn check_joined(pass: &mut Pass, live: &DatabaseStatus) {
         }) {
             let cause = format!("member {} runs, but the database does not list it", member.id);
             let problem = Problem::new(Step::CheckDatabase, Reason::ProcessMissing, cause);
-            pass.problem(pass.at(problem, "Pod", &member.pod_name).help("Check the network between the pods."));
+            pass.problem(
+                pass.at(problem, "Pod", &member.pod_name)
+                    .help("Check that fdbserver does not hang, and the network between the pods."),
+            );
         } else {
             joining.push(&member.id);
         }

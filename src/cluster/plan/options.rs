@@ -15,6 +15,8 @@ use crate::protocol::{Report, option_value};
 
 const STEP: Step = Step::RestartProcesses;
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
+/// Bounded, as the next options may be what a member needs to come back.
+const RETURN_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// What the orders should say.
 pub struct Options {
@@ -54,7 +56,7 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     let trial = pass.record.trial.as_ref().filter(|trial| due.iter().any(|(_, wanted)| digest(wanted) == trial.digest));
     pass.next.trial = trial.cloned();
     if let Some(cause) = trial.and_then(|trial| trial.rejection.as_ref()) {
-        let help = "That member has gone back to its old options, and no other was restarted. Correct them, or undo the \
+        let help = "That member has gone back to its old options, and no other was given them. Correct them, or undo the \
             edit. If something else ended it, undo the edit and make it again.";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
         pass.problem(problem.help(help));
@@ -91,8 +93,13 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
         running.filter(|(member, _)| member.report().is_some_and(|report| report.start.is_some()))
     else {
         let is_rested = pass.has_been_up_long_enough();
-        pass.next.trial = choose(pass, queue, due).filter(|_| is_rested);
-        let first = if is_rested { "" } else { "minimumUptimeSecondsForBounce and " };
+        let is_calm = pass.members.clone().iter().all(|member| !is_between_runs(pass, member));
+        pass.next.trial = choose(pass, queue, due).filter(|_| is_rested && is_calm);
+        let first = match (is_rested, is_calm) {
+            (false, _) => "minimumUptimeSecondsForBounce and ",
+            (true, false) => "the last restart and ",
+            (true, true) => "",
+        };
         pass.wait(
             STEP,
             WaitReason::ChangingOptions,
@@ -114,6 +121,21 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
         }
     }
     pass.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
+}
+
+/// It is about to restart on its orders, or just has and is not back. One that fails on them is not waited for.
+fn is_between_runs(pass: &mut Pass, member: &Member) -> bool {
+    let orders = pass.orders.clone();
+    let ordered = orders.as_ref().and_then(|orders| Some(orders.arguments_of(orders.members.get(&member.id)?)));
+    let report = member.report().filter(|report| report.can_start && report.start.is_some());
+    let Some((ordered, report)) = ordered.zip(report) else { return false };
+    if report.failure().is_some_and(|exit| exit.arguments == ordered) {
+        return false;
+    }
+    let last_exit = report.processes.iter().filter_map(|process| Some(process.last_exit.as_ref()?.at)).max();
+    report.running().filter(|run| run.arguments == ordered).count() < report.processes.len()
+        || !pass.live().is_some_and(|live| member.has_listed_runs(live))
+            && last_exit.is_some_and(|at| !pass.has_lasted(at, RETURN_PATIENCE))
 }
 
 fn moves_halls(pass: &Pass, due: &[(&Member, &Vec<String>)], options: &Options) -> bool {

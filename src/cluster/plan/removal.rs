@@ -151,7 +151,7 @@ fn name_shortfall(pass: &mut Pass, ids: &[String], shortfall: &str) {
     if !is_returning && !pass.is_waiting(&[WaitReason::Reconfiguring]) {
         let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, format!("without {}, {shortfall}", list(ids)));
         pass.problem(problem.help(
-            "Undo the edit, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",
+            "Undo the edit, or have members in more zones: raise a count, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",
         ));
     }
 }
@@ -223,7 +223,7 @@ fn why_not_yet(pass: &mut Pass, live: &DatabaseStatus, member: &Member) -> Optio
     } else if !has_given_clients_time(pass, member) {
         "applications have had time to learn the new coordinators"
     } else if !member.skips_draining() {
-        return live.check_idle(&member.id).err().map(|_| "its data and roles have moved".into());
+        return live.check_idle(&member.id).err().map(|_| "the data and roles have moved".into());
     } else if member.class.holds_data() && member.works() {
         let is_due = |other: &Member| other.has_joined || other.stays() && other.class == member.class;
         let others_serve = pass.members.iter().all(|other| other.serves(live) || !is_due(other));

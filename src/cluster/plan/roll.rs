@@ -9,6 +9,7 @@ use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Origin, Roll};
+use crate::cluster::snapshot::Database;
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
@@ -73,7 +74,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
         (Some(roll), _) => take_turn(pass, tls, roll, &outdated, is_guarded),
     };
     let what = if outdated.is_empty() {
-        "the last pods have been made again".into()
+        "the roll is in its last turn".into()
     } else {
         format!("the pods of {ids} are to be made again")
     };
@@ -86,7 +87,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
 
 fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member], is_guarded: bool) -> Option<String> {
     let (members, zone, automation) = (pass.members.clone(), &roll.zone, &pass.desired.automation);
-    let Some(live) = pass.live() else { return Some("the database is not available".into()) };
+    let Some(live) = pass.live() else { return Some(why_no_status(pass)) };
     let mut due: Vec<&Member> = outdated.iter().copied().filter(|member| pass.zone_of(member) == *zone).collect();
     let is_away =
         members.iter().any(|member| pass.zone_of(member) == *zone && member.has_joined && !member.serves(live));
@@ -105,6 +106,13 @@ fn take_turn(pass: &mut Pass, tls: &TlsState, roll: &Roll, outdated: &[&Member],
         pass.ask(STEP, tls, Request::ClearZone { zone: zone.clone(), maintenance_seconds, counted }, writes);
     }
     obstacle
+}
+
+fn why_no_status(pass: &Pass) -> String {
+    match pass.snapshot.database {
+        Database::Awaited => "the database's status is still being read".into(),
+        _ => "the database is not available".into(),
+    }
 }
 
 /// So that one roll does for a new version and whatever came with it.
@@ -131,7 +139,7 @@ fn why_never(pass: &Pass, outdated: &[&Member]) -> Option<&'static str> {
 
 fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
     use WaitReason::*;
-    let Some(live) = pass.live() else { return Some("the database is not available".into()) };
+    let Some(live) = pass.live() else { return Some(why_no_status(pass)) };
     let joined = || pass.members.iter().filter(|member| member.has_joined);
     let is_stable = |member: &Member| member.report().is_some_and(|report| report.is_stable());
     // A template is trusted once it has run for 30 s somewhere.

@@ -3,6 +3,8 @@ use crate::cluster::member::Member;
 use crate::cluster::plan::Plan;
 use crate::cluster::record::Stage;
 use crate::cluster::snapshot::{Database, Snapshot};
+use crate::problem::shorten;
+use crate::protocol::Exit;
 
 pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<ProcessGroup> {
     let mut groups: Vec<ProcessGroup> = members.iter().map(|member| group(snapshot, plan, member)).collect();
@@ -42,8 +44,29 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
         group.fault_domain = Some(report.zone.clone()).filter(|zone| !zone.is_empty()).or(group.fault_domain);
         group.started_at = report.start.map(|start| to_microsecond(start.at)).or(group.started_at);
         group.restarts = Some(report.processes.iter().map(|process| i64::from(process.restarts)).sum());
-        group.last_exit = exit.map(|exit| format!("{} at {:.0}", exit.how, exit.at));
+        group.last_exit = exit.map(describe);
         group.tls_serial = (!serials.is_empty()).then(|| serials.join(", "));
     }
     group
+}
+
+/// A late exit raises no problem, so this is the only place in status for its cause.
+fn describe(exit: &Exit) -> String {
+    let error = exit.stderr.rfind("ERROR").map(|start| format!(": {}", shorten(&exit.stderr[start..], 80)));
+    format!("{} at {:.0}{}", exit.how, exit.at, error.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exit_is_told_with_its_error_and_without_earlier_warnings() {
+        let told = |stderr: &str| {
+            let (at, how) = (jiff::Timestamp::UNIX_EPOCH, "exited with code 20".into());
+            describe(&Exit { at, how, stderr: stderr.into(), early: false, arguments: Vec::new() })
+        };
+        assert_eq!(told("WARNING: a knob"), "exited with code 20 at 1970-01-01T00:00:00Z");
+        assert!(told("WARNING: a knob ERROR: Out of memory").ends_with("00Z: ERROR: Out of memory"));
+    }
 }
