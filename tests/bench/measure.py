@@ -1,5 +1,6 @@
 """Measures one part for hack/bench, inside the lab's network, and prints each row's runs as JSON."""
 
+import functools
 import json
 import os
 import sys
@@ -15,7 +16,7 @@ import operator_pod
 import pki
 import rows
 from instruments import Peak, Samples, family, mebibytes
-from subjects import CA, CLIENT_FILES, Floor, Official, Ours
+from subjects import CA, CLIENT_FILES, Floor, FloorWithInit, Official, Ours
 
 Row = Callable[[Samples, Ours], None]
 
@@ -34,7 +35,8 @@ def play(samples: Samples, kind: type[Ours], *steps: Row) -> None:
 
 def measure_floor(samples: Samples, runs: int) -> None:
     for _ in range(runs):
-        play(samples, Floor, rows.lose_pods)
+        play(samples, Floor, rows.lose_pods, rows.grow)
+        play(samples, FloorWithInit, functools.partial(rows.grow, row="two more, behind an init container"))
 
 
 def measure_ours(samples: Samples, runs: int) -> None:

@@ -131,16 +131,17 @@ def note_addresses(cluster: Ours, count: int, known_at: dict[str, float]) -> Non
             return
 
 
-def grow(samples: Samples, cluster: Ours) -> None:
+def grow(samples: Samples, cluster: Ours, row: str = "two more") -> None:
+    await_quiet()
     known_at: dict[str, float] = {}
     threading.Thread(target=note_addresses, args=[cluster, MEMBERS + 2, known_at], daemon=True).start()
     require("the watch", lambda: len(known_at) == MEMBERS, 60)
-    with timed(samples, "two more", cluster) as done:
+    with timed(samples, row, cluster) as done:
         began = time.monotonic()
-        cluster.edit({"processCounts": {"storage": 5}})
+        cluster.add_two()
         done(when(lambda: cluster.database.workers() == MEMBERS + 2, 600))
     require("the addresses", lambda: len(known_at) == MEMBERS + 2, 60)
-    samples.add("two more: addresses known", max(known_at.values()) - began)
+    samples.add(f"{row}: addresses known", max(known_at.values()) - began)
 
 
 def shrink(samples: Samples, cluster: Ours) -> None:

@@ -1,6 +1,7 @@
 """The official TLS sample, as run by this operator, by the official one, and by none."""
 
 import copy
+import json
 import os
 import subprocess
 import tempfile
@@ -38,6 +39,9 @@ class Ours:
 
     def edit(self, spec: Json) -> None:
         call("PATCH", self.path, {"spec": spec})
+
+    def add_two(self) -> None:
+        self.edit({"processCounts": {"storage": 5}})
 
     def stored(self) -> Json:
         return call("GET", self.path)
@@ -134,3 +138,22 @@ class Floor(Ours):
 
     def has_nothing_left(self) -> bool:
         return True
+
+    def add_two(self) -> None:
+        pod = next(item for item in self.objects if item["kind"] == "Pod" and "storage" in item["metadata"]["name"])
+        claim = next(item for item in self.objects if item["metadata"]["name"] == f"{pod['metadata']['name']}-data")
+        member = pod["metadata"]["name"].removeprefix(f"{NAME}-")
+        for index in [1, 2]:
+            for item in [claim, self.as_added(pod)]:
+                create(self.namespace, json.loads(json.dumps(item).replace(member, f"storage-{index}")))
+
+    def as_added(self, pod: Json) -> Json:
+        return pod
+
+
+class FloorWithInit(Floor):
+    """New pods have an init container that does nothing, which is the least that copying the agent can cost."""
+
+    def as_added(self, pod: Json) -> Json:
+        init = {"name": "nothing", "image": pod["spec"]["containers"][0]["image"], "command": ["sh", "-c", ":"]}
+        return {**pod, "spec": {**pod["spec"], "initContainers": [init]}}
