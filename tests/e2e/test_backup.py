@@ -140,7 +140,11 @@ def test_one_time_backups_deletion_policies_and_another_databases_backup(cluster
     # As after a disaster, when every manifest is applied to an empty database.
     cluster.edit({"deletionPolicy": "Delete"})
     cluster.ready().delete()
+    # `fdbbackup describe` would write these again.
+    for name in [name for name in store.files() if "/properties/log_" in name]:
+        store.get(f"fdb-backups/{name}", "--request", "DELETE")
     before = store.files()
+    assert not any("/properties/log_" in name for name in before)
     cluster.create(TINY).ready()
     backup.create({"deletionPolicy": "cleanup"}).problem("StoreInUse", 180, field="spec.blobStoreConfiguration.backupName")
     backup.delete()

@@ -63,6 +63,10 @@ impl Client {
         })
     }
 
+    pub async fn has_backup(&self) -> Result<bool, Problem> {
+        Ok(self.call(Method::GET, &self.location.index_path(), Vec::new()).await?.0.is_success())
+    }
+
     pub async fn read_note(&self, file: &str) -> Result<Option<Bytes>, Problem> {
         let (status, body) = self.call(Method::GET, &self.location.note_path(file), Vec::new()).await?;
         Ok(status.is_success().then_some(body))

@@ -136,22 +136,31 @@ impl Performer<'_> {
         self.fdbbackup(&[if is_gentle { "discontinue" } else { "abort" }, "-t", self.tools.tag()], SHORT).await
     }
 
+    async fn check_is_free(&self, access: &Access) -> Result<(), Problem> {
+        // `describe` writes what it finds into the backup, so the store is asked first.
+        let is_known = match &access.client {
+            Some(client) => client.has_backup().await?,
+            None => false,
+        };
+        if !is_known && self.describe().await?.is_none() {
+            return Ok(());
+        }
+        let cause = format!("{} holds a backup that this database did not write", access.location.container());
+        let help = "Its data has not been touched. Choose another backupName; to get that data back, use a FoundationDBRestore.";
+        Err(self.problem(Reason::StoreInUse, cause).field(NAME_FIELD).help(help))
+    }
+
     async fn start(&self, after: Option<&String>, snapshot_seconds: i64, is_one_time: bool) -> Result<(), Problem> {
         let (access, last) = (self.access()?, self.run().await?);
         if last.as_ref().map(|run| &run.id) != after {
             return Ok(());
         }
         let label = Label { cluster_id: self.tools.orders.database.cluster_id.clone(), key_check: access.key_check() };
-        if let Some(description) = self.describe().await? {
-            let wrote_there = last.as_ref().is_some_and(|run| run.container == access.location.container());
-            if !access.label.as_ref().map_or(wrote_there, |own| own.cluster_id == label.cluster_id || wrote_there) {
-                let cause = format!("{} holds a backup that this database did not write", access.location.container());
-                let help = "It has not been touched. Choose another backupName; to get that data back, use a FoundationDBRestore.";
-                return Err(self.problem(Reason::StoreInUse, cause).field(NAME_FIELD).help(help));
-            }
-            if description.latest.is_some() {
-                self.check_encryption(&description)?;
-            }
+        let wrote_there = last.as_ref().is_some_and(|run| run.container == access.location.container());
+        if !wrote_there && access.label.as_ref().is_none_or(|found| found.cluster_id != label.cluster_id) {
+            self.check_is_free(access).await?;
+        } else if let Some(description) = self.describe().await?.filter(|description| description.latest.is_some()) {
+            self.check_encryption(&description)?;
         }
         if let Some(client) = &access.client {
             client.ensure_bucket().await?;

@@ -162,6 +162,11 @@ impl Location {
         if self.host.starts_with(&format!("{}.", self.bucket)) { String::new() } else { format!("/{}", self.bucket) }
     }
 
+    /// Of the empty file by which FoundationDB tells that the backup exists.
+    pub fn index_path(&self) -> String {
+        format!("{}/backups/{}", self.bucket_path(), self.name)
+    }
+
     /// Of a file of ours beside the backup's own. FoundationDB ignores it, and deletes it with them.
     pub fn note_path(&self, file: &str) -> String {
         format!("{}/data/{}/fdb-operator/{file}", self.bucket_path(), self.name)
