@@ -174,13 +174,17 @@ impl Seer<'_> {
             "each gets a successor, its data moves there, and its volume is deleted",
             is_replaced,
         );
-        let was_leaving = |member: &Member| {
-            let removal =
-                before.and_then(|record| record.members.iter().find(|one| record.member_id(one) == member.id)?.removal);
-            removal.is_some_and(|removal| removal.stage != Stage::Returning)
-        };
+        let was_leaving: BTreeSet<String> = before
+            .into_iter()
+            .flat_map(|record| {
+                let entries = record.members.iter();
+                let leaving =
+                    entries.filter(|one| one.removal.is_some_and(|removal| removal.stage != Stage::Returning));
+                leaving.map(|one| record.member_id(one))
+            })
+            .collect();
         self.on_members(Kind::TakeBack, "they no longer leave, and get data and roles again", |_, member| {
-            member.stays() && was_leaving(member)
+            member.stays() && was_leaving.contains(&member.id)
         });
         let is_shortfall =
             |problem: &Problem| (problem.step, problem.reason) == (Step::RemoveMembers, Reason::NotEnoughFaultDomains);
