@@ -15,7 +15,7 @@ import pki
 from client import BETWEEN_COMMITS
 from clusters import general
 from instruments import Samples, await_quiet, call, family, mebibytes, path_of, read_process, require, watch, when
-from subjects import CA, CLIENT_FILES, MEMBERS, SECRET, Ours
+from subjects import CA, CLIENT_FILES, MEMBERS, Ours
 
 # Longer than the sample's minimumUptimeSecondsForBounce, and than this operator's pause between passes.
 REST_SECONDS = 62
@@ -97,7 +97,7 @@ def renew(samples: Samples, cluster: Ours) -> None:
     serves_it = lambda pod: pki.serial(pki.exchange(pod["status"]["podIP"], 4500, CLIENT_FILES)[0]) == new.serial
     with ThreadPoolExecutor(MEMBERS) as pool, timed(samples, "renewal", cluster) as done:
         began = time.monotonic()
-        lab.put_secret(cluster.namespace, SECRET, new.files())
+        cluster.put_files(new.files())
         done(when(lambda: all(list(pool.map(serves_it, pods))), 180))
     uptimes = [process["uptime_seconds"] for process in lab.eventually("status", cluster.database.processes)]
     samples.add("renewal: restarts", sum(uptime < time.monotonic() - began for uptime in uptimes))
@@ -168,7 +168,7 @@ def fail_and_mend(samples: Samples, kind: type[Ours], runs: int) -> None:
     for cluster in clusters:
         await_quiet()
         mended = time.monotonic()
-        lab.put_secret(cluster.namespace, SECRET, files)
+        cluster.put_files(files)
         first = cluster.first_commit(240)
         samples.add("mended", first and first - mended)
         cluster.remove()

@@ -1,5 +1,6 @@
 """The official TLS sample, as run by this operator, by the official one, and by none."""
 
+import base64
 import copy
 import json
 import os
@@ -39,6 +40,11 @@ class Ours:
 
     def edit(self, spec: Json) -> None:
         call("PATCH", self.path, {"spec": spec})
+
+    def put_files(self, files: dict[str, str]) -> None:
+        """In one call, as `apply` is, so that no row times the start of kubectl."""
+        data = {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}
+        call("PATCH", path_of(self.namespace, "Secret", SECRET), {"data": data})
 
     def add_two(self) -> None:
         self.edit({"processCounts": {"storage": 5}})
