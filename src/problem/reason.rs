@@ -54,6 +54,7 @@ pub enum Reason {
     // Kubernetes.
     ApiError,
     WrongCrd,
+    ManagedByAnother,
     ObjectRefused,
     ObjectNotOwned,
     PodUnschedulable,
