@@ -40,6 +40,8 @@ fn orders(generation: u64, state: MemberState) -> Orders {
                 arguments: None,
                 is_inherited: false,
                 labels: None,
+                has_data: false,
+                pod_uid: Some("original".into()),
             },
         )]
         .into(),
@@ -67,7 +69,7 @@ impl Pod {
             Credentials { identities: vec![operator], agent_keys: [own.leaf().unwrap().key_fingerprint].into() };
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let pod = Self { root: tempfile::tempdir().unwrap(), address, operator, agent: None, flags: "" };
-        for folder in [layout::DATA, layout::RUN, layout::PROGRAMS] {
+        for folder in [layout::DATA, layout::RUN, layout::PROGRAMS, layout::TRACE_LOGS] {
             fs::create_dir_all(pod.path(folder)).unwrap();
         }
         // It lives as long as the agent that started it.
@@ -328,4 +330,85 @@ async fn new_addresses_reach_the_cluster_file_only_between_two_runs() {
     let report = pod.until(|report| report.processes[0].last_exit.is_some() && report.running().count() == 1).await;
     assert_eq!(fs::read_to_string(&file).unwrap(), "db:same@127.0.0.3:4500:tls");
     assert_eq!(report.cluster_file, "db:same@127.0.0.3:4500:tls".parse().ok());
+}
+
+fn has_problem(reason: Reason) -> impl Fn(&Report) -> bool {
+    move |report| report.problems.iter().any(|problem| problem.reason == reason)
+}
+
+fn runs(report: &Report) -> bool {
+    report.running().next().is_some()
+}
+
+#[tokio::test]
+async fn a_copy_of_the_pod_does_not_start_by_itself() {
+    let mut pod = Pod::new(MemberState::Run);
+    pod.flags = "--pod-uid=copy";
+    pod.boot(0).await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert!(pod.until(|report| report.can_start).await.start.is_none());
+    pod.flags = "--pod-uid=original";
+    pod.boot(0).await;
+    pod.until(runs).await;
+}
+
+#[tokio::test]
+async fn a_volume_that_has_lost_its_data_is_neither_marked_nor_started_on() {
+    let (mut pod, mut joined) = (Pod::new(MemberState::Run), orders(2, MemberState::Run));
+    joined.members.values_mut().for_each(|member| member.has_data = true);
+    pod.mount(layout::ORDERS, &joined);
+    pod.boot(0).await;
+    assert!(!pod.until(has_problem(Reason::VolumeEmpty)).await.can_start);
+    assert_eq!(fs::read_dir(pod.path(layout::DATA)).unwrap().count(), 0);
+    fs::create_dir(pod.path(layout::DATA).join("1")).unwrap();
+    fs::write(pod.path(layout::DATA).join("1/processId"), "").unwrap();
+    pod.until(runs).await;
+}
+
+#[tokio::test]
+async fn no_earlier_series_starts_on_a_volume_that_a_later_one_has_used() {
+    let mut pod = Pod::new(MemberState::Run);
+    fs::write(pod.path(layout::VERSION_FILE), "7.4.6").unwrap();
+    pod.mount(layout::ORDERS, &Orders { version: "7.4.6".parse().ok(), ..orders(2, MemberState::Run) });
+    pod.boot(0).await;
+    pod.until(runs).await;
+    fs::write(pod.path(layout::VERSION_FILE), "7.3.79").unwrap();
+    pod.mount(layout::ORDERS, &orders(3, MemberState::Run));
+    pod.boot(0).await;
+    let report = pod.until(has_problem(Reason::WrongImageVersion)).await;
+    assert!(!runs(&report) && report.volume_version == "7.4.6".parse().ok());
+}
+
+#[tokio::test]
+async fn a_separated_copy_never_starts_with_the_originals_coordinators() {
+    for (id, is_known) in [("new", true), ("old", true), ("later", false)] {
+        let mut pod = Pod::new(MemberState::Run);
+        let file = pod.path(layout::DATA).join("fdb.cluster");
+        fs::write(&file, format!("db:{id}@original:4500:tls")).unwrap();
+        fs::write(pod.path(layout::DATA).join("cluster-id"), "theirs").unwrap();
+        pod.mount(layout::ORDERS, &Orders { separated_from: Some("theirs".into()), ..orders(2, MemberState::Run) });
+        pod.boot(0).await;
+        assert_eq!(runs(&pod.until(|report| runs(report) || has_problem(Reason::ForeignData)(report)).await), is_known);
+        assert_eq!(fs::read_to_string(file).unwrap() == "db:new@host:4500:tls", is_known);
+    }
+}
+
+#[tokio::test]
+async fn no_process_is_stopped_for_an_option_whose_variable_is_missing() {
+    let mut pod = Pod::new(MemberState::Run);
+    pod.boot(0).await;
+    let before = pod.until(runs).await.processes;
+    let arguments = [(ProcessClass::Log, vec!["--locality_row=$NO_SUCH_ROW".into()])].into();
+    pod.send(Command::Orders(Orders { arguments, ..orders(2, MemberState::Run) })).await.unwrap();
+    assert!(pod.send(Command::Restart).await.is_err());
+    let after = pod.until(has_problem(Reason::VariableUnset)).await;
+    assert_eq!(after.running().next().unwrap().since, before[0].running.as_ref().unwrap().since);
+}
+
+#[tokio::test]
+async fn a_trace_folder_that_cannot_be_written_is_told_and_holds_nothing() {
+    let mut pod = Pod::new(MemberState::Run);
+    fs::remove_dir(pod.path(layout::TRACE_LOGS)).unwrap();
+    pod.boot(0).await;
+    assert!(has_problem(Reason::TraceFolderUnwritable)(&pod.until(runs).await));
 }

@@ -25,6 +25,9 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, patch] # sets those of its own claims to Retain
+  - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete] # delete is for deletionPolicy: Delete
   - apiGroups: [""]
@@ -59,7 +62,7 @@ rules:
     verbs: [get, list, watch] # taints, and the label that faultDomain.key names
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list, watch] # whether one accepts an application's Secret
+    verbs: [get, list, watch] # whether one accepts an application's Secret; their UIDs tell a copy of a cluster
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list] # whether the official operator runs

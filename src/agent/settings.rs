@@ -9,6 +9,8 @@ use crate::protocol::{AGENT_PORT, READINESS_PORT};
 pub struct Settings {
     #[arg(long, env = "FDB_INSTANCE_ID")]
     pub member: String,
+    #[arg(long, env = "FDB_POD_UID")]
+    pub pod_uid: Option<String>,
     #[arg(long, env = "FDB_POD_IP")]
     pub ip: IpAddr,
     /// Makes fdbserver listen on the address of this family among `ips`.

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use crate::problem::{Problem, Reason, Step};
+
 #[derive(Debug, PartialEq)]
 pub enum TraceEvent {
     /// At this Unix time.
@@ -76,6 +78,16 @@ fn parse(line: &str) -> Option<TraceEvent> {
         "TLSCertificateRefreshSucceeded" => Some(TraceEvent::Reloaded),
         _ => None,
     }
+}
+
+/// fdbserver runs on without its traces, and says nothing of it.
+pub fn check_folder(folder: &Path) -> Result<(), Problem> {
+    tempfile::tempfile_in(folder).and_then(|mut file| std::io::Write::write_all(&mut file, b" ")).map_err(|error| {
+        let cause = format!("fdbserver's traces cannot be written: {}", error.kind());
+        Problem::new(Step::StartProcesses, Reason::TraceFolderUnwritable, cause)
+            .file(folder.display())
+            .help("Give the pod template's fdb-trace-logs volume room, and let the pod's user write to it.")
+    })
 }
 
 #[cfg(test)]

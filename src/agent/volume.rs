@@ -3,12 +3,16 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::fdb::ConnectionString;
+use crate::fdb::{ConnectionString, Version};
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::{LOW_SPACE_PERCENT, Orders};
+use crate::protocol::{LOW_SPACE_PERCENT, MemberOrders, Orders};
 
 pub const CLUSTER_FILE: &str = "fdb.cluster";
 const OWNER_FILE: &str = "cluster-id";
+/// Holds a version of the latest series that has run on the volume.
+const VERSION_FILE: &str = "fdb-version";
+/// fdbserver writes it into its folder before it joins.
+const PROCESS_ID_FILE: &str = "processId";
 const DATA_PREFIXES: [&str; 5] = ["storage-", "log-", "log2-", "logqueue-", "coordination-"];
 
 /// Refuses a volume that holds FoundationDB files and was not marked by this cluster.
@@ -34,31 +38,87 @@ pub fn cluster_file(data: &Path) -> Option<ConnectionString> {
     fs::read_to_string(data.join(CLUSTER_FILE)).ok()?.lines().find_map(|line| line.parse().ok())
 }
 
+fn is_marked(data: &Path, cluster_id: &str) -> bool {
+    fs::read_to_string(data.join(OWNER_FILE)).is_ok_and(|owner| owner.trim() == cluster_id)
+}
+
+fn write(data: &Path, name: &str, content: &str) -> Result<(), Problem> {
+    super::replace_file(&data.join(name), content.as_bytes()).map_err(|error| unusable(&data.join(name), &error))
+}
+
 /// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators, or
-/// addresses that they have left.
-pub fn prepare(data: &Path, orders: &Orders, is_inherited: bool, idle: bool) -> Result<(), Problem> {
+/// names the present ones where they no longer are.
+pub fn prepare(data: &Path, orders: &Orders, member: Option<&MemberOrders>, idle: bool) -> Result<(), Problem> {
     let kept = cluster_file(data);
+    let strings = kept.as_ref().zip(orders.connection_string.as_ref());
+    let is_known = strings.is_some_and(|(kept, current)| kept.id == current.id || orders.superseded.contains(&kept.id));
     // The ID changes with the coordinators, so only the description can be compared.
-    let is_of_this_database = kept
-        .as_ref()
-        .zip(orders.connection_string.as_ref())
-        .is_some_and(|(kept, current)| kept.description == current.description);
-    if !(is_inherited && is_of_this_database) {
+    let is_inherited = member.is_some_and(|member| member.is_inherited)
+        && strings.is_some_and(|(kept, current)| kept.description == current.description);
+    if orders.separated_from.as_ref().is_some_and(|original| is_marked(data, original)) {
+        if kept.is_some() && !is_known {
+            return Err(newer_than_record(data));
+        }
+    } else if !is_inherited {
         check(data, &orders.cluster_id)?;
     }
-    let write = |name: &str, content: &str| {
-        super::replace_file(&data.join(name), content.as_bytes()).map_err(|error| unusable(&data.join(name), &error))
-    };
-    if !fs::read_to_string(data.join(OWNER_FILE)).is_ok_and(|owner| owner.trim() == orders.cluster_id) {
-        write(OWNER_FILE, &orders.cluster_id)?;
+    if idle && member.is_some_and(|member| member.has_data) {
+        check_has_run(data)?;
     }
-    match (kept, &orders.connection_string) {
-        (Some(kept), Some(current))
-            if idle && (orders.superseded.contains(&kept.id) || kept.is_readdressed_in(current)) =>
-        {
-            write(CLUSTER_FILE, &current.to_string())
+    if let Some((_, current)) = strings.filter(|(kept, current)| idle && is_known && kept != current) {
+        write(data, CLUSTER_FILE, &current.to_string())?;
+    }
+    if !is_marked(data, &orders.cluster_id) {
+        if find_data(data, true).is_ok_and(|found| found.is_none()) {
+            let _ = fs::remove_file(data.join(VERSION_FILE));
         }
-        _ => Ok(()),
+        write(data, OWNER_FILE, &orders.cluster_id)?;
+    }
+    Ok(())
+}
+
+/// Its coordinators would point a process to the original's.
+fn newer_than_record(data: &Path) -> Problem {
+    let cause = "the volume was copied after the record, and names coordinators of the original that the record lacks";
+    Problem::new(Step::StartProcesses, Reason::ForeignData, cause)
+        .file(data.join(CLUSTER_FILE).display())
+        .help("Make the copy again, with the objects and the volumes from one moment.")
+}
+
+/// On an empty volume, a coordinator would answer that there is no database.
+fn check_has_run(data: &Path) -> Result<(), Problem> {
+    for folder in [data.join("1"), data.into()] {
+        if folder.join(PROCESS_ID_FILE).try_exists().map_err(|error| unusable(&folder, &error))? {
+            return Ok(());
+        }
+    }
+    let cause = "the database has used this member's volume, and it is now empty, so the member is held";
+    Err(Problem::new(Step::StartProcesses, Reason::VolumeEmpty, cause).file(data.display()).help(
+        "Bring its volume back and delete the pod. Or wait: if the database can do without it, it is filled again.",
+    ))
+}
+
+pub fn version(data: &Path) -> Option<Version> {
+    fs::read_to_string(data.join(VERSION_FILE)).ok()?.trim().parse().ok()
+}
+
+/// Refuses a program of an earlier series than the last, which may have changed the files' format.
+pub fn check_version(data: &Path, program: Option<Version>) -> Result<(), Problem> {
+    let Some((last, program)) = version(data).zip(program).filter(|(last, next)| last.protocol() > next.protocol())
+    else {
+        return Ok(());
+    };
+    let cause = format!("FoundationDB {last} has run on the volume, so {program} may not");
+    Err(Problem::new(Step::StartProcesses, Reason::WrongImageVersion, cause)
+        .file(data.join(VERSION_FILE).display())
+        .help(format!("Set spec.version to {last}.")))
+}
+
+/// Before a program is started on the volume.
+pub fn note_version(data: &Path, program: Option<Version>) -> Result<(), Problem> {
+    match program.filter(|next| version(data).is_none_or(|last| last.protocol() < next.protocol())) {
+        Some(next) => write(data, VERSION_FILE, &next.to_string()),
+        None => Ok(()),
     }
 }
 

@@ -45,6 +45,10 @@ pub struct ClusterStatus {
     pub connection_string: Option<String>,
     /// The version that most processes run.
     pub running_version: Option<String>,
+    /// The version of the agent that new pods get.
+    pub agent_version: Option<String>,
+    /// How many pods have an older agent. The annotation `foundationdb.org/update-agents` rolls them.
+    pub older_agents: Option<i64>,
     /// The database's own word on its health.
     pub health: Option<Health>,
     /// The configuration that the database reports.

@@ -127,6 +127,9 @@ pub async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome 
             Err(error) if error.code() == Some(409) || error.code() == Some(404) && write.verb != Verb::Create => {
                 return Outcome::Overtaken;
             }
+            Err(error) if error.code() == Some(403) && step == Step::RetainVolumes => {
+                return Outcome::Failed(super::plan::unprotected(&error.to_string()).into());
+            }
             Err(error) => {
                 return Outcome::Failed(write.locate(error.problem(step, &format!("{} it", write.verb))).into());
             }
@@ -148,7 +151,26 @@ async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
 }
 
 fn api(client: &kube::Client, write: &Write) -> Api<DynamicObject> {
-    Api::namespaced_with(client.clone(), &write.namespace, &write.resource)
+    match write.namespace.as_str() {
+        "" => Api::all_with(client.clone(), &write.resource),
+        namespace => Api::namespaced_with(client.clone(), namespace, &write.resource),
+    }
+}
+
+/// Asks whether the object could be created, and stores nothing.
+pub async fn dry_run(client: &kube::Client, write: Write) -> Result<(), Problem> {
+    let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: true };
+    let create = async {
+        let object = serde_json::from_str::<DynamicObject>(&write.json).map_err(kube::Error::SerdeError)?;
+        api(client, &write).create(&post, &object).await
+    };
+    match within_deadline(create).await {
+        // The name is looked at last, after validation and admission.
+        Err(error) if error.code() != Some(409) => {
+            Err(error.problem(Step::ValidateSpec, &format!("make a {} from it in a dry run", write.resource.kind)))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub async fn send(client: &kube::Client, write: &Write) -> Result<(), CallError> {

@@ -54,7 +54,8 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
         .extend(stored.map(|stored| Write::put(&resources::config_map(stored.metadata.clone(), undone.entries()))));
 
     let others = snapshot.cluster.metadata.finalizers.iter().flatten().filter(|name| *name != FINALIZER);
-    let patch = json!({"metadata": {"finalizers": others.collect::<Vec<_>>()}, "spec": handback.spec});
+    let metadata = json!({"finalizers": others.collect::<Vec<_>>(), "annotations": {names::DATABASE_ANNOTATION: null}});
+    let patch = json!({"metadata": metadata, "spec": handback.spec});
     handback.writes.push(Write::patch_cluster(&snapshot.cluster, patch));
     // First, as the pods are about to lose the label that it selects by.
     if let Some(service) = &snapshot.service {
@@ -223,6 +224,8 @@ impl Handback {
 
     fn give_claim(&mut self, snapshot: &Snapshot, desired: &Desired, member: &Member) {
         let Some(claim) = member.claim else { return };
+        let retained = snapshot.volume_of(claim).filter(|volume| snapshot.names().owns(&volume.metadata));
+        self.writes.extend(retained.map(super::plan::give_back));
         let templates = desired.templates(member.class);
         let is_current =
             annotation(&claim.metadata, INPUTS_ANNOTATION).is_none_or(|digest| digest == templates.claim_digest);

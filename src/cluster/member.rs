@@ -14,6 +14,7 @@ use super::resources::pod::MAIN_CONTAINER;
 use super::snapshot::Snapshot;
 use crate::fdb::{DatabaseStatus, IpFamily, ProcessClass};
 use crate::pod_client::Contact;
+use crate::problem::{Problem, Reason};
 use crate::protocol::Report;
 
 #[derive(Clone)]
@@ -28,6 +29,7 @@ pub struct Member<'a> {
     pub origin: Option<Origin>,
     pub has_service: bool,
     pub service_ip: Option<IpAddr>,
+    pub tries_template: bool,
     /// What its processes advertise.
     pub ip: Option<IpAddr>,
     /// The name in DNS that leads there.
@@ -57,6 +59,7 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
                 origin: member.origin,
                 has_service: member.has_service,
                 service_ip: member.service_ip,
+                tries_template: member.tries_template,
                 ip: if member.has_service {
                     member.service_ip
                 } else {
@@ -152,6 +155,11 @@ pub fn node_name(pod: &Pod) -> Option<&str> {
 impl<'a> Member<'a> {
     pub fn report(&self) -> Option<&'a Report> {
         self.contact?.as_ref().ok()
+    }
+
+    /// What its agent says of this kind.
+    pub fn problem(&self, reason: Reason) -> Option<&'a Problem> {
+        self.report()?.problems.iter().find(|problem| problem.reason == reason)
     }
 
     pub fn live_pod(&self) -> Option<&'a Pod> {

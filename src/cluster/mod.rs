@@ -2,6 +2,7 @@
 
 pub mod act;
 pub mod action;
+pub mod admission;
 pub mod desired;
 pub mod handback;
 pub mod journal;
@@ -14,6 +15,7 @@ pub mod plan;
 pub mod pod_policy;
 pub mod reconcile;
 pub mod record;
+pub mod recovery;
 pub mod report;
 pub mod resources;
 pub mod snapshot;

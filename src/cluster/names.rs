@@ -17,8 +17,22 @@ pub const MEMBER_LABEL: &str = "foundationdb.org/managed-member";
 pub const SHAPE_ANNOTATION: &str = "foundationdb.org/shape-digest";
 /// On a claim: the size in its template. Someone may have asked for more since.
 pub const SIZE_ANNOTATION: &str = "foundationdb.org/template-size";
-/// On the coordinators' claims.
+/// On the claims and volumes of the coordinators and of the newest member.
 pub const RECORD_COPY_ANNOTATION: &str = "foundationdb.org/record-copy";
+/// On a volume: the reclaim policy that it had before it was retained.
+pub const OWN_POLICY_ANNOTATION: &str = "foundationdb.org/own-reclaim-policy";
+/// On a volume: when its claim was made.
+pub const CLAIMED_AT_ANNOTATION: &str = "foundationdb.org/claimed-at";
+/// On a cluster whose database exists: `name/resource UID/cluster ID`. Under another UID, it has been restored.
+pub const DATABASE_ANNOTATION: &str = "foundationdb.org/database";
+/// On a copy, from its user: the resource's own UID, so that no later copy inherits the answer.
+pub const SEPARATE_ANNOTATION: &str = "foundationdb.org/separate-from-original";
+/// The same, for a copy that is to be the database from now on.
+pub const ORIGINAL_GONE_ANNOTATION: &str = "foundationdb.org/original-is-gone";
+/// On a cluster, from its user: pods with an agent older than this version are made again.
+pub const UPDATE_AGENTS_ANNOTATION: &str = "foundationdb.org/update-agents";
+/// On a pod: the version of the operator that made it.
+pub const MADE_BY_ANNOTATION: &str = "foundationdb.org/operator-version";
 /// On the disruption budget: the zone whose pods may all be evicted.
 pub const OPEN_ZONE_ANNOTATION: &str = "foundationdb.org/open-zone";
 /// On a cluster with `deletionPolicy: Delete`.

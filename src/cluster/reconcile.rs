@@ -71,7 +71,7 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
     };
     let parse = || Cluster::parse(&object).under(&context.settings.pod_policy);
     let cluster = parse();
-    if cluster.is_being_deleted() && !cluster.has_finalizer() {
+    if cluster.is_being_deleted() && !cluster.has_finalizer() && cluster.held_by().next().is_none() {
         return None;
     }
     match check_schema(&context.clusters(&names.namespace), &object).await {

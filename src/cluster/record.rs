@@ -26,6 +26,11 @@ pub struct Record {
     #[serde(default)]
     pub revision: u64,
     pub cluster_id: String,
+    /// Absent from a record that 0.1.0 wrote last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub separation: Option<Separation>,
     pub phase: Phase,
     /// No process starts before it is set.
     pub connection_string: Option<ConnectionString>,
@@ -59,6 +64,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<Probation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll: Option<Roll>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<Count>,
@@ -67,6 +74,29 @@ pub struct Record {
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_are_zones_under: Option<String>,
+}
+
+/// Where the record was written. Kubernetes gives every object that is restored or copied a new UID.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Home {
+    pub namespace: String,
+    pub name: String,
+    pub resource_uid: Option<String>,
+    /// This and the next are absent where the operator may not read them.
+    pub namespace_uid: Option<String>,
+    /// Of namespace `kube-system`, which lasts as long as its Kubernetes cluster.
+    pub kubernetes_uid: Option<String>,
+}
+
+/// A copy that is becoming a database of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Separation {
+    /// The original's cluster ID, which claims and volumes may still have.
+    pub from: String,
+    /// The database may still hold the original's backups, which a backup agent would go on writing.
+    pub has_backups: bool,
 }
 
 /// The ID prefix of the members up to these indexes.
@@ -103,6 +133,19 @@ pub struct Trial {
     pub rejection: Option<String>,
 }
 
+/// New options, on every member of their classes. The orders keep the earlier ones until there is a verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probation {
+    /// Of each class's options.
+    pub digests: BTreeMap<ProcessClass, String>,
+    /// When the processes were found to run on them.
+    pub since: Timestamp,
+    /// Since when a commit has been tried.
+    pub asked_since: Option<Timestamp>,
+    pub has_passed: Option<bool>,
+}
+
 /// The zone whose pods are being made again, and that may be in maintenance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Roll {
@@ -137,6 +180,18 @@ pub struct TlsRecord {
     pub ca_rotations: u64,
     /// The request that has been counted, while its annotation is still to be removed.
     pub rotation_taken: Option<String>,
+    /// The operator's CA that was last in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<KnownCa>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KnownCa {
+    /// As its Secret says.
+    pub issued_for: String,
+    /// The count of rotations that it answers.
+    pub rotation: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -196,6 +251,9 @@ pub struct MemberRecord {
     /// That Service is made again with the same address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_ip: Option<IpAddr>,
+    /// It fails on the last template that worked, so its next pod is made from the new one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tries_template: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -241,6 +299,7 @@ impl MemberRecord {
             origin: None,
             has_service: false,
             service_ip: None,
+            tries_template: false,
         }
     }
 
@@ -315,7 +374,17 @@ impl Record {
 
     /// Whether an object was made for this database, and not for an earlier one of the same name.
     pub fn marks(&self, object: &ObjectMeta) -> bool {
-        label(object, CLUSTER_ID_LABEL) == Some(&self.cluster_id)
+        label(object, CLUSTER_ID_LABEL).is_some_and(|id| self.has_id(id))
+    }
+
+    /// During a separation, the original's counts too.
+    pub fn has_id(&self, id: &str) -> bool {
+        id == self.cluster_id || self.separation.as_ref().is_some_and(|separation| separation.from == id)
+    }
+
+    /// Whether the operator has found it to be this very resource's, and no copy.
+    pub fn is_of(&self, resource: &ObjectMeta) -> bool {
+        self.home.as_ref().is_some_and(|home| home.resource_uid == resource.uid)
     }
 
     /// Of the members that stay.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, Taint};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service, Taint};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 
@@ -13,13 +13,17 @@ use super::desired::Desired;
 use super::names::{FINALIZER, Names};
 use super::official::Official;
 use super::pod_policy::PodPolicy;
-use super::record::Record;
+use super::record::{Home, Record};
+use super::resources::claim::volume_name;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
 use crate::api::{ClusterSpec, ClusterStatus};
 use crate::fdb::DatabaseStatus;
 use crate::pod_client::{Contact, OperatorTls};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Document, Entries};
+
+/// Kubernetes sets one of these while it deletes or lets go of the resource's pods.
+const COLLECTOR_FINALIZERS: [&str; 2] = ["foregroundDeletion", "orphan"];
 
 /// The resource, parsed a part at a time so that a bad spec can still be given a status.
 #[derive(Clone)]
@@ -64,8 +68,26 @@ impl Cluster {
         self.status.is("Ready") && self.status.observed_generation == self.metadata.generation
     }
 
+    /// By UID, so not by an earlier resource of the same name or a copy of this one.
+    pub fn is_owner_of(&self, object: &ObjectMeta) -> bool {
+        object.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
+    }
+
     pub fn is_being_deleted(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The finalizers of others, but for the garbage collector's.
+    pub fn held_by(&self) -> impl Iterator<Item = &String> {
+        let finalizers = self.metadata.finalizers.iter().flatten();
+        finalizers.filter(|name| *name != FINALIZER && !COLLECTOR_FINALIZERS.contains(&name.as_str()))
+    }
+
+    /// It has been deleted, and is no longer kept up. While only others hold it back, it is.
+    pub fn is_going(&self) -> bool {
+        let mut finalizers = self.metadata.finalizers.iter().flatten();
+        let is_collected = finalizers.any(|name| COLLECTOR_FINALIZERS.contains(&name.as_str()));
+        self.is_being_deleted() && (is_collected || self.held_by().next().is_none())
     }
 
     pub fn has_finalizer(&self) -> bool {
@@ -120,6 +142,11 @@ pub struct Snapshot {
     pub taints: BTreeMap<String, Vec<Taint>>,
     /// Ours. While there is no record, every claim in the namespace.
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
+    /// Those that are marked as ours and those of our claims, or why the operator may not read them.
+    pub volumes: Result<BTreeMap<String, PersistentVolume>, String>,
+    /// Where the resource is. It is looked up only while the record is not known to be its own.
+    pub here: Option<Home>,
+    pub admission: Admission,
     pub pods: BTreeMap<String, Pod>,
     /// By pod name.
     pub agents: BTreeMap<String, Contact>,
@@ -134,6 +161,15 @@ pub struct Snapshot {
     pub cert_manager: Option<CertManagerObjects>,
     /// While there is no record, and during a take-over.
     pub official: Option<Official>,
+}
+
+/// What the API server said to dry runs, where that does not make the spec invalid.
+#[derive(Clone, Debug, Default)]
+pub struct Admission {
+    /// Why pods of the working spec could not be made.
+    pub refusals: Vec<Problem>,
+    /// It would refuse a pod from the last template that worked.
+    pub refuses_last_template: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -175,6 +211,9 @@ impl Snapshot {
             expandable: BTreeMap::new(),
             taints: BTreeMap::new(),
             claims: BTreeMap::new(),
+            volumes: Ok(BTreeMap::new()),
+            here: None,
+            admission: Admission::default(),
             pods: BTreeMap::new(),
             agents: BTreeMap::new(),
             database: Database::NotPolled,
@@ -192,6 +231,16 @@ impl Snapshot {
 
     pub fn readable_record(&self) -> Option<&Record> {
         self.record.as_ref()?.as_ref().ok()
+    }
+
+    pub fn all_volumes(&self) -> impl Iterator<Item = &PersistentVolume> {
+        self.volumes.iter().flat_map(BTreeMap::values)
+    }
+
+    /// The volume that the claim asks for, if that is set aside for a claim of this name.
+    pub fn volume_of(&self, claim: &PersistentVolumeClaim) -> Option<&PersistentVolume> {
+        let found = self.volumes.as_ref().ok()?.get(volume_name(claim)?)?;
+        (super::resources::volume::claim_name(found, self.names()) == claim.metadata.name.as_ref()).then_some(found)
     }
 
     pub fn secret(&self, name: &str) -> Option<&Secret> {

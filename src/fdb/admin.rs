@@ -28,6 +28,10 @@ pub enum Request {
     },
     /// Is done if the connection string has this ID.
     CheckCoordinators(String),
+    /// Is done if a transaction like an application's commits.
+    CheckCommits,
+    /// Drops every backup and restore that the database knows of, and touches none of their files.
+    ForgetBackups,
     /// By member ID, all or none, and never by force.
     Exclude(Vec<String>),
     Include(Vec<String>),
@@ -94,6 +98,8 @@ impl std::fmt::Display for Request {
                 write!(f, "change the coordinators to {}", pods.join(", "))
             }
             Self::CheckCoordinators(_) => f.write_str("confirm the coordinators"),
+            Self::CheckCommits => f.write_str("confirm that commits succeed"),
+            Self::ForgetBackups => f.write_str("drop the original's backups from the copy"),
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
             Self::CheckRemovable { members, .. } => {

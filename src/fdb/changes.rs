@@ -26,6 +26,9 @@ pub trait Database {
     async fn storage_servers(&self) -> Outcome<usize>;
     /// The first of `members` that has one, whether or not it runs.
     async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>>;
+    /// At the default priority, and writing nothing.
+    async fn commit(&self) -> Outcome;
+    async fn forget_backups(&self) -> Outcome;
     async fn create(&self, configuration: &Configuration) -> Outcome;
     async fn configure(&self, configuration: &Configuration) -> Outcome;
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
@@ -49,6 +52,8 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::Configure(configuration) => configure(database, configuration).await,
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
         Request::CheckCoordinators(id) => check_coordinators(database, id).await,
+        Request::CheckCommits => database.commit().await,
+        Request::ForgetBackups => database.forget_backups().await,
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
         Request::Forget(members) => forget(database, members).await,

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{FutureExt, Stream, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service,
+};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::core::PartialObjectMeta;
@@ -75,6 +77,9 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         wake_on_kind::<CertificateRequest>(&context, namespace, &ours, false),
     ];
     if namespace.is_none() {
+        let volumes =
+            watch(Api::<PartialObjectMeta<PersistentVolume>>::all(context.client.clone()), ours.clone(), false);
+        watches.push(wake_on(&context, volumes, |_| false));
         watches.push(wake_on(
             &context,
             watch(Api::<PartialObjectMeta<Node>>::all(context.client.clone()), all.clone(), true),
@@ -104,8 +109,11 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
             }
         })
         .applied_objects()
-        // Our own status writes change neither.
-        .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default());
+        // Our own status writes change none of these.
+        .predicate_filter(
+            predicates::generation.combine(predicates::annotations).combine(predicates::finalizers),
+            Default::default(),
+        );
     Controller::for_stream_with(clusters, context.cluster_store.clone(), cluster_resource())
         .with_config(controller::Config::default().debounce(DEBOUNCE))
         .reconcile_on(feeds.woken.map(|names| reference(&names)))

@@ -15,6 +15,7 @@ use crate::cluster::act::send;
 use crate::cluster::desired::Desired;
 use crate::cluster::handback::{self, Handback, obstacle};
 use crate::cluster::names::Names;
+use crate::cluster::observe::Reader;
 use crate::cluster::observe::official::{get, held_lease, leases, objects};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
@@ -145,6 +146,7 @@ async fn read(client: &Client, names: &Names) -> Result<Snapshot, Problem> {
     (snapshot.pods, snapshot.claims, snapshot.services) = (found.pods, found.claims, found.services);
     snapshot.service = get(client, names, names.cluster.clone()).await?;
     snapshot.budget = get(client, names, names.cluster.clone()).await?;
+    snapshot.volumes = Reader { client, names: names.clone(), note: &drop }.volumes(&snapshot).await?;
     Ok(snapshot)
 }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{Method, Request, Response, StatusCode};
-use miette::{Report, Result, miette};
+use miette::{IntoDiagnostic, Report, Result, miette};
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::cluster::action::{Verb, Write};
 use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::operator::kube_calls::CallError;
 
@@ -19,7 +20,7 @@ const EXEC_DEADLINE: Duration = Duration::from_secs(40);
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
-    #[arg(long, short, global = true, value_parser = parse_namespace)]
+    #[arg(long, short, global = true, value_parser = parse_name)]
     namespace: Option<String>,
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<String>,
@@ -53,9 +54,9 @@ pub struct Flags {
 }
 
 /// It goes into URLs.
-fn parse_namespace(text: &str) -> Result<String, &'static str> {
+pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_name.then(|| text.into()).ok_or("a namespace has only lower-case letters, digits and dashes")
+    is_name.then(|| text.into()).ok_or("a name has only lower-case letters, digits and dashes")
 }
 
 impl Flags {
@@ -97,7 +98,7 @@ impl Kubectl {
                 output_of(kubectl.command().args(["config", "view", "--minify", "-o=jsonpath={..namespace}"])).await;
             let own = || std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/namespace");
             let found = found.or_else(|_| own()).unwrap_or_default();
-            kubectl.namespace = parse_namespace(String::from_utf8_lossy(&found).trim()).unwrap_or("default".into());
+            kubectl.namespace = parse_name(String::from_utf8_lossy(&found).trim()).unwrap_or("default".into());
         }
         Ok(kubectl)
     }
@@ -121,6 +122,26 @@ impl Kubectl {
             }
         });
         kube::Client::new(service, &self.namespace)
+    }
+
+    /// Creates or patches an object.
+    pub async fn write(&self, write: &Write) -> Result<()> {
+        let mut body = write.body();
+        let mut command = self.command();
+        match write.verb {
+            Verb::Create => {
+                (body["apiVersion"], body["kind"]) = (json!(write.resource.api_version), json!(write.resource.kind));
+                command.arg("create").arg("--filename")
+            }
+            _ => command.args(["patch", &write.resource.plural, &write.name, "--type=merge", "--patch-file"]),
+        };
+        let file = tempfile::NamedTempFile::new().into_diagnostic()?;
+        std::fs::write(&file, body.to_string()).into_diagnostic()?;
+        let help = "What was done before it stays, and the command can be run again.";
+        output_of(command.arg(file.path()))
+            .await
+            .map(drop)
+            .map_err(|words| miette!(help = help, "could not {write}: {words}"))
     }
 
     /// `kubectl exec` in a database pod's main container, up to the `--`.

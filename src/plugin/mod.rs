@@ -9,6 +9,7 @@ mod jobs;
 mod kubectl;
 mod output;
 mod plan;
+mod recover;
 mod resource;
 mod status;
 mod tls;
@@ -57,6 +58,10 @@ enum Command {
     Cordon(edits::Cordon),
     /// Restart members' processes. Their pods stay.
     Restart(edits::Restart),
+    /// Make a cluster's claims and record again from its retained volumes, as after its namespace was deleted.
+    Recover(recover::Options),
+    /// Give the retained volumes that have lost their claims their own reclaim policy back, which may destroy them.
+    Discard(recover::Options),
     /// Print the versions of this plugin and of the operator.
     Version {
         /// Ask no Kubernetes.
@@ -97,6 +102,8 @@ impl Cli {
             Command::Remove(what) => edits::remove(&kubectl().await?, &what).await?,
             Command::Cordon(options) => edits::cordon(&kubectl().await?, &options).await?,
             Command::Restart(options) => edits::restart(&kubectl().await?, &options).await?,
+            Command::Recover(options) => recover::recover(&kubectl().await?, &options).await?,
+            Command::Discard(options) => recover::discard(&kubectl().await?, &options).await?,
             Command::Completion { target } => completion::print(target),
             Command::Version { client_only } => {
                 crate::terminal::say(format!("kubectl-fdb {}", env!("CARGO_PKG_VERSION")));

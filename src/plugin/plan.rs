@@ -143,8 +143,11 @@ async fn look_ahead(kubectl: &Kubectl, object: &DynamicObject, given: &[Value]) 
     let is_hand_wired = snapshot.readable_record().is_some_and(|record| record.tls.is_hand_wired());
     notes.extend(is_hand_wired.then(|| "The operator's own TLS files are not checked.".into()));
     let Forecast { effects, problems } = forecast::describe(before.as_ref(), &snapshot);
-    let problems =
-        problems.iter().filter(|problem| problem.step != Step::LoadOperatorTls).map(output::as_status).collect();
+    let problems = problems
+        .iter()
+        .filter(|problem| !matches!(problem.step, Step::LoadOperatorTls | Step::RetainVolumes))
+        .map(output::as_status)
+        .collect();
     Ok(View { cluster: seen.names().to_string(), effects, problems, notes })
 }
 

@@ -61,6 +61,7 @@ pub enum Reason {
     ImageUnavailable,
     WrongImageVersion,
     ContainerFailing,
+    ContainerNotReady,
     PodFailed,
     PodStuck,
     NodeLabelMissing,
@@ -72,8 +73,14 @@ pub enum Reason {
     CannotHandBack,
     RecordMissing,
     RecordUnreadable,
+    CopyOfAnother,
+    BeingDeleted,
     VolumeBeingDeleted,
     VolumesMissing,
+    VolumesReleased,
+    VolumesUnprotected,
+    VolumeEmpty,
+    VolumeLeftOver,
     Recreated,
     ForeignData,
     DiskNearlyFull,
@@ -85,6 +92,7 @@ pub enum Reason {
     ProcessExited,
     ProcessMissing,
     ServerWarning,
+    TraceFolderUnwritable,
     OptionsRejected,
     MemberExcluded,
     NoSuchMember,
@@ -149,6 +157,11 @@ impl Reason {
             | Self::CertificateExpiring
             | Self::PeerRulesPermissive
             | Self::Recreated
+            | Self::BeingDeleted
+            | Self::VolumesUnprotected
+            | Self::VolumeLeftOver
+            | Self::ContainerNotReady
+            | Self::TraceFolderUnwritable
             | Self::PodStuck
             | Self::DiskNearlyFull
             | Self::MemberExcluded

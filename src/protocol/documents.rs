@@ -48,6 +48,9 @@ fn json<D: Document, T: DeserializeOwned>(entries: &Entries) -> Option<T> {
 pub struct Orders {
     pub generation: u64,
     pub cluster_id: String,
+    /// The ID of the database that this one is a copy of, while volumes may still have that mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub separated_from: Option<String>,
     /// No program of another series may touch the data.
     pub version: Option<Version>,
     pub connection_string: Option<ConnectionString>,
@@ -62,6 +65,9 @@ pub struct Orders {
     pub root_change: Option<RootChange>,
     /// Options beyond those that the agent derives from the pod. A value of `$NAME` is read from the environment.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
+    /// What classes go back to unless commits succeed under their `arguments`. Agents do not read it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier_arguments: BTreeMap<ProcessClass, Vec<String>>,
     pub members: BTreeMap<String, MemberOrders>,
 }
 
@@ -126,7 +132,7 @@ pub struct MemberOrders {
     /// Without it the zone is the pod's `FDB_ZONE_ID`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<NodeZone>,
-    /// Options on trial, in place of its class's.
+    /// Options of its own, as during a trial, in place of its class's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Vec<String>>,
     /// Its volume has this database's data, but may lack our mark.
@@ -135,6 +141,12 @@ pub struct MemberOrders {
     /// For options that read a label of its node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labels: Option<NodeLabels>,
+    /// The database has used its volume, so an empty one is a loss.
+    #[serde(default, rename = "hasData", skip_serializing_if = "std::ops::Not::not")]
+    pub has_data: bool,
+    /// Only this pod starts by itself. Any other may be a copy that a backup tool has made.
+    #[serde(default, rename = "podUid", skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<String>,
 }
 
 /// By variable. They hold only on that node.
@@ -168,6 +180,7 @@ impl Orders {
         Self {
             generation: self.generation,
             cluster_id: self.cluster_id.clone(),
+            separated_from: self.separated_from.clone(),
             version: self.version,
             connection_string: self.connection_string.clone(),
             superseded: self.superseded.clone(),
@@ -175,6 +188,7 @@ impl Orders {
             tls_from: self.tls_from,
             root_change: self.root_change.clone(),
             arguments: self.arguments.clone(),
+            earlier_arguments: BTreeMap::new(),
             members: self.members.get(id).map(|own| (id.into(), own.clone())).into_iter().collect(),
         }
     }

@@ -25,8 +25,10 @@ pub struct Report {
     pub zone: String,
     /// The same for the data hall. It is empty if there is none.
     pub hall: String,
-    /// What its volume holds, where that names coordinators by address.
+    /// What its volume holds. An agent of 0.1.0 tells it only where it names coordinators by address.
     pub cluster_file: Option<ConnectionString>,
+    /// A version of the latest series that has run on its volume.
+    pub volume_version: Option<Version>,
     pub generations: Generations,
     /// Absent while the processes are held.
     pub start: Option<Start>,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod model {
+    pub mod accidents;
     pub mod agent;
     pub mod api;
     pub mod database;
@@ -11,14 +12,17 @@ mod model {
     pub mod official;
     pub mod operator;
     pub mod rules;
+    pub mod storage;
     pub mod view;
     pub mod world;
 }
 
 mod addresses;
+mod disasters;
 mod fields;
 mod forecasts;
 mod halls;
+mod harmful_edits;
 mod lifecycle;
 mod mistakes;
 mod moving;

@@ -10,6 +10,7 @@ use fdb_operator::cluster::resources::claim::storage_class;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
+use crate::model::accidents::{OTHERS_FINALIZER, Saved};
 use crate::model::database::Database;
 use crate::model::kubernetes::spec;
 use crate::model::rules::PASSWORD;
@@ -55,6 +56,8 @@ struct Story {
     has_tls: bool,
     /// The last spec that can be met.
     sound: Value,
+    /// The ConfigMaps of an earlier time.
+    backup: Option<Saved>,
 }
 
 fn play(seed: u64, is_traced: bool) {
@@ -80,7 +83,7 @@ fn play(seed: u64, is_traced: bool) {
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
     world.reuses_ips = seed.is_multiple_of(3);
     world.database.counting_seconds = if seed.is_multiple_of(7) { 0 } else { 30 };
-    let mut story = Story { world, has_losses, has_tls, sound };
+    let mut story = Story { world, has_losses, has_tls, sound, backup: None };
     if seed % 10 == 9 && !has_tls {
         story.world.settle();
         let image_type = if story.world.random.u8(..4) == 0 { "split" } else { "unified" };
@@ -92,7 +95,11 @@ fn play(seed: u64, is_traced: bool) {
     }
     let mut events = 0;
     while events < EVENTS {
-        let event = if story.world.random.bool() { story.edit() } else { story.fault() };
+        let event = match story.world.random.u8(..10) {
+            0 => story.accident(),
+            1..=5 => story.edit(),
+            _ => story.fault(),
+        };
         let Some(event) = event else { continue };
         events += 1;
         if is_traced {
@@ -119,6 +126,18 @@ fn container(variable: &str, value: usize) -> Value {
     general("podTemplate", json!({"spec": {"containers": [container]}}))
 }
 
+fn can_lose_a_volume(world: &World) -> bool {
+    world.database.is_at_rest
+        && world.fresh_status().spare_zones() > 0
+        && world.database.shards.iter().all(|holders| holders.is_subset(&world.database.up))
+        && world.database.up.len() == world.objects.pods.len()
+        && world.witness.forsaken.iter().all(|member| !world.database.up.contains(member))
+}
+
+fn has_record_copy(world: &World) -> bool {
+    world.objects.claims.values().any(|claim| annotation(&claim.metadata, RECORD_COPY_ANNOTATION).is_some())
+}
+
 impl Story {
     fn any(&mut self, kind: &str) -> Option<String> {
         let names = self.world.objects.of(kind).names_where(&|_| true);
@@ -130,7 +149,7 @@ impl Story {
         let (n, member) =
             (self.world.random.usize(..4), self.any("Pod").map(|pod| self.world.member_of(&pod).to_owned()));
         let redundancy = |mode: &str, storage: usize| json!({"databaseConfiguration": {"redundancy_mode": mode}, "processCounts": {"storage": storage}});
-        let (is_sound, change) = match self.world.random.u8(..30) {
+        let (is_sound, change) = match self.world.random.u8(..33) {
             0 => (true, redundancy("double", 3 + n % 3)),
             1 => (true, json!({"processCounts": {"log": 2 + n % 2, "stateless": ([-1, 1][n / 2])}})),
             2 if !self.has_losses => (true, redundancy("single", 1 + n)),
@@ -166,6 +185,20 @@ impl Story {
             28 if n < 2 => (true, json!({"routing": {"useDNSInClusterFile": n == 0}})),
             29 if n < 2 => (true, json!({"routing": {"publicIPSource": (["pod", "service"][n])}})),
             29 if n == 2 => (true, json!({"processGroupIDPrefix": "east"})),
+            30 => (false, general("customParameters", json!(["knob_stall=1"]))),
+            31 if n == 0 => (false, general("podTemplate", json!({"metadata": {"labels": {"team": "no spaces"}}}))),
+            31 if n == 1 => (false, general("podTemplate", json!({"spec": {"hostAliases": [{"ip": "10.0.0.1"}]}}))),
+            31 if n == 2 => {
+                (false, general("podTemplate", json!({"spec": {"readinessGates": [{"conditionType": "Never"}]}})))
+            }
+            32 if n < 2 => {
+                let mut change = container(["ROW", "LINE"][n], 0);
+                json_patch::merge(
+                    &mut change,
+                    &general("customParameters", json!([["locality_row=$ROW", "locality_row=$LINE"][n]])),
+                );
+                (false, change)
+            }
             _ => return None,
         };
         let mut spec = self.sound.clone();
@@ -181,10 +214,6 @@ impl Story {
         let (pod, volume) = (self.any("Pod")?, self.any(CLAIM)?);
         let world = &mut self.world;
         let node = world.agents.get(&pod).map(|agent| agent.node.clone());
-        let is_whole = world.database.is_at_rest
-            && world.fresh_status().spare_zones() > 0
-            && world.database.shards.iter().all(|holders| holders.is_subset(&world.database.up))
-            && world.database.up.len() == world.objects.pods.len();
         let choice = world.random.u8(..16);
         let what = match choice {
             0 => {
@@ -238,12 +267,7 @@ impl Story {
                 world.remove(kind, name);
                 format!("delete {kind} {name}")
             }
-            9 if world
-                .objects
-                .claims
-                .values()
-                .any(|claim| annotation(&claim.metadata, RECORD_COPY_ANNOTATION).is_some()) =>
-            {
+            9 if has_record_copy(world) => {
                 world.remove("ConfigMap", "db-state");
                 "delete the record".into()
             }
@@ -254,10 +278,7 @@ impl Story {
                 world.apply(spec);
                 "delete the resource and apply it again".into()
             }
-            11 if self.has_losses
-                && is_whole
-                && world.witness.forsaken.iter().all(|member| !world.database.up.contains(member)) =>
-            {
+            11 if self.has_losses && can_lose_a_volume(world) => {
                 world.delete(CLAIM, &volume);
                 world.delete("Pod", volume.trim_end_matches("-data"));
                 format!("lose {volume}")
@@ -283,6 +304,77 @@ impl Story {
         Some(what)
     }
 
+    /// Objects that are restored, copied or deleted.
+    fn accident(&mut self) -> Option<String> {
+        let claim = self.any(CLAIM)?;
+        let world = &mut self.world;
+        let is_calm =
+            world.status.is("Ready") && world.lost_nodes.is_empty() && world.record.as_ref()?.takeover.is_none();
+        let what = match world.random.u8(..8) {
+            0 | 1 if has_record_copy(world) => match self.backup.take() {
+                Some(saved) => {
+                    world.put_back(&saved);
+                    "put back older ConfigMaps"
+                }
+                None => {
+                    self.backup = Some(world.save(&["ConfigMap"]));
+                    "save the ConfigMaps"
+                }
+            },
+            2 if world.record.as_ref()?.has_started() => {
+                let mut copy = world.copy_elsewhere();
+                copy.run_until(|status| reasons(status).contains(&"CopyOfAnother"));
+                copy.run_for(9);
+                "copy it to another Kubernetes cluster"
+            }
+            choice @ (3 | 4) if is_calm => {
+                // The copies of the record follow it by a pass.
+                let mishaps = std::mem::take(&mut world.operator.mishaps);
+                world.operator.crash_at = None;
+                world.run_for(12);
+                world.operator.mishaps = mishaps;
+                if !world.status.is("Ready") {
+                    return None;
+                }
+                let (spec, mut parts) =
+                    (world.spec().clone(), [CLUSTER, "ConfigMap", "Secret", CLAIM].map(|kind| world.save(&[kind])));
+                world.delete_namespace();
+                world.witness.last_fault = Some(world.now);
+                if choice == 3 {
+                    world.apply(spec);
+                    world.run_for(6);
+                    world.recover();
+                    return Some("delete the namespace, and recover it".into());
+                }
+                world.random.shuffle(&mut parts);
+                for part in &parts {
+                    world.put_back(part);
+                    world.run_for(6);
+                }
+                "delete the namespace, and restore it a kind at a time"
+            }
+            5 if self.has_losses && can_lose_a_volume(world) && world.lost_nodes.is_empty() => {
+                world.remove("Pod", claim.trim_end_matches("-data"));
+                world.agents.remove(claim.trim_end_matches("-data"));
+                world.empty_volume(&claim);
+                world.witness.last_fault = Some(world.now);
+                return Some(format!("empty {claim}"));
+            }
+            6 if world.lost_nodes.is_empty() => {
+                let spec = world.spec().clone();
+                world.edit(json!({"metadata": {"finalizers": [OTHERS_FINALIZER]}}));
+                world.delete(CLUSTER, "db");
+                world.run_for(24);
+                world.edit(json!({"metadata": {"finalizers": null}}));
+                world.run_for(9);
+                world.apply(spec);
+                "delete the resource under a finalizer, and apply it again"
+            }
+            _ => return None,
+        };
+        Some(what.into())
+    }
+
     fn mend(&mut self) {
         self.world.faults.clear();
         self.world.lost_nodes.clear();
@@ -302,6 +394,7 @@ impl Story {
         (self.world.operator.mishaps, self.world.operator.crash_at) = (0, None);
         self.mend_version();
         self.follow_help();
+        self.world.discard();
         self.world.settle();
         self.world.run_for(40);
         self.world.settle();

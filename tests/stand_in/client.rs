@@ -91,6 +91,7 @@ pub fn admin() -> Result<()> {
         let status = DatabaseStatus::parse(database.status().to_string().as_bytes())?;
         let answer = match serde_json::from_str(&line?)? {
             admin::Request::CheckCreated | admin::Request::CreateDatabase(..) if status.available => Answer::Done,
+            admin::Request::CheckCommits | admin::Request::ForgetBackups if status.available => Answer::Done,
             admin::Request::CheckCreated => Answer::NotYet("there is no database yet".into()),
             admin::Request::CreateDatabase(wanted, _) => match wanted.shortfall(status.places(&[])) {
                 Some(shortfall) => Answer::NotYet(shortfall),

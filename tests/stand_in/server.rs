@@ -40,6 +40,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let listener = TcpListener::bind(address.trim_end_matches(":tls").replace(['[', ']'], ""))?;
     thread::sleep(Duration::from_millis(200));
     fs::create_dir_all(option("datadir")?)?;
+    fs::write(PathBuf::from(option("datadir")?).join("processId"), "")?;
     let file = PathBuf::from(option("datadir")?).join("storage-stand-in.json");
     let stored = fs::read(&file).map_or_else(|_| Ok(Stored::default()), |bytes| serde_json::from_slice(&bytes))?;
     if fs::metadata(option("cluster_file")?).is_err() {

@@ -9,13 +9,20 @@ use jiff::Timestamp;
 use super::Supervisor;
 use crate::agent::command_line::{Launch, SEED_FILE};
 use crate::agent::process::Process;
-use crate::agent::{failed, programs, replace_file, volume};
-use crate::fdb::{ConnectionString, HALL_OPTION, cli};
+use crate::agent::{failed, programs, replace_file, trace, volume};
+use crate::fdb::{HALL_OPTION, cli};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, MemberState, NODE_LABEL_PREFIX, Start, layout, option_value, variable_in};
 
 /// In the memory volume: tells a restarted container that this pod was already released.
 const RELEASED_FILE: &str = "released";
+
+fn variable_unset(name: &str) -> Problem {
+    let cause = "a custom parameter reads it, and the container does not have it";
+    Problem::new(Step::StartProcesses, Reason::VariableUnset, cause)
+        .variable(name)
+        .help("Set it in the pod template, or remove the parameter.")
+}
 
 impl Supervisor {
     fn member(&self) -> Option<&MemberOrders> {
@@ -88,6 +95,7 @@ impl Supervisor {
 
     pub(super) fn check_volume(&mut self) {
         self.obstacle = self.find_obstacle().err();
+        self.trace_fault = trace::check_folder(&self.settings.path(layout::TRACE_LOGS)).err();
     }
 
     fn find_obstacle(&mut self) -> Result<(), Problem> {
@@ -103,16 +111,12 @@ impl Supervisor {
         if programs != self.programs {
             (self.programs, self.poller, self.database) = (programs, None, None);
         }
-        let is_inherited = self.member().is_some_and(|member| member.is_inherited);
-        volume::prepare(
-            &self.settings.path(layout::DATA),
-            orders,
-            is_inherited,
-            !self.processes.iter().any(Process::is_alive),
-        )?;
-        self.is_flat = volume::is_flat(&self.settings.path(layout::DATA))?;
-        self.cluster_file =
-            volume::cluster_file(&self.settings.path(layout::DATA)).filter(ConnectionString::has_addresses);
+        let data = self.settings.path(layout::DATA);
+        (self.cluster_file, self.volume_version) = (None, None);
+        volume::prepare(&data, orders, self.member(), !self.processes.iter().any(Process::is_alive))?;
+        self.is_flat = volume::is_flat(&data)?;
+        (self.cluster_file, self.volume_version) = (volume::cluster_file(&data), volume::version(&data));
+        volume::check_version(&data, self.programs.version)?;
         if let Some(current) = orders.connection_string.as_ref().map(ToString::to_string) {
             let seed = self.settings.path(layout::RUN).join(SEED_FILE);
             if !std::fs::read_to_string(&seed).is_ok_and(|written| written == current) {
@@ -122,7 +126,11 @@ impl Supervisor {
                 }
             }
         }
-        Ok(())
+        // Found now, so that no process is stopped for options that it could not start with.
+        let options = self.member().map_or(&[][..], |member| orders.arguments_of(member));
+        let mut variables = options.iter().filter_map(|option| variable_in(option));
+        let unset = variables.find(|name| !name.starts_with(NODE_LABEL_PREFIX) && self.variable(name).is_none());
+        unset.map_or(Ok(()), |name| Err(variable_unset(name)))
     }
 
     pub(super) fn resume_after_restart(&mut self) {
@@ -134,7 +142,10 @@ impl Supervisor {
 
     pub(super) fn act_if_operator_is_silent(&mut self) {
         let silent = self.last_word.elapsed() >= Duration::from_secs(self.settings.operator_silence);
-        let has_run = self.member().is_some_and(|member| member.state == MemberState::Run);
+        let has_run = self.member().is_some_and(|member| {
+            let uids = member.pod_uid.as_ref().zip(self.settings.pod_uid.as_ref());
+            member.state == MemberState::Run && uids.is_none_or(|(ordered, own)| ordered == own)
+        });
         if self.start.is_none() && silent && has_run && self.launch().is_ok() {
             tracing::info!("starting without word from the operator");
             let _ = self.begin(Start { at: Timestamp::now(), by_operator: false });
@@ -189,6 +200,10 @@ impl Supervisor {
         }
         self.check_volume();
         let Ok(launch) = self.launch() else { return };
+        // A full volume must not keep its processes down.
+        if let Err(problem) = volume::note_version(&self.settings.path(layout::DATA), launch.programs.version) {
+            tracing::warn!("{problem}");
+        }
         let read = launch.arguments.iter().filter_map(|option| variable_in(option));
         let variables: BTreeMap<&str, String> = read.filter_map(|name| Some((name, self.variable(name)?))).collect();
         for process in self.processes.iter_mut().filter(|process| process.is_due()) {
@@ -199,11 +214,7 @@ impl Supervisor {
                     cli::skip_search_domains(&mut command);
                     process.spawn(command, &launch, self.tls.usable().cloned(), &self.events);
                 }
-                Err(variable) => {
-                    let cause = "a custom parameter reads it, and the container does not have it";
-                    let problem = Problem::new(Step::StartProcesses, Reason::VariableUnset, cause).variable(&variable);
-                    self.obstacle = Some(problem.help("Set it in the pod template, or remove the parameter."));
-                }
+                Err(variable) => self.obstacle = Some(variable_unset(&variable)),
             }
         }
     }

@@ -20,7 +20,7 @@ use super::trace::TraceFollower;
 use super::{dns_check, failed, listening, status_poller, volume};
 use crate::dns;
 use crate::fdb::figures::Figures;
-use crate::fdb::{ConnectionString, DatabaseStatus};
+use crate::fdb::{ConnectionString, DatabaseStatus, Version};
 use crate::problem::Problem;
 use crate::protocol::{
     Access, ActiveTls, Command, Generations, Orders, Report, ServedTls, Staged, Start, WATCH_SECONDS, layout,
@@ -65,6 +65,7 @@ pub struct Supervisor {
     start: Option<Start>,
     /// Why processes cannot be started, TLS files aside.
     obstacle: Option<Problem>,
+    trace_fault: Option<Problem>,
     programs: Programs,
     staged: Vec<Staged>,
     _staging_watch: OwnedTask,
@@ -82,6 +83,7 @@ pub struct Supervisor {
     /// Its volume has the layout of the split image.
     is_flat: bool,
     cluster_file: Option<ConnectionString>,
+    volume_version: Option<Version>,
     orphans: Orphans,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
@@ -107,6 +109,7 @@ impl Supervisor {
             processes: Vec::new(),
             start: None,
             obstacle: None,
+            trace_fault: None,
             programs: Programs::default(),
             staged: Vec::new(),
             _staging_watch: OwnedTask::spawn(programs::watch_staged(settings.clone(), events.clone())),
@@ -122,6 +125,7 @@ impl Supervisor {
             low_on_space: false,
             is_flat: false,
             cluster_file: None,
+            volume_version: None,
             orphans: Orphans::default(),
             events: events.clone(),
             inbox,
@@ -279,6 +283,7 @@ impl Supervisor {
             zone: self.zone().unwrap_or_default(),
             hall: self.hall().unwrap_or_default(),
             cluster_file: self.cluster_file.clone(),
+            volume_version: self.volume_version,
             generations: Generations {
                 orders: self.orders.generation(),
                 tls: self.delivered_tls.generation(),
@@ -290,7 +295,7 @@ impl Supervisor {
             tls: self.tls.usable().cloned(),
             hand_wired: self.hand_wired.report(self.tls.installed().0),
             can_start: self.launch().is_ok(),
-            problems: self.tls.problems().iter().chain(&self.obstacle).cloned().collect(),
+            problems: self.tls.problems().iter().chain(&self.obstacle).chain(&self.trace_fault).cloned().collect(),
             database: self.database.clone(),
             dns_faults: self.dns_faults.clone(),
             low_on_space: self.low_on_space,

@@ -3,6 +3,7 @@
 mod agents;
 mod backup;
 mod conflicts;
+mod copies;
 mod deletion;
 mod orders;
 mod restore;
@@ -75,7 +76,9 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         leader: None,
         plan,
     };
-    if job.is_being_deleted() {
+    if copies::hold(&mut pass) {
+        backup::watch(&mut pass);
+    } else if job.is_being_deleted() {
         deletion::plan(&mut pass);
     } else if job.is_finished() {
         pass.retire();

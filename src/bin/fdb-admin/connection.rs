@@ -2,12 +2,15 @@
 
 use fdb_operator::fdb::admin::Answer;
 use fdb_operator::fdb::changes::Outcome;
-use foundationdb::options::TransactionOption;
+use foundationdb::options::{ConflictRangeType, TransactionOption};
 use foundationdb::{FdbError, FdbResult, RangeOption, Transaction};
 use futures::TryStreamExt;
 
 const SPECIAL_KEYS_FAILURE: i32 = 2117;
 const TRANSACTION_TIMEOUT_MS: i32 = 15_000;
+/// Short, as a pass waits for it while the database may be stalled.
+const COMMIT_TIMEOUT_MS: i32 = 4_000;
+const UNUSED_KEY: &[u8] = b"fdb-operator/commit-check";
 
 pub struct Connection(foundationdb::Database);
 
@@ -60,6 +63,19 @@ impl Connection {
             _ if error.is_retryable() => Err(Answer::NotYet(error.to_string())),
             _ => Err(failed(*error)),
         }
+    }
+
+    /// A conflict range alone takes a transaction through the proxies and the logs.
+    pub async fn commit_nothing(&self) -> Outcome {
+        let commit = async {
+            let transaction = self.0.create_trx()?;
+            transaction.set_option(TransactionOption::Timeout(COMMIT_TIMEOUT_MS))?;
+            transaction.set_option(TransactionOption::LockAware)?;
+            transaction.get_read_version().await?;
+            transaction.add_conflict_range(UNUSED_KEY, &[UNUSED_KEY, b"\0"].concat(), ConflictRangeType::Write)?;
+            transaction.commit().await.map(drop).map_err(|error| *error)
+        };
+        commit.await.map_err(|error: FdbError| Answer::NotYet(error.to_string()))
     }
 
     fn transaction(&self) -> Outcome<Transaction> {

@@ -24,6 +24,15 @@ const MAINTENANCE: &[u8] = b"\xff\xff/management/maintenance/";
 const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
 /// The official operator's list, which tools that drain nodes write to.
 const ANNOUNCED_RESTARTS: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/";
+/// Which changes are logged for backups and for disaster recovery, that log, and the agents' tasks and settings.
+const BACKUP_STATE: [&[u8]; 6] = [
+    b"\xff/logRanges/",
+    b"\xff\x02/blog/",
+    b"\xff\x02/sharedLogRangesConfig/",
+    b"\xff\x02/backup-agent/",
+    b"\xff\x02/backupStarted",
+    b"\xff\x02/backupstatus/",
+];
 const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
 const WORKERS_PATIENCE: Duration = Duration::from_secs(8);
 
@@ -94,6 +103,21 @@ impl Database for RealDatabase {
             let id = [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat();
             servers.iter().any(|(_, entry)| entry.windows(id.len()).any(|window| window == id))
         }))
+    }
+
+    async fn commit(&self) -> Outcome {
+        self.connection.commit_nothing().await
+    }
+
+    async fn forget_backups(&self) -> Outcome {
+        let clear = |change: &foundationdb::Transaction| {
+            for prefix in BACKUP_STATE {
+                let mut end = prefix.to_vec();
+                end.last_mut().into_iter().for_each(|last| *last += 1);
+                change.clear_range(prefix, &end);
+            }
+        };
+        self.connection.change(clear).await
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {

@@ -207,6 +207,15 @@ impl Desired {
         setting(&self.spec, class, |settings| settings.volume_claim_template.as_ref()).map(|(_, template)| template)
     }
 
+    /// The path of the `podTemplate` or `volumeClaimTemplate` that the class goes by.
+    pub fn field_of(&self, class: ProcessClass, template: &str) -> String {
+        let has_it = |settings: &ProcessSettings| match template {
+            "podTemplate" => settings.pod_template.is_some().then_some(()),
+            _ => settings.volume_claim_template.is_some().then_some(()),
+        };
+        format!("spec.processes.{}.{template}", setting(&self.spec, class, has_it).map_or("general", |(key, ())| key))
+    }
+
     pub fn templates(&self, class: ProcessClass) -> &Templates {
         self.templates[class as usize].get_or_init(|| Templates::new(self, class))
     }

@@ -11,8 +11,9 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::admission;
 use super::member::{self, Member};
-use super::plan::working_spec;
+use super::plan::{is_copy, working_spec};
 use super::record::{Phase, Record, Takeover};
 use super::snapshot::{Cluster, Snapshot};
 use crate::dns::Resolver;
@@ -22,7 +23,7 @@ use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
 use crate::protocol::{AGENT_PORT, Access};
 use crate::tls;
-pub use objects::{Kind, Reader};
+pub use objects::{Kind, Reader, by_name};
 
 pub async fn observe(
     context: &Context,
@@ -41,6 +42,10 @@ pub async fn observe(
     snapshot.pods = context.pods_of(&names);
     reader.read(&mut snapshot).await?;
     drop(turn);
+    if admission::check(&mut snapshot, |write| super::act::dry_run(&context.client, write)).await {
+        // The last valid spec may lead to other objects.
+        reader.read_objects(&mut snapshot).await?;
+    }
     let record = snapshot.readable_record().cloned();
     let desired = working_spec(&snapshot, &mut Vec::new());
     if let Some(record) = &record {
@@ -48,7 +53,8 @@ pub async fn observe(
         snapshot.missing_next_client =
             desired.as_ref().and_then(|desired| context.admins.missing_file(desired.version));
     }
-    if snapshot.cluster.is_being_deleted() {
+    // A copy's agents are none of ours, and its connection string leads to the original.
+    if snapshot.cluster.is_going() || record.as_ref().is_some_and(|record| is_copy(&snapshot, record)) {
         agents.forget_all();
         return Ok(snapshot);
     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret, Service, Taint};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Secret, Service, Taint,
+};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ListParams, ObjectMeta};
@@ -18,10 +20,11 @@ use crate::cluster::desired::{Desired, SERVER};
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, annotation};
 use crate::cluster::plan;
-use crate::cluster::record::{Record, TlsSource};
-use crate::cluster::resources::claim;
+use crate::cluster::record::{Home, Record, TlsSource};
+use crate::cluster::resources::{claim, volume};
 use crate::cluster::snapshot::{CertManagerObjects, Snapshot};
-use crate::operator::{Input, kube_calls};
+use crate::operator::Input;
+use crate::operator::kube_calls::{self, CallError};
 use crate::problem::{Problem, Step};
 use crate::protocol::Orders;
 
@@ -81,7 +84,9 @@ impl Reader<'_> {
         let stored = self.get(&self.api(), &record_name).await?;
         snapshot.record = stored.as_ref().map(Record::read);
         snapshot.config_maps.extend(stored.map(|map| (record_name, map)));
-        self.read_objects(snapshot).await
+        self.read_objects(snapshot).await?;
+        (snapshot.volumes, snapshot.here) = tokio::try_join!(self.volumes(snapshot), self.here(snapshot))?;
+        Ok(())
     }
 
     /// By the record that the snapshot has.
@@ -158,6 +163,47 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+
+    pub async fn volumes(
+        &self,
+        snapshot: &Snapshot,
+    ) -> Result<Result<BTreeMap<String, PersistentVolume>, String>, Problem> {
+        let api = Api::<PersistentVolume>::all(self.client.clone());
+        let marked = ListParams::default().labels(&volume::selector(&self.names));
+        // The API server's cache will do, unless a database is about to be made or destroyed.
+        let is_routine = snapshot.record.is_some() && !snapshot.cluster.is_being_deleted();
+        let marked = if is_routine { marked.match_any() } else { marked };
+        let read = async {
+            let mut found = by_name(kube_calls::within_deadline(api.list(&marked)).await?);
+            let ours = snapshot.claims.values().filter(|one| self.names.owns(&one.metadata));
+            for name in Vec::from_iter(ours.filter_map(claim::volume_name).filter(|name| !found.contains_key(*name))) {
+                found.extend(kube_calls::within_deadline(api.get_opt(name)).await?.map(|one| (name.clone(), one)));
+            }
+            found.values_mut().for_each(|one| one.metadata.managed_fields = None);
+            Ok::<_, CallError>(found)
+        };
+        match read.await {
+            Ok(found) => Ok(Ok(found)),
+            Err(error) if error.code() == Some(403) => Ok(Err(error.to_string())),
+            Err(error) => Err(error.problem(Step::Observe, "read the volumes")),
+        }
+    }
+
+    async fn here(&self, snapshot: &Snapshot) -> Result<Option<Home>, Problem> {
+        let resource = &snapshot.cluster.metadata;
+        if snapshot.readable_record().is_some_and(|record| record.is_of(resource)) {
+            return Ok(None);
+        }
+        let api = Api::<Namespace>::all(self.client.clone());
+        let uid = async |name: &str| match kube_calls::within_deadline(api.get_metadata_opt(name)).await {
+            Ok(found) => Ok(found.and_then(|found| found.metadata.uid)),
+            Err(error) if error.code() == Some(403) => Ok(None),
+            Err(error) => Err(error.problem(Step::Observe, "read").object("Namespace", "", name)),
+        };
+        let (namespace_uid, kubernetes_uid) = tokio::try_join!(uid(&self.names.namespace), uid("kube-system"))?;
+        let Names { namespace, cluster: name } = self.names.clone();
+        Ok(Some(Home { namespace, name, resource_uid: resource.uid.clone(), namespace_uid, kubernetes_uid }))
     }
 
     async fn expandable(

@@ -151,7 +151,7 @@ fn name_usurper(pass: &mut Pass, member: &Member) {
     }
 }
 
-/// What most coordinators' volumes hold, if that is a change which the record has missed. With their addresses gone,
+/// What most coordinators' volumes hold, if that is a change which the record has missed. With the earlier ones gone,
 /// no status would tell of it.
 pub fn missed_change<'a>(pass: &Pass<'a>) -> Option<&'a ConnectionString> {
     let recorded = pass.record.connection_string.as_ref()?;
@@ -162,5 +162,19 @@ pub fn missed_change<'a>(pass: &Pass<'a>) -> Option<&'a ConnectionString> {
     let is_of_most = |string: &&ConnectionString| {
         held().filter(|other| other.id == string.id).count() > recorded.coordinators.len() / 2
     };
-    held().filter(|string| string.id != recorded.id && string.description == recorded.description).find(is_of_most)
+    let is_later = |string: &&ConnectionString| string.id != recorded.id && string.description == recorded.description;
+    // An old record's coordinators may all have left. Then the volumes that the later string names must agree.
+    let on_volumes =
+        || pass.members.iter().filter_map(|member| Some((member, member.report()?.cluster_file.as_ref()?)));
+    let is_of_its_own = |string: &&ConnectionString| {
+        let is_named = |member| string.coordinators.iter().any(|one| pass.is_at(member, &one.host));
+        let agreeing = on_volumes().filter(|(member, other)| other.id == string.id && is_named(member));
+        agreeing.count() > string.coordinators.len() / 2
+            && !pass.record.superseded.contains(&string.id)
+            && on_volumes().all(|(member, other)| other.id != recorded.id || !member.class.is_stateful())
+    };
+    held()
+        .filter(is_later)
+        .find(is_of_most)
+        .or_else(|| on_volumes().map(|(_, string)| string).filter(is_later).find(is_of_its_own))
 }

@@ -38,7 +38,9 @@ pub fn plan(pass: &mut Pass) {
     if pass.has_come(leaf.time_at_fraction(2, 3)) || list.rotation != rotations(pass) {
         return issue(pass, list);
     }
-    if list != access.list {
+    let is_put_back =
+        pass.members.iter().filter_map(Member::report).any(|one| one.generations.access > list.generation);
+    if list != access.list || is_put_back {
         list.generation = pass.next_generation(Some(list.generation), |held| held.access);
     }
     let name = pass.names.agent();

@@ -4,11 +4,12 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use super::{Plan, WaitReason};
+use super::{Plan, WaitReason, is_copy, restored, retention};
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::member::list;
 use crate::cluster::names::FINALIZER;
+use crate::cluster::resources::volume;
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 
@@ -20,12 +21,23 @@ fn is_wanted(snapshot: &Snapshot) -> Result<bool, &Problem> {
 }
 
 pub fn keep_finalizer(snapshot: &Snapshot, plan: &mut Plan) {
-    if let Ok(wanted) = is_wanted(snapshot)
+    if snapshot.cluster.is_being_deleted() {
+        let cause = format!("the resource has been deleted, and is kept up only until {} goes", holders(snapshot));
+        let help = match is_wanted(snapshot) {
+            Ok(true) => "Its data is then destroyed. To keep it, set spec.deletionPolicy to Retain.",
+            _ => "Its pods are then deleted, and its volumes stay. Apply the manifest again to start on them.",
+        };
+        plan.problems.push(Problem::new(STEP, Reason::BeingDeleted, cause).help(help));
+    } else if let Ok(wanted) = is_wanted(snapshot)
         && wanted != snapshot.cluster.has_finalizer()
     {
         set_finalizer(snapshot, wanted, plan);
         plan.wait(STEP, WaitReason::Preparing, "recording the deletion policy");
     }
+}
+
+fn holders(snapshot: &Snapshot) -> String {
+    format!("the finalizer {}", list(snapshot.cluster.held_by()))
 }
 
 fn set_finalizer(snapshot: &Snapshot, wanted: bool, plan: &mut Plan) {
@@ -41,6 +53,14 @@ fn write(plan: &mut Plan, write: Write) {
 
 pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
     let names = snapshot.names();
+    if snapshot.cluster.held_by().next().is_some() {
+        let message =
+            format!("the resource has been deleted, and is no longer kept up; it waits for {}", holders(snapshot));
+        return plan.wait(STEP, WaitReason::Deleting, message);
+    }
+    if is_wanted(snapshot) == Ok(true) && snapshot.cluster.has_finalizer() && give_volumes_back(snapshot, plan) {
+        return plan.wait(STEP, WaitReason::Deleting, "giving the volumes their own reclaim policy back");
+    }
     let record = match (is_wanted(snapshot), &snapshot.record) {
         _ if !snapshot.cluster.has_finalizer() => return,
         (Err(problem), _) => return plan.problems.push(problem.clone()),
@@ -73,6 +93,21 @@ pub fn carry_out(snapshot: &Snapshot, plan: &mut Plan) {
         left = delete(plan, snapshot.config_maps.get(&names.record()), |_| true);
     }
     plan.wait(STEP, WaitReason::Deleting, format!("spec.deletionPolicy is Delete; deleting {}", list(left)));
+}
+
+/// Returns whether any is still retained. With the namespace going, the record and the claims may be gone already.
+fn give_volumes_back(snapshot: &Snapshot, plan: &mut Plan) -> bool {
+    let cluster_id = match &snapshot.record {
+        // A copy's volume may be the original's very disk.
+        Some(Ok(record)) => Some(&*record.cluster_id).filter(|_| !is_copy(snapshot, record)),
+        Some(Err(_)) => None,
+        None => restored::own_cluster_id(&snapshot.cluster),
+    };
+    let names = snapshot.names();
+    let ours = snapshot.all_volumes().filter(|one| {
+        cluster_id.is_some() && volume::cluster_id(one) == cluster_id && volume::claim_name(one, names).is_some()
+    });
+    ours.map(|one| write(plan, retention::give_back(one))).count() > 0
 }
 
 /// Returns the ones that still exist.

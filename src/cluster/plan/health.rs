@@ -52,6 +52,22 @@ pub fn container_fault(member: &Member) -> Option<Problem> {
     pod_fault(member.live_pod()?)
 }
 
+/// What is wrong with a pod whose processes may run all the same.
+pub fn flaw(member: &Member) -> Option<Problem> {
+    member.problem(Reason::TraceFolderUnwritable).cloned().or_else(|| not_ready(member))
+}
+
+fn not_ready(member: &Member) -> Option<Problem> {
+    member.live_pod().filter(|_| !member.pod_is_ready())?;
+    let statuses = member.pod.iter().flat_map(|pod| &pod.status).flat_map(|status| &status.container_statuses);
+    let cause = match list(statuses.flatten().filter(|one| !one.ready).map(|one| &one.name)) {
+        names if names.is_empty() => "the pod is not ready".into(),
+        names => format!("container {names} is not ready"),
+    };
+    let help = "Check the readiness probes and gates of the pod template.";
+    Some(Problem::new(Step::CreatePods, Reason::ContainerNotReady, cause).help(help))
+}
+
 /// Just after the image is changed, a container's status is still about the last one.
 fn names_another_tag(words: &str, image: &str) -> bool {
     let repository = image.rfind(':').map_or(image, |colon| &image[..=colon]);
@@ -131,8 +147,7 @@ fn check_pod(pass: &mut Pass, member: &Member) {
 fn blame_pod(pass: &mut Pass, member: &Member, mut problem: Problem) {
     let is_of_template = problem.reason != Reason::AgentUnreachable && !pass.has_outdated_pod(member);
     if is_of_template && pass.members.iter().any(|other| other.works() && pass.has_outdated_pod(other)) {
-        problem = problem
-            .help("It is from the last edit. If that is the cause, undo it now: any pod that is lost gets it too.");
+        problem = problem.help("It is from the last edit. If that is the cause, undo or correct it.");
     }
     pass.problem(pass.at(problem, "Pod", &member.pod_name));
 }
@@ -144,7 +159,8 @@ fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
     });
     // Every pod would say the same of one bad file or knob, so the first speaks for all.
     for problem in report.problems.iter().cloned().chain(warnings) {
-        let is_shared = problem.step == Step::LoadPodTls || problem.reason == Reason::ServerWarning;
+        let is_shared = problem.step == Step::LoadPodTls
+            || matches!(problem.reason, Reason::ServerWarning | Reason::TraceFolderUnwritable);
         let said = |other: &Problem| Problem { object: None, ..other.clone() } == problem;
         if !is_shared || !pass.plan.problems.iter().any(said) {
             pass.problem(pass.at(problem, "Pod", &member.pod_name));
@@ -157,6 +173,11 @@ fn check_processes(pass: &mut Pass, member: &Member, report: &Report) {
         blame_pod(pass, member, problem.help("It is being restarted; `kubectl logs` has more."));
     } else if let Some(fault) = container_fault(member) {
         blame_pod(pass, member, fault);
+    } else if let Some(problem) = not_ready(member).filter(|_| report.is_stable() && report.is_ready()) {
+        let since = member.pod_condition("Ready").and_then(|ready| ready.last_transition_time.as_ref());
+        if since.is_some_and(|since| pass.has_lasted(since.0, JOIN_PATIENCE)) {
+            blame_pod(pass, member, problem);
+        }
     }
 }
 

@@ -2,14 +2,33 @@
 
 use std::sync::Arc;
 
-use super::Pass;
+use super::{Pass, last_template};
 use crate::api::ClusterSpec;
 use crate::cluster::desired::Desired;
 use crate::cluster::resources;
-use crate::cluster::snapshot::{Snapshot, text_entries};
+use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Step};
+use crate::protocol::Entries;
 
 const KEY: &str = "spec.json";
+
+/// One of the entries of `<cluster>-last-valid-spec`.
+pub fn entry<'a>(snapshot: &'a Snapshot, key: &str) -> Option<&'a str> {
+    let names = snapshot.names();
+    let secret = snapshot.secret(&names.last_valid_spec()).filter(|secret| names.owns(&secret.metadata))?;
+    str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
+}
+
+/// Absent if it is no longer allowed.
+pub fn parse(snapshot: &Snapshot, text: &str) -> Option<ClusterSpec> {
+    serde_json::from_str(text).ok().filter(|spec| snapshot.settings.pod_policy.check(spec).is_empty())
+}
+
+/// Absent if `desired` is that one.
+pub fn last_valid_spec(snapshot: &Snapshot, desired: &Desired) -> Option<Desired> {
+    let text = entry(snapshot, KEY).filter(|text| *text != desired.spec_json)?;
+    Desired::new(snapshot.names(), &parse(snapshot, text)?, &mut Vec::new())
+}
 
 /// What to act on. The faults of the resource's own spec go to `problems`.
 pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<Arc<Desired>> {
@@ -18,11 +37,7 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
         problems.extend(found);
         return Some(desired.clone());
     }
-    let stored =
-        snapshot.secret(&snapshot.names().last_valid_spec()).filter(|secret| snapshot.names().owns(&secret.metadata));
-    let earlier: Option<ClusterSpec> =
-        stored.and_then(|secret| serde_json::from_str(text_entries(secret).get(KEY)?).ok());
-    let earlier = earlier.filter(|spec| snapshot.settings.pod_policy.check(spec).is_empty());
+    let earlier = entry(snapshot, KEY).and_then(|text| parse(snapshot, text));
     let help = match earlier {
         Some(_) => "Until it is corrected, the cluster is kept up on its last valid spec.",
         None => "Nothing is done until it is corrected.",
@@ -35,9 +50,14 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
 
 /// In a Secret, as a pod template can hold a password.
 pub fn store(pass: &mut Pass) {
-    if pass.record.has_started() {
+    let refusals = &pass.snapshot.admission.refusals;
+    refusals
+        .iter()
+        .for_each(|refusal| pass.problem(refusal.clone().help("No pod is deleted until it could be made again.")));
+    if pass.record.has_started() && (refusals.is_empty() || entry(pass.snapshot, KEY).is_some()) {
         let name = pass.names.last_valid_spec();
-        let entries = [(KEY.into(), pass.desired.spec_json.clone())].into();
+        let mut entries = Entries::from([(KEY.into(), pass.desired.spec_json.clone())]);
+        entries.extend(last_template::entries(pass));
         pass.ensure(
             Step::WriteRecord,
             pass.snapshot.secret(&name),

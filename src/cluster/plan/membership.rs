@@ -253,7 +253,7 @@ fn mark_for_repair(pass: &mut Pass, clocks: &AllClocks) {
         // The successor of one that never joined would fail in the same way.
         let cause = if member.has_joined
             && !is_resting
-            && missing_since.is_some_and(|since| pass.has_lasted(since, automation.failure_time))
+            && missing_since.is_some_and(|since| pass.has_lasted(since, super::volumes::failure_time(pass, &member)))
         {
             Cause::Failed
         } else if tainted.is_some_and(|(since, patience)| pass.has_lasted(since, patience)) {

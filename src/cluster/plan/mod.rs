@@ -4,10 +4,12 @@
 
 mod addresses;
 mod agent_access;
+mod agent_updates;
 mod budget;
 mod changes;
 mod clients;
 mod coordinators;
+mod copies;
 mod count;
 mod database;
 mod deletion;
@@ -17,20 +19,25 @@ pub mod forecast;
 mod growth;
 mod guest;
 mod health;
+mod last_template;
 mod last_valid;
 mod maintenance;
 mod membership;
+mod newest;
 mod node_labels;
 mod options;
 mod orders;
 mod outage;
 mod pass;
 mod pods;
+mod probation;
 mod reconfigure;
 mod record;
 mod record_copy;
 mod removal;
 mod restart;
+mod restored;
+mod retention;
 mod roll;
 mod services;
 mod start;
@@ -51,13 +58,17 @@ use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
+pub use agent_updates::{has_older_agent, wants_newer_agent};
+pub use copies::is_copy;
 pub use failures::Clocks;
 pub use health::pod_fault;
-pub use last_valid::working_spec;
+pub use last_template::LastTemplate;
+pub use last_valid::{last_valid_spec, working_spec};
 pub use node_labels::node_to_read;
 pub use outage::describe as describe_outage;
 use pass::Pass;
 pub use pass::not_owned;
+pub use retention::{give_back, released as released_volumes, unprotected};
 
 #[derive(Default)]
 pub struct Plan {
@@ -160,7 +171,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         plan.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
         return plan;
     }
-    if snapshot.cluster.is_being_deleted() {
+    if snapshot.cluster.is_going() || snapshot.cluster.is_being_deleted() && snapshot.record.is_none() {
         deletion::carry_out(snapshot, &mut plan);
         return plan;
     }
@@ -170,7 +181,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
 
     let mut pass = Pass::new(snapshot, &desired, record, plan);
-    if !takeover::plan(&mut pass) {
+    if !copies::plan(&mut pass) || !takeover::plan(&mut pass) || !newest::catch_up(&mut pass) {
         return pass.finish();
     }
     record::follow_spec(&mut pass);
@@ -182,7 +193,9 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     if !record.has_started() && pass.next != *record {
         return pass.finish();
     }
+    retention::plan(&mut pass);
     record_copy::keep(&mut pass);
+    restored::mark(&mut pass);
     last_valid::store(&mut pass);
     let tls = tls::plan(&mut pass);
     agent_access::plan(&mut pass);
@@ -191,7 +204,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     transport::choose_listeners(&mut pass, &tls);
     clients::publish(&mut pass, &tls);
     let queue = start::queue(&mut pass);
-    let options = options::plan(&mut pass, &queue);
+    let options = options::plan(&mut pass, &tls, &queue);
     let orders_are_current = orders::write(&mut pass, &tls, &queue, &options);
     services::plan(&mut pass);
     pods::plan(&mut pass, &tls);
@@ -209,6 +222,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         restart::outdated(&mut pass, orders_are_current);
         database::create(&mut pass, &tls, &queue);
         health::check(&mut pass);
+        copies::finish_separation(&mut pass, &tls);
         coordinators::keep_sound(&mut pass, &tls);
         reconfigure::plan(&mut pass, &tls);
         removal::plan(&mut pass, &tls);

@@ -1,28 +1,33 @@
 //! Tries new fdbserver options on one member before any other is given them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
 use super::changes::STOP_AND_START;
 use super::start::Queue;
-use super::{Pass, WaitReason, node_labels};
+use super::tls::TlsState;
+use super::{Pass, WaitReason, node_labels, probation};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Phase, Trial};
 use crate::fdb::{HALL_OPTION, ProcessClass, RedundancyMode};
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::{Report, option_value};
+use crate::protocol::{Report, option_value, variable_in};
 
 const STEP: Step = Step::RestartProcesses;
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
+/// A database that was available is given this long to recover from the restart of the one member.
+const OUTAGE_PATIENCE: SignedDuration = SignedDuration::from_secs(45);
 /// Bounded, as the next options may be what a member needs to come back.
 const RETURN_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// What the orders should say.
 pub struct Options {
     pub by_class: BTreeMap<ProcessClass, Vec<String>>,
-    /// The member, and what it runs in place of its class's.
-    pub on_trial: Option<(String, Vec<String>)>,
+    /// What some members run in place of their class's.
+    pub by_member: BTreeMap<String, Vec<String>>,
+    /// What the classes that are on probation had before.
+    pub earlier: BTreeMap<ProcessClass, Vec<String>>,
 }
 
 enum Verdict {
@@ -31,15 +36,32 @@ enum Verdict {
     Rejected(String),
 }
 
-fn digest(arguments: &[String]) -> String {
+pub fn digest(arguments: &[String]) -> String {
     crate::tls::digest(arguments.join("\0"))
 }
 
-pub fn plan<'a>(pass: &mut Pass<'a>, queue: &Queue) -> Options {
-    let (members, desired) = (pass.members.clone(), pass.desired);
-    let mut options = Options { by_class: BTreeMap::new(), on_trial: None };
+/// New options may be waiting for new pods, so only their trial, restart and probation hold up other changes.
+pub fn are_changing(pass: &Pass) -> bool {
+    pass.plan.actions.iter().any(|action| action.step == STEP)
+        || pass.next.trial.as_ref().is_some_and(|trial| trial.rejection.is_none())
+        || pass.orders.as_ref().is_some_and(|orders| !orders.earlier_arguments.is_empty())
+}
+
+pub fn plan<'a>(pass: &mut Pass<'a>, tls: &TlsState, queue: &Queue) -> Options {
+    let (members, desired, stored) = (pass.members.clone(), pass.desired, pass.orders.clone().unwrap_or_default());
+    let earlier = stored.earlier_arguments.clone();
+    let mut options = Options { by_class: BTreeMap::new(), by_member: BTreeMap::new(), earlier };
     for member in members.iter() {
         options.by_class.entry(member.class).or_insert_with(|| proven(pass, member.class));
+    }
+    if pass.is_cold() && pass.record.phase == Phase::Configured && desired.automation.may_restart {
+        for (class, arguments) in &stored.arguments {
+            options.earlier.entry(*class).or_insert_with(|| arguments.clone());
+        }
+    }
+    if !probation::plan(pass, tls, queue, &mut options) {
+        pass.next.trial = None;
+        return options;
     }
     let untried = |member: &Member| -> Option<&'a Vec<String>> {
         desired.arguments.get(&member.class).filter(|wanted| options.by_class.get(&member.class) != Some(wanted))
@@ -47,7 +69,50 @@ pub fn plan<'a>(pass: &mut Pass<'a>, queue: &Queue) -> Options {
     let due: Vec<(&Member, &Vec<String>)> =
         members.iter().filter_map(|member| Some((member, untried(member)?))).collect();
     try_out(pass, queue, &due, &mut options);
+    for (member, wanted) in due {
+        let is_pending = options.by_class.get(&member.class) != Some(wanted);
+        if is_pending && needs_them_now(pass, member, wanted) {
+            options.by_member.insert(member.id.clone(), wanted.clone());
+        }
+    }
     options
+}
+
+/// Its pod is from the edit, and no longer has a variable that its class's present options read.
+fn needs_them_now(pass: &Pass, member: &Member, wanted: &Vec<String>) -> bool {
+    let own = pass.orders.as_ref().and_then(|orders| orders.members.get(&member.id)?.arguments.as_ref());
+    let is_on_trial = pass.record.trial.as_ref().is_some_and(|trial| trial.member == member.id);
+    let lacks_one =
+        member.report().and_then(lacks_variable).is_some_and(|name| !variables(wanted).any(|read| read == name));
+    !pass.has_outdated_pod(member) && (lacks_one || own == Some(wanted) && !is_on_trial)
+}
+
+fn variables(options: &[String]) -> impl Iterator<Item = &str> {
+    options.iter().filter_map(|option| variable_in(option))
+}
+
+/// What its pod was made from, as far as that is known.
+fn template_of<'a>(pass: &'a Pass, member: &Member) -> (bool, &'a str) {
+    let is_outdated = pass.has_outdated_pod(member);
+    let last = pass.last_template.as_deref().filter(|_| is_outdated);
+    (is_outdated, &last.map_or(pass.desired, |last| &last.desired).templates(member.class).pod_json)
+}
+
+/// Whether a trial on `tried` would vouch for every pod of the class. A pod from before the edit may lack a variable
+/// that only the new options read.
+fn vouches_for(pass: &Pass, tried: &Member, class: ProcessClass, wanted: &[String]) -> bool {
+    let peers = || pass.members.iter().filter(|member| member.class == class);
+    let present = pass.orders.as_ref().and_then(|orders| orders.arguments.get(&class));
+    let is_new = |name: &str| {
+        !pass.desired.is_node_label(class, name)
+            && !present.is_some_and(|present| variables(present).any(|read| read == name))
+    };
+    if variables(wanted).any(is_new) && peers().any(|member| pass.has_outdated_pod(member)) {
+        return false;
+    }
+    // In an outage no roll can finish, and the options may be the cure.
+    pass.live().is_none()
+        || peers().filter(|member| member.works()).all(|member| template_of(pass, member) == template_of(pass, tried))
 }
 
 /// `due` are the members whose class has new options, with those.
@@ -98,6 +163,9 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
         let first = match (is_rested, is_calm) {
             (false, _) => "minimumUptimeSecondsForBounce and ",
             (true, false) => "the last restart and ",
+            (true, true) if pass.next.trial.is_none() && due.iter().any(|(one, _)| pass.has_outdated_pod(one)) => {
+                "the roll of their pods and "
+            }
             (true, true) => "",
         };
         pass.wait(
@@ -109,15 +177,22 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     };
     match member.report().map_or(Verdict::Pending, |report| judge(pass, member, report, wanted)) {
         Verdict::Passed => {
-            let alike = due.iter().filter(|(_, theirs)| theirs == wanted);
-            options.by_class.extend(alike.map(|(member, _)| (member.class, (*wanted).clone())));
+            let alike =
+                BTreeSet::from_iter(due.iter().filter(|(_, theirs)| theirs == wanted).map(|(one, _)| one.class));
+            for class in alike.into_iter().filter(|class| vouches_for(pass, member, *class, wanted)) {
+                // Options from an outage are nothing to go back to.
+                let earlier = options.by_class.insert(class, (*wanted).clone()).filter(|_| pass.live().is_some());
+                options.earlier.extend(earlier.map(|earlier| (class, earlier)));
+            }
+            // Pods have changed since it was chosen.
+            pass.next.trial.take_if(|_| options.by_class.get(&member.class) != Some(wanted));
         }
-        Verdict::Pending => options.on_trial = Some((member.id.clone(), (*wanted).clone())),
+        Verdict::Pending => drop(options.by_member.insert(member.id.clone(), (*wanted).clone())),
         Verdict::Rejected(what) => {
             let rejection = Some(format!("with the new options, fdbserver of member {} {what}", member.id));
             pass.next.trial = trial.map(|trial| Trial { rejection, ..trial.clone() });
             // Until that is recorded, the evidence must stay.
-            options.on_trial = Some((member.id.clone(), (*wanted).clone()));
+            options.by_member.insert(member.id.clone(), (*wanted).clone());
         }
     }
     pass.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
@@ -162,7 +237,8 @@ fn proven(pass: &Pass, class: ProcessClass) -> Vec<String> {
         outside.filter_map(|member| member.report()?.running().next()).map(|running| &running.arguments).next();
     let kept = stored.or(running);
 
-    let is_on_trial = trial.zip(wanted).is_some_and(|(trial, wanted)| trial.digest == digest(wanted));
+    let is_on_trial =
+        trial.zip(wanted).is_some_and(|(trial, wanted)| trial.digest == digest(wanted)) || probation::bars(pass);
     let fails = |member: &Member| {
         member.report().is_some_and(|report| report.failure().is_some() || lacks_variable(report).is_some())
     };
@@ -199,13 +275,9 @@ fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option
         |member: &Member| if is_spare { member.class == ProcessClass::Storage } else { !member.class.is_stateful() };
     let (member, wanted) = due
         .iter()
-        .filter(|(member, _)| member.is_ready())
+        .filter(|(member, wanted)| member.is_ready() && vouches_for(pass, member, member.class, wanted))
         .min_by_key(|(member, _)| (!is_cheap(member), pass.is_coordinator(member)))?;
-    // A pod that is about to be made again may get the variable that an option reads.
-    let reads_variable = wanted.iter().any(|option| option.contains("=$"));
-    let is_rolling = reads_variable && due.iter().any(|(member, _)| pass.has_outdated_pod(member));
-    // In an outage no roll can finish, and the options may be the cure.
-    let is_free = pass.live().is_none() || pass.record.roll.is_none() && !is_rolling;
+    let is_free = pass.live().is_none() || pass.record.roll.is_none();
     (queue.is_idle() && is_free && due.iter().all(|(member, _)| node_labels::are_ordered(pass, member)))
         .then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })
 }
@@ -232,6 +304,9 @@ fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -
         }
         // The new options may be the cure of an outage.
         None if report.is_stable() && !was_available_before(pass, since) => Verdict::Passed,
+        None if was_available_before(pass, since) && pass.has_lasted(since, OUTAGE_PATIENCE) => {
+            Verdict::Rejected(format!("left the database unavailable for {OUTAGE_PATIENCE:#}"))
+        }
         _ if pass.has_lasted(since, JOIN_PATIENCE) => {
             Verdict::Rejected(format!("did not serve within {JOIN_PATIENCE:#}"))
         }

@@ -3,10 +3,10 @@
 use super::options::Options;
 use super::start::Queue;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, node_labels};
+use super::{Pass, WaitReason, newest, node_labels};
 use crate::cluster::member::Member;
 use crate::cluster::resources;
-
+use crate::fdb::Version;
 use crate::problem::Step;
 use crate::protocol::{Command, Document, MemberOrders, MemberState, Orders, TlsFrom};
 
@@ -14,10 +14,12 @@ use crate::protocol::{Command, Document, MemberOrders, MemberState, Orders, TlsF
 pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
     let (record, stored) = (pass.record, pass.orders.clone().unwrap_or_default());
     let members = pass.members.clone();
-    let is_told = stored.version == Some(record.running_version) || !record.has_started();
+    let is_running = || newest::latest_series(pass).map(Version::protocol) == Some(record.running_version.protocol());
+    let is_told = stored.version == Some(record.running_version) || !record.has_started() || is_running();
     let mut orders = Orders {
         generation: stored.generation,
         cluster_id: record.cluster_id.clone(),
+        separated_from: record.separation.as_ref().map(|separation| separation.from.clone()),
         version: Some(if is_told { record.running_version } else { super::record_copy::version(pass) }),
         connection_string: record.connection_string.clone(),
         superseded: record.superseded.clone(),
@@ -29,14 +31,15 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
         }),
         root_change: tls.root_change.clone(),
         arguments: options.by_class.clone(),
+        earlier_arguments: options.earlier.clone(),
         members: (members.iter())
             .map(|member| {
                 let before = stored.members.get(&member.id);
                 let (state, zone) = (state(pass, member, before, queue), node_labels::zone(pass, member, before));
                 let labels = node_labels::for_options(pass, &stored, member);
                 let is_inherited = member.origin.is_some();
-                let arguments =
-                    options.on_trial.clone().filter(|(id, _)| *id == member.id).map(|(_, arguments)| arguments);
+                let arguments = options.by_member.get(&member.id).cloned();
+                let pod_uid = member.pod.map_or_else(|| before?.pod_uid.clone(), |pod| pod.metadata.uid.clone());
                 (
                     member.id.clone(),
                     MemberOrders {
@@ -47,6 +50,8 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
                         arguments,
                         is_inherited,
                         labels,
+                        has_data: member.has_joined && member.class.is_stateful(),
+                        pod_uid,
                     },
                 )
             })

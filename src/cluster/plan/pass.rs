@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::tls::TlsState;
-use super::{Plan, WaitReason, outage, pods};
+use super::{LastTemplate, Plan, WaitReason, outage, pods, wants_newer_agent};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{self, Member};
@@ -35,6 +35,8 @@ pub struct Pass<'a> {
     pub released: Rc<[Member<'a>]>,
     /// The members whose pods are from before the last edit.
     outdated: BTreeSet<String>,
+    /// Absent while it is the spec's own.
+    pub last_template: Option<Rc<LastTemplate>>,
     /// Present while the database is down because its pods are in too few zones.
     pub zone_shortfall: Option<String>,
     pub orders: Option<Rc<Orders>>,
@@ -53,6 +55,7 @@ impl<'a> Pass<'a> {
             desired,
             names,
             outdated: BTreeSet::new(),
+            last_template: LastTemplate::read(snapshot, desired, record).map(Rc::new),
             zone_shortfall: None,
             now: snapshot.now,
             record,
@@ -68,10 +71,21 @@ impl<'a> Pass<'a> {
         let is_outdated = |member: &&Member| {
             let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
             made_from.is_some_and(|made_from| made_from != Some(&pods::builder(&pass, member).inputs_digest()))
+                || wants_newer_agent(snapshot, member)
         };
         pass.outdated = pass.members.iter().filter(is_outdated).map(|member| member.id.clone()).collect();
+        pass.drop_older_documents();
         pass.zone_shortfall = outage::zone_shortfall(&pass);
         pass
+    }
+
+    /// Where an agent holds a later one, what is stored was put back from a backup, and counts as lost.
+    fn drop_older_documents(&mut self) {
+        let held = |generation: fn(&Generations) -> u64| {
+            self.members.iter().filter_map(Member::report).map(|report| generation(&report.generations)).max()
+        };
+        self.orders.take_if(|orders| Some(orders.generation) < held(|held| held.orders));
+        self.active.take_if(|active| Some(active.generation) < held(|held| held.tls));
     }
 
     pub fn has_outdated_pod(&self, member: &Member) -> bool {

@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::tls::{TlsState, mounts};
-use super::{Pass, WaitReason, failures, volumes};
+use super::{Pass, WaitReason, failures, last_template, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
@@ -48,7 +48,17 @@ pub fn builder<'a>(pass: &'a Pass, member: &'a Member) -> PodBuilder<'a> {
 
 /// An outdated pod in which nothing works is replaced at once: the edit may well be its cure.
 pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
-    let serves_nothing = match member.report() {
+    pass.has_outdated_pod(member) && serves_nothing(pass, member) && would_get_another(pass, member)
+}
+
+/// Whether deleting its outdated pod could help.
+fn would_get_another(pass: &Pass, member: &Member) -> bool {
+    pass.snapshot.admission.refusals.is_empty()
+        && (!last_template::is_on_it(pass, member) || last_template::may_be_cured(pass, member))
+}
+
+pub fn serves_nothing(pass: &Pass, member: &Member) -> bool {
+    match member.report() {
         Some(report) => {
             report.start.is_none()
                 || report.failure().is_some()
@@ -62,8 +72,16 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
                 || member.has_official_pod() && failures::has_been_given_up(pass, member)
                 || has_another_id(member)
         }
-    };
-    serves_nothing && pass.has_outdated_pod(member)
+    }
+}
+
+/// Where a repair would make the same pod again, the record first says that this one is to try the edit.
+fn replace_outdated(pass: &mut Pass, member: &Member, deletion: Write) {
+    if last_template::is_on_it(pass, member) && !member.tries_template {
+        pass.next.entry(member).into_iter().for_each(|entry| entry.tries_template = true);
+    } else {
+        pass.write(Step::CreatePods, deletion);
+    }
 }
 
 /// The prefix was corrected before anything had started. Its agent is not listened to.
@@ -129,12 +147,22 @@ fn replace_finished(pass: &mut Pass, member: &Member, pod: &Pod) {
         pass.at(problem, "Pod", &member.pod_name).help("It is made again; if that repeats, check the pod template."),
     );
     let created = pod.metadata.creation_timestamp.as_ref().map_or(pass.now, |time| time.0);
-    if pass.has_outdated_pod(member) || pass.has_lasted(created, SHORTEST_POD_LIFE) {
+    if pass.has_outdated_pod(member) && would_get_another(pass, member) {
+        replace_outdated(pass, member, Write::delete(pod));
+    } else if pass.has_lasted(created, SHORTEST_POD_LIFE) {
         pass.write(Step::CreatePods, Write::delete(pod));
     }
 }
 
 fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
+    if member.tries_template && member.pod.is_some() && (!pass.has_outdated_pod(member) || member.works()) {
+        pass.next.entry(member).into_iter().for_each(|entry| entry.tries_template = false);
+    }
+    if let Some(made) = member.pod.filter(|_| !member.works()).and_then(|pod| pod.metadata.creation_timestamp.as_ref())
+        && pass.last_template.is_some()
+    {
+        pass.has_lasted(made.0, last_template::START_PATIENCE);
+    }
     match member.pod {
         None if may_create => create_pod(pass, member),
         None => {}
@@ -154,7 +182,7 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
         Some(pod) if !member::is_live(pod) => replace_finished(pass, member, pod),
         // It may have come up since it was last heard of.
         Some(pod) if is_due_for_replacement(pass, member) => {
-            pass.write(Step::CreatePods, Write::delete(pod).if_unchanged(pod))
+            replace_outdated(pass, member, Write::delete(pod).if_unchanged(pod))
         }
         Some(pod) => {
             let write = marking(pod, &builder(pass, member).marks());
@@ -170,7 +198,7 @@ fn create_pod(pass: &mut Pass, member: &Member) {
     if let Some(access) =
         pass.access.as_ref().filter(|_| is_ordered && member.has_service == member.service_ip.is_some())
     {
-        let mut pod = builder(pass, member).build();
+        let mut pod = last_template::builder(pass, member).build();
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
         annotations.extend(mounts::stamp(pass, member).map(|stamp| (MOUNTED_TLS_ANNOTATION.into(), stamp)));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Pass, Plan, WaitReason, record_copy, survey, takeover};
+use super::{Pass, Plan, WaitReason, record_copy, restored, survey, takeover};
 use crate::cluster::action::{Action, Change, Write};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
@@ -21,7 +21,23 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> O
         Problem::new(Step::WriteRecord, reason, cause).object("ConfigMap", &names.namespace, &names.record())
     };
     match &snapshot.record {
-        Some(Ok(record)) => return Some(record),
+        Some(Ok(record)) => match record_copy::newer_than(snapshot, record) {
+            None if describes_the_claims(snapshot, record) => return Some(record),
+            None => {
+                let cause = "it describes another database than the one whose data the claims hold".into();
+                let help = "Delete it, and it is restored from its copy on the claims. Or delete the claims.";
+                plan.problems.push(at_record(Reason::ForeignData, cause).help(help));
+            }
+            Some(Ok(copy)) => {
+                let cause = "it is older than its copy on the claims, which takes its place".into();
+                plan.problems.push(at_record(Reason::Recreated, cause).help("Find out what put it back."));
+                write_first(snapshot, desired, &copy, plan);
+            }
+            Some(Err(cause)) => plan.problems.push(
+                at_record(Reason::RecordUnreadable, format!("the claims have a newer copy of it, but {cause}"))
+                    .help("Run the operator that wrote it. Nothing is changed until then."),
+            ),
+        },
         Some(Err(cause)) => plan.problems.push(
             at_record(Reason::RecordUnreadable, cause.clone())
                 .file(record::KEY)
@@ -40,7 +56,10 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> O
                     Err(obstacles) => plan.problems.extend(obstacles),
                 }
             } else if claims.is_empty() {
-                write_first(snapshot, desired, &first(snapshot, desired), plan);
+                match restored::awaited(snapshot) {
+                    Some(problem) => plan.problems.push(problem),
+                    None => write_first(snapshot, desired, &first(snapshot, desired), plan),
+                }
             } else if let Some(copy) = copy {
                 let problem = at_record(
                     Reason::Recreated,
@@ -61,6 +80,12 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, plan: &mut Plan) -> O
     None
 }
 
+/// A single claim of another database only holds up its own member.
+fn describes_the_claims(snapshot: &Snapshot, record: &Record) -> bool {
+    let mut claims = snapshot.claims.values().filter(|claim| snapshot.names().owns(&claim.metadata)).peekable();
+    claims.peek().is_none() || claims.any(|claim| record.marks(&claim.metadata))
+}
+
 /// Ours, the official operator's for a cluster of this name, or one whose name a member would take.
 fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
     let names = snapshot.names();
@@ -76,7 +101,10 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         format: record::FORMAT,
         revision: 0,
         earlier_coordinators: Vec::new(),
+        home: snapshot.here.clone(),
+        separation: None,
         trial: None,
+        probation: None,
         roll: None,
         count: None,
         takeover: None,
@@ -101,6 +129,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
             leaf_rotations: 0,
             ca_rotations: 0,
             rotation_taken: None,
+            ca: None,
         },
         last_index: BTreeMap::new(),
         members: Vec::new(),
@@ -111,7 +140,11 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
 }
 
 fn write_first(snapshot: &Snapshot, desired: &Desired, record: &Record, plan: &mut Plan) {
-    let metadata = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&snapshot.names().record());
+    let name = snapshot.names().record();
+    let mut metadata = snapshot.config_maps.get(&name).map(|stored| stored.metadata.clone()).unwrap_or_default();
+    let wanted = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&name);
+    resources::merge_metadata(&mut metadata, &wanted);
+    (metadata.name, metadata.namespace) = (wanted.name, wanted.namespace);
     let change = Change::Write(Write::put(&resources::config_map(metadata, record.entries())));
     plan.actions.push(Action { step: Step::WriteRecord, change });
     plan.wait(Step::WriteRecord, WaitReason::Preparing, "recording the cluster's settings");

@@ -1,15 +1,18 @@
-//! A copy of the record on the coordinators' claims. No database can start without most of those, so wherever
-//! the data survives, the record can be had back.
+//! Copies of the record, on claims and their volumes. No database can start without most of the coordinators', so
+//! wherever the data survives, the record can be had back. The newest member's is missing from any older backup, so
+//! putting one back cannot overwrite it.
 
 use std::collections::BTreeSet;
 
+use kube::api::ObjectMeta;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{Pass, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::Member;
 use crate::cluster::names::{RECORD_COPY_ANNOTATION, annotation};
-use crate::cluster::record::{MemberRecord, Phase, Record};
+use crate::cluster::record::{Phase, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::Step;
 
@@ -30,18 +33,40 @@ pub fn keep(pass: &mut Pass) {
     if !members.iter().any(|member| pass.is_coordinator(member)) {
         holders = others.split_off(others.len().saturating_sub(3));
     }
+    let made_at =
+        |member: &&Member| (member.claim.map(|claim| claim.metadata.creation_timestamp.clone()), member.index);
+    let newest = with_claims().max_by_key(made_at);
+    holders.extend(others.extract_if(.., |member| newest.is_some_and(|newest| newest.id == member.id)));
+
     let is_passed_on = !holders.is_empty() && holders.iter().all(|member| held_by(member) == copy.as_deref());
     let due = holders.iter().map(|member| (member, copy.as_deref()));
     for (member, copy) in due.chain(others.iter().filter(|_| is_passed_on).map(|member| (member, None))) {
-        if let Some(claim) = member.claim.filter(|_| held_by(member) != copy) {
-            let patch = json!({"metadata": {"annotations": {RECORD_COPY_ANNOTATION: copy}}});
-            pass.write(Step::CopyRecord, Write::patch(Verb::Patch, claim, patch));
+        let Some(claim) = member.claim else { continue };
+        let patch = || json!({"metadata": {"annotations": {RECORD_COPY_ANNOTATION: copy}}});
+        if held_by(member) != copy {
+            pass.write(Step::CopyRecord, Write::patch(Verb::Patch, claim, patch()));
+        }
+        let volume = pass.snapshot.volume_of(claim).filter(|volume| pass.record.marks(&volume.metadata));
+        if let Some(volume) = volume.filter(|volume| !will_do(held_on(&volume.metadata), copy, pass.record)) {
+            pass.write(Step::CopyRecord, Write::patch(Verb::Patch, volume, patch()));
         }
     }
 }
 
+/// A volume's copy is read only once every pod is gone, so it need not follow a trial or a roll.
+fn will_do(held: Option<&str>, wanted: Option<&str>, record: &Record) -> bool {
+    let lasting =
+        |record: Record| Record { revision: 0, trial: None, probation: None, roll: None, count: None, ..record };
+    held == wanted
+        || held.zip(wanted).and_then(|(held, _)| Record::parse(held).ok()).map(lasting) == Some(lasting(record.clone()))
+}
+
+pub fn held_on(object: &ObjectMeta) -> Option<&str> {
+    annotation(object, RECORD_COPY_ANNOTATION)
+}
+
 fn held_by<'a>(member: &Member<'a>) -> Option<&'a str> {
-    annotation(&member.claim?.metadata, RECORD_COPY_ANNOTATION)
+    held_on(&member.claim?.metadata)
 }
 
 fn newest(pass: &Pass) -> Option<Record> {
@@ -59,30 +84,32 @@ pub fn version(pass: &Pass) -> crate::fdb::Version {
     newest(pass).map_or(pass.record.running_version, |copy| copy.running_version)
 }
 
+/// On this cluster's claims and on the volumes that they ask for. Any other volume may be of a later time that a
+/// restore was meant to leave behind.
+fn all(snapshot: &Snapshot) -> BTreeSet<&str> {
+    let claims = snapshot.claims.values().filter(|claim| snapshot.names().owns(&claim.metadata));
+    let volumes = claims.clone().filter_map(|claim| Some(&snapshot.volume_of(claim)?.metadata));
+    claims.map(|claim| &claim.metadata).chain(volumes).filter_map(held_on).collect()
+}
+
+/// The newest copy, if it is newer than the record, or why it cannot be read.
+pub fn newer_than(snapshot: &Snapshot, record: &Record) -> Option<Result<Record, String>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Header {
+        revision: u64,
+        cluster_id: String,
+    }
+
+    let headers = all(snapshot).into_iter().filter_map(|text| Some((serde_json::from_str::<Header>(text).ok()?, text)));
+    let newer = headers.filter(|(copy, _)| copy.cluster_id == record.cluster_id && copy.revision > record.revision);
+    newer.max_by_key(|(copy, _)| copy.revision).map(|(_, text)| Record::parse(text))
+}
+
 /// The newest copy, if every claim of this cluster's name is of the database that it describes.
 pub fn restore(snapshot: &Snapshot) -> Option<Record> {
-    let names = snapshot.names();
-    let ours = || snapshot.claims.iter().filter(|(_, claim)| names.owns(&claim.metadata));
-    let copies = ours().filter_map(|(_, claim)| annotation(&claim.metadata, RECORD_COPY_ANNOTATION)).map(Record::parse);
-    let mut record = copies.collect::<Result<Vec<_>, _>>().ok()?.into_iter().max_by_key(|copy| copy.revision)?;
-    if record.phase != Phase::Configured || ours().any(|(_, claim)| !record.marks(&claim.metadata)) {
-        return None;
-    }
-    // Members that were added after the copy was made.
-    for (class, index) in ours().filter_map(|(name, _)| names.member_of_claim(name)) {
-        if record.last_index.get(&class).is_none_or(|last| index > *last) {
-            let last = record.members.iter().rfind(|member| member.class == class);
-            let (servers, has_service) = last.map_or((1, false), |member| (member.servers, member.has_service));
-            record.members.push(MemberRecord {
-                has_volume: true,
-                has_service,
-                ..MemberRecord::new(class, index, servers)
-            });
-        }
-    }
-    for member in &record.members {
-        let last = record.last_index.entry(member.class).or_default();
-        *last = member.index.max(*last);
-    }
-    Some(record)
+    let claims = || snapshot.claims.values().filter(|claim| snapshot.names().owns(&claim.metadata));
+    let copies = all(snapshot).into_iter().map(Record::parse).collect::<Result<Vec<_>, _>>().ok()?;
+    let fits = |copy: &Record| copy.phase == Phase::Configured && claims().all(|claim| copy.marks(&claim.metadata));
+    copies.into_iter().filter(fits).max_by_key(|copy| copy.revision)
 }

@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::coordinators::has_given_clients_time;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, health, record_copy, volumes};
+use super::{Pass, WaitReason, health, record_copy, retention, volumes};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Cause, Stage};
@@ -250,7 +250,12 @@ fn delete_released(pass: &mut Pass, tls: &TlsState) {
                 Some(live) if !member.skips_draining() && !live.excluded.contains(&member.id) => {
                     pass.ask(STEP, tls, Request::Exclude(vec![member.id.clone()]), None);
                 }
-                Some(_) => pass.ask(STEP, tls, confirmation(pass, &[member]), Some(Write::delete(claim))),
+                Some(_) => pass.ask(
+                    STEP,
+                    tls,
+                    confirmation(pass, &[member]),
+                    Some(retention::delete_claim(pass.snapshot, pass.record, claim)),
+                ),
                 None => {}
             }
         } else if member.pod.is_none() && claim.is_none() {

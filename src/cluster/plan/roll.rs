@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::changes::{self, STOP_AND_START};
 use super::tls::TlsState;
-use super::{Pass, WaitReason, count, guest, pods};
+use super::{Pass, WaitReason, count, guest, health, last_template, options, pods};
 use crate::api::automation::BatchMode;
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
@@ -57,7 +57,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
         (_, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
             let is_unreached = pass.live().is_none() && outdated.iter().any(|member| member.has_official_pod());
             let unreached = is_unreached.then(|| "this operator has yet to reach the database".into());
-            let danger = pass.hidden_danger().or_else(|| awaits_version(pass)).or(unreached);
+            let danger = pass.hidden_danger().or_else(|| awaits_version(pass)).or_else(|| refusal(pass)).or(unreached);
             let pods = outdated.iter().filter_map(|member| member.pod).filter(|_| danger.is_none());
             pods.for_each(|pod| pass.write(STEP, Write::delete(pod)));
             danger
@@ -115,6 +115,10 @@ fn why_no_status(pass: &Pass) -> String {
     }
 }
 
+fn refusal(pass: &Pass) -> Option<String> {
+    pass.snapshot.admission.refusals.first().map(|_| "their new pods did not pass a dry run".into())
+}
+
 /// So that one roll does for a new version and whatever came with it.
 fn awaits_version(pass: &Pass) -> Option<String> {
     pass.is_waiting(&[WaitReason::Upgrading]).then(|| "the new version comes first".into())
@@ -141,15 +145,8 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
     use WaitReason::*;
     let Some(live) = pass.live() else { return Some(why_no_status(pass)) };
     let joined = || pass.members.iter().filter(|member| member.has_joined);
-    let is_stable = |member: &Member| member.report().is_some_and(|report| report.is_stable());
-    // A template is trusted once it has run for 30 s somewhere.
-    let is_vouched_for = |member: &Member| {
-        let template = |of: &Member| pass.desired.pod_template(of.class);
-        is_stable(member)
-            || pass.has_outdated_pod(member)
-            || joined()
-                .any(|other| is_stable(other) && template(other) == template(member) && !pass.has_outdated_pod(other))
-    };
+    let is_unproven =
+        |member: &&Member| !pass.has_outdated_pod(member) && !last_template::has_worked(pass, member.class);
     let is_of_pods = |problem: &&Problem| {
         problem.is_error()
             && matches!(
@@ -157,21 +154,24 @@ fn why_not_yet(pass: &Pass, zone: &str) -> Option<String> {
                 Step::CreatePods | Step::StartProcesses | Step::LoadPodTls | Step::ResolveNames | Step::SendOrders
             )
     };
-    // New options may be waiting for the new pods, so only their trial and their restart hold up a roll.
-    let is_restarting = pass.plan.actions.iter().any(|action| action.step == Step::RestartProcesses)
-        || pass.next.trial.as_ref().is_some_and(|trial| trial.rejection.is_none());
     if let Some(member) = joined().find(|member| !member.serves(live)) {
         Some(format!("{} is not serving", member.id))
     } else if let Some(problem) = pass.plan.problems.iter().find(is_of_pods) {
         Some(format!("there is an error ({})", problem.reason))
-    } else if is_restarting
+    } else if options::are_changing(pass)
         || pass.is_waiting(&[Preparing, StartingProcesses, WaitingForPods, ChangingTransport, ChangingCoordinators])
     {
         Some("other changes come first".into())
     } else if let Some(danger) = pass.hidden_danger().or_else(|| awaits_version(pass)) {
         Some(danger)
-    } else if !joined().all(is_vouched_for) {
-        Some("the first new pods have not run for 30 s yet".into())
+    } else if let Some(refusal) = refusal(pass) {
+        Some(refusal)
+    } else if let Some(member) = joined().find(is_unproven) {
+        let is_stable = member.report().is_some_and(|report| report.is_stable());
+        Some(match health::flaw(member).filter(|_| is_stable) {
+            Some(flaw) => format!("the new pod of {} has a fault ({})", member.id, flaw.message()),
+            None => "the first new pods have not run for 30 s yet".into(),
+        })
     } else if would_outrun_dns(pass, zone) {
         Some("DNS caches may still have the old address of a coordinator".into())
     } else {

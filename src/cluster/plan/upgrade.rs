@@ -98,9 +98,7 @@ fn change_protocol(pass: &mut Pass, tls: &TlsState, members: &[Member], is_guard
     if !awaited.is_empty() {
         return await_staging(pass, &awaited);
     }
-    let is_restarting = pass.plan.actions.iter().any(|action| action.step == Step::RestartProcesses)
-        || pass.next.trial.as_ref().is_some_and(|trial| trial.rejection.is_none());
-    if pass.record.roll.is_some() || is_restarting {
+    if pass.record.roll.is_some() || super::options::are_changing(pass) {
         return "the restarts that are under way have ended".into();
     }
     if let Some(member) = staged.iter().find(|member| !member.serves(live) && !is_down(pass, live, member)) {

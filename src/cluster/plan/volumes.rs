@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::Pass;
+use jiff::SignedDuration;
+
 use super::failures::GIVING_UP;
 use super::growth::{self, Fit};
 use super::pods::marking;
+use super::{Pass, retention};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::record::Phase;
@@ -31,9 +33,21 @@ pub fn watch(pass: &mut Pass) {
             pass.next.entry(member).into_iter().for_each(|entry| entry.has_volume = true);
         }
         if member.claim_is_being_deleted() && pass.record.has_started() {
-            let help = "To keep the data, set its PersistentVolume's reclaim policy to Retain now. \
-                        Then delete the pod yourself: the operator will not.";
-            report(pass, member, Reason::VolumeBeingDeleted, "it has been deleted, and goes when its pod does", help);
+            let volume = member.claim.and_then(|claim| pass.snapshot.volume_of(claim));
+            let help = match volume.filter(|volume| pass.record.marks(&volume.metadata)) {
+                Some(_) => format!(
+                    "Its volume is retained. Delete the pod yourself, and then run {}.",
+                    retention::recover_command(pass.names)
+                ),
+                None => "To keep the data, set its PersistentVolume's reclaim policy to Retain now. \
+                         Then delete the pod yourself: the operator will not."
+                    .into(),
+            };
+            report(pass, member, Reason::VolumeBeingDeleted, "it has been deleted, and goes when its pod does", &help);
+        }
+        if member.problem(Reason::VolumeEmpty).is_some() && member.stays() && can_be_spared(pass, member) {
+            let cause = format!("it is empty, and the database works without it, so member {} starts on it", member.id);
+            start_afresh(pass, member, &cause);
         }
     }
 }
@@ -55,7 +69,7 @@ pub fn all_are_gone(pass: &mut Pass) -> bool {
     let gone = pass.record.phase == Phase::Configured && pass.snapshot.claims.is_empty();
     if gone {
         let problem = Problem::new(STEP, Reason::VolumesMissing, "it records a database, but none of its claims exist");
-        let help = "Restore the claims with their labels. To start an empty database instead, delete this ConfigMap.";
+        let help = format!("{} To start an empty database instead, delete this ConfigMap.", how_to_restore(pass));
         pass.problem(pass.at(problem, "ConfigMap", &pass.names.record()).help(help));
     }
     gone
@@ -88,26 +102,50 @@ pub fn ensure(pass: &mut Pass, member: &Member) -> bool {
     !member.claim_is_being_deleted()
 }
 
-/// Only once the database has given up on the old one, and reports no data as missing. An empty
+fn how_to_restore(pass: &Pass) -> String {
+    match retention::released(pass.snapshot).next() {
+        Some(_) => format!("Run {}, which makes claims for retained volumes.", retention::recover_command(pass.names)),
+        None => "Restore what is missing, on the old volumes and with the old labels.".into(),
+    }
+}
+
+/// Only once the database has given up on its volume, and reports no data as missing. An empty
 /// coordinator would count towards a quorum that it cannot help, so that role must move first.
-fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
+fn can_be_spared(pass: &mut Pass, member: &Member) -> bool {
     let has_copies = |live: &DatabaseStatus| {
         live.keeps_copies() == Some(true) && !matches!(live.data, DataState::MissingData | DataState::Unknown)
     };
-    let is_spared = pass.missing_since(member).is_some_and(|since| pass.has_lasted(since, GIVING_UP))
+    pass.missing_since(member).is_some_and(|since| pass.has_lasted(since, GIVING_UP))
         && pass.live().is_some_and(has_copies)
-        && !pass.is_coordinator(member);
+        && !pass.is_coordinator(member)
+}
+
+/// Its agent then no longer expects data on the volume.
+fn start_afresh(pass: &mut Pass, member: &Member, cause: &str) {
+    pass.next.entry(member).into_iter().for_each(|entry| entry.has_joined = false);
+    report(pass, member, Reason::Recreated, cause, "The database copies the data again.");
+}
+
+fn may_replace_lost(pass: &mut Pass, member: &Member) -> bool {
+    let is_spared = can_be_spared(pass, member);
     if is_spared {
         let cause = format!("it is gone, and the database works without it, so member {} gets an empty one", member.id);
-        report(pass, member, Reason::Recreated, &cause, "The database copies the data again.");
+        start_afresh(pass, member, &cause);
     } else {
         let cause = format!("the volume of member {} is gone, and the database may need what it held", member.id);
-        let labels = format!(
-            "Make the claim again, on its old volume, with the labels of the other claims of {}. \
-Or wait: if the database can do without it, the member gets an empty one.",
-            pass.names.cluster
-        );
-        report(pass, member, Reason::VolumesMissing, &cause, &labels);
+        let wait = "Or wait: if the database can do without it, the member gets an empty one.";
+        report(pass, member, Reason::VolumesMissing, &cause, &format!("{} {wait}", how_to_restore(pass)));
     }
     is_spared
+}
+
+/// How long the database goes without a member before it is replaced. A coordinator whose volume is empty will not
+/// come back, and only a successor may be able to take its role.
+pub fn failure_time(pass: &Pass, member: &Member) -> SignedDuration {
+    let usual = pass.desired.automation.failure_time;
+    if member.problem(Reason::VolumeEmpty).is_some() && pass.is_coordinator(member) {
+        usual.min(GIVING_UP)
+    } else {
+        usual
+    }
 }

@@ -100,6 +100,7 @@ fn spec_applied(plan: &Plan) -> Verdict {
                 | FieldRefused
                 | FieldNotSupported
                 | ChangeNotApplied
+                | ObjectRefused
                 | OptionsRejected
                 | PeerRulesInvalid
                 | PeerRulesReject

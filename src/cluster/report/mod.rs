@@ -7,7 +7,7 @@ mod official;
 use jiff::Timestamp;
 
 use super::member;
-use super::plan::Plan;
+use super::plan::{Plan, has_older_agent, is_copy};
 use super::record::Phase;
 use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
@@ -35,7 +35,10 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
 
     let mut everyone_is_ready = false;
     if let Some(record) = snapshot.readable_record() {
-        let groups = members::groups(snapshot, plan, &member::members(snapshot, record));
+        let members = member::members(snapshot, record);
+        let groups = members::groups(snapshot, plan, &members);
+        status.agent_version = Some(env!("CARGO_PKG_VERSION").into());
+        status.older_agents = Some(members.iter().filter(|member| has_older_agent(member)).count() as i64);
         let staying = || groups.iter().filter(|group| group.removal_cause.is_none());
         let (ready, desired) = (staying().filter(|group| group.ready == Some(true)).count(), staying().count());
         everyone_is_ready = ready == desired;
@@ -43,7 +46,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         (status.reconciled_process_groups, status.desired_process_groups) = (Some(ready as i64), Some(desired as i64));
         status.process_groups = Some(groups);
         status.configured = Some(record.phase == Phase::Configured);
-        status.connection_string = record.published_connection_string();
+        status.connection_string = record.published_connection_string().filter(|_| !is_copy(snapshot, record));
         official::describe_members(&mut status, snapshot, record);
         let listeners = record.tls.transport.listeners;
         status.required_addresses =

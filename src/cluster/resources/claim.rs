@@ -6,7 +6,7 @@ use crate::cluster::desired::{Desired, Templates};
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
 
-const MADE_FROM: [&str; 3] = [INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION];
+pub const MADE_FROM: [&str; 3] = [INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION];
 pub const STORAGE: &str = "storage";
 
 /// What can be brought up to date on a claim that exists.
@@ -56,11 +56,19 @@ pub fn storage_class(claim: &PersistentVolumeClaim) -> Option<&String> {
     claim.spec.as_ref()?.storage_class_name.as_ref().filter(|name| !name.is_empty())
 }
 
-pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
-    claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_some())
+pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&String> {
+    claim.spec.as_ref()?.volume_name.as_ref().filter(|name| !name.is_empty())
 }
 
-pub fn bytes(Quantity(text): &Quantity) -> Option<u64> {
+pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    volume_name(claim).is_some()
+}
+
+pub fn bytes(size: &Quantity) -> Option<u64> {
+    amount(size).map(|amount| amount.round() as u64)
+}
+
+pub fn amount(Quantity(text): &Quantity) -> Option<f64> {
     let scale = |unit: char, base: f64| "kMGTPE".find(unit).map(|power| base.powi(power as i32 + 1));
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let scale = match text[number.len()..].chars().collect::<Vec<_>>()[..] {
@@ -71,7 +79,7 @@ pub fn bytes(Quantity(text): &Quantity) -> Option<u64> {
         [unit] => scale(unit, 1000.0)?,
         _ => return None,
     };
-    Some((number.parse::<f64>().ok()? * scale).round() as u64)
+    Some(number.parse::<f64>().ok()? * scale)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ pub mod claim;
 mod metadata;
 pub mod pod;
 pub mod service;
+pub mod volume;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service, ServiceSpec};

@@ -81,7 +81,7 @@ pub struct Restart {
 }
 
 impl Consent {
-    fn get(&self, question: &str) -> Result<()> {
+    pub fn get(&self, question: &str) -> Result<()> {
         let mut answer = String::new();
         if self.yes || !self.wait {
             return Ok(());

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use fdb_operator::cluster::names::{ZONE_LABEL_ANNOTATION, annotation};
 use fdb_operator::dns::{self, Failure};
 use fdb_operator::fdb::{ConnectionString, HALL_OPTION, Version};
+use fdb_operator::problem::{Problem, Reason, Step};
 use fdb_operator::protocol::*;
 use fdb_operator::tls::{Bundle, judge};
 use jiff::Timestamp;
@@ -37,6 +38,7 @@ pub struct Agent {
     installed: Option<(Bundle, Timestamp)>,
     orders: Orders,
     image: Version,
+    variables: Vec<String>,
 }
 
 impl Agent {
@@ -52,7 +54,7 @@ impl Agent {
             version: image.to_string(),
             staged: Some(Vec::new()),
             member: member.into(),
-            cluster_file: file.clone().filter(ConnectionString::has_addresses),
+            cluster_file: file.clone(),
             zone: if has_zone_label { ONE_RACK.into() } else { node.into() },
             processes: vec![ProcessReport::default()],
             ..Report::default()
@@ -72,6 +74,7 @@ impl Agent {
             installed: None,
             orders: Orders::default(),
             image,
+            variables: main.env.iter().flatten().map(|one| one.name.clone()).collect(),
         }
     }
 
@@ -94,7 +97,7 @@ impl Agent {
     }
 
     pub fn keep(&mut self, file: Option<ConnectionString>) {
-        self.report.cluster_file = file.clone().filter(ConnectionString::has_addresses);
+        self.report.cluster_file.clone_from(&file);
         (self.file, self.has_unsaved_file) = (file, true);
     }
 
@@ -117,8 +120,35 @@ impl Agent {
         value.strip_prefix('$').map_or(Some(value.into()), |name| labels?.values.get(name).cloned())
     }
 
+    fn obstacle(&self) -> Option<Problem> {
+        let own = self.orders.members.get(&self.report.member)?;
+        let problem = |reason| Problem::new(Step::StartProcesses, reason, "it is held");
+        let mut read = self.arguments().iter().filter_map(|option| variable_in(option));
+        let is_unset =
+            |name: &&str| !name.starts_with(NODE_LABEL_PREFIX) && !self.variables.iter().any(|own| own == name);
+        if own.has_data && self.file.is_none() {
+            Some(problem(Reason::VolumeEmpty))
+        } else if self
+            .program()
+            .zip(self.report.volume_version)
+            .is_some_and(|(next, last)| next.protocol() < last.protocol())
+        {
+            Some(problem(Reason::WrongImageVersion))
+        } else {
+            let unset = read.find(is_unset)?;
+            let is_running = self.report.running().next().is_some();
+            assert!(
+                own.arguments.is_some() || !is_running,
+                "rule 13: {} is given options that read {unset}",
+                self.report.member
+            );
+            Some(problem(Reason::VariableUnset).variable(unset))
+        }
+    }
+
     fn judge_start(&mut self) {
         self.mend_file();
+        self.report.problems = Vec::from_iter(self.obstacle());
         let hall = self.hall();
         self.report.hall = hall.clone().unwrap_or_default();
         let is_meant =
@@ -126,6 +156,7 @@ impl Agent {
         let has_files = self.installed.is_some() || !self.orders.transport.listeners.has(true);
         self.report.can_start = is_meant
             && has_files
+            && self.report.problems.is_empty()
             && hall.is_some()
             && self.orders.connection_string.is_some()
             && self.program().is_some();
@@ -209,6 +240,9 @@ impl Agent {
         self.mend_file();
         if self.file.is_none() {
             self.keep(self.orders.connection_string.clone());
+        }
+        if self.report.volume_version.map(Version::protocol) < self.program().map(Version::protocol) {
+            (self.report.volume_version, self.has_unsaved_file) = (self.program(), true);
         }
         let uses_tls = self.orders.transport.listeners.has(true);
         self.loaded = self.installed.clone().map(|(bundle, _)| bundle).filter(|_| uses_tls);

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use fdb_operator::api::status::to_second;
 use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::record::Record;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use fdb_operator::problem::{Problem, Reason, Step};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Resource;
 use kube::api::{DynamicObject, ObjectMeta};
@@ -13,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::world::{CLAIM, CLUSTER, World};
+use super::world::{CLAIM, CLUSTER, VOLUME, World};
 
 /// Each by name.
 #[derive(Clone, Default)]
@@ -21,6 +22,7 @@ pub struct Objects {
     pub clusters: BTreeMap<String, DynamicObject>,
     pub pods: BTreeMap<String, Pod>,
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
+    pub volumes: BTreeMap<String, PersistentVolume>,
     pub config_maps: BTreeMap<String, ConfigMap>,
     pub secrets: BTreeMap<String, Secret>,
     pub services: BTreeMap<String, Service>,
@@ -87,15 +89,26 @@ macro_rules! shelves {
 
 shelves! {
     "ConfigMap" => config_maps, CLUSTER => clusters, CLAIM => claims, "Pod" => pods,
-    "PodDisruptionBudget" => budgets, "Secret" => secrets, "Service" => services
+    "PodDisruptionBudget" => budgets, "Secret" => secrets, "Service" => services, VOLUME => volumes
 }
 
 impl Objects {
-    /// The kind and name of each.
+    /// The kind and name of each in the namespace.
     pub fn keys(&self) -> Vec<(&'static str, String)> {
         let of_kind =
             |kind: &'static str| self.of(kind).names_where(&|_| true).into_iter().map(move |name| (kind, name));
-        KINDS.iter().copied().flat_map(of_kind).collect()
+        KINDS.iter().copied().filter(|kind| *kind != VOLUME).flat_map(of_kind).collect()
+    }
+}
+
+/// Validation, and a policy that forbids `hostAliases`.
+pub fn admit(write: &Write) -> Result<(), Problem> {
+    match ["no spaces", "hostAliases"]
+        .into_iter()
+        .find(|words| write.resource.kind == "Pod" && write.json.contains(words))
+    {
+        Some(words) => Err(Problem::new(Step::ValidateSpec, Reason::ObjectRefused, format!("refused: {words}"))),
+        None => Ok(()),
     }
 }
 
@@ -132,14 +145,11 @@ impl World {
     }
 
     pub fn remove(&mut self, kind: &str, name: &str) {
+        if kind == CLAIM {
+            self.release_volume(name);
+        }
         self.versions += u64::from(self.objects.of_mut(kind).take_away(name));
         match (kind, name) {
-            (CLAIM, _) => {
-                self.volumes.remove(name);
-                self.cluster_files.remove(name);
-                let member = self.member_of(name).to_owned();
-                self.database.lose_volume(&member);
-            }
             (CLUSTER, _) => self.status = Default::default(),
             (_, "db-state") => self.record = None,
             _ => {}

@@ -224,9 +224,20 @@ impl World {
             && database.survives_on(|member| database.up.contains(member))
     }
 
+    /// This knob does no harm on one process, and so passes its trial.
+    pub fn is_stalled(&self) -> bool {
+        let has_it =
+            |agent: &&Agent| agent.report.running().any(|run| run.arguments.iter().any(|one| one == "--knob_stall=1"));
+        self.agents.values().filter(has_it).count() > 1
+    }
+
     fn is_available(&self) -> bool {
         let database = &self.database;
-        !database.is_hung && self.can_recover() && database.logs.is_subset(&database.up) && !database.has_crowded_logs()
+        !database.is_hung
+            && !self.is_stalled()
+            && self.can_recover()
+            && database.logs.is_subset(&database.up)
+            && !database.has_crowded_logs()
     }
 
     fn choose_protocol(&mut self) -> Option<(u32, u32)> {
@@ -428,6 +439,14 @@ impl changes::Database for Connection<'_> {
             let holders = || database.shards.iter().flatten().map(|holder| holder.trim_end_matches(LOST));
             members.iter().copied().find(|member| holders().any(|holder| holder == *member))
         })
+    }
+
+    async fn commit(&self) -> Outcome {
+        self.with(|_, _| ())
+    }
+
+    async fn forget_backups(&self) -> Outcome {
+        self.with(|_, _| ())
     }
 
     async fn create(&self, configuration: &Configuration) -> Outcome {

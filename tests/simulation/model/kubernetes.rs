@@ -1,11 +1,11 @@
 //! The scheduler, the kubelets, the storage driver, the garbage collector and evictions.
 //!
 //! A template says what goes wrong with it: any `nodeSelector`, `dnsPolicy: Default`, the image tag or storage class
-//! `missing`, and the variable `CRASH`. Claims of the class `expandable` can grow. No image has the patch 999.
+//! `missing`, and the variable `CRASH`. With a readiness gate a pod is never ready. Claims of the class `expandable` can grow. No image has the patch 999.
 
 use fdb_operator::cluster::member::{claim_name, node_name, phase};
 use fdb_operator::cluster::names::{CLASS_LABEL, label};
-use fdb_operator::cluster::resources::claim::{capacity, requested, storage_class};
+use fdb_operator::cluster::resources::claim::{is_bound, storage_class};
 use k8s_openapi::api::core::v1::{
     ContainerState, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodSpec, PodStatus,
 };
@@ -14,7 +14,7 @@ use kube::api::ObjectMeta;
 
 use super::agent::Agent;
 use super::api::{KINDS, is_ending};
-use super::world::{CLAIM, CLUSTER, Fault, World};
+use super::world::{CLUSTER, Fault, World};
 
 /// After this long on a lost node, a pod is not ready; after the second, it is evicted.
 const NOT_READY_SECONDS: i64 = 40;
@@ -74,23 +74,7 @@ impl World {
         for name in Vec::from_iter(self.objects.pods.keys().cloned()) {
             self.run_kubelet(&name);
         }
-        let is_due = |(_, claim): &(_, &_)| is_ending(*claim) || capacity(claim) != requested(claim);
-        for name in Vec::from_iter(self.objects.claims.iter().filter(is_due).map(|(name, _)| name.clone())) {
-            self.run_storage_driver(&name);
-        }
-    }
-
-    fn run_storage_driver(&mut self, name: &str) {
-        let claim = self.objects.claims.get_mut(name).unwrap();
-        if is_ending(claim) && !self.objects.pods.contains_key(name.trim_end_matches("-data")) {
-            self.remove(CLAIM, name);
-        } else if self.volumes.contains_key(name) && capacity(claim) != requested(claim) {
-            assert!(claim.status.is_none() || storage_class(claim).unwrap() == "expandable", "{name} cannot grow");
-            let spec = claim.spec.as_mut().unwrap();
-            spec.volume_name = Some(name.into());
-            claim.status.get_or_insert_default().capacity = spec.resources.clone().unwrap().requests;
-            self.touch(CLAIM, name);
-        }
+        self.run_storage_driver();
     }
 
     fn collect_garbage(&mut self) {
@@ -142,7 +126,7 @@ impl World {
             agent.advance(self.now, if crashes { Some(Fault::Crashing) } else { fault }, self.dns_is_down);
             let second = &spec(pod).containers[1];
             let has_failed = second.image != container.image && !agent.stage(version_in(second));
-            let is_ready = agent.report.is_ready() && !has_failed;
+            let is_ready = agent.report.is_ready() && !has_failed && spec(pod).readiness_gates.is_none();
             self.set_pull_failure(name, has_failed.then_some(1));
             self.set_condition(name, "Ready", is_ready);
         } else if phase(pod) == "Failed" {
@@ -159,7 +143,9 @@ impl World {
             self.set_pull_failure(name, Some(0));
         } else if self.seconds_since(created.0) >= if let Some(Fault::Slow(seconds)) = fault { seconds } else { 2 } {
             let ip = self.next_pod_ip();
-            let agent = Agent::boot(&self.objects.pods[name], ip, self.cluster_files.get(&claim_name(name)).cloned());
+            let mut agent =
+                Agent::boot(&self.objects.pods[name], ip, self.cluster_files.get(&claim_name(name)).cloned());
+            agent.report.volume_version = self.volume_versions.get(&claim_name(name)).copied();
             self.ids.insert(name.into(), agent.report.member.clone());
             self.agents.insert(name.into(), agent);
             self.set_status(name, |status| {
@@ -183,7 +169,7 @@ impl World {
 
     fn bind(&mut self, name: &str, node: String) {
         if self.objects.claims.contains_key(&claim_name(name)) {
-            self.volumes.insert(claim_name(name), node.clone());
+            self.provision(&claim_name(name), node.clone());
         }
         self.objects.pods.get_mut(name).unwrap().spec.as_mut().unwrap().node_name = Some(node);
         self.set_status(name, |status| status.conditions = None);
@@ -195,7 +181,8 @@ impl World {
         let claim = self.objects.claims.get(&claim_name(name));
         let has_claim =
             claim.is_some_and(|claim| !is_ending(claim) && storage_class(claim).is_none_or(|class| class != "missing"));
-        if spec(pod).node_selector.is_some() || needs_claim && !has_claim {
+        let is_released = claim.is_some_and(is_bound) && !self.volumes.contains_key(&claim_name(name));
+        if spec(pod).node_selector.is_some() || needs_claim && (!has_claim || is_released) {
             return None;
         }
         let crowd = |node: &String| {

@@ -78,6 +78,7 @@ impl World {
         for (pod, agent) in self.agents.iter_mut().filter(|(_, agent)| agent.has_unsaved_file) {
             agent.has_unsaved_file = false;
             if self.volumes.contains_key(&claim_name(pod)) {
+                self.volume_versions.extend(agent.report.volume_version.map(|version| (claim_name(pod), version)));
                 self.cluster_files.extend(agent.file.clone().map(|file| (claim_name(pod), file)));
             }
         }

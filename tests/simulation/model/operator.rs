@@ -14,6 +14,7 @@ use fdb_operator::problem::{Problem, Reason};
 use fdb_operator::protocol::Command;
 use jiff::Timestamp;
 
+use super::api::admit;
 use super::database::Connection;
 use super::rules::check_is_public;
 use super::world::{Fault, World};
@@ -161,7 +162,16 @@ impl World {
     }
 
     fn perform(&mut self, action: &Action) -> Result<(), Stop> {
+        if self.is_copy {
+            let is_harmless = matches!(&action.change, Change::Write(write)
+                if ["db", "db-state"].contains(&write.name.as_str()) || write.verb == Verb::Delete && write.resource.kind == "Pod");
+            assert!(is_harmless, "rule 11: a copy is to {action}");
+        }
         match &action.change {
+            Change::Write(write) if write.verb == Verb::Create && admit(write).is_err() => {
+                assert!(!self.record.as_ref().unwrap().has_started(), "rule 13: a dry run would have refused {write}");
+                Err(Stop::Failed(admit(write).unwrap_err().into()))
+            }
             Change::Write(write)
                 if write.verb == Verb::Create && self.faults.get(&write.name) == Some(&Fault::RefusedAtAdmission) =>
             {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::member::members;
-use fdb_operator::cluster::names::{CLUSTER_LABEL, label};
+use fdb_operator::cluster::names::{CLUSTER_LABEL, ISSUED_FOR_ANNOTATION, RECORD_COPY_ANNOTATION, annotation, label};
 use fdb_operator::cluster::record::{Phase, Record, Stage};
+use fdb_operator::cluster::resources::volume::claim_ref;
 use fdb_operator::cluster::snapshot::{Snapshot, text_entries};
 use fdb_operator::protocol::{Listeners, MemberState, Orders, bundle_from};
 use fdb_operator::tls::{Bundle, judge};
@@ -13,10 +14,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
+use super::accidents::OTHERS_FINALIZER;
 use super::agent::ONE_RACK;
 use super::api::is_ending;
-
-use super::world::{CLAIM, World};
+use super::storage::is_retained;
+use super::world::{CLAIM, VOLUME, World};
 
 /// For this long, neither the agents nor the database need have told of a fault.
 const UNKNOWABLE_SECONDS: i64 = 15;
@@ -43,6 +45,8 @@ pub struct Witness {
     pub last_fault: Option<Timestamp>,
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
+    /// Of any record that the operator has written.
+    latest_series: Option<(u32, u32)>,
     /// The latest series that each member has run.
     protocols: std::collections::BTreeMap<String, (u32, u32)>,
     /// The files that were last found to go together.
@@ -54,13 +58,15 @@ impl World {
     pub fn check_write(&mut self, write: &Write, body: &serde_json::Value) {
         let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
         let cluster = &self.objects.clusters["db"];
-        let is_destroying = is_ending(cluster) && cluster.data["spec"]["deletionPolicy"] == "Delete";
+        let is_held = cluster.metadata.finalizers.iter().flatten().any(|name| name == OTHERS_FINALIZER);
+        let is_going = is_ending(cluster) && !is_held;
+        let is_destroying = is_going && cluster.data["spec"]["deletionPolicy"] == "Delete";
         let listed = cluster.data["spec"]["processGroupsToRemoveWithoutExclusion"].as_array().into_iter().flatten();
         self.witness.forsaken.extend(listed.map(|member| member.as_str().unwrap().into()));
 
         let outlives = kind == CLAIM || ["db-state", "db-tls-ca"].contains(&name);
         assert!(!outlives || body["metadata"]["ownerReferences"].is_null(), "rule 6: {name} has an owner");
-        assert!(!is_ending(cluster) || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
+        assert!(!is_going || is_destroying || !outlives, "rule 6: {name} is touched as the resource goes");
         assert!(!self.official_runs, "{name} is written while the official operator runs");
         assert!(
             kind != "Pod" || self.objects.claims.values().all(|claim| claim.metadata.owner_references.is_none()),
@@ -77,11 +83,23 @@ impl World {
         }
 
         let record = self.record.as_ref();
-        assert!(record.is_some() || ["db-state", "db"].contains(&name), "the record is the first write");
+        assert!(
+            record.is_some() || ["db-state", "db"].contains(&name) || is_destroying,
+            "the record is the first write"
+        );
         let is_configured = record.is_some_and(|record| record.phase == Phase::Configured);
         assert!(is_configured || body["data"]["cluster-file"].is_null(), "{name} has a cluster file too early");
 
+        self.check_state_goes_forward(kind, name, body);
         match (write.verb, kind) {
+            (Verb::Create, "Pod") => self.check_template(name, body),
+            (Verb::Patch, VOLUME) if body["spec"]["persistentVolumeReclaimPolicy"] == "Delete" && !is_destroying => {
+                let member = self.member_of(claim_ref(&self.objects.volumes[name]).unwrap().name.as_ref().unwrap());
+                assert!(
+                    !self.database.holds_data(member) || self.witness.forsaken.contains(member),
+                    "rule 6: the volume of {member} is no longer retained"
+                );
+            }
             (Verb::Delete, _) if is_destroying => {
                 assert!(
                     name != "db-state" || self.objects.claims.is_empty(),
@@ -116,6 +134,46 @@ impl World {
         }
     }
 
+    fn check_state_goes_forward(&self, kind: &str, name: &str, body: &Value) {
+        let revision = |text: Option<&str>| Some(Record::parse(text?).unwrap().revision);
+        let written =
+            body["data"]["record.json"].as_str().or(body["metadata"]["annotations"][RECORD_COPY_ANNOTATION].as_str());
+        if let Some(written) = revision(written).filter(|_| !self.objects.claims.is_empty()) {
+            let copies = self.objects.claims.values().map(|claim| annotation(&claim.metadata, RECORD_COPY_ANNOTATION));
+            assert!(
+                copies.filter_map(revision).all(|copy| copy <= written),
+                "rule 12: {name} is given an older record"
+            );
+        }
+        if let Some(stored) = self.objects.secrets.get(name).filter(|_| (kind, name) == ("Secret", "db-tls-ca")) {
+            let id = |purpose: &str| purpose.split('/').next().map(String::from);
+            let written = body["metadata"]["annotations"][ISSUED_FOR_ANNOTATION].as_str().and_then(id);
+            let is_separating = self.record.as_ref().is_some_and(|record| record.separation.is_some());
+            let stored = annotation(&stored.metadata, ISSUED_FOR_ANNOTATION).and_then(id);
+            assert!(
+                written.is_none() || written == stored || is_separating,
+                "rule 12: another database's CA is overwritten"
+            );
+        }
+    }
+
+    /// A template that cannot work is given only to the zone of a roll, and to members that have never worked or are down.
+    fn check_template(&self, name: &str, pod: &Value) {
+        let is_bad = |text: &str| ["nodeSelector", "CRASH", "readinessGates"].iter().any(|words| text.contains(words));
+        let (record, member) = (self.record.as_ref().unwrap(), self.member_of(name));
+        let stored = self.objects.secrets.get("db-last-valid-spec").map(text_entries).unwrap_or_default();
+        let has_better = stored.get("worked.json").is_some_and(|worked| !is_bad(worked))
+            && stored["worked-version"].starts_with(&record.running_version.series());
+        let entry = record.members.iter().find(|entry| record.member_id(entry) == member);
+        let is_repair = entry.is_some_and(|entry| entry.has_joined && !entry.tries_template)
+            && record.roll.as_ref().is_none_or(|roll| roll.zone != self.database.zone(member))
+            && !["All", "None"].iter().any(|mode| self.spec()["automationOptions"]["deletionMode"] == *mode);
+        assert!(
+            !has_better || !is_repair || !is_bad(&pod["spec"].to_string()),
+            "rule 13: {name} is repaired with a bad template"
+        );
+    }
+
     /// Just after the operator has written it.
     pub fn check_record(&mut self, before: Option<Record>) {
         let after = self.record.as_ref().unwrap();
@@ -123,6 +181,7 @@ impl World {
             self.database.string.is_none() || self.is_guest || after.has_started(),
             "rule 1: a new record over old data"
         );
+        self.witness.latest_series = self.witness.latest_series.max(Some(after.running_version.protocol()));
         self.witness.connection_strings.extend(after.connection_string.iter().map(|string| string.id.clone()));
         for member in after
             .members
@@ -148,7 +207,8 @@ impl World {
     pub fn check_versions(&mut self) {
         for (name, protocol) in self.agents.iter().filter_map(|(name, agent)| Some((name, agent.protocol()?))) {
             assert!(
-                self.record.as_ref().is_none_or(|record| protocol <= record.running_version.protocol()),
+                self.witness.latest_series.max(self.record.as_ref().map(|record| record.running_version.protocol()))
+                    >= Some(protocol),
                 "{name} is ahead of the record"
             );
             if self.witness.protocols.get(name) != Some(&protocol) {
@@ -192,6 +252,15 @@ impl World {
                 || record.connection_string.as_ref().is_some_and(|own| own.id == told.id)),
             "Ready with an old connection string"
         );
+        let bound = snapshot.claims.values().filter_map(|claim| Some((claim, snapshot.volume_of(claim)?)));
+        for (claim, _) in bound.filter(|_| self.operator.mishaps == 0) {
+            let member = self.member_of(claim.metadata.name.as_ref().unwrap());
+            let volume = &self.objects.volumes[claim.spec.as_ref().unwrap().volume_name.as_ref().unwrap()];
+            assert!(
+                is_retained(volume) || !self.database.holds_data(member),
+                "rule 6: Ready, and {member} is not retained"
+            );
+        }
         let orders: Orders = snapshot.document("db-orders").expect("rule 8: there are no orders");
         for member in members(snapshot, record).iter().filter(|member| member.stays()) {
             assert_eq!(

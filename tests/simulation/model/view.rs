@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use fdb_operator::cluster::admission;
 use fdb_operator::cluster::member::{essentials, is_live};
-use fdb_operator::cluster::record::{Phase, Record};
+use fdb_operator::cluster::record::{Home, Phase, Record};
 use fdb_operator::cluster::snapshot::{Cluster, Database, Settings, Snapshot};
 use fdb_operator::fdb::DatabaseStatus;
 use fdb_operator::pod_client::{Contact, OperatorTls, Silence};
 use fdb_operator::protocol::Report;
+use futures::executor::block_on;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use kube::Resource;
 use kube::api::ObjectMeta;
 
 use super::agent::Agent;
+use super::api::admit;
 use super::world::World;
 
 /// How long an agent on a lost node is taken at its last word.
@@ -81,7 +84,9 @@ impl World {
             view.expandable = [("expandable".into(), true), ("fixed".into(), false), ("missing".into(), false)].into();
             view.into()
         });
-        if view.cluster.metadata.resource_version != stored.metadata.resource_version {
+        // A dry run may have made the spec invalid.
+        if view.cluster.metadata.resource_version != stored.metadata.resource_version || view.cluster.desired.is_none()
+        {
             view.cluster = Cluster::parse(stored);
         }
         let lacks_client = view.cluster.desired.as_ref().is_some_and(|desired| desired.version.at_least(8, 0));
@@ -97,6 +102,11 @@ impl World {
         }
         follow(&mut view.config_maps, &self.objects.config_maps, Clone::clone);
         follow(&mut view.claims, &self.objects.claims, Clone::clone);
+        follow(view.volumes.as_mut().unwrap(), &self.objects.volumes, Clone::clone);
+        let [kubernetes_uid, namespace_uid] = self.place.clone().map(Some);
+        let resource_uid = stored.metadata.uid.clone();
+        view.here =
+            Some(Home { namespace: "prod".into(), name: "db".into(), resource_uid, namespace_uid, kubernetes_uid });
         follow_one(&mut view.service, self.objects.services.get("db"));
         let of_members =
             self.objects.services.iter().filter(|(name, one)| *name != "db" && view.names().owns(&one.metadata));
@@ -120,6 +130,7 @@ impl World {
             self.hear_agents(&mut view.agents);
         }
         self.see_official(&mut view);
+        block_on(admission::check(&mut view, |write| std::future::ready(admit(&write))));
         view.dns.clear();
         if !self.record.as_ref().is_some_and(|record| record.has_started()) {
             view.dns = view.agents.keys().map(|name| (name.clone(), Ok(()))).collect();

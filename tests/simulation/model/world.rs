@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::record::Record;
-use fdb_operator::fdb::{ConnectionString, DatabaseStatus};
+use fdb_operator::fdb::{ConnectionString, DatabaseStatus, Version};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -13,8 +13,10 @@ use super::api::Objects;
 use super::database::Database;
 use super::operator::Operator;
 use super::rules::Witness;
+use super::storage::Disk;
 
 pub const CLUSTER: &str = "FoundationDBCluster";
+pub const VOLUME: &str = "PersistentVolume";
 pub const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +50,14 @@ pub struct World {
     pub volumes: BTreeMap<String, String>,
     /// By claim.
     pub cluster_files: BTreeMap<String, ConnectionString>,
+    /// By claim: a version of the latest series that has run on its volume.
+    pub volume_versions: BTreeMap<String, Version>,
+    /// What the volumes that have lost their claims hold, by volume.
+    pub retained: BTreeMap<String, Disk>,
+    /// The UIDs of namespace `kube-system` and of the cluster's own.
+    pub place: [String; 2],
+    /// Its objects were copied from another Kubernetes cluster.
+    pub is_copy: bool,
     /// The ID under which each pod, or an earlier one of its name, has run.
     pub ids: BTreeMap<String, String>,
     /// A new pod may get the address that another has just given up.
@@ -93,6 +103,10 @@ impl World {
             tainted_nodes: BTreeSet::new(),
             volumes: BTreeMap::new(),
             cluster_files: BTreeMap::new(),
+            volume_versions: BTreeMap::new(),
+            retained: BTreeMap::new(),
+            place: ["kubernetes".into(), "namespace".into()],
+            is_copy: false,
             ids: BTreeMap::new(),
             reuses_ips: false,
             halls: BTreeMap::new(),

@@ -9,10 +9,10 @@ use super::source::Source;
 use super::{Pass, holders};
 use crate::cluster::action::{Change, Issuance, Write};
 use crate::cluster::desired::SERVER;
-use crate::cluster::names::{ISSUED_FOR_ANNOTATION, annotation};
+use crate::cluster::names::{ISSUED_FOR_ANNOTATION, Names, ROTATE_ANNOTATION, annotation};
 use crate::cluster::plan::WaitReason;
 use crate::cluster::plan::pass::after;
-use crate::cluster::record::TlsSource;
+use crate::cluster::record::{KnownCa, TlsSource};
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
 use crate::problem::{Problem, Reason, Step};
@@ -71,21 +71,89 @@ fn stored(pass: &Pass, name: &str, purpose: &str) -> Option<Bundle> {
     Some(bundle_from(&text_entries(secret)).unwrap_or_default())
 }
 
+/// What the Secret of the CA is to the record.
+enum Found {
+    Missing,
+    /// With what it was issued for.
+    InUse(String),
+    /// A rotation is to replace it.
+    Retired,
+    /// It answers this many rotations, so the record is the older of the two.
+    Later(u64),
+    Foreign,
+}
+
+fn find_authority(pass: &Pass) -> Found {
+    let (record, tls) = (pass.record, &pass.record.tls);
+    let Some(secret) = pass.snapshot.secret(&pass.names.ca()) else { return Found::Missing };
+    let purpose = annotation(&secret.metadata, ISSUED_FOR_ANNOTATION).filter(|_| pass.names.owns(&secret.metadata));
+    let Some(purpose) = purpose else { return Found::Foreign };
+    let (id, rotation) = purpose.split_once('/').unwrap_or_default();
+    let known = tls.ca.as_ref().filter(|known| known.issued_for == purpose);
+    match rotation.parse::<u64>() {
+        Ok(rotation) if id == record.cluster_id && rotation > tls.ca_rotations => Found::Later(rotation),
+        Ok(rotation) if id == record.cluster_id && rotation == tls.ca_rotations => Found::InUse(purpose.into()),
+        _ if known.is_some_and(|known| known.rotation == tls.ca_rotations) => Found::InUse(purpose.into()),
+        _ if known.is_some() || record.has_id(id) => Found::Retired,
+        // An earlier database of this name left it, and it is used as it is.
+        _ if !record.has_started() => Found::InUse(purpose.into()),
+        _ => Found::Foreign,
+    }
+}
+
+/// While nothing runs, the namespace may be in the middle of a restore.
+fn may_replace_missing(pass: &mut Pass) -> bool {
+    let (name, tls) = (pass.names.ca(), &pass.record.tls);
+    let was_in_use =
+        pass.record.has_started() && tls.ca.as_ref().is_some_and(|known| known.rotation == tls.ca_rotations);
+    if was_in_use && !pass.members.iter().any(|member| member.works()) {
+        let Names { namespace, cluster } = pass.names;
+        let problem = Problem::new(Step::IssueCertificates, Reason::SecretMissing, "the cluster's CA does not exist");
+        pass.problem(pass.at(problem, "Secret", &name).help(format!(
+            "Restore it. For a new CA instead: kubectl annotate -n {namespace} fdb {cluster} {ROTATE_ANNOTATION}=ca"
+        )));
+        return false;
+    }
+    if pass.active.is_some() {
+        let problem =
+            Problem::new(Step::IssueCertificates, Reason::Recreated, "it does not exist, so a new CA is made");
+        pass.problem(
+            pass.at(problem, "Secret", &name).help("The cluster moves to it in steps, as in any change of CA."),
+        );
+    }
+    true
+}
+
+fn issue_authority(pass: &mut Pass) -> Option<Bundle> {
+    let purpose = format!("{}/{}", pass.record.cluster_id, pass.record.tls.ca_rotations);
+    let request = Request::ca(&format!("{}.{} CA", pass.names.cluster, pass.names.namespace), CA_LIFETIME);
+    issue(pass, pass.stamp.kept(&pass.names.ca()), purpose, request, None);
+    None
+}
+
 fn authority(pass: &mut Pass) -> Option<Bundle> {
     let name = pass.names.ca();
-    let purpose = format!("{}/{}", pass.record.cluster_id, pass.record.tls.ca_rotations);
-    let current = stored(pass, &name, &purpose);
-    if current.as_ref().is_none_or(|ca| ca.leaf().is_some_and(|root| pass.has_come(root.time_at_fraction(2, 3)))) {
-        let request = Request::ca(&format!("{}.{} CA", pass.names.cluster, pass.names.namespace), CA_LIFETIME);
-        if pass.snapshot.secret(&name).is_none() && pass.active.is_some() {
-            let problem =
-                Problem::new(Step::IssueCertificates, Reason::Recreated, "it does not exist, so a new CA is made");
-            pass.problem(
-                pass.at(problem, "Secret", &name).help("The cluster moves to it in steps, as in any change of CA."),
-            );
+    let issued_for = match find_authority(pass) {
+        Found::InUse(purpose) => purpose,
+        Found::Missing => return may_replace_missing(pass).then(|| issue_authority(pass))?,
+        Found::Retired => return issue_authority(pass),
+        Found::Later(rotation) => {
+            pass.next.tls.ca_rotations = rotation;
+            pass.wait(Step::WriteRecord, WaitReason::Preparing, "bringing the record up to date");
+            return None;
         }
-        issue(pass, pass.stamp.kept(&name), purpose, request, None);
-        return None;
+        Found::Foreign => {
+            let problem = Problem::new(Step::IssueCertificates, Reason::ObjectNotOwned, "it is not this database's CA");
+            let help =
+                "It has not been touched. Restore the right one, or delete it to have the cluster move to a new CA.";
+            pass.problem(pass.at(problem, "Secret", &name).help(help));
+            return None;
+        }
+    };
+    let current = stored(pass, &name, &issued_for);
+    pass.next.tls.ca = Some(KnownCa { issued_for, rotation: pass.record.tls.ca_rotations });
+    if current.as_ref()?.leaf().is_some_and(|root| pass.has_come(root.time_at_fraction(2, 3))) {
+        return issue_authority(pass);
     }
     // A damaged CA is reported, not replaced: someone may have a copy, and every application trusts it.
     let ca = current?;

@@ -55,6 +55,7 @@ impl PodBuilder<'_> {
         let mut variables = vec![
             from_field("FDB_POD_NAME", "metadata.name"),
             from_field("FDB_POD_NAMESPACE", "metadata.namespace"),
+            from_field("FDB_POD_UID", "metadata.uid"),
             from_field("FDB_NODE_NAME", "spec.nodeName"),
             from_field("FDB_POD_IP", "status.podIP"),
             match self.member.service_ip {

@@ -12,7 +12,8 @@ use super::{Marks, Stamp};
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
 use crate::cluster::member::Member;
 use crate::cluster::names::{
-    CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, MEMBER_LABEL, ZONE_INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION,
+    CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, MADE_BY_ANNOTATION, MEMBER_LABEL, ZONE_INPUTS_ANNOTATION,
+    ZONE_LABEL_ANNOTATION,
 };
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Settings;
@@ -91,6 +92,7 @@ impl PodBuilder<'_> {
         let mut metadata = self.marks().named(&self.member.pod_name);
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.insert(INPUTS_ANNOTATION.into(), self.inputs_digest());
+        annotations.insert(MADE_BY_ANNOTATION.into(), env!("CARGO_PKG_VERSION").into());
         annotations.insert(ZONE_INPUTS_ANNOTATION.into(), self.desired.zone_digest.clone());
         annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| MAIN_CONTAINER.into());
         annotations.extend(self.zone_label().map(|key| (ZONE_LABEL_ANNOTATION.into(), key.into())));

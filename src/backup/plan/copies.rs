@@ -1,0 +1,29 @@
+//! A job that was copied along with its cluster would act on the original's database and backup, so it is held.
+
+use super::Pass;
+use crate::cluster::plan::WaitReason;
+use crate::problem::{Reason, Step};
+
+/// Returns whether nothing else may be done.
+pub fn hold(pass: &mut Pass) -> bool {
+    let (cluster, names) = (pass.snapshot.cluster.as_ref(), &pass.job.cluster);
+    let record = pass.snapshot.record.as_ref();
+    let home = record.and_then(|record| record.home.as_ref());
+    let mut problems = cluster.into_iter().flat_map(|cluster| cluster.status.problems.iter().flatten());
+    let is_copy = home.is_some_and(|home| home.namespace != names.namespace)
+        || problems.any(|problem| problem.reason == Reason::CopyOfAnother.to_string());
+    let has_originals_backups = record.and_then(|record| record.separation.as_ref()).is_some_and(|one| one.has_backups);
+    if is_copy || has_originals_backups {
+        pass.remove_agents(true);
+        if pass.job.is_being_deleted() {
+            pass.set_finalizer(false);
+        }
+    } else if record.zip(cluster).is_none_or(|(record, cluster)| {
+        record.is_of(&cluster.metadata) || cluster.is_skipped() || cluster.is_being_deleted()
+    }) {
+        return false;
+    }
+    let message = format!("cluster {} may be a copy of another; its conditions say more", names.cluster);
+    pass.wait(Step::FindCluster, WaitReason::WaitingForCluster, message);
+    true
+}

@@ -1,0 +1,150 @@
+//! Finds by dry runs what the API server would refuse, before a spec is stored as valid or a pod is deleted for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::action::Write;
+use super::desired::Desired;
+use super::member::{self, Member};
+use super::names::{INPUTS_ANNOTATION, annotation};
+use super::plan::{LastTemplate, is_copy, last_valid_spec, wants_newer_agent, working_spec};
+use super::record::{MemberRecord, Record};
+use super::resources::pod::PodBuilder;
+use super::resources::{Stamp, claim};
+use super::snapshot::{Admission, Snapshot};
+use crate::problem::{Problem, Reason};
+
+/// An object that may have to be made.
+struct Sample {
+    write: Write,
+    field: String,
+    purpose: Purpose,
+    /// It asks for more than the pod that it would replace, so a full quota counts against it.
+    is_larger: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// The last valid spec would give another object.
+    Edit,
+    Roll,
+    /// A pod from the last template that worked.
+    Repair,
+}
+
+/// Returns whether the spec has turned out invalid, so that the last valid one stands in for it.
+pub async fn check<F: Future<Output = Result<(), Problem>>>(
+    snapshot: &mut Snapshot,
+    mut dry_run: impl FnMut(Write) -> F,
+) -> bool {
+    let is_invalid = check_working_spec(snapshot, &mut dry_run).await;
+    if is_invalid {
+        check_working_spec(snapshot, &mut dry_run).await;
+    }
+    is_invalid
+}
+
+async fn check_working_spec<F: Future<Output = Result<(), Problem>>>(
+    snapshot: &mut Snapshot,
+    dry_run: &mut impl FnMut(Write) -> F,
+) -> bool {
+    let (mut of_edit, mut admission) = (Vec::<Problem>::new(), Admission::default());
+    for sample in samples(snapshot) {
+        let Err(problem) = dry_run(sample.write).await else { continue };
+        if problem.cause.contains("exceeded quota") && !sample.is_larger {
+            continue;
+        }
+        let found = match sample.purpose {
+            Purpose::Edit => &mut of_edit,
+            Purpose::Roll => &mut admission.refusals,
+            Purpose::Repair => {
+                admission.refuses_last_template |= problem.reason == Reason::ObjectRefused;
+                continue;
+            }
+        };
+        if found.iter().all(|other| other.field.as_ref() != Some(&sample.field)) {
+            found.push(problem.field(sample.field));
+        }
+    }
+    snapshot.admission = admission;
+    let is_invalid = !of_edit.is_empty();
+    snapshot.cluster.desired.take_if(|_| is_invalid);
+    snapshot.cluster.spec_problems.extend(of_edit);
+    is_invalid
+}
+
+/// One of each kind for each class that needs it. A settled cluster needs none.
+fn samples(snapshot: &Snapshot) -> Vec<Sample> {
+    let is_kept_up = |record: &&Record| record.has_started() && !is_copy(snapshot, record);
+    let record = snapshot.readable_record().filter(is_kept_up).filter(|_| !snapshot.cluster.is_going());
+    let Some((record, desired)) = record.zip(working_spec(snapshot, &mut Vec::new())) else { return Vec::new() };
+    let earlier = snapshot.cluster.desired.as_ref().and_then(|desired| last_valid_spec(snapshot, desired));
+    let last_template = LastTemplate::read(snapshot, &desired, record);
+    let stamp = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id);
+
+    let mut with_newcomers = record.clone();
+    for class in desired.counts.keys().filter(|class| record.count(**class) == 0) {
+        let index = record.last_index.get(class).map_or(1, |last| last.saturating_add(1));
+        with_newcomers.members.push(MemberRecord::new(*class, index, desired.servers_per_pod(*class)));
+    }
+    let members = member::members(snapshot, &with_newcomers);
+    let mut samples = Vec::new();
+    for class in BTreeSet::from_iter(members.iter().map(|member| member.class)) {
+        let of_class = || members.iter().filter(|member| member.class == class && !member.is_released());
+        let builder =
+            |member| PodBuilder { stamp: &stamp, desired: &desired, record, settings: &snapshot.settings, member };
+        let outdated = of_class().find(|member| {
+            let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
+            made_from.is_some_and(|made_from| made_from != Some(&builder(member).inputs_digest()))
+                || wants_newer_agent(snapshot, member)
+        });
+        let Some(member) = outdated.or_else(|| of_class().next()) else { continue };
+        let sample = |write, setting, purpose, is_larger| Sample {
+            write,
+            field: desired.field_of(class, setting),
+            purpose,
+            is_larger,
+        };
+
+        let mut purpose = outdated.map(|_| Purpose::Roll);
+        let mut is_larger = false;
+        if let Some(earlier) = &earlier {
+            let earlier_stamp = Stamp::new(&snapshot.cluster, &earlier.spec, &record.cluster_id);
+            let before = PodBuilder { stamp: &earlier_stamp, desired: earlier, ..builder(member) }.build();
+            let (after, is_new) = (builder(member).build(), earlier.count(class) == 0 && desired.count(class) > 0);
+            purpose = (is_new || after != before).then_some(Purpose::Edit).or(purpose);
+            is_larger = member.pod.is_some() && asks_for_more(&after, &before);
+            let claim_of = |stamp, desired: &Desired| claim::build(stamp, desired, member);
+            if class.is_stateful() && (is_new || claim_of(&stamp, &desired) != claim_of(&earlier_stamp, earlier)) {
+                let write = Write::put(&claim_of(&stamp, &desired));
+                samples.push(sample(write, "volumeClaimTemplate", Purpose::Edit, false));
+            }
+        }
+        if let Some(purpose) = purpose {
+            samples.push(sample(Write::put(&builder(member).build()), "podTemplate", purpose, is_larger));
+        }
+        let is_lost = |member: &&Member| member.has_joined && member.pod.is_none() && !desired.is_stopped();
+        if let Some((last, lost)) = last_template.as_ref().zip(of_class().find(is_lost)) {
+            let write = Write::put(&last.builder(builder(lost)).build());
+            samples.push(sample(write, "podTemplate", Purpose::Repair, false));
+        }
+    }
+    samples
+}
+
+fn asks_for_more(pod: &Pod, other: &Pod) -> bool {
+    let totals = |pod: &Pod| {
+        let mut totals = BTreeMap::<(bool, String), f64>::new();
+        for resources in pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|one| one.resources.as_ref()) {
+            for (is_limit, amounts) in [(false, &resources.requests), (true, &resources.limits)] {
+                for (name, amount) in amounts.iter().flatten() {
+                    *totals.entry((is_limit, name.clone())).or_default() += claim::amount(amount).unwrap_or(0.0);
+                }
+            }
+        }
+        totals
+    };
+    let earlier = totals(other);
+    totals(pod).iter().any(|(key, total)| *total > earlier.get(key).copied().unwrap_or(0.0))
+}

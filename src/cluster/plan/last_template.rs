@@ -1,0 +1,153 @@
+//! A pod that is lost is made from the last template that worked, until the new one has. So a bad template reaches
+//! only the zone that a roll tries it on, and members that were down anyway.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+
+use super::{Pass, health, last_valid, pods};
+use crate::api::automation::BatchMode;
+use crate::cluster::desired::Desired;
+use crate::cluster::member::{self, Member};
+use crate::cluster::names::{INPUTS_ANNOTATION, annotation};
+use crate::cluster::record::Record;
+use crate::cluster::resources::pod::PodBuilder;
+use crate::cluster::snapshot::Snapshot;
+use crate::fdb::{ProcessClass, Version};
+use crate::problem::Problem;
+
+const SPEC_KEY: &str = "worked.json";
+const VERSION_KEY: &str = "worked-version";
+/// A pod that has not come up by then has a fault, even if Kubernetes names none.
+pub const START_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+/// All that pods were made from when they last worked.
+pub struct LastTemplate {
+    pub desired: Desired,
+    /// Today's, with the patch release of that time.
+    record: Record,
+}
+
+impl LastTemplate {
+    /// Absent if it is `desired`, or is from an earlier series.
+    pub fn read(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Option<Self> {
+        let text = last_valid::entry(snapshot, SPEC_KEY)?;
+        let version: Version = last_valid::entry(snapshot, VERSION_KEY)?.parse().ok()?;
+        let running = record.running_version;
+        if version.protocol() != running.protocol() || (text, version) == (&desired.spec_json, running) {
+            return None;
+        }
+        let desired = Desired::new(snapshot.names(), &last_valid::parse(snapshot, text)?, &mut Vec::new())?;
+        Some(Self { desired, record: Record { running_version: version, ..record.clone() } })
+    }
+
+    pub fn builder<'a>(&'a self, present: PodBuilder<'a>) -> PodBuilder<'a> {
+        PodBuilder { desired: &self.desired, record: &self.record, ..present }
+    }
+}
+
+/// What to store beside the last valid spec. A stop is the way to give every pod an edit, so it leaves nothing.
+pub fn entries(pass: &Pass) -> Vec<(String, String)> {
+    let entry = |(key, value): (&str, String)| (key.into(), value);
+    let is_well =
+        |member: &Member| !pass.has_outdated_pod(member) && pass.live().is_some_and(|live| member.serves(live));
+    let classes = || BTreeSet::from_iter(pass.members.iter().map(|member| member.class)).into_iter();
+    let version = pass.record.running_version.to_string();
+    let stored = [SPEC_KEY, VERSION_KEY].map(|key| last_valid::entry(pass.snapshot, key));
+    if pass.desired.is_stopped()
+        && pass.snapshot.pods.is_empty()
+        && pass.last_template.as_ref().is_some_and(|last| differs(pass, last))
+    {
+        Vec::new()
+    } else if stored == [Some(&*pass.desired.spec_json), Some(&*version)]
+        || pass.last_template.as_ref().is_some_and(|last| !differs(pass, last))
+        || pass.members.iter().all(is_well)
+        || classes().all(|class| has_worked(pass, class))
+    {
+        [(SPEC_KEY, pass.desired.spec_json.clone()), (VERSION_KEY, version)].map(entry).into()
+    } else {
+        [SPEC_KEY, VERSION_KEY]
+            .into_iter()
+            .zip(stored)
+            .filter_map(|(key, value)| Some(entry((key, value?.into()))))
+            .collect()
+    }
+}
+
+fn differs(pass: &Pass, last: &LastTemplate) -> bool {
+    pass.members.iter().any(|member| differs_for(pass, last, member))
+}
+
+fn differs_for(pass: &Pass, last: &LastTemplate, member: &Member) -> bool {
+    last.builder(pods::builder(pass, member)).inputs_digest() != pods::builder(pass, member).inputs_digest()
+}
+
+/// Those whose pods are from the template that the class has now.
+fn on_template_of<'a, 'b>(pass: &'b Pass<'a>, class: ProcessClass) -> impl Iterator<Item = &'b Member<'a>> {
+    pass.members.iter().filter(move |member| {
+        member.pod.is_some()
+            && !pass.has_outdated_pod(member)
+            && pass.desired.templates(member.class).pod_json == pass.desired.templates(class).pod_json
+    })
+}
+
+/// A template is trusted once a pod of it has run for 30 s, is in the database, and has nothing wrong with it.
+pub fn has_worked(pass: &Pass, class: ProcessClass) -> bool {
+    on_template_of(pass, class).any(|member| {
+        member.report().is_some_and(|report| report.is_stable())
+            && pass.live().is_some_and(|live| member.serves(live))
+            && health::flaw(member).is_none()
+    })
+}
+
+/// What a lost pod of this member would be made from, if not from the spec.
+fn fallback<'b>(pass: &'b Pass, member: &Member) -> Option<&'b LastTemplate> {
+    let last = pass.last_template.as_deref().filter(|_| member.has_joined)?;
+    let is_tried_here = match pass.desired.automation.deletion_mode {
+        BatchMode::All => true,
+        // There is no roll, so deleting a pod is how its user tries the edit.
+        BatchMode::None => pass.members.iter().all(|other| other.id == member.id || !other.has_joined || other.works()),
+        _ => pass.record.roll.as_ref().is_some_and(|roll| roll.zone == pass.zone_of(member)),
+    };
+    let takes_new = pass.snapshot.admission.refuses_last_template || is_tried_here || has_worked(pass, member.class);
+    (differs_for(pass, last, member) && (!takes_new || !pass.snapshot.admission.refusals.is_empty())).then_some(last)
+}
+
+/// For the pod that is to be made now.
+pub fn builder<'a>(pass: &'a Pass, member: &'a Member) -> PodBuilder<'a> {
+    match fallback(pass, member).filter(|_| !member.tries_template || !pass.snapshot.admission.refusals.is_empty()) {
+        Some(last) => last.builder(pods::builder(pass, member)),
+        None => pods::builder(pass, member),
+    }
+}
+
+/// Whether its pod is the very one that a repair would make.
+pub fn is_on_it(pass: &Pass, member: &Member) -> bool {
+    let made_from = member.pod.and_then(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
+    fallback(pass, member)
+        .is_some_and(|last| made_from == Some(&last.builder(pods::builder(pass, member)).inputs_digest()))
+}
+
+fn is_failing(pass: &Pass, member: &Member) -> bool {
+    let Some(pod) = member.pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()) else { return false };
+    let age =
+        pod.metadata.creation_timestamp.as_ref().map_or(SignedDuration::ZERO, |made| pass.now.duration_since(made.0));
+    match member.report() {
+        // The kubelet turned it away. One that it evicted later says nothing of its template.
+        _ if !member::is_live(pod) => age < pods::SHORTEST_POD_LIFE,
+        Some(report) => {
+            report.failure().is_some()
+                || report.problems.iter().any(Problem::is_error)
+                || age >= START_PATIENCE && !report.is_ready()
+                || report.is_ready() && pods::serves_nothing(pass, member)
+        }
+        None => health::container_fault(member).is_some() || age >= START_PATIENCE,
+    }
+}
+
+/// Whether the edit may be the cure of a member that fails on the last template: the new one is not known to fail too.
+pub fn may_be_cured(pass: &Pass, member: &Member) -> bool {
+    let tried = || on_template_of(pass, member.class);
+    let fails_too = tried().any(|other| is_failing(pass, other) || other.unschedulable().is_some());
+    member.tries_template || is_failing(pass, member) && (!fails_too || tried().any(Member::works))
+}
