@@ -103,8 +103,8 @@ async fn check_created(database: &impl Database) -> Outcome {
 async fn check_joinable(database: &impl Database, prefix: &str) -> Outcome {
     let status = database.status().await?;
     status.check_available().map_err(Failed)?;
-    let mut ids = status.processes.iter().map(|process| &process.member).chain(&status.excluded);
-    ids.find(|id| id.starts_with(prefix)).map_or(Ok(()), |id| Err(Refused(format!("it has a member called {id:.80}"))))
+    let answer = if status.member_with(prefix).is_some() { Refused } else { NotYet };
+    status.check_has_no_member(prefix).map_err(answer)
 }
 
 async fn configure(database: &impl Database, configuration: &Configuration) -> Outcome {

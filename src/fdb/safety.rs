@@ -3,12 +3,16 @@
 //! The planner asks these of the polled status, and `fdb-admin` again of a fresh one just before it acts.
 
 use super::spread::{Need, Spread};
-use super::{Configuration, DataState, DatabaseStatus, ProcessClass, RedundancyMode};
+use super::{Configuration, DataState, DatabaseStatus, ListedProcess, ProcessClass, RedundancyMode};
 
 pub type Check = Result<(), String>;
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Check {
     if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+fn holds_data(process: &ListedProcess) -> bool {
+    process.class.parse().is_ok_and(ProcessClass::holds_data)
 }
 
 impl DatabaseStatus {
@@ -30,9 +34,32 @@ impl DatabaseStatus {
         require(self.available, "the database is not available")
     }
 
-    fn check_recovered(&self) -> Check {
+    /// For a check that needs no more than this, so that a repair does not wait for the rest of the status.
+    pub fn check_lists_processes(&self) -> Check {
+        require(!self.processes.is_empty(), "the database's status lists no process")?;
+        require(!self.lacks_process_details, "a process has not told the database who and where it is yet")
+    }
+
+    fn check_complete(&self) -> Check {
         self.check_available()?;
         require(self.doubts.is_empty(), format!("the database's status is incomplete ({})", self.doubts.join(", ")))?;
+        self.check_lists_processes()
+    }
+
+    /// Neither one that runs nor one that is excluded has an ID with this prefix.
+    pub fn check_has_no_member(&self, prefix: &str) -> Check {
+        match self.member_with(prefix) {
+            Some(id) => Err(format!("it has a member called {id:.80}")),
+            None => self.check_complete(),
+        }
+    }
+
+    pub fn member_with(&self, prefix: &str) -> Option<&String> {
+        self.processes.iter().map(|process| &process.member).chain(&self.excluded).find(|id| id.starts_with(prefix))
+    }
+
+    fn check_recovered(&self) -> Check {
+        self.check_complete()?;
         require(self.logs_are_whole, "the database has not finished recovering")
     }
 
@@ -78,6 +105,7 @@ impl DatabaseStatus {
     /// A database that already makes do with fewer zones than it should is only kept from losing more.
     pub fn check_can_do_without(&self, members: &[String]) -> Check {
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
+        self.check_lists_processes()?;
         let changes = self.needs(mode, &[]).into_iter().zip(self.needs(mode, members));
         let worse = changes.filter(|(now, then)| then.found < now.found).map(|(_, then)| then);
         let unmet = worse.chain(Spread::from_iter(self.places(members)).to_run(mode)).find(|need| !need.is_met());
@@ -89,6 +117,7 @@ impl DatabaseStatus {
         if !self.would_add_copies(mode) {
             return Ok(());
         }
+        self.check_lists_processes()?;
         let unmet = self.needs(mode, &[]).into_iter().find(|need| !need.is_met());
         unmet.map_or(Ok(()), |need| Err(need.describe(mode, "the database lists")))
     }
@@ -103,7 +132,7 @@ impl DatabaseStatus {
         let live = self.configuration.as_ref().ok_or("the database has not told its configuration")?;
         self.check_can_meet(wanted.redundancy)?;
         let adds_copies = self.would_add_copies(wanted.redundancy);
-        let rewrites_data = live.storage_engine.as_ref().is_some_and(|engine| !wanted.has_engine(engine));
+        let rewrites_data = live.storage_engine.as_ref().is_none_or(|engine| !wanted.has_engine(engine));
         if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
     }
 
@@ -111,6 +140,8 @@ impl DatabaseStatus {
     pub fn check_can_restart_on(&self, members: &[String]) -> Check {
         self.check_available()?;
         require(self.data != DataState::MissingData, "some of the data is out of reach")?;
+        require(self.data != DataState::Unknown, "the database has not counted its copies yet")?;
+        self.check_lists_processes()?;
         match self.processes.iter().find(|process| !members.contains(&process.member)) {
             Some(other) => Err(format!("the database has a process of {:?}, which is not ready for it", other.member)),
             None => Ok(()),
@@ -118,14 +149,16 @@ impl DatabaseStatus {
     }
 
     pub fn relies_on(&self, member: &str) -> bool {
-        self.processes_of(member)
-            .any(|process| process.has_roles && process.class.parse().is_ok_and(ProcessClass::holds_data))
+        self.processes_of(member).any(|process| process.has_roles && holds_data(process))
     }
 
     /// For a member that goes undrained. One that is down already takes nothing more with it.
     pub fn check_can_drop(&self, member: &str) -> Check {
+        self.check_lists_processes()?;
         if !self.relies_on(member) {
-            return Ok(());
+            // Roles are left out when the database cannot list its storage servers or logs.
+            let could_hold_data = self.processes_of(member).any(holds_data);
+            return if could_hold_data { self.check_complete() } else { Ok(()) };
         }
         require(self.spare_zones() > 0, "the database cannot lose a zone")?;
         self.check_can_do_without(&[member.into()])

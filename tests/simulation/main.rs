@@ -27,6 +27,7 @@ mod lifecycle;
 mod mistakes;
 mod moving;
 mod operations;
+mod partial_status;
 mod rolling;
 mod seeds;
 mod support;

@@ -214,7 +214,7 @@ impl Story {
         let (pod, volume) = (self.any("Pod")?, self.any(CLAIM)?);
         let world = &mut self.world;
         let node = world.agents.get(&pod).map(|agent| agent.node.clone());
-        let choice = world.random.u8(..16);
+        let choice = world.random.u8(..17);
         let what = match choice {
             0 => {
                 world.agents.get_mut(&pod)?.kill(world.now, "");
@@ -291,6 +291,10 @@ impl Story {
                 let what = world.random.choice(["leaf", "ca"])?;
                 world.edit(json!({"metadata": {"annotations": {"foundationdb.org/rotate-tls": what}}}));
                 format!("rotate the {what}")
+            }
+            16 if world.database.string.is_some() => {
+                world.database.lists_nothing_until = Some(world.now + SignedDuration::from_secs(120));
+                "status lists no process for two minutes".into()
             }
             14 | 15 if !world.faults.is_empty() || !world.lost_nodes.is_empty() || !world.tainted_nodes.is_empty() => {
                 self.mend();

@@ -58,7 +58,7 @@ impl Database {
                 "coordinators": {"coordinators": coordinators, "quorum_reachable": quorum},
                 "database_status": {"available": available, "healthy": available},
             },
-            "cluster": {"connection_string": self.0, "configuration": stored.configuration, "processes": processes, "full_replication": available},
+            "cluster": {"messages": [], "connection_string": self.0, "configuration": stored.configuration, "processes": processes, "full_replication": available},
         })
     }
 }

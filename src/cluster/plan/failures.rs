@@ -54,6 +54,7 @@ pub fn watch(pass: &mut Pass) -> BTreeMap<String, Clocks> {
         let before = pass.snapshot.cluster.status.member(&member.id).map(Clocks::read).unwrap_or_default();
         let missing_since = match pass.live() {
             _ if is_excused => None,
+            Some(live) if live.processes.is_empty() => before.missing_since,
             Some(live) if member.is_listed(live) && member.report().is_none_or(|report| report.failure().is_none()) => {
                 pass.next.entry(member).into_iter().for_each(|entry| entry.has_joined = true);
                 None

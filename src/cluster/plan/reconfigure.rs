@@ -34,6 +34,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         return pass.problem(problem.field("spec.databaseConfiguration.storage_engine").help(HOW_TO_MIGRATE));
     }
     let until = match (live.check_can_meet(wanted.redundancy), live.check_can_configure(&wanted)) {
+        (Err(unknown), _) if live.check_lists_processes().is_err() => format!(", but {unknown}"),
         // New options may be about to give the processes their halls.
         (Err(shortfall), _) if !pass.next.is_growing() && !pass.is_waiting(&[WaitReason::ChangingOptions]) => {
             let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall)

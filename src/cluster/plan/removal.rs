@@ -148,7 +148,8 @@ fn name_shortfall(pass: &mut Pass, ids: &[String], shortfall: &str) {
         .members
         .iter()
         .any(|member| member.stage() == Some(Stage::Returning) || member.stays() && is_excluded(member));
-    if !is_returning && !pass.is_waiting(&[WaitReason::Reconfiguring]) {
+    let is_known = pass.live().is_some_and(|live| live.check_lists_processes().is_ok());
+    if is_known && !is_returning && !pass.is_waiting(&[WaitReason::Reconfiguring]) {
         let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, format!("without {}, {shortfall}", list(ids)));
         pass.problem(problem.help(
             "Undo the edit, or have members in more zones: raise a count, or add a node. To have a successor placed anew, list it in spec.processGroupsToRemove.",

@@ -1,4 +1,5 @@
 //! The parts of `status json` that are read. They come and go, so every field has a default.
+//! Where the default would be good news, it is `None`.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,7 @@ lenient! {
     Coordinators { coordinators: Vec<Coordinator>, quorum_reachable: bool }
     Coordinator { address: String, reachable: bool }
     Health { available: bool, healthy: bool }
-    Message { name: String, description: String }
+    Message { name: Option<String>, description: String, reasons: Vec<Message> }
     Cluster {
         clients: Clients,
         connection_string: String,
@@ -30,7 +31,8 @@ lenient! {
         fault_tolerance: FaultTolerance,
         logs: Vec<LogGeneration>,
         maintenance_zone: Option<String>,
-        messages: Vec<Message>,
+        maintenance_seconds_remaining: Option<f64>,
+        messages: Option<Vec<Message>>,
         processes: BTreeMap<String, Process>,
         qos: Qos,
         recovery_state: Recovery
@@ -38,25 +40,23 @@ lenient! {
     Clients { supported_versions: Vec<ClientVersion> }
     ClientVersion { client_version: String, max_protocol_count: usize, max_protocol_clients: Vec<Sample> }
     Sample { address: String, log_group: String }
-    Exclusion { locality: String }
+    Exclusion { locality: Option<String>, address: Option<String> }
     Data { state: DataState }
-    DataState { name: String, healthy: bool }
+    DataState { name: Option<String>, healthy: bool }
     FaultTolerance { max_zone_failures_without_losing_availability: i64, max_zone_failures_without_losing_data: i64 }
     LogGeneration { log_interfaces: Vec<Log> }
     Log { address: String, healthy: bool }
     Qos { worst_data_lag_storage_server: Lag, performance_limited_by: Message }
-    Lag { seconds: f64 }
+    Lag { seconds: Option<f64> }
     Recovery { name: String }
     Process {
         address: String,
         class_type: String,
-        command_line: String,
-
-        excluded: bool,
+        command_line: Option<String>,
+        excluded: Option<bool>,
         locality: Locality,
-        roles: Vec<Role>
+        roles: Option<Vec<Role>>
     }
-
     Locality { instance_id: String, zoneid: String, data_hall: String }
     Role { role: String, id: String, data_lag: Option<Lag>, storage_metadata: StorageMetadata }
     StorageMetadata { storage_engine: Option<String> }
@@ -64,8 +64,7 @@ lenient! {
 
 #[derive(Deserialize)]
 pub struct Configuration {
-    #[serde(default)]
-    pub excluded_servers: Vec<Exclusion>,
+    pub excluded_servers: Option<Vec<Exclusion>>,
     #[serde(flatten)]
     pub settings: LiveConfiguration,
 }

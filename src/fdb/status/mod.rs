@@ -1,6 +1,7 @@
 //! A summary of `status json`. Figures that drift are left out, so an idle database's summary is constant.
 
 pub(super) mod document;
+mod doubts;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -10,16 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{ConnectionString, MEMBER_LOCALITY, Place, RedundancyMode};
 use document::Document;
 
-/// With any of these, the rest of the document is missing a part of the database.
-const DOUBTS: [&str; 7] = [
-    "full_replication_timeout",
-    "log_servers_error",
-    "status_incomplete_timeout",
-    "storage_servers_error",
-    "unreachable_master_worker",
-    "unreachable_processes",
-    "unreadable_configuration",
-];
 /// A storage server this far behind is no stand-in for another.
 const LONGEST_LAG_SECONDS: f64 = 30.0;
 /// Within this, one counts as up to date. In an idle database it is about two seconds.
@@ -42,8 +33,10 @@ pub struct DatabaseStatus {
     pub census: Option<String>,
     /// It starts no transaction, as a storage server or log has no room. It then does not count as available.
     pub is_out_of_space: bool,
-    /// What the database says that it could not find out.
+    /// What the database says that it could not find out, and the sections that it left out.
     pub doubts: Vec<String>,
+    /// A listed process has no ID, place or roles, as in its first 5 s.
+    pub lacks_process_details: bool,
     pub maintenance_zone: Option<String>,
     /// The members that are excluded by their ID, whether or not they run.
     pub excluded: BTreeSet<String>,
@@ -116,19 +109,20 @@ pub fn ip_of(address: &str) -> Option<IpAddr> {
 
 impl ListedProcess {
     fn of(process: document::Process) -> Self {
-        let storage = Vec::from_iter(process.roles.iter().filter(|role| role.role == "storage"));
+        let roles = process.roles.unwrap_or_default();
+        let storage = Vec::from_iter(roles.iter().filter(|role| role.role == "storage"));
         Self {
             member: process.locality.instance_id,
             class: process.class_type,
             zone: process.locality.zoneid,
             hall: process.locality.data_hall,
             ip: ip_of(&process.address),
-            command_digest: command_digest(&process.command_line),
-            excluded: process.excluded,
-            has_roles: !process.roles.is_empty(),
+            command_digest: command_digest(&process.command_line.unwrap_or_default()),
+            excluded: process.excluded.unwrap_or_default(),
+            has_roles: !roles.is_empty(),
             storage_servers: storage.len(),
             storage_is_open: !storage.is_empty() && storage.iter().all(|role| role.data_lag.is_some()),
-            storage_engine: process.roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
+            storage_engine: roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
         }
     }
 }
@@ -138,8 +132,9 @@ impl DatabaseStatus {
     pub fn parse(output: &[u8]) -> Result<Self, String> {
         let Document { client, cluster } = document::parse(output)?;
         let (logs_are_whole, census) = (logs_are_whole(&cluster), census(&cluster));
-        let is_out_of_space = cluster.qos.performance_limited_by.name.contains("min_free_space")
-            && cluster.messages.iter().any(|message| message.name == "transaction_start_probe_timeout");
+        let (doubts, lacks_process_details) =
+            (doubts::all(&client, &cluster), !cluster.processes.values().all(doubts::is_described));
+        let (is_full, is_stalled) = (is_limited_by_space(&cluster), starts_no_transaction(&cluster));
         let mut processes: Vec<ListedProcess> = cluster.processes.into_values().map(ListedProcess::of).collect();
         processes.sort();
         let unreachable = client.coordinators.coordinators.into_iter().filter(|coordinator| !coordinator.reachable);
@@ -148,14 +143,15 @@ impl DatabaseStatus {
         let tolerance = (cluster.fault_tolerance.max_zone_failures_without_losing_availability)
             .min(cluster.fault_tolerance.max_zone_failures_without_losing_data);
         let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
-        let names = cluster.messages.into_iter().map(|message| message.name);
+        let localities = exclusions.flatten().filter_map(|exclusion| exclusion.locality.as_ref());
         Ok(Self {
-            available: client.database_status.available && !is_out_of_space,
-            is_out_of_space,
+            available: client.database_status.available && (is_full == Some(false) || is_stalled == Some(false)),
+            is_out_of_space: is_full == Some(true) && is_stalled == Some(true),
             healthy: client.database_status.healthy,
             full_replication: cluster.full_replication,
             fault_tolerance: tolerance.try_into().unwrap_or(0),
-            data: match cluster.data.state.name.as_str() {
+            data: match cluster.data.state.name.as_deref().unwrap_or_default() {
+                "" => DataState::Unknown,
                 "healthy_removing_server" => DataState::Draining,
                 "healing" => DataState::Healing,
                 "missing_data" => DataState::MissingData,
@@ -164,10 +160,11 @@ impl DatabaseStatus {
             },
             logs_are_whole,
             census,
-            storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > LONGEST_LAG_SECONDS,
-            doubts: names.filter(|name| DOUBTS.contains(&name.as_str())).collect(),
+            storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > Some(LONGEST_LAG_SECONDS),
+            doubts,
+            lacks_process_details,
             maintenance_zone: cluster.maintenance_zone,
-            excluded: exclusions.filter_map(|one| Some(one.locality.strip_prefix(MEMBER_LOCALITY)?.into())).collect(),
+            excluded: localities.filter_map(|one| Some(one.strip_prefix(MEMBER_LOCALITY)?.into())).collect(),
             quorum_reachable: client.coordinators.quorum_reachable,
             unreachable_coordinators,
             connection_string: cluster.connection_string.parse().ok(),
@@ -200,10 +197,20 @@ impl DatabaseStatus {
     }
 }
 
+fn is_limited_by_space(cluster: &document::Cluster) -> Option<bool> {
+    Some(cluster.qos.performance_limited_by.name.as_ref()?.contains("min_free_space"))
+}
+
+fn starts_no_transaction(cluster: &document::Cluster) -> Option<bool> {
+    let names: Option<Vec<_>> = cluster.messages.as_ref()?.iter().map(|message| message.name.as_deref()).collect();
+    Some(names?.contains(&"transaction_start_probe_timeout"))
+}
+
 fn logs_are_whole(cluster: &document::Cluster) -> bool {
     let is_listed = |address: &str| cluster.processes.values().any(|process| process.address == address);
     let [current] = cluster.logs.as_slice() else { return false };
     cluster.recovery_state.name == "fully_recovered"
+        && !current.log_interfaces.is_empty()
         && current.log_interfaces.iter().all(|log| log.healthy && is_listed(&log.address))
 }
 
@@ -211,8 +218,8 @@ fn logs_are_whole(cluster: &document::Cluster) -> bool {
 fn census(cluster: &document::Cluster) -> Option<String> {
     let mut servers = BTreeSet::new();
     for process in cluster.processes.values() {
-        for role in process.roles.iter().filter(|role| role.role == "storage") {
-            role.data_lag.as_ref().filter(|lag| lag.seconds <= CENSUS_LAG_SECONDS && !role.id.is_empty())?;
+        for role in process.roles.iter().flatten().filter(|role| role.role == "storage") {
+            role.data_lag.as_ref()?.seconds.filter(|lag| *lag <= CENSUS_LAG_SECONDS && !role.id.is_empty())?;
             servers.insert([&role.id, &process.locality.zoneid, &process.locality.data_hall]);
         }
     }

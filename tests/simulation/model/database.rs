@@ -67,6 +67,8 @@ pub struct Database {
     pub moves_nothing: bool,
     pub has_no_room: bool,
     pub is_hung: bool,
+    /// Until then its status has no processes, as when collecting them takes too long.
+    pub lists_nothing_until: Option<Timestamp>,
     pub is_at_rest: bool,
 }
 
@@ -333,10 +335,12 @@ impl World {
             })
         });
         let quorum_reachable = self.has_quorum(&string);
-        let mut processes = Vec::from_iter(processes.filter(|_| quorum_reachable));
+        let mut processes =
+            Vec::from_iter(processes.filter(|_| quorum_reachable && database.lists_nothing_until < Some(now)));
         processes.sort_by_key(|process| !process.member.is_empty());
         let status = DatabaseStatus {
             quorum_reachable,
+            lacks_process_details: processes.iter().any(|process| process.member.is_empty()),
             unreachable_coordinators: silent.map(ToString::to_string).collect(),
             processes,
             ..DatabaseStatus::default()
