@@ -43,7 +43,6 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
         Answer::NotYet(pid) => pid,
         other => panic!("{other:?}"),
     };
-    assert_eq!(pool.missing_file(plain.version), Some(folder.path().join("7.3/libfdb_c.so")));
 
     let is_prepared =
         async |cluster| pool.ask(cluster, &plain, &Request::CheckJoinable(String::new())).await == Answer::Done;
@@ -82,4 +81,34 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
     let (turned_away, _, _still_hanging) = futures::future::select_all(&mut hanging).await;
     assert!(matches!(&turned_away, Answer::NotYet(why) if why.contains("busy")), "{turned_away:?}");
     assert!(child("a", &plain).await.parse::<u32>().is_ok());
+}
+
+#[tokio::test]
+async fn a_client_folder_must_have_both_files_of_its_own_series() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        std::fs::set_permissions(folder.path().join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    write("fdb-admin", "#!/bin/sh\ncat $LD_LIBRARY_PATH/libfdb_c.so");
+    let pool = AdminPool::new(folder.path().join("fdb-admin"), folder.path().into(), 2);
+    let fault = async || {
+        let fault = pool.client_fault("7.4.6".parse().unwrap()).await?;
+        Some(format!(
+            "{}: {}",
+            fault.file.strip_prefix(folder.path()).unwrap().display(),
+            fault.flaw.unwrap_or_default()
+        ))
+    };
+    assert_eq!(fault().await.unwrap(), "7.4/libfdb_c.so: ");
+    std::fs::create_dir(folder.path().join("7.4")).unwrap();
+    write("7.4/libfdb_c.so", "7.3.79,e479fd9e,fdb00b073000000");
+    write("7.4/fdbcli", "#!/bin/sh\necho 'FoundationDB CLI 7.3 (v7.3.79)'");
+    assert_eq!(fault().await.unwrap(), "7.4/libfdb_c.so: it is of 7.3.79");
+    write("7.4/libfdb_c.so", "7.4.1,e479fd9e,fdb00b074000000");
+    assert_eq!(fault().await.unwrap(), "7.4/fdbcli: it is of 7.3.79");
+    write("7.4/fdbcli", "#!/bin/sh\necho no libssl >&2; exit 127");
+    assert_eq!(fault().await.unwrap(), "7.4/fdbcli: it tells no version (exit status: 127) no libssl");
+    write("7.4/fdbcli", "#!/bin/sh\necho 'FoundationDB CLI 7.4 (v7.4.1)'");
+    assert_eq!(fault().await, None);
 }

@@ -139,17 +139,19 @@ fn each_limit_on_templates_forbids_its_own_field() {
 
 #[test]
 fn recorded_clients_are_left_behind_unless_they_are_in_a_database_pod() {
-    use fdb_operator::fdb::clients::{left_behind, parse};
+    use fdb_operator::fdb::clients::parse;
     let text = read("tests/recordings/status/healthy.json");
     let (clients, status) = (parse(text.as_bytes()).unwrap(), DatabaseStatus::parse(text.as_bytes()).unwrap());
     let mut beside = status.clone();
     beside.processes[0].ip = Some([127, 0, 0, 1].into());
-    let behind =
-        |version: &str, status| Vec::from_iter(left_behind(&clients.named, version.parse().unwrap(), &[], status));
+    let behind = |version: &str, status| Vec::from_iter(clients.left_behind(version.parse().unwrap(), &[], status));
     let mut more: Value = serde_json::from_str(&text).unwrap();
     more["cluster"]["clients"]["supported_versions"][0]["max_protocol_count"] = json!(21);
     let crowded = parse(more.to_string().as_bytes()).unwrap();
-    assert_eq!((clients.unnamed.len(), crowded.unnamed.len()), (0, 1));
+    assert_eq!(
+        [&clients, &crowded].map(|all| all.are_all_known("7.4.6".parse().unwrap(), &[], &status)),
+        [true, false]
+    );
 
     assert_eq!(behind("7.4.6", &status), ["127.0.0.1 (log group default, up to 7.3.79)"]);
     assert!(behind("7.3.80", &status).is_empty() && behind("7.4.6", &beside).is_empty());

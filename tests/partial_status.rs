@@ -160,3 +160,26 @@ fn the_summary_of_an_earlier_agent_passes_only_with_its_processes() {
     assert!(read(&summary).check_can_drop("storage-1").is_err() && read(&summary).check_can_restart_on(&[]).is_err());
     assert_eq!(read(&summary).spare_zones(), 0);
 }
+
+#[test]
+fn no_client_is_overlooked_when_a_section_is_missing() {
+    let status = parse(&recorded("healthy.json"));
+    let can_follow = |document: &Value, version: &str| {
+        let version = version.parse().unwrap();
+        fdb_operator::fdb::clients::parse(&serde_json::to_vec(document).unwrap()).is_ok_and(|all| {
+            all.left_behind(version, &[], &status).is_empty() && all.are_all_known(version, &[], &status)
+        })
+    };
+    for (name, passes, fails) in
+        [("healthy.json", "7.3.80", "7.4.6"), ("client-with-a-later-library.json", "7.5.1", "7.4.6")]
+    {
+        let (document, mut found) = (json!({"cluster": {"clients": recorded(name)["cluster"]["clients"]}}), Vec::new());
+        assert!(can_follow(&document, passes) && !can_follow(&document, fails), "{name}");
+        sections(&document, "", &mut found);
+        for (parent, key) in found {
+            let mut partial = document.clone();
+            partial.pointer_mut(&parent).unwrap().as_object_mut().unwrap().remove(&key);
+            assert!(!can_follow(&partial, fails), "{name}, without {parent}/{key}");
+        }
+    }
+}

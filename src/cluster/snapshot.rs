@@ -1,7 +1,6 @@
 //! Everything that a pass knows.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -18,6 +17,7 @@ use super::resources::claim::volume_name;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
 use crate::api::{ClusterSpec, ClusterStatus};
 use crate::fdb::DatabaseStatus;
+use crate::fdb::client_folder::ClientFault;
 use crate::pod_client::{Contact, OperatorTls};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Document, Entries};
@@ -123,10 +123,10 @@ pub struct Snapshot {
     pub settings: Settings,
     pub cluster: Cluster,
     pub operator: OperatorTls,
-    /// A file that the operator lacks for this cluster's version.
-    pub missing_client: Option<PathBuf>,
+    /// A file that the operator lacks for this cluster's version, or cannot use.
+    pub missing_client: Option<ClientFault>,
     /// The same, for the version in its spec.
-    pub missing_next_client: Option<PathBuf>,
+    pub missing_next_client: Option<ClientFault>,
     pub config_maps: BTreeMap<String, ConfigMap>,
     /// What its ConfigMap holds, or why that cannot be read.
     pub record: Option<Result<Record, String>>,

@@ -127,6 +127,9 @@ pub enum Answer {
     Failed(String),
 }
 
+/// Given alone, it makes `fdb-admin` print the version of the `libfdb_c` that it has loaded.
+pub const CLIENT_VERSION_FLAG: &str = "--client-version";
+
 /// Changes one FoundationDB database for fdb-operator, which starts it. TLS files come from FDB_TLS_*.
 #[derive(Debug, clap::Parser)]
 #[command(name = "fdb-admin", version)]

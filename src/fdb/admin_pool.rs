@@ -13,6 +13,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::admin::{Answer, Request};
+use super::client_folder::{ClientFault, Verdicts};
 use super::{ConnectionString, Version, cli};
 use crate::tls::{Bundle, environment};
 
@@ -34,6 +35,7 @@ pub struct AdminPool {
     program: PathBuf,
     /// Holds `<x.y>/libfdb_c.so` and `<x.y>/fdbcli`.
     clients: PathBuf,
+    verdicts: Verdicts,
     size: usize,
     busy: Semaphore,
     /// Clusters whose last request failed share half of the pool, as each may hold a child until its deadline.
@@ -57,6 +59,7 @@ impl AdminPool {
         Self {
             program,
             clients,
+            verdicts: Verdicts::default(),
             size,
             busy: Semaphore::new(size),
             troubled_share: Semaphore::new(size.div_ceil(2)),
@@ -65,12 +68,9 @@ impl AdminPool {
         }
     }
 
-    /// A file that managing `version` needs and that is not there.
-    pub fn missing_file(&self, version: Version) -> Option<PathBuf> {
-        let folder = self.clients.join(version.series());
-        [self.program.clone(), folder.join("libfdb_c.so"), folder.join("fdbcli")]
-            .into_iter()
-            .find(|path| !path.exists())
+    /// What keeps this operator from managing `version`, if anything does.
+    pub async fn client_fault(&self, version: Version) -> Option<ClientFault> {
+        self.verdicts.fault(&self.program, &self.clients.join(version.series()), version).await
     }
 
     pub async fn ask(&self, cluster: &str, target: &Target, request: &Request) -> Answer {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::admin::Answer::{self, Failed, NotYet, Refused};
 use super::admin::{Listener, Request};
-use super::clients::{self, Clients};
+use super::clients::Clients;
 use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
 /// An error is any answer but `Done`.
@@ -244,11 +244,11 @@ async fn check_upgrade(
     let status = database.status().await?;
     status.check_can_restart_on(staged).map_err(NotYet)?;
     let Some(ignored) = ignored else { return Ok(()) };
-    let Clients { named, unnamed } = database.clients().await?;
-    let behind = Vec::from_iter(clients::left_behind(&named, to, ignored, &status));
+    let clients = database.clients().await?;
+    let behind = Vec::from_iter(clients.left_behind(to, ignored, &status));
     match behind.split_at_checked(NAMED) {
-        _ if behind.is_empty() && unnamed.iter().any(|newest| newest.protocol() < to.protocol()) => Err(NotYet(
-            "it counts more clients of the present series than it can name, and takes up to 10 minutes to forget those that have gone".into(),
+        _ if behind.is_empty() && !clients.are_all_known(to, ignored, &status) => Err(NotYet(
+            "it counts more clients that may lack the library than it can name, and takes up to 10 minutes to forget those that have gone".into(),
         )),
         _ if behind.is_empty() => Ok(()),
         Some((named, [_, ..])) => Err(Refused(format!("{} and more", named.join(", ")))),

@@ -1,6 +1,6 @@
 //! The applications that are connected, by the `clients` of `status json`. They come and go, so they are not polled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::status::{document, ip_of};
@@ -8,49 +8,132 @@ use super::{DatabaseStatus, Version};
 
 /// Of `fdb-admin`, as of the official operator's clients.
 pub const OWN_LOG_GROUP: &str = "fdb-kubernetes-operator";
+/// The version of clients that load no library, such as backup agents.
+const NO_LIBRARY: &str = "Unknown";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Client {
+    ip: IpAddr,
+    /// With its port, as a pod can have several.
+    address: String,
+    log_group: String,
+}
+
+/// Each coordinator counts all of its clients, and names only 20 for each version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Sample {
+    count: usize,
+    named: BTreeSet<Client>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Client {
-    pub ip: IpAddr,
-    pub log_group: String,
-    /// Of the libraries that it has loaded.
-    pub newest: Version,
+struct Library {
+    version: Version,
+    loaded_by: Sample,
+    /// Those that have none of a later series. They are all listed under one version of the series.
+    newest_of: Sample,
 }
 
 /// One that has gone stays until the next recovery, or for up to 10 minutes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Clients {
-    /// Each coordinator names only 20 for each version.
-    pub named: Vec<Client>,
-    /// The versions that have more.
-    pub unnamed: Vec<Version>,
-}
+pub struct Clients(Vec<Library>);
 
-pub fn parse(status: &[u8]) -> Result<Clients, String> {
-    let mut clients = Clients::default();
-    for listed in document::parse(status)?.cluster.clients.supported_versions {
-        let Some(newest) = listed.client_version.split('-').next().and_then(|text| text.parse().ok()) else { continue };
-        clients.unnamed.extend((listed.max_protocol_count > listed.max_protocol_clients.len()).then_some(newest));
-        let samples = listed.max_protocol_clients.into_iter();
-        clients.named.extend(
-            samples.filter_map(|one| Some(Client { ip: ip_of(&one.address)?, log_group: one.log_group, newest })),
-        );
+impl Sample {
+    fn new(count: usize, listed: Vec<document::Sample>) -> Self {
+        let count = count.max(listed.len());
+        let client =
+            |document::Sample { address, log_group }| Some(Client { ip: ip_of(&address)?, address, log_group });
+        Self { count, named: listed.into_iter().filter_map(client).collect() }
     }
-    Ok(clients)
+
+    fn names_all(&self) -> bool {
+        self.named.len() >= self.count
+    }
 }
 
-/// Those that have no library for `version`. What runs in a database pod is no application.
-pub fn left_behind(
-    clients: &[Client],
-    version: Version,
-    ignored_groups: &[String],
-    status: &DatabaseStatus,
-) -> BTreeSet<String> {
-    let matters = |client: &&Client| {
-        client.log_group != OWN_LOG_GROUP
-            && !ignored_groups.contains(&client.log_group)
-            && status.processes.iter().all(|process| process.ip != Some(client.ip))
-    };
-    let behind = clients.iter().filter(|client| client.newest.protocol() < version.protocol()).filter(matters);
-    behind.map(|Client { ip, log_group, newest }| format!("{ip} (log group {log_group:.64}, up to {newest})")).collect()
+/// Fails unless the list accounts for every client.
+pub fn parse(status: &[u8]) -> Result<Clients, String> {
+    let listed = document::parse(status)?.cluster.clients;
+    let (mut libraries, mut accounted) = (Vec::new(), 0_usize);
+    for one in listed.supported_versions {
+        let count = one.count.ok_or("a library has no count of its clients")?;
+        if one.client_version == NO_LIBRARY {
+            accounted = accounted.saturating_add(count);
+            continue;
+        }
+        let version = one.client_version.split('-').next().and_then(|text| text.parse().ok());
+        let version = version.ok_or_else(|| format!("a library has the version {:.40?}", one.client_version))?;
+        accounted = accounted.saturating_add(one.max_protocol_count);
+        libraries.push(Library {
+            version,
+            loaded_by: Sample::new(count, one.connected_clients),
+            newest_of: Sample::new(one.max_protocol_count, one.max_protocol_clients),
+        });
+    }
+    match listed.count {
+        // Whoever asks is a client too. A new cluster controller knows of none for some seconds.
+        None | Some(0) => Err("it lists none yet".into()),
+        Some(count) if count > accounted => Err(format!("it tells the libraries of {accounted} out of {count}")),
+        Some(_) => Ok(Clients(libraries)),
+    }
+}
+
+impl Clients {
+    /// Those that are known to have no library of `version`'s series. One of a later series is no substitute.
+    pub fn left_behind(
+        &self,
+        version: Version,
+        ignored_groups: &[String],
+        status: &DatabaseStatus,
+    ) -> BTreeSet<String> {
+        let names_all_users = self.of_series(version).all(|library| library.loaded_by.names_all());
+        let is_certain = |library: &Library| library.version.protocol() < version.protocol() || names_all_users;
+        let behind = self.not_seen_with(version, ignored_groups, status).filter(|(library, _)| is_certain(library));
+        let describe = |(newest, client): (&Library, &Client)| {
+            let libraries = match newest.version.protocol() < version.protocol() {
+                true => format!("up to {}", newest.version),
+                false => format!("with {} but not {}", newest.version, version.series()),
+            };
+            format!("{} (log group {:.64}, {libraries})", client.ip, client.log_group)
+        };
+        behind.map(describe).collect()
+    }
+
+    /// Whether every client that matters is either in [`Self::left_behind`] or known to have the library.
+    pub fn are_all_known(&self, version: Version, ignored_groups: &[String], status: &DatabaseStatus) -> bool {
+        let (earlier, others): (Vec<&Library>, Vec<&Library>) =
+            self.0.iter().partition(|library| library.version.protocol() < version.protocol());
+        let could_have_it = others.iter().fold(0_usize, |sum, library| sum.saturating_add(library.newest_of.count));
+        // Counts are not added up, as a client can have two libraries of one series.
+        let is_shown_by_count = self.of_series(version).any(|library| library.loaded_by.count >= could_have_it);
+        let is_later = |library: &Library| library.version.protocol() > version.protocol();
+        let is_shown_by_name = others.iter().all(|library| !is_later(library) || library.newest_of.names_all())
+            && (self.of_series(version).all(|library| library.loaded_by.names_all())
+                || !self.not_seen_with(version, ignored_groups, status).any(|(newest, _)| is_later(newest)));
+        earlier.iter().all(|library| library.newest_of.names_all()) && (is_shown_by_count || is_shown_by_name)
+    }
+
+    fn of_series(&self, version: Version) -> impl Iterator<Item = &Library> {
+        self.0.iter().filter(move |library| library.version.protocol() == version.protocol())
+    }
+
+    /// Each with its newest library. What runs in a database pod is no application.
+    fn not_seen_with(
+        &self,
+        version: Version,
+        ignored_groups: &[String],
+        status: &DatabaseStatus,
+    ) -> impl Iterator<Item = (&Library, &Client)> {
+        let mut clients = BTreeMap::new();
+        for library in self.0.iter().filter(|library| library.version.protocol() != version.protocol()) {
+            clients.extend(library.newest_of.named.iter().map(|client| (client, library)));
+        }
+        clients.retain(|client, _| {
+            client.log_group != OWN_LOG_GROUP
+                && !ignored_groups.contains(&client.log_group)
+                && status.processes.iter().all(|process| process.ip != Some(client.ip))
+                && !self.of_series(version).any(|library| library.loaded_by.named.contains(*client))
+        });
+        clients.into_iter().map(|(client, library)| (library, client))
+    }
 }

@@ -6,6 +6,7 @@ pub mod backup;
 pub mod changes;
 mod class;
 pub mod cli;
+pub mod client_folder;
 pub mod clients;
 mod configuration;
 mod connection_string;

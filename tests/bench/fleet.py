@@ -21,7 +21,8 @@ NAMESPACES = 10
 EDITS = 200
 CYCLES = 200
 RELEASE = lab.PROGRAMS.parent / "release"
-ADMIN = """#!/bin/sh
+ADMIN = f"""#!/bin/sh
+case $1 in --*version) echo {lab.VERSION}; exit ;; esac
 while read -r _; do echo '"done"'; done
 """
 

@@ -1,6 +1,6 @@
 //! Changes of version.
 
-use fdb_operator::fdb::clients::Client;
+use fdb_operator::fdb::clients::{self, Clients};
 use serde_json::json;
 
 use crate::model::world::{Fault, World};
@@ -158,17 +158,9 @@ fn what_cannot_be_done_is_named_and_touches_no_process() {
 
 #[test]
 fn clients_that_cannot_follow_are_named_until_they_can_or_are_ignored() {
-    let client = |last, group: &str, newest: &str| Client {
-        ip: [172, 16, 0, last].into(),
-        log_group: group.into(),
-        newest: newest.parse().unwrap(),
-    };
     let mut blocked = running(json!({}));
-    blocked.database.clients.named = vec![
-        client(1, "billing", "7.3.43"),
-        client(2, "search", "7.4.1"),
-        client(3, "fdb-kubernetes-operator", "7.3.79"),
-    ];
+    blocked.database.clients =
+        connected(&[(1, "billing", "7.3.43"), (1, "search", "7.3.43 7.4.1"), (1, "fdb-kubernetes-operator", "7.3.79")]);
     blocked.edit_spec(json!({"version": "7.4.6"}));
     assert!(
         until_problem(&mut blocked, "ClientsCannotFollow")
@@ -184,12 +176,48 @@ fn clients_that_cannot_follow_are_named_until_they_can_or_are_ignored() {
         world.edit_spec(change);
         until_committed(&mut world);
     }
-    blocked.database.clients.named.remove(0);
-    blocked.database.clients.unnamed = vec!["7.3.79".parse().unwrap(), "7.4.1".parse().unwrap()];
+    let followers = (21, "search", "7.3.79 7.4.1");
+    blocked.database.clients = connected(&[(21, "fdb-kubernetes-operator", "7.3.79"), followers]);
     blocked.run_for(600);
     assert_eq!(spawns(&blocked), [1; 5]);
-    blocked.database.clients.unnamed.remove(0);
+    blocked.database.clients = connected(&[followers]);
     until_committed(&mut blocked);
+}
+
+#[test]
+fn a_library_of_a_later_series_is_no_substitute() {
+    let mut world = running(json!({}));
+    let (skips, has_all) = ((1, "billing", "7.3.79 7.5.0"), "7.3.79 7.4.1 7.5.0");
+    world.database.clients = connected(&[skips, (1, "search", has_all)]);
+    world.edit_spec(json!({"version": "7.4.6"}));
+    let message = until_problem(&mut world, "ClientsCannotFollow");
+    assert!(message.contains("172.16.0.1 (log group billing, with 7.5.0 but not 7.4)") && !message.contains("search"));
+    // Among more than can be named, it shows only in the counts.
+    world.database.clients = connected(&[(30, "search", has_all), skips]);
+    world.run_for(600);
+    assert_eq!(spawns(&world), [1; 5]);
+    world.database.clients = connected(&[(30, "search", has_all)]);
+    until_committed(&mut world);
+}
+
+/// As one coordinator lists them, from how many there are of each kind, their log group, and their libraries in order.
+fn connected(kinds: &[(usize, &str, &str)]) -> Clients {
+    let all = kinds.iter().flat_map(|(count, group, libraries)| std::iter::repeat_n((group, libraries), *count));
+    let all = Vec::from_iter(all.zip(1..).map(|((group, libraries), number)| {
+        (json!({"address": format!("172.16.0.{number}:4000"), "log_group": group}), libraries)
+    }));
+    let versions = std::collections::BTreeSet::from_iter(all.iter().flat_map(|(_, libraries)| libraries.split(' ')));
+    let entries = versions.into_iter().map(|version| {
+        let users = Vec::from_iter(all.iter().filter(|(_, has)| has.contains(version)).map(|(client, _)| client));
+        let newest = Vec::from_iter(all.iter().filter(|(_, has)| has.ends_with(version)).map(|(client, _)| client));
+        json!({
+            "client_version": version,
+            "count": users.len(), "connected_clients": users[..users.len().min(20)],
+            "max_protocol_count": newest.len(), "max_protocol_clients": newest[..newest.len().min(20)],
+        })
+    });
+    let listed = json!({"count": all.len(), "supported_versions": Vec::from_iter(entries)});
+    clients::parse(json!({"cluster": {"clients": listed}}).to_string().as_bytes()).unwrap()
 }
 
 #[test]

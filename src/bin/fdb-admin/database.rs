@@ -81,7 +81,7 @@ impl Database for RealDatabase {
 
     async fn clients(&self) -> Outcome<clients::Clients> {
         clients::parse(&self.connection.get(STATUS).await?)
-            .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
+            .map_err(|why| NotYet(format!("the database's list of clients is incomplete: {why}")))
     }
 
     async fn connection_string(&self) -> Outcome<ConnectionString> {

@@ -3,10 +3,11 @@
 mod connection;
 mod database;
 
+use std::ffi::{CStr, c_char};
 use std::io::Write;
 
 use clap::Parser;
-use fdb_operator::fdb::admin::Arguments;
+use fdb_operator::fdb::admin::{Arguments, CLIENT_VERSION_FLAG};
 use fdb_operator::fdb::changes;
 
 use database::RealDatabase;
@@ -14,6 +15,9 @@ use database::RealDatabase;
 type Error = Box<dyn std::error::Error>;
 
 fn main() -> Result<(), Error> {
+    if std::env::args_os().skip(1).eq([CLIENT_VERSION_FLAG]) {
+        return Ok(writeln!(std::io::stdout(), "{}", client_version())?);
+    }
     let arguments = Arguments::parse();
     let network = foundationdb::api::FdbApiBuilder::default().build()?;
     // SAFETY: the network is booted once, and its guard is dropped before the process exits.
@@ -22,6 +26,16 @@ fn main() -> Result<(), Error> {
     let served = serve(arguments);
     drop(network);
     served
+}
+
+/// The `foundationdb` crate does not offer it.
+#[allow(unsafe_code)]
+fn client_version() -> String {
+    unsafe extern "C" {
+        fn fdb_get_client_version() -> *const c_char;
+    }
+    // SAFETY: it needs no set-up, and returns a string that the library keeps for as long as it is loaded.
+    unsafe { CStr::from_ptr(fdb_get_client_version()) }.to_string_lossy().into_owned()
 }
 
 fn serve(arguments: Arguments) -> Result<(), Error> {

@@ -49,9 +49,10 @@ pub async fn observe(
     let record = snapshot.readable_record().cloned();
     let desired = working_spec(&snapshot, &mut Vec::new());
     if let Some(record) = &record {
-        snapshot.missing_client = context.admins.missing_file(record.running_version);
-        snapshot.missing_next_client =
-            desired.as_ref().and_then(|desired| context.admins.missing_file(desired.version));
+        snapshot.missing_client = context.admins.client_fault(record.running_version).await;
+        if let Some(desired) = &desired {
+            snapshot.missing_next_client = context.admins.client_fault(desired.version).await;
+        }
     }
     // A copy's agents are none of ours, and its connection string leads to the original.
     if snapshot.cluster.is_going() || record.as_ref().is_some_and(|record| is_copy(&snapshot, record)) {

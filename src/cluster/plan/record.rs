@@ -162,17 +162,15 @@ pub fn follow_spec(pass: &mut Pass) {
     }
 }
 
-pub fn client_missing(version: crate::fdb::Version, file: &std::path::Path) -> Problem {
-    let problem = Problem::new(
-        Step::ValidateSpec,
-        Reason::ClientMissing,
-        format!("the operator cannot manage {version} without it"),
-    );
+pub fn client_missing(version: crate::fdb::Version, fault: &crate::fdb::client_folder::ClientFault) -> Problem {
+    let why = fault.flaw.as_ref().map_or(" without it".into(), |flaw| format!(", as {flaw}"));
+    let problem =
+        Problem::new(Step::ValidateSpec, Reason::ClientMissing, format!("the operator cannot manage {version}{why}"));
     let help = format!(
         "Check the version, or add an init container for {} to the operator's Deployment, as docs/install.md shows.",
         version.series()
     );
-    problem.file(file.display()).field("spec.version").help(help)
+    problem.file(fault.file.display()).field("spec.version").help(help)
 }
 
 fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: bool) {

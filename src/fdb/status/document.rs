@@ -37,8 +37,14 @@ lenient! {
         qos: Qos,
         recovery_state: Recovery
     }
-    Clients { supported_versions: Vec<ClientVersion> }
-    ClientVersion { client_version: String, max_protocol_count: usize, max_protocol_clients: Vec<Sample> }
+    Clients { count: Option<usize>, supported_versions: Vec<ClientVersion> }
+    ClientVersion {
+        client_version: String,
+        count: Option<usize>,
+        connected_clients: Vec<Sample>,
+        max_protocol_count: usize,
+        max_protocol_clients: Vec<Sample>
+    }
     Sample { address: String, log_group: String }
     Exclusion { locality: Option<String>, address: Option<String> }
     Data { state: DataState }
