@@ -33,6 +33,12 @@ pub const ORIGINAL_GONE_ANNOTATION: &str = "foundationdb.org/original-is-gone";
 pub const UPDATE_AGENTS_ANNOTATION: &str = "foundationdb.org/update-agents";
 /// On a pod: the version of the operator that made it.
 pub const MADE_BY_ANNOTATION: &str = "foundationdb.org/operator-version";
+/// On a claim: the zones that its member's next pod must stay out of, as they hold too many members.
+pub const LEAVE_ZONES_ANNOTATION: &str = "foundationdb.org/leave-zones";
+/// On a successor's claim: no zone of its own had room, and the database can do without one.
+pub const ANY_ZONE_ANNOTATION: &str = "foundationdb.org/any-zone";
+/// On a pod: a digest of the zones that it was kept out of.
+pub const AVOIDS_ANNOTATION: &str = "foundationdb.org/avoided-zones-digest";
 /// On the disruption budget: the zone whose pods may all be evicted.
 pub const OPEN_ZONE_ANNOTATION: &str = "foundationdb.org/open-zone";
 /// On a cluster with `deletionPolicy: Delete`.

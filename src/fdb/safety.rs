@@ -106,7 +106,12 @@ impl DatabaseStatus {
     pub fn check_can_do_without(&self, members: &[String]) -> Check {
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
         self.check_lists_processes()?;
-        let changes = self.needs(mode, &[]).into_iter().zip(self.needs(mode, members));
+        let needs = |without| {
+            self.needs(mode, without)
+                .into_iter()
+                .chain([Spread::from_iter(self.places(without)).to_tolerate_faults(mode)])
+        };
+        let changes = needs(&[]).zip(needs(members));
         let worse = changes.filter(|(now, then)| then.found < now.found).map(|(_, then)| then);
         let unmet = worse.chain(Spread::from_iter(self.places(members)).to_run(mode)).find(|need| !need.is_met());
         unmet.map_or(Ok(()), |need| Err(need.describe(mode, "would have")))

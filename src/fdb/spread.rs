@@ -86,6 +86,20 @@ impl Spread<'_> {
         needs
     }
 
+    /// With fewer, the database can spare fewer zones than its redundancy promises, as logs could not be recruited.
+    pub fn to_tolerate_faults(&self, mode: RedundancyMode) -> Need {
+        match mode {
+            RedundancyMode::ThreeDataHall => {
+                Need { what: "room for its logs", unit: "spare zone", needed: 1, found: self.spare_log_zones() }
+            }
+            _ => self.zones(
+                "storage or log processes, for its fault tolerance,",
+                2 * mode.replicas() - 1,
+                ProcessClass::holds_data,
+            ),
+        }
+    }
+
     /// How many zones may fail before no two halls have two zones for logs. FoundationDB's own figure overlooks it.
     pub fn spare_log_zones(&self) -> usize {
         let mut halls = self.halls(ProcessClass::holds_data);

@@ -99,6 +99,7 @@ pub enum Reason {
 
     // The database.
     NotEnoughFaultDomains,
+    FewerFaultDomains,
     ClientMissing,
     ClientsCannotFollow,
     StagingFailed,
@@ -167,6 +168,7 @@ impl Reason {
             | Self::MemberExcluded
             | Self::NoSuchMember
             | Self::CoordinatorsNotSpread
+            | Self::FewerFaultDomains
             | Self::SecretInManifest
             | Self::StoreNotVerified
             | Self::TimesNotSaved

@@ -1,6 +1,7 @@
 """Volumes that are really as small as they say, and a storage driver that grows them."""
 
 import subprocess
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import lab
@@ -56,3 +57,23 @@ def storage_class(name, count, megabytes):
         kubectl("delete", "storageclass", name)
         for node, folder in disks.mounts.values():
             on_node(node, "umount", "--lazy", folder)
+
+
+@contextmanager
+def network_storage_class(name: str, count: int) -> Iterator[None]:
+    """Its volumes follow their pods, as the lab's nodes all see the same folders."""
+    lab.apply("default", lab.manifest("storage.k8s.io/v1", "StorageClass", name, provisioner="kubernetes.io/no-provisioner",
+                                      volumeBindingMode="WaitForFirstConsumer"))
+    volumes = [f"{name}-{number}" for number in range(count)]
+    anywhere = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]}
+    try:
+        for volume in volumes:
+            folder = lab.LAB_DIR / "network-disks" / volume
+            folder.mkdir(parents=True)
+            lab.apply("default", lab.manifest("v1", "PersistentVolume", volume, spec={
+                "storageClassName": name, "capacity": {"storage": "200Gi"}, "accessModes": ["ReadWriteOnce"],
+                "local": {"path": str(folder)}, "nodeAffinity": {"required": anywhere}}))
+        yield
+    finally:
+        kubectl("delete", "pv", *volumes, "--wait=false", "--ignore-not-found")
+        kubectl("delete", "storageclass", name)

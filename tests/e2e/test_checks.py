@@ -4,18 +4,22 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import applications
+import disks
 import lab
 import operator_pod
-from clusters import TINY
-from lab import eventually
+from clusters import ON_NODES, TINY, claim_template, condition
+from lab import eventually, kubectl
 
 pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+NODES = {"n1", "n2", "n3"}
+THREE_ZONES = {**ON_NODES, "processCounts": {"log": -1}, "tls": {"gracePeriod": "5s"}}
 
 
 @contextmanager
@@ -63,3 +67,47 @@ def test_a_client_folder_of_another_series_holds_up_an_upgrade(cluster):
             assert "7.4/libfdb_c.so" in cluster.problem("ClientMissing", 45, containing=f"it is of {lab.VERSION}")["message"]
             cluster.edit({"version": lab.VERSION})
             assert cluster.settled().incarnations() == before
+
+
+@contextmanager
+def cordoned(*nodes):
+    kubectl("cordon", *nodes)
+    try:
+        yield
+    finally:
+        kubectl("uncordon", *nodes)
+
+
+def storage_nodes(cluster):
+    return {member: pod["spec"].get("nodeName") for member, pod in cluster.pods().items() if member.startswith("storage")}
+
+
+def test_a_successor_waits_for_the_zone_of_its_predecessor(cluster):
+    # The coordinators keep their three zones, so only the storage and the logs would lose one.
+    nodes = storage_nodes(cluster.create(THREE_ZONES, {"processCounts": {"coordinator": 3}}).whole().fill())
+    assert set(nodes.values()) == NODES
+    with applications.writer(cluster, pause=2):
+        with cordoned(nodes["storage-1"]):
+            cluster.edit({"processGroupsToRemove": ["storage-1"]})
+            cluster.problem("NotEnoughFaultDomains", containing="storage-4 finds no node in a zone of its own")
+            assert cluster.database()["configuration"]["excluded_servers"] == []
+        eventually("storage-1 to go", lambda: "storage-1" not in cluster.claims(), 300, cluster.describe)
+        assert storage_nodes(cluster.whole())["storage-4"] == nodes["storage-1"]
+    assert cluster.is_filled()
+
+
+def test_pods_that_came_back_on_one_node_are_spread(cluster, record_property):
+    with disks.network_storage_class(cluster.namespace, 3):
+        cluster.create(THREE_ZONES, claim_template(cluster.namespace)).whole().fill()
+        with applications.writer(cluster, pause=2) as writer:
+            with cordoned("n2", "n3"):
+                kubectl("-n", cluster.namespace, "delete", "pods", "-l", "foundationdb.org/managed-cluster=sample")
+                cluster.problem("NotEnoughFaultDomains", 180, containing="and has 1")
+                assert condition(cluster.status(), "Available")["status"] != "True"
+            began = time.monotonic()
+            cluster.until("the database", lambda status: condition(status, "Available").get("status") == "True", 120)
+            writer.goes_on(1)
+            record_property("seconds from the nodes' return to a commit", round(time.monotonic() - began))
+            record_property("nodes", storage_nodes(cluster.settled()))
+        assert len(set(storage_nodes(cluster).values())) > 1 and cluster.is_filled()
+        assert not any("foundationdb.org/leave-zones" in claim["metadata"]["annotations"] for claim in cluster.claims().values())

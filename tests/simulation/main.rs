@@ -28,6 +28,7 @@ mod mistakes;
 mod moving;
 mod operations;
 mod partial_status;
+mod placement;
 mod rolling;
 mod seeds;
 mod support;

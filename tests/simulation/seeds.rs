@@ -81,6 +81,7 @@ fn play(seed: u64, is_traced: bool) {
     (world.nodes, world.tick) = ([0, 4, 6][random.usize(..3)], SignedDuration::from_secs(3));
     (world.random, world.operator.is_traced) = (random, is_traced);
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
+    world.has_network_volumes = world.nodes > 0 && seed % 5 == 1;
     world.reuses_ips = seed.is_multiple_of(3);
     world.database.counting_seconds = if seed.is_multiple_of(7) { 0 } else { 30 };
     let mut story = Story { world, has_losses, has_tls, sound, backup: None };
@@ -214,7 +215,7 @@ impl Story {
         let (pod, volume) = (self.any("Pod")?, self.any(CLAIM)?);
         let world = &mut self.world;
         let node = world.agents.get(&pod).map(|agent| agent.node.clone());
-        let choice = world.random.u8(..17);
+        let choice = world.random.u8(..18);
         let what = match choice {
             0 => {
                 world.agents.get_mut(&pod)?.kill(world.now, "");
@@ -296,13 +297,20 @@ impl Story {
                 world.database.lists_nothing_until = Some(world.now + SignedDuration::from_secs(120));
                 "status lists no process for two minutes".into()
             }
+            17 if world.has_network_volumes && can_lose_a_volume(world) && world.lost_nodes.is_empty() => {
+                world.cordoned_nodes = (2..=world.nodes).map(|number| format!("n{number}")).collect();
+                world.delete_every("Pod");
+                world.run_for(45);
+                world.cordoned_nodes.clear();
+                "every node went down, and one came back first".into()
+            }
             14 | 15 if !world.faults.is_empty() || !world.lost_nodes.is_empty() || !world.tainted_nodes.is_empty() => {
                 self.mend();
                 "mend".into()
             }
             _ => return None,
         };
-        if matches!(choice, 0..=4 | 6 | 11) {
+        if matches!(choice, 0..=4 | 6 | 11 | 17) {
             self.world.witness.last_fault = Some(self.world.now);
         }
         Some(what)

@@ -11,6 +11,7 @@ mod clients;
 mod coordinators;
 mod copies;
 mod count;
+mod crowding;
 mod database;
 mod deletion;
 mod dns;
@@ -29,6 +30,7 @@ mod options;
 mod orders;
 mod outage;
 mod pass;
+mod placement;
 mod pods;
 mod probation;
 mod reconfigure;
@@ -219,6 +221,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         if orders_are_current {
             start::release_next(&mut pass, &queue);
         }
+        crowding::plan(&mut pass);
+        placement::plan(&mut pass);
         restart::outdated(&mut pass, orders_are_current);
         database::create(&mut pass, &tls, &queue);
         health::check(&mut pass);

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::health::JOIN_PATIENCE;
-use super::{Pass, WaitReason};
+use super::{Pass, WaitReason, crowding};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
@@ -30,7 +30,9 @@ pub fn explain(pass: &mut Pass) {
     };
     if let Some(shortfall) = pass.zone_shortfall.clone() {
         let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall).field("spec.faultDomain");
-        return pass.problem(problem.help("Restore the earlier fault domain; the pods are then made again at once."));
+        let help = "Pods are moved as soon as a node in another zone can take them and their volumes. If you have \
+            changed the fault domain, restore it; the pods are then made again at once.";
+        return pass.problem(problem.help(help));
     }
     let last_start = members.iter().filter(|member| member.is_ready()).filter_map(Member::running_since).max();
     let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
@@ -81,10 +83,12 @@ pub fn zone_shortfall(pass: &Pass) -> Option<String> {
     // A hall is known only once the orders have it.
     let is_placed =
         |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);
-    let zones = pass.members.iter().filter(|member| member.class.holds_data()).map(|member| {
-        let report = member.report().filter(is_placed)?;
-        Some(Place { class: member.class, zone: &report.zone, hall: &report.hall })
-    });
+    let is_on_its_way = |member: &Member| crowding::is_moving(member) && member.report().is_none();
+    let zones =
+        pass.members.iter().filter(|member| member.class.holds_data() && !is_on_its_way(member)).map(|member| {
+            let report = member.report().filter(is_placed)?;
+            Some(Place { class: member.class, zone: &report.zone, hall: &report.hall })
+        });
     Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones.collect::<Option<Vec<_>>>()?)
 }
 

@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::tls::{TlsState, mounts};
-use super::{Pass, WaitReason, failures, last_template, volumes};
+use super::{Pass, WaitReason, failures, last_template, placement, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
@@ -164,7 +164,7 @@ fn ensure_pod(pass: &mut Pass, member: &Member, may_create: bool) {
         pass.has_lasted(made.0, last_template::START_PATIENCE);
     }
     match member.pod {
-        None if may_create => create_pod(pass, member),
+        None if may_create && !placement::awaits_turn(pass, member) => create_pod(pass, member),
         None => {}
         Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
         // A pod that has no node holds nothing but its claim back.
@@ -199,6 +199,7 @@ fn create_pod(pass: &mut Pass, member: &Member) {
         pass.access.as_ref().filter(|_| is_ordered && member.has_service == member.service_ip.is_some())
     {
         let mut pod = last_template::builder(pass, member).build();
+        placement::steer(pass, member, &mut pod);
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
         annotations.extend(mounts::stamp(pass, member).map(|stamp| (MOUNTED_TLS_ANNOTATION.into(), stamp)));

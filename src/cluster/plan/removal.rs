@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::coordinators::has_given_clients_time;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, health, record_copy, retention, volumes};
+use super::{Pass, WaitReason, health, placement, record_copy, retention, volumes};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Cause, Stage};
@@ -32,6 +32,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState) {
         return wait(pass, marked.iter().copied(), "the database is available");
     };
     name_stray_exclusions(pass, live);
+    placement::name_lost_zones(pass, live);
     take_back(pass, tls, at(Stage::Returning).collect());
     let (undrained, drained): (Vec<&Member>, Vec<&Member>) =
         at(Stage::Marked).chain(at(Stage::Excluding)).partition(|member| member.skips_draining());
@@ -132,7 +133,7 @@ fn exclude(pass: &mut Pass, tls: &TlsState, live: &DatabaseStatus, members: Vec<
     if ids.is_empty() {
         return;
     }
-    let check = live.check_can_do_without(&ids);
+    let check = placement::check_can_replace(pass, live, &members);
     match &check {
         Ok(()) => pass.ask(STEP, tls, Request::Exclude(ids.clone()), None),
         Err(shortfall) => name_shortfall(pass, &ids, shortfall),

@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConnectionString, MEMBER_LOCALITY, Place, RedundancyMode};
+use super::{ConnectionString, MEMBER_LOCALITY, Place, ProcessClass, RedundancyMode};
 use document::Document;
 
 /// A storage server this far behind is no stand-in for another.
@@ -185,6 +185,11 @@ impl DatabaseStatus {
         usable.filter_map(|process| {
             Some(Place { class: process.class.parse().ok()?, zone: &process.zone, hall: &process.hall })
         })
+    }
+
+    /// How many zones have a usable process of this class, but for those of the members in `without`.
+    pub fn zones_with(&self, class: ProcessClass, without: &[String]) -> usize {
+        BTreeSet::from_iter(self.places(without).filter(|place| place.class == class).map(|place| place.zone)).len()
     }
 
     /// Whether it is configured for more than one copy, if it has said.

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 
-use super::agent::Agent;
+use super::agent::{Agent, ONE_RACK};
 use super::api::{KINDS, is_ending};
 use super::world::{CLUSTER, Fault, World};
 
@@ -33,6 +33,17 @@ pub fn spec(pod: &Pod) -> &PodSpec {
 pub fn version_in(container: &k8s_openapi::api::core::v1::Container) -> Option<fdb_operator::fdb::Version> {
     let tag = container.image.as_ref()?.rsplit_once(':')?.1;
     tag.parse().ok().filter(|_| !tag.ends_with(".999"))
+}
+
+/// By its required node affinity, of which only `NotIn` is known.
+fn must_avoid(pod: &Pod, node: &str) -> bool {
+    let affinity = spec(pod).affinity.iter().flat_map(|affinity| &affinity.node_affinity);
+    let required = affinity.flat_map(|affinity| &affinity.required_during_scheduling_ignored_during_execution);
+    let terms = required.flat_map(|selector| &selector.node_selector_terms);
+    terms.flat_map(|term| term.match_fields.iter().chain(&term.match_expressions).flatten()).any(|rule| {
+        let value = if rule.key == "metadata.name" { node } else { ONE_RACK };
+        rule.operator == "NotIn" && rule.values.iter().flatten().any(|avoided| avoided == value)
+    })
 }
 
 fn has_condition(pod: &Pod, kind: &str, holds: bool) -> bool {
@@ -193,7 +204,7 @@ impl World {
             };
             neighbours.map(|other| weight(label(&other.metadata, CLASS_LABEL))).sum::<usize>()
         };
-        let nodes: Vec<String> = match self.volumes.get(&claim_name(name)) {
+        let nodes: Vec<String> = match self.volumes.get(&claim_name(name)).filter(|_| !self.has_network_volumes) {
             Some(node) => vec![node.clone()],
             None if self.nodes == 0 => vec![bare(name).into()],
             None => (1..=self.nodes)
@@ -201,6 +212,8 @@ impl World {
                 .filter(|node| !self.tainted_nodes.contains(node))
                 .collect(),
         };
-        nodes.into_iter().filter(|node| !self.lost_nodes.contains_key(node)).min_by_key(crowd)
+        let is_open = |node: &String| !self.lost_nodes.contains_key(node) && !self.cordoned_nodes.contains(node);
+        let allowed = nodes.into_iter().filter(|node| is_open(node) && !must_avoid(pod, node));
+        allowed.min_by_key(|node| (self.favoured_node.as_ref() != Some(node), crowd(node)))
     }
 }

@@ -15,7 +15,6 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::accidents::OTHERS_FINALIZER;
-use super::agent::ONE_RACK;
 use super::api::is_ending;
 use super::storage::is_retained;
 use super::world::{CLAIM, VOLUME, World};
@@ -228,7 +227,9 @@ impl World {
         let is_needed = database.holds_data(member) || database.coordinators().contains(member);
         let is_well = self.agents.values().any(|agent| agent.report.member == member && agent.report.is_ready());
         let is_unknowable = self.witness.last_fault.is_some_and(|at| self.seconds_since(at) <= UNKNOWABLE_SECONDS);
-        let has_no_way_up = database.replicas() > 1 && self.agents.values().all(|agent| agent.report.zone == ONE_RACK);
+        let holders = self.agents.values().filter(|agent| !agent.report.member.contains("stateless"));
+        let zones = BTreeSet::from_iter(holders.map(|agent| &agent.report.zone));
+        let has_no_way_up = zones.len() < database.replicas() && !self.fresh_status().available;
         if is_exempt || is_unknowable || has_no_way_up || !is_needed || !is_well || !database.up.contains(member) {
             return;
         }

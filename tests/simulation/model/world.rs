@@ -46,6 +46,12 @@ pub struct World {
     /// Cut off from everything, since then.
     pub lost_nodes: BTreeMap<String, Timestamp>,
     pub tainted_nodes: BTreeSet<String>,
+    /// They take no new pod.
+    pub cordoned_nodes: BTreeSet<String>,
+    /// The scheduler's other scores favour it over any preference of a pod's.
+    pub favoured_node: Option<String>,
+    /// A volume follows its pod to any node.
+    pub has_network_volumes: bool,
     /// The node of each bound claim's volume.
     pub volumes: BTreeMap<String, String>,
     /// By claim.
@@ -101,6 +107,9 @@ impl World {
             nodes: 0,
             lost_nodes: BTreeMap::new(),
             tainted_nodes: BTreeSet::new(),
+            cordoned_nodes: BTreeSet::new(),
+            favoured_node: None,
+            has_network_volumes: false,
             volumes: BTreeMap::new(),
             cluster_files: BTreeMap::new(),
             volume_versions: BTreeMap::new(),

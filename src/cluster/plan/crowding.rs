@@ -1,0 +1,125 @@
+//! Spreads pods that came back in too few zones for the database to run, as they do on the first node to return
+//! from an outage when their volumes can follow them.
+//!
+//! A member that is to move has a note on its claim, which outlasts its pod. `placement` steers the next pod by it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::placement::{self, Zones};
+use super::{Pass, WaitReason, pods, volumes};
+use crate::cluster::action::{Verb, Write};
+use crate::cluster::member::{Member, list, node_name};
+use crate::cluster::names::{LEAVE_ZONES_ANNOTATION, annotation};
+use crate::fdb::RedundancyMode;
+use crate::problem::Step;
+
+const STEP: Step = Step::CreatePods;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Note {
+    zones: Zones,
+    /// Under another fault domain, the names mean nothing.
+    zone_digest: String,
+}
+
+fn note<'a>(member: &Member<'a>) -> Option<&'a str> {
+    annotation(&member.claim?.metadata, LEAVE_ZONES_ANNOTATION)
+}
+
+pub fn is_moving(member: &Member) -> bool {
+    note(member).is_some()
+}
+
+pub fn zones_to_leave(pass: &Pass, member: &Member) -> Option<Zones> {
+    let note: Note = serde_json::from_str(note(member)?).ok()?;
+    (note.zone_digest == pass.desired.zone_digest).then_some(note.zones)
+}
+
+fn set_note(member: &Member, note: Option<String>) -> Option<Write> {
+    Some(Write::patch(Verb::Patch, member.claim?, json!({"metadata": {"annotations": {LEAVE_ZONES_ANNOTATION: note}}})))
+}
+
+/// The redundancy, if the members that hold data were last seen in fewer zones than it has copies.
+fn unmet_redundancy(pass: &Pass) -> Option<RedundancyMode> {
+    let mode = pass.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    let holders = pass.members.iter().filter(|member| member.class.holds_data());
+    let zones = Zones::from_iter(holders.map(|member| pass.zone_of(member)));
+    (pass.live().is_none() && zones.len() < mode.replicas()).then_some(mode)
+}
+
+pub fn plan(pass: &mut Pass) {
+    let members = pass.members.clone();
+    let moving = Vec::from_iter(members.iter().filter(|member| is_moving(member)));
+    if moving.is_empty() && pass.zone_shortfall.is_none() {
+        return;
+    }
+    let unmet = unmet_redundancy(pass);
+    if let Some(mode) = unmet.filter(|_| pass.zone_shortfall.is_some()) {
+        choose(pass, mode);
+    }
+    for member in &moving {
+        follow(pass, member, unmet.is_some());
+    }
+    let ids = list(moving.iter().map(|member| &member.id));
+    if !ids.is_empty() {
+        pass.wait(STEP, WaitReason::WaitingForPods, format!("moving the pods of {ids} to other zones"));
+    }
+}
+
+/// Enough of each zone's members for the coordinators to be spread too, and some of each class. A pass that follows
+/// one which was cut short chooses the same.
+fn choose(pass: &mut Pass, mode: RedundancyMode) {
+    let members = pass.members.clone();
+    let mut by_zone = BTreeMap::<String, Vec<&Member>>::new();
+    for member in members.iter().filter(|member| member.class.holds_data()) {
+        by_zone.entry(pass.zone_of(member)).or_default().push(member);
+    }
+    // Pods from before an edit of the fault domain are all made again, which may be the cure.
+    let can_move = |member: &&Member| {
+        member.live_pod().is_some() && !pods::changes_zone(pass, member) && placement::can_steer(pass, member)
+    };
+    if !by_zone.values().flatten().filter(|member| !is_moving(member)).all(can_move) {
+        return;
+    }
+    let one_in = mode.coordinators().div_ceil(by_zone.len().max(1));
+    let note = Note { zones: by_zone.keys().cloned().collect(), zone_digest: pass.desired.zone_digest.clone() };
+    for crowd in by_zone.values_mut() {
+        crowd.sort_by_key(|member| (member.class, member.index));
+        for (_, member) in crowd.iter().enumerate().filter(|(position, _)| position % one_in != 0) {
+            if !is_moving(member) && volumes::has_own_claim(pass, member) && !member.claim_is_being_deleted() {
+                set_note(member, serde_json::to_string(&note).ok())
+                    .into_iter()
+                    .for_each(|write| pass.write(STEP, write));
+            }
+        }
+    }
+}
+
+/// A pod that finds no other node waits for one only while the database could not run with it where it was.
+fn follow(pass: &mut Pass, member: &Member, is_crowded: bool) {
+    let is_void = zones_to_leave(pass, member).is_none() || member.claim_is_being_deleted();
+    let is_over = match member.live_pod() {
+        _ if is_void => true,
+        Some(pod) if placement::is_steered(pod) && node_name(pod).is_none() => {
+            !is_crowded && placement::has_long_had_no_node(pass, member)
+        }
+        Some(pod) if is_crowded && !has_left(pass, member) && member.report().is_some() => {
+            if pass.zone_shortfall.is_some() {
+                pass.write(STEP, Write::delete(pod));
+            }
+            false
+        }
+        // Until its agent reports, it would count as being where it was.
+        Some(_) => !is_crowded || member.report().is_some(),
+        None => false,
+    };
+    set_note(member, None).filter(|_| is_over).into_iter().for_each(|write| pass.write(STEP, write));
+}
+
+fn has_left(pass: &Pass, member: &Member) -> bool {
+    zones_to_leave(pass, member).is_some_and(|zones| !zones.contains(&pass.zone_of(member)))
+}
