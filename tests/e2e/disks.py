@@ -44,9 +44,9 @@ class Disks:
 
 
 @contextmanager
-def storage_class(name, count, megabytes):
+def storage_class(name, count, megabytes, can_grow=True):
     lab.apply("default", lab.manifest("storage.k8s.io/v1", "StorageClass", name, provisioner="kubernetes.io/no-provisioner",
-                                      volumeBindingMode="WaitForFirstConsumer", allowVolumeExpansion=True))
+                                      volumeBindingMode="WaitForFirstConsumer", allowVolumeExpansion=can_grow))
     disks = Disks(name)
     try:
         for number in range(count):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -111,3 +113,35 @@ def test_pods_that_came_back_on_one_node_are_spread(cluster, record_property):
             record_property("nodes", storage_nodes(cluster.settled()))
         assert len(set(storage_nodes(cluster).values())) > 1 and cluster.is_filled()
         assert not any("foundationdb.org/leave-zones" in claim["metadata"]["annotations"] for claim in cluster.claims().values())
+
+
+def runbook(page):
+    return re.findall(r"^ *(kubectl .*)$", (lab.ROOT / "docs" / page).read_text(), re.MULTILINE)
+
+
+def test_full_disks_that_cannot_grow_are_left_by_the_runbook(cluster, record_property):
+    def run(command):
+        kubectl("-n", cluster.namespace, *shlex.split(command)[1:])
+
+    raise_the_size, await_database, await_ready = runbook("disks-full.md")
+    with disks.storage_class(cluster.namespace, 3, 1000, can_grow=False) as small:
+        cluster.create(THREE_ZONES, claim_template(cluster.namespace, "1000Mi")).whole().fill()
+        load = 'v=$(head -c 10000 /dev/urandom | xxd -p | tr -d "\\n"); for n in $(seq 300); do echo "set load-$n $v"; done'
+        cluster.exec("stateless-1", "sh", "-c", f"(echo writemode on; {load}) | fdbcli")
+        with applications.writer(cluster, pause=2):
+            for claim in cluster.claims().values():
+                small.leave_free(claim, 45)
+            cluster.problem("DatabaseUnavailable", 240, containing="out of space")
+            for node in sorted(NODES):
+                small.add(node, 2000)
+            began = time.monotonic()
+            run(raise_the_size)
+            cluster.waits("RemovingMembers", "storage-1", 60)
+            run(await_database)
+            record_property("seconds until Available", round(time.monotonic() - began))
+            run(await_ready)
+            record_property("seconds until Ready", round(time.monotonic() - began))
+            assert sorted(cluster.settled().claims()) == ["storage-4", "storage-5", "storage-6"]
+        assert set(storage_nodes(cluster).values()) == NODES and cluster.is_filled()
+        assert cluster.fdbcli("getrangekeys load- load. 1000").count("`load-") == 300
+        assert not any("min_available_space" in process["command_line"] for process in cluster.database()["processes"].values())

@@ -21,6 +21,7 @@ mod addresses;
 mod disasters;
 mod fields;
 mod forecasts;
+mod full_disks;
 mod halls;
 mod harmful_edits;
 mod lifecycle;

@@ -9,8 +9,7 @@ use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{Member, claim_name, list};
 use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION, annotation};
 use crate::cluster::resources::claim::{self, bytes, capacity, requested};
-use crate::problem::{Problem, Reason, Step};
-use crate::protocol::LOW_SPACE_PERCENT;
+use crate::problem::Step;
 
 const STEP: Step = Step::GrowVolumes;
 
@@ -62,23 +61,9 @@ pub fn plan(pass: &mut Pass) {
             format!("waiting for the storage driver to grow {}; `kubectl describe pvc` has its words", list(growing));
         pass.wait(STEP, WaitReason::GrowingVolumes, message);
     }
-    warn_of_full_disks(pass);
 }
 
 fn is_short(claim: &PersistentVolumeClaim) -> bool {
     let (has, wants) = (capacity(claim), requested(claim));
     has != wants && has.and_then(bytes).is_some_and(|has| Some(has) < wants.and_then(bytes))
-}
-
-fn warn_of_full_disks(pass: &mut Pass) {
-    let is_low =
-        |member: &&Member| member.class.holds_data() && member.report().is_some_and(|report| report.low_on_space);
-    let ids = list(pass.members.iter().filter(is_low).map(|member| &member.id));
-    if !ids.is_empty() {
-        let cause =
-            format!("under {LOW_SPACE_PERCENT}% is free on the volumes of {ids}, and at 5% FoundationDB stops writes");
-        let help = "Raise the size in volumeClaimTemplate: claims grow in place if their storage class allows it, and are \
-            otherwise replaced while the database still has room to move data. Or add members.";
-        pass.problem(Problem::new(STEP, Reason::DiskNearlyFull, cause).help(help));
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::growth::{self, Fit};
-use super::{Clocks, Pass, WaitReason, failures, pods};
+use super::{Clocks, Pass, WaitReason, failures, full_disks, pods};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Cause, MemberRecord, Origin, Removal, Stage};
 use crate::cluster::resources::claim;
@@ -197,8 +197,11 @@ fn mark_outdated(pass: &mut Pass) {
     let mut busy = under_way(pass, &[Cause::Outdated]).iter().filter(|member| member.has_joined).count();
     let mut waiting = Vec::new();
     for member in unmarked(pass).into_iter().filter(|member| is_outdated(pass, member)).collect::<Vec<_>>() {
+        let has_turn = busy < most || full_disks::leaves_at_once(pass, &member);
+        let can_be_drained =
+            pass.live().is_some() || full_disks::is_out_of_space(pass.snapshot) && full_disks::is_low(&member);
         // One that never joined holds nothing, and may be the successor that the others wait for.
-        if !member.has_joined && most > 0 || busy < most && pass.live().is_some() {
+        if !member.has_joined && most > 0 || has_turn && can_be_drained {
             busy += usize::from(member.has_joined);
             mark(pass, &member, Cause::Outdated);
         } else {

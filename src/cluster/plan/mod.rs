@@ -17,6 +17,7 @@ mod deletion;
 mod dns;
 mod failures;
 pub mod forecast;
+mod full_disks;
 mod growth;
 mod guest;
 mod health;
@@ -181,6 +182,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     plan.problems.extend(snapshot.operator.problems.iter().cloned());
     let Some(desired) = working_spec(snapshot, &mut plan.problems) else { return plan };
     let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
+    let desired = full_disks::with_room_to_move(snapshot, record, desired);
 
     let mut pass = Pass::new(snapshot, &desired, record, plan);
     if !copies::plan(&mut pass) || !takeover::plan(&mut pass) || !newest::catch_up(&mut pass) {
@@ -211,6 +213,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     services::plan(&mut pass);
     pods::plan(&mut pass, &tls);
     growth::plan(&mut pass);
+    full_disks::warn(&mut pass);
     orders::push(&mut pass);
     if !desired.is_stopped() {
         match &desired.routing.seed {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::health::JOIN_PATIENCE;
-use super::{Pass, WaitReason, crowding};
+use super::{Pass, WaitReason, crowding, full_disks};
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
@@ -47,7 +47,9 @@ fn help(pass: &Pass) -> &'static str {
     let available = pass.snapshot.cluster.status.condition("Available").filter(|available| available.status != "True");
     let began = available.map_or(pass.now, |available| available.last_transition_time.0);
     let is_of_pod = |problem: &Problem| problem.object.as_ref().is_some_and(|object| object.kind == "Pod");
-    if pass.snapshot.status().is_some_and(|status| status.is_out_of_space) {
+    if full_disks::is_out_of_space(pass.snapshot) && pass.members.iter().any(full_disks::is_low) {
+        full_disks::WAY_OUT
+    } else if full_disks::is_out_of_space(pass.snapshot) {
         "Grow the volumes. For the memory engine, raise the memory limit, or storage_memory in customParameters."
     } else if pass.plan.problems.iter().any(|problem| problem.is_error() && is_of_pod(problem)) {
         "Mend the members named in status.problems."

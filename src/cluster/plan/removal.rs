@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::coordinators::has_given_clients_time;
 use super::tls::TlsState;
-use super::{Pass, WaitReason, health, placement, record_copy, retention, volumes};
+use super::{Pass, WaitReason, full_disks, health, placement, record_copy, retention, volumes};
 use crate::cluster::action::Write;
 use crate::cluster::member::{Member, list};
 use crate::cluster::record::{Cause, Stage};
@@ -117,7 +117,7 @@ fn begin_excluding(pass: &mut Pass, live: &DatabaseStatus, marked: Vec<&Member>)
         } else if newcomers.is_empty()
             || !member.has_joined
             || !member.works() && !is_unasked
-            || member.serves(live) && *spare > 0
+            || member.serves(live) && *spare > 0 && !full_disks::leaves_at_once(pass, member)
         {
             *spare = spare.saturating_sub(member.serves(live).into());
             pass.next.set_stage(member, Stage::Excluding);

@@ -242,6 +242,15 @@ impl World {
             && !database.has_crowded_logs()
     }
 
+    /// A full member has data, and the ratekeeper, which may be on any process, keeps the usual reserve.
+    fn is_out_of_space(&self) -> bool {
+        let is_full = |agent: &Agent| agent.report.low_on_space && self.database.holds_data(&agent.report.member);
+        let keeps_reserve = |agent: &Agent| {
+            agent.report.running().any(|run| !run.arguments.iter().any(|option| option.contains("min_available_space")))
+        };
+        self.agents.values().any(is_full) && self.agents.values().any(keeps_reserve)
+    }
+
     fn choose_protocol(&mut self) -> Option<(u32, u32)> {
         let coordinators = &self.database.string.as_ref()?.coordinators;
         let spoken = || coordinators.iter().filter_map(|one| self.agent_at(one)?.protocol());
@@ -303,6 +312,7 @@ impl World {
         }
         self.database.is_at_rest = self.is_available()
             && !self.database.moves_nothing
+            && !self.is_out_of_space()
             && !self.database.move_data(now)
             && self.database.old_logs.is_none();
         self.polls.push_back((now, self.fresh_status()));
@@ -362,7 +372,8 @@ impl World {
         let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
         let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
         DatabaseStatus {
-            available: true,
+            available: !self.is_out_of_space(),
+            is_out_of_space: self.is_out_of_space(),
             healthy: fewest >= database.replicas(),
             full_replication: true,
             fault_tolerance: [fewest.saturating_sub(1), spare_log_zones, spare_coordinator_zones, spare_replicas]
