@@ -7,6 +7,7 @@ export ROOT
 export FDB_DIST=${FDB_DIST-$CACHE/foundationdb}
 export CERT_MANAGER_DIST=${CERT_MANAGER_DIST-$CACHE/cert-manager}
 export UPSTREAM_OPERATOR_DIST=${UPSTREAM_OPERATOR_DIST-$CACHE/upstream-operator}
+export RELEASED_OPERATOR_DIST=${RELEASED_OPERATOR_DIST-$CACHE/released-operator}
 export ETCD_DIST=${ETCD_DIST-$CACHE/etcd}
 export FDB_VERSION=7.3.79
 export LAB_TOOLS=${LAB_TOOLS:-$CACHE/kubernetes}

@@ -40,12 +40,12 @@ build_programs() {
 }
 
 load_operator_image() {
-  local programs=$1 root=$LAB_DIR/image
+  local programs=$1 name=${2:-fdb-operator:dev} root=$LAB_DIR/image
   rm -rf "$root" && base_root "$root"
   cp "$programs"/* "$root/usr/local/bin/"
   add_libraries "$root" "$programs"/*
   if has_real_fdb; then add_libraries "$root" "$FDB_DIST/$FDB_VERSION"/{bin/fdbcli,lib/libfdb_c.so}; fi
-  "$ROOT/hack/lab" image docker.io/library/fdb-operator:dev "$root" \
+  "$ROOT/hack/lab" image "docker.io/library/$name" "$root" \
     '{"Entrypoint": ["/usr/local/bin/fdb-operator"], "User": "4059:4059", "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}'
   rm -rf "$root"
 }
