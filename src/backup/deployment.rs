@@ -25,7 +25,8 @@ use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE, FILE_VARIABLES, KEY_FIL
 const AGENT_LABEL: &str = "foundationdb.org/managed-backup-agent";
 const IDENTITY_VARIABLES: [&str; 4] = [CERTIFICATE_FILE, KEY_FILE, CA_FILE, PASSWORD];
 /// The cluster's hand-wired mounts go under it, clear of the template's own.
-const CLUSTER_MOUNTS: &str = "/var/fdb/cluster";
+pub(super) const CLUSTER_MOUNTS: &str = "/var/fdb/cluster";
+pub(super) const CLUSTER_VOLUME_PREFIX: &str = "cluster-tls-";
 
 pub fn has_agent(pod: &Pod) -> bool {
     label(&pod.metadata, AGENT_LABEL).is_some()
@@ -75,14 +76,7 @@ impl Builder<'_> {
         main.readiness_probe.get_or_insert_with(containers::readiness_probe);
         self.wire_identity(&mut spec, &mut main);
         add_missing(&mut main.env, self.variables(), |variable| &variable.name);
-        let mounts = [
-            mount(volumes::AGENT, layout::AGENT, true),
-            mount(volumes::RUN, layout::RUN, false),
-            mount(volumes::ORDERS, layout::ORDERS, true),
-            mount(volumes::CONFIG, CLIENT_CONFIG, true),
-            mount(LOGS, layout::TRACE_LOGS, false),
-        ];
-        add_missing(&mut main.volume_mounts, mounts, |mount| &mount.mount_path);
+        add_missing(&mut main.volume_mounts, own_mounts(), |mount| &mount.mount_path);
         let own_volumes = [
             volumes::empty(volumes::AGENT, None),
             volumes::empty(volumes::RUN, Some("Memory")),
@@ -173,6 +167,16 @@ impl Builder<'_> {
 /// The official operator's name, which templates' own containers count on.
 const LOGS: &str = "logs";
 
+pub(super) fn own_mounts() -> Vec<VolumeMount> {
+    vec![
+        mount(volumes::AGENT, layout::AGENT, true),
+        mount(volumes::RUN, layout::RUN, false),
+        mount(volumes::ORDERS, layout::ORDERS, true),
+        mount(volumes::CONFIG, CLIENT_CONFIG, true),
+        mount(LOGS, layout::TRACE_LOGS, false),
+    ]
+}
+
 fn copy_wiring(from: &PodSpec, spec: &mut PodSpec, main: &mut Container) {
     let Some(theirs) = main_of(from) else { return };
     for variable in theirs.env.iter().flatten().filter(|variable| IDENTITY_VARIABLES.contains(&variable.name.as_str()))
@@ -186,7 +190,7 @@ fn copy_wiring(from: &PodSpec, spec: &mut PodSpec, main: &mut Container) {
             main.env.get_or_insert_default().push(variable.clone());
             continue;
         };
-        let name = format!("cluster-tls-{index}");
+        let name = format!("{CLUSTER_VOLUME_PREFIX}{index}");
         main.env.get_or_insert_default().push(literal(&variable.name, &format!("{CLUSTER_MOUNTS}{path}")));
         let moved = VolumeMount {
             name: name.clone(),

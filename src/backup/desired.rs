@@ -18,6 +18,7 @@ use crate::protocol::backup::{RestoreRequest, Subject};
 use crate::protocol::option_name;
 
 pub const STORE_FIELD: &str = "spec.blobStoreConfiguration";
+const POD_FIELD: &str = "spec.podTemplateSpec.spec";
 const MAX_LABEL_BYTES: usize = 63;
 /// FoundationDB keeps it in 32 bits.
 const LONGEST_PERIOD: i64 = i32::MAX as i64;
@@ -95,7 +96,8 @@ impl Desired {
             ));
         }
         let pod = desired.as_ref().and_then(|desired| desired.template.spec.as_ref());
-        found.extend(pod.into_iter().flat_map(|pod| policy.check_pod(pod, "spec.podTemplateSpec.spec")));
+        found.extend(pod.into_iter().flat_map(|pod| policy.check_pod(pod, POD_FIELD)));
+        found.extend(pod.into_iter().flat_map(|pod| super::displacement::check(pod, POD_FIELD)));
         let is_valid = !found.iter().any(Problem::is_error);
         problems.extend(found);
         desired.filter(|_| is_valid)

@@ -2,6 +2,7 @@
 
 pub mod deployment;
 pub mod desired;
+mod displacement;
 pub mod job;
 pub mod metrics;
 mod observe;

@@ -83,6 +83,9 @@ pub fn essentials(pod: &Pod) -> Pod {
     let Some(spec) = pod.spec.as_ref().filter(|_| annotation(&pod.metadata, INPUTS_ANNOTATION).is_some()) else {
         return pod.clone();
     };
+    if super::resources::pod::has_stray_data(pod) {
+        return pod.clone();
+    }
     let is_read =
         |variable: &&EnvVar| variable.name == "FDB_INSTANCE_ID" || variable.name.ends_with("_SERVERS_PER_POD");
     let brief = |containers: &Vec<Container>| {

@@ -52,6 +52,9 @@ impl Cluster {
         let status = serde::Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
         let (names, mut spec_problems) = (Names::of(&object.metadata), Vec::from_iter(spec.as_ref().err().cloned()));
         let desired = spec.as_ref().ok().and_then(|spec| Desired::new(&names, spec, &mut spec_problems)).map(Arc::new);
+        let displacements = desired.as_ref().map(|desired| desired.displacements()).unwrap_or_default();
+        let desired = desired.filter(|_| displacements.is_empty());
+        spec_problems.extend(displacements);
         Self { names, metadata: object.metadata.clone(), spec, desired, spec_problems, status }
     }
 

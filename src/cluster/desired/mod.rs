@@ -3,6 +3,7 @@
 mod automation;
 mod coordinators;
 mod counts;
+mod displacement;
 mod mounted_tls;
 mod parameters;
 mod routing;

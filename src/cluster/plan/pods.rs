@@ -11,7 +11,7 @@ use super::{Pass, WaitReason, failures, last_template, placement, volumes};
 use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::{self, Member};
 use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation};
-use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder};
+use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder, has_stray_data};
 use crate::cluster::resources::{Marks, merge_metadata};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::MemberState;
@@ -54,6 +54,7 @@ pub fn is_due_for_replacement(pass: &Pass, member: &Member) -> bool {
 /// Whether deleting its outdated pod could help.
 fn would_get_another(pass: &Pass, member: &Member) -> bool {
     pass.snapshot.admission.refusals.is_empty()
+        && !needs_its_pod(member)
         && (!last_template::is_on_it(pass, member) || last_template::may_be_cured(pass, member))
 }
 
@@ -75,6 +76,12 @@ pub fn serves_nothing(pass: &Pass, member: &Member) -> bool {
     }
 }
 
+/// Its data is not on its claim, so a new pod would come up without it.
+fn needs_its_pod(member: &Member) -> bool {
+    let running = member.live_pod().filter(|pod| member::phase(pod) == "Running");
+    member.has_joined && !member.has_official_pod() && running.is_some_and(has_stray_data)
+}
+
 /// Where a repair would make the same pod again, the record first says that this one is to try the edit.
 fn replace_outdated(pass: &mut Pass, member: &Member, deletion: Write) {
     if last_template::is_on_it(pass, member) && !member.tries_template {
@@ -94,10 +101,9 @@ fn has_another_id(member: &Member) -> bool {
 
 /// Whether its pod is outdated, and is to give way to another member rather than be made again.
 pub fn takes_successor(pass: &Pass, member: &Member) -> bool {
-    pass.desired.automation.updates_by_replacing
-        && pass.has_outdated_pod(member)
-        && !member.has_official_pod()
-        && !changes_zone(pass, member)
+    let is_asked_for =
+        pass.desired.automation.updates_by_replacing && !member.has_official_pod() && !changes_zone(pass, member);
+    pass.has_outdated_pod(member) && (is_asked_for || needs_its_pod(member))
 }
 
 pub fn changes_zone(pass: &Pass, member: &Member) -> bool {
@@ -110,11 +116,16 @@ fn stop(pass: &mut Pass) {
     if pass.snapshot.pods.is_empty() {
         return pass.wait(Step::StopProcesses, WaitReason::Stopped, "spec.stopped is set; the volumes are kept");
     }
-    pass.wait(Step::StopProcesses, WaitReason::Stopping, "spec.stopped is set, and the pods are being deleted");
+    let message = match pass.members.iter().any(needs_its_pod) {
+        true => "spec.stopped is set, but pods whose data is not on their claims are kept, with no process running",
+        false => "spec.stopped is set, and the pods are being deleted",
+    };
+    pass.wait(Step::StopProcesses, WaitReason::Stopping, message);
     for (name, pod) in
         pass.snapshot.pods.iter().filter(|(_, pod)| is_ordered && pod.metadata.deletion_timestamp.is_none())
     {
-        if !pass.members.iter().any(|member| member.pod_name == *name && member.claim_is_being_deleted()) {
+        let is_kept = |member: &Member| member.claim_is_being_deleted() || needs_its_pod(member);
+        if !pass.members.iter().any(|member| member.pod_name == *name && is_kept(member)) {
             pass.write(Step::StopProcesses, Write::delete(pod));
         }
     }

@@ -12,6 +12,7 @@ use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::protocol::{READINESS_PORT, layout};
 use crate::tls::environment::{CA_FILE, FILE_VARIABLES};
 
+pub const INSTALLER_CONTAINER: &str = "fdb-agent-install";
 /// In the operator's image.
 const AGENT_PROGRAM: &str = "/usr/local/bin/fdb-agent";
 
@@ -93,7 +94,7 @@ impl PodBuilder<'_> {
 /// sidecar's CPU limit, it would hold up every start by seconds.
 pub fn installer(settings: &Settings, main: &Container) -> Container {
     Container {
-        name: "fdb-agent-install".into(),
+        name: INSTALLER_CONTAINER.into(),
         image: Some(settings.agent_image.clone()),
         image_pull_policy: settings.agent_pull_policy.clone(),
         command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),

@@ -1,7 +1,9 @@
-//! A member's pod. The template's variables, volumes and mounts win over ours by name.
+//! A member's pod. The template's variables, volumes and mounts win over ours by name, where `reserved` allows them.
 
 pub(crate) mod containers;
+pub(crate) mod reserved;
 pub(crate) mod security;
+mod stray_data;
 pub(crate) mod volumes;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, WeightedPodAffinityTerm};
@@ -18,6 +20,7 @@ use crate::cluster::names::{
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Settings;
 use crate::fdb::ProcessClass;
+pub use stray_data::has_stray_data;
 pub use volumes::CA_FILE_KEY;
 
 pub const MAIN_CONTAINER: &str = "foundationdb";

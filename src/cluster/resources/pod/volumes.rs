@@ -14,9 +14,9 @@ use crate::protocol::layout;
 pub const CLIENT_CONFIG: &str = "/var/dynamic-conf";
 pub const CA_FILE_KEY: &str = "ca-file";
 
-const DATA: &str = "data";
+pub const DATA: &str = "data";
 const TRACE_LOGS: &str = "fdb-trace-logs";
-const SHARED_BINARIES: &str = "shared-binaries";
+pub const SHARED_BINARIES: &str = "shared-binaries";
 pub const CONFIG: &str = "config-map";
 pub const AGENT: &str = "fdb-agent-bin";
 pub const RUN: &str = "fdb-agent-run";
