@@ -4,3 +4,4 @@ resources:
   - foundationdbclusters.yaml
   - foundationdbbackups.yaml
   - foundationdbrestores.yaml
+  - guard.yaml

@@ -31,6 +31,11 @@ pub fn restore_crd() -> serde_json::Result<Value> {
 /// The table of supported fields is the cluster's, whose paths have no `root`.
 fn crd<K: CustomResourceExt>(root: &str) -> serde_json::Result<Value> {
     let mut crd = serde_json::to_value(K::crd())?;
+    // `crds/guard.yaml` would refuse the deletion, and these keep Argo CD and Flux from trying it for ever.
+    crd["metadata"]["annotations"] = json!({
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
     if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
         tidy(schema, root, false);
     }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::api::schema;
 use crate::fdb::Version;
 
-const BASE: [&str; 3] = [
+const BASE: [&str; 4] = [
+    include_str!("../../crds/guard.yaml"),
     include_str!("../../config/base/namespace.yaml"),
     include_str!("../../config/base/rbac.yaml"),
     include_str!("../../config/base/deployment.yaml"),
@@ -44,7 +45,7 @@ pub fn run(options: &Options) -> miette::Result<()> {
 fn adapt(object: &mut Value, options: &Options) -> miette::Result<()> {
     match object["kind"].as_str().unwrap_or_default() {
         "Namespace" => object["metadata"]["name"] = json!(options.namespace),
-        "ClusterRole" | "ClusterRoleBinding" => {}
+        "ClusterRole" | "ClusterRoleBinding" | "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {}
         _ => object["metadata"]["namespace"] = json!(options.namespace),
     }
     for subject in object.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten() {

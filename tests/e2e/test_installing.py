@@ -22,6 +22,10 @@ def helm(*arguments, check=True):
 
 
 def by_name(objects, but=()):
+    # kustomize does not know that these kinds have no namespace. The API server ignores the one that it adds.
+    for item in objects:
+        if item and item["kind"].startswith("ValidatingAdmissionPolicy"):
+            item["metadata"].pop("namespace", None)
     return {(item["kind"], item["metadata"]["name"]): item for item in objects if item and item["kind"] not in but}
 
 
