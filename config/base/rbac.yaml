@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters, foundationdbbackups, foundationdbrestores]
-    verbs: [get, list, watch, patch] # patch sets the finalizer and removes the rotate-tls annotation
+    verbs: [get, list, watch, patch] # patch sets the finalizer and the managed-by annotation, and removes the rotate-tls annotation
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status, foundationdbbackups/status, foundationdbrestores/status]
     verbs: [update]
@@ -65,7 +65,7 @@ rules:
     verbs: [get, list, watch] # whether one accepts an application's Secret; their UIDs tell a copy of a cluster
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list] # whether the official operator runs
+    verbs: [list, create, update] # whether the official operator runs, and which installation of this one manages a resource
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

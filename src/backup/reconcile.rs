@@ -20,6 +20,7 @@ use crate::fdb::backup::RestoreState;
 use crate::operator::Context;
 use crate::operator::events::{self, Note};
 use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
+use crate::operator::manager::{self, Admission};
 use crate::pod_client::Credentials;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Command;
@@ -53,6 +54,15 @@ pub async fn reconcile(context: &Context, id: &JobId, journal: &mut Journal) -> 
             return Some(WHILE_SETTLED);
         }
     }
+    let _guard = match context.manager.admit(&api, &object).await {
+        Admission::Granted(guard) => guard,
+        Admission::Again => return Some(Duration::ZERO),
+        Admission::Refused(problem) => {
+            context.metrics.jobs.retain(|other| other != id);
+            tell(context, &job, &[problem], journal, Vec::new()).await;
+            return Some(manager::POLL);
+        }
+    };
     let (snapshot, credentials, mut plan) = match observe::observe(context, job.clone()).await {
         Ok((snapshot, credentials)) => {
             let plan = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| plan(&snapshot)));

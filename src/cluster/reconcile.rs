@@ -15,6 +15,7 @@ use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
 use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
+use crate::operator::manager::{self, Admission};
 use crate::operator::turns::{self, Lane, Turn};
 use crate::operator::{Context, events};
 use crate::pod_client::Agents;
@@ -48,6 +49,17 @@ impl Memory {
         self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
         context.metrics.record_problems(names, &problems);
         self.pace.after_failure()
+    }
+
+    /// For a cluster that is not known to be ours. Its status and its agents are left to its manager.
+    async fn stand_by(&mut self, context: &Context, cluster: &Cluster, problem: Problem) -> Duration {
+        self.agents.forget_all();
+        context.metrics.forget_status(&cluster.names);
+        if !self.journal.has_told(&problem) {
+            events::publish(context, &cluster.metadata, vec![events::Note::of(&problem)]).await;
+        }
+        self.give_up(context, &cluster.names, problem);
+        manager::POLL
     }
 }
 
@@ -84,6 +96,14 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
             return Some(memory.give_up(context, names, problem));
         }
     }
+    let _guard = match context.manager.admit(&context.clusters(&names.namespace), &object).await {
+        Admission::Granted(guard) => guard,
+        Admission::Again => return Some(Duration::ZERO),
+        Admission::Refused(problem) => {
+            drop(turn);
+            return Some(memory.stand_by(context, &cluster, problem).await);
+        }
+    };
     let (snapshot, mut plan) = match observe::observe(context, cluster, &mut memory.agents, turn).await {
         Ok(snapshot) => {
             let plan = plan_guarded(&snapshot);

@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use kube::Api;
 use kube::api::DynamicObject;
 use kube::runtime::controller::Action;
-use kube::runtime::reflector::{ObjectRef, store::Writer};
+use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
 use kube::runtime::watcher::{self, Event};
 use kube::runtime::{Controller, WatchStreamExt, predicates};
 
@@ -21,7 +21,11 @@ use crate::cluster::journal::Journal;
 
 /// What is kept of jobs between passes. None of it is progress.
 #[derive(Default)]
-pub struct Jobs(Mutex<BTreeMap<JobId, Tracked>>);
+pub struct Jobs {
+    tracked: Mutex<BTreeMap<JobId, Tracked>>,
+    /// One for each kind.
+    stores: Mutex<Vec<Store<DynamicObject>>>,
+}
 
 struct Tracked {
     journal: Arc<tokio::sync::Mutex<Journal>>,
@@ -31,7 +35,15 @@ struct Tracked {
 
 impl Jobs {
     fn tracked(&self) -> MutexGuard<'_, BTreeMap<JobId, Tracked>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stores(&self) -> MutexGuard<'_, Vec<Store<DynamicObject>>> {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn watched(&self) -> Vec<Arc<DynamicObject>> {
+        self.stores().iter().flat_map(Store::state).collect()
     }
 
     pub fn note_input(&self, id: &JobId, input: Input) {
@@ -58,6 +70,7 @@ pub async fn run(context: Arc<Context>, kind: Kind, namespace: Option<String>, s
     let (writer, (wake, woken)) = (Writer::new(resource.clone()), unbounded::<JobId>());
     let reference = move |id: &JobId| ObjectRef::new_with(&id.name, kind.resource()).within(&id.namespace);
     let (store, known, tidy) = (writer.as_reader(), writer.as_reader(), context.clone());
+    context.jobs.stores().push(writer.as_reader());
     let jobs = watch(api, watcher::Config::default().labels(&selector), true)
         .reflect(writer)
         .inspect(move |event| {

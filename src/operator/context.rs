@@ -11,6 +11,7 @@ use kube::runtime::reflector::Store;
 use kube::{Api, Client};
 use tokio::sync::{Notify, watch};
 
+use super::manager::Manager;
 use super::metrics::Metrics;
 use super::pod_cache::PodCache;
 use super::turns::Turns;
@@ -30,6 +31,7 @@ pub struct Context {
     /// The name of the operator's pod.
     pub instance: String,
     pub identity: watch::Sender<OperatorIdentity>,
+    pub manager: Manager,
     pub admins: AdminPool,
     pub resolver: crate::dns::Resolver,
     pub metrics: Arc<Metrics>,
@@ -74,6 +76,12 @@ impl Context {
 
     pub fn cluster_count(&self) -> usize {
         self.tracked().len()
+    }
+
+    /// Of every cluster, backup and restore in our watches.
+    pub(super) fn watched_uids(&self) -> BTreeSet<String> {
+        let resources = self.cluster_store.state().into_iter().chain(self.jobs.watched());
+        resources.filter_map(|resource| resource.metadata.uid.clone()).collect()
     }
 
     pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {

@@ -8,6 +8,7 @@ pub mod events;
 mod handback;
 pub mod kube_calls;
 mod leader;
+pub mod manager;
 mod manifest;
 pub mod metrics;
 pub mod official_flags;

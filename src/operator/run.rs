@@ -17,6 +17,7 @@ use super::context::{Context, cluster_resource};
 use super::controller::{self, Feeds};
 use super::kube_calls::within_deadline;
 use super::leader::Election;
+use super::manager::Manager;
 use super::metrics::Metrics;
 use super::{backup_controller, own_pod, probes};
 use crate::backup::job::Kind;
@@ -217,6 +218,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
             self_issued,
             Timestamp::now(),
         )),
+        manager: Manager::new(client.clone(), &options.leader_election_id),
         admins: AdminPool::new(options.admin_program.clone(), options.client_dir.clone(), options.max_admins.into()),
         metrics,
         pods: Default::default(),
@@ -227,13 +229,16 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         minor_news_came: Default::default(),
         jobs: Default::default(),
     });
-    let reaper = context.clone();
+    let (reaper, answerer, scope) = (context.clone(), context.clone(), feeds.namespace.clone());
     let jobs = |kind| {
         OwnedTask::spawn(backup_controller::run(context.clone(), kind, feeds.namespace.clone(), feeds.selector.clone()))
     };
     let _tasks = [
         jobs(Kind::Backup),
         jobs(Kind::Restore),
+        OwnedTask::spawn(
+            async move { answerer.manager.keep_answering(scope.as_deref(), || answerer.watched_uids()).await },
+        ),
         OwnedTask::spawn(own_pod::follow_tls_files(context.clone())),
         OwnedTask::spawn(own_pod::hasten_mounts(client.clone(), pod)),
         OwnedTask::spawn(async move {

@@ -64,6 +64,11 @@ impl Metrics {
         });
     }
 
+    /// The manager's metrics describe the cluster, and ours would go stale.
+    pub fn forget_status(&self, names: &Names) {
+        self.update(names, |kept| (kept.status, kept.official) = Default::default());
+    }
+
     pub fn record(&self, cluster: &Cluster, status: &ClusterStatus, problems: &[Problem], news: &[News]) {
         self.record_problems(&cluster.names, problems);
         self.update(&cluster.names, |kept| {
