@@ -1,0 +1,55 @@
+"""What the last release made comes under the present operator."""
+
+import time
+
+import pytest
+
+import applications
+import lab
+import operator_pod
+import released
+from backups import Backup
+from clusters import TINY
+
+pytestmark = [pytest.mark.alone, pytest.mark.real_fdb]
+
+
+def agent_incarnations(backup):
+    """Differs once any of its pods, containers or processes has restarted."""
+
+    def of(pod):
+        pids = lab.kubectl("-n", backup.namespace, "exec", pod["metadata"]["name"], "--", "pidof", "backup_agent").split()
+        return [container["restartCount"] for container in pod["status"]["containerStatuses"]], pids
+
+    return {pod["metadata"]["uid"]: of(pod) for pod in backup.pods()}
+
+
+def test_a_cluster_with_clients_and_a_backup_is_taken_on_with_no_process_restarted(cluster, store, record_property):
+    namespace = cluster.namespace
+    store.offer(namespace)
+    with released.installed():
+        cluster.create(TINY, {"tls": {"clients": [{"name": "app", "secretName": "app"}]}}).ready().fill()
+        backup = Backup(namespace).create().ready()
+        with applications.writer(cluster, "app", pause=1) as writer:
+            assert released.agent_images([*cluster.pods().values(), *backup.pods()]) == {released.IMAGE}
+
+            def observed():
+                return {
+                    "processes": cluster.incarnations(),
+                    "backup agents": agent_incarnations(backup),
+                    "backup": backup.run()["UID"],
+                    "claims": cluster.claim_ids(),
+                    "secrets": [cluster.secret("tls-ca"), cluster.secret("client"), lab.read_secret(namespace, "app")],
+                }
+
+            before = observed()
+            released.upgrade()
+            assert operator_pod.pod()["spec"]["containers"][0]["image"] != released.IMAGE
+            # Status is about these edits only once the present operator has written it.
+            cluster.edit({"minimumUptimeSecondsForBounce": 600})
+            backup.edit({"maxLagSeconds": 600})
+            cluster.settled()
+            backup.covers(time.time())
+            assert observed() == before
+        assert writer.failures() == [] and cluster.is_filled()
+        record_property("longest gap", writer.longest_gap())
