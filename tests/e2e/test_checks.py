@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shlex
 import subprocess
 import sys
 import time
@@ -16,6 +14,7 @@ import applications
 import disks
 import lab
 import operator_pod
+import runbooks
 from clusters import ON_NODES, TINY, claim_template, condition
 from lab import eventually, kubectl
 
@@ -115,15 +114,7 @@ def test_pods_that_came_back_on_one_node_are_spread(cluster, record_property):
         assert not any("foundationdb.org/leave-zones" in claim["metadata"]["annotations"] for claim in cluster.claims().values())
 
 
-def runbook(page):
-    return re.findall(r"^ *(kubectl .*)$", (lab.ROOT / "docs" / page).read_text(), re.MULTILINE)
-
-
 def test_full_disks_that_cannot_grow_are_left_by_the_runbook(cluster, record_property):
-    def run(command):
-        kubectl("-n", cluster.namespace, *shlex.split(command)[1:])
-
-    raise_the_size, await_database, await_ready = runbook("disks-full.md")
     with disks.storage_class(cluster.namespace, 3, 1000, can_grow=False) as small:
         cluster.create(THREE_ZONES, claim_template(cluster.namespace, "1000Mi")).whole().fill()
         load = 'v=$(head -c 10000 /dev/urandom | xxd -p | tr -d "\\n"); for n in $(seq 300); do echo "set load-$n $v"; done'
@@ -135,11 +126,9 @@ def test_full_disks_that_cannot_grow_are_left_by_the_runbook(cluster, record_pro
             for node in sorted(NODES):
                 small.add(node, 2000)
             began = time.monotonic()
-            run(raise_the_size)
-            cluster.waits("RemovingMembers", "storage-1", 60)
-            run(await_database)
+            runbooks.run(cluster, "Disks are full", SIZE="2000Mi")
             record_property("seconds until Available", round(time.monotonic() - began))
-            run(await_ready)
+            cluster.ready(600)
             record_property("seconds until Ready", round(time.monotonic() - began))
             assert sorted(cluster.settled().claims()) == ["storage-4", "storage-5", "storage-6"]
         assert set(storage_nodes(cluster).values()) == NODES and cluster.is_filled()

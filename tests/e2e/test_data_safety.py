@@ -14,6 +14,7 @@ def test_the_data_outlives_the_resource_and_is_guarded_without_the_record(cluste
     cluster.delete()
     kubectl("-n", cluster.namespace, "delete", "configmap", "sample-state")
     kubectl("-n", cluster.namespace, "annotate", "pvc", "--all", "foundationdb.org/record-copy-")
+    kubectl("annotate", "pv", cluster.claims()["storage-1"]["spec"]["volumeName"], "foundationdb.org/record-copy-")
     cluster.create(TINY).problem("RecordMissing", containing="sample-storage-1-data")
     lab.throughout("nothing is made", lambda: cluster.record() is None and not cluster.pods(), 3)
 

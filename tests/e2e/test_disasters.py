@@ -44,6 +44,8 @@ def no_process_runs(cluster):
 def test_a_copy_in_another_namespace_starts_nothing_until_it_is_separated(cluster, other_namespace):
     cluster.create(TINY).ready().fill()
     copy = Cluster(other_namespace)
+    # No agent serves it, but any that came would write to the original's place.
+    cluster.exec("storage-1", "fdbbackup", "start", "-d", "file:///tmp/backup")
     cluster.stop()
     claims = restoring.snapshots(save(cluster.namespace, "pvc"))
     cluster.edit({"stopped": None})
@@ -59,6 +61,8 @@ def test_a_copy_in_another_namespace_starts_nothing_until_it_is_separated(cluste
         assert not cluster.has("only", "here") and not copy.has("written-1", "1")
         assert copy.secret("client")["ca.crt"] != cluster.secret("client")["ca.crt"]
         assert copy.record()["clusterId"] != cluster.record()["clusterId"]
+        assert "file:///tmp/backup" in cluster.exec("storage-1", "fdbbackup", "status")
+        assert "No previous backups" in copy.settled().exec("storage-1", "fdbbackup", "status")
     assert cluster.settled().status()["connectionString"] == before and len(cluster.database()["processes"]) == 2
 
 
@@ -120,6 +124,7 @@ def test_a_namespace_is_restored_with_either_first(cluster, other_namespace, ord
             # As tools do by default, it skips what exists.
             kubectl("-n", cluster.namespace, "create", "-f", "-", stdin=lab.yaml.safe_dump_all(saved[kinds]), check=False)
             lab.time.sleep(8)
+        runbooks.run(cluster, "Objects were restored")
         assert cluster.secret("tls-ca") == ca
         assert cluster.ready().is_filled() and cluster.secret("client")["ca.crt"] == ca["tls.crt"]
 
@@ -187,7 +192,9 @@ def test_coordinators_whose_volumes_come_back_empty_are_held_and_named(cluster, 
 
 
 def test_a_deleted_resource_is_kept_up_under_a_finalizer_of_someone_else(cluster):
-    finalize = lambda names: lab.patch(cluster.namespace, "fdb", cluster.name, {"metadata": {"finalizers": names}})
+    def finalize(names):
+        lab.patch(cluster.namespace, "fdb", cluster.name, {"metadata": {"finalizers": names}})
+
     cluster.create(TINY, {"deletionPolicy": "Delete"}).ready()
     finalize(["example.com/hold", "foundationdb.org/delete-data"])
     try:

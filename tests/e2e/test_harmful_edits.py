@@ -27,7 +27,9 @@ def pod_ids(cluster):
 def heals(cluster, member):
     before = pod_ids(cluster)[member]
     kubectl("-n", cluster.namespace, "delete", "pod", f"sample-{member}")
-    back = lambda: pod_ids(cluster).get(member) != before and member in cluster.ready_pods()
+    def back():
+        return pod_ids(cluster).get(member) != before and member in cluster.ready_pods()
+
     eventually(f"{member} to be back", back, 90, cluster.describe)
 
 
@@ -48,7 +50,9 @@ def policy_against(namespace, expression):
 
 
 def test_options_that_stop_commits_are_put_back(cluster, record_property):
-    having = lambda: [member for member in cluster.pods() if "interval_min" in cluster.exec(member, "ps", "-o", "args").strip()]
+    def having():
+        return [member for member in cluster.pods() if "interval_min" in cluster.exec(member, "ps", "-o", "args").strip()]
+
     cluster.create(THREE, ON_NODES).whole()
     with applications.writer(cluster, timeout=5, pause=1) as writer:
         cluster.edit(general(customParameters=NO_COMMITS))
@@ -115,7 +119,9 @@ def test_what_kubernetes_would_refuse_is_found_before_anything_is_deleted(cluste
             edited = cluster.manifest(TINY, everything)
             template(edited)["spec"]["hostAliases"] = [{"ip": "10.0.0.1", "hostnames": ["other"]}]
             probe = lab.manifest("v1", "Pod", "probe", spec={**cluster.pods()["stateless-1"]["spec"], "hostAliases": [{"ip": "10.0.0.1"}]})
-            is_refused = lambda: kubectl("-n", cluster.namespace, "create", "--dry-run=server", "-f-", stdin=lab.json.dumps(probe), check=False)
+            def is_refused():
+                return kubectl("-n", cluster.namespace, "create", "--dry-run=server", "-f-", stdin=lab.json.dumps(probe), check=False)
+
             eventually("the policy", lambda: "not here" in is_refused().stderr)
             before = pod_ids(cluster)
             lab.apply(cluster.namespace, edited)
@@ -140,7 +146,9 @@ def test_a_roll_stops_at_the_first_zone_whose_pods_are_not_well(cluster, harm, c
     cluster.create(THREE, ON_NODES).whole()
     before = pod_ids(cluster)
     zones = {member: group["faultDomain"] for member, group in cluster.members().items()}
-    rolled = lambda: {zones[member] for member, uid in before.items() if pod_ids(cluster).get(member) != uid}
+    def rolled():
+        return {zones[member] for member, uid in before.items() if pod_ids(cluster).get(member) != uid}
+
     with applications.writer(cluster, pause=3):
         edited = cluster.manifest(THREE, ON_NODES)
         harm(edited)

@@ -201,7 +201,7 @@ fn a_library_of_a_later_series_is_no_substitute() {
 }
 
 /// As one coordinator lists them, from how many there are of each kind, their log group, and their libraries in order.
-fn connected(kinds: &[(usize, &str, &str)]) -> Clients {
+pub fn connected(kinds: &[(usize, &str, &str)]) -> Clients {
     let all = kinds.iter().flat_map(|(count, group, libraries)| std::iter::repeat_n((group, libraries), *count));
     let all = Vec::from_iter(all.zip(1..).map(|((group, libraries), number)| {
         (json!({"address": format!("172.16.0.{number}:4000"), "log_group": group}), libraries)

@@ -9,9 +9,11 @@ use crate::backup::deployment::{Builder, has_agent};
 use crate::cluster::action::Write;
 use crate::cluster::member::{containers_of, image_of};
 use crate::cluster::official::SPEC_HASH_ANNOTATION;
-use crate::cluster::plan::{WaitReason, pod_fault};
+use crate::cluster::plan::{WaitReason, asks_for_present_agent, pod_fault};
 use crate::cluster::resources::pod::MAIN_CONTAINER;
+use crate::cluster::resources::pod::containers::INSTALLER_CONTAINER;
 use crate::cluster::resources::{has_metadata, merge_metadata};
+use crate::cluster::snapshot::Settings;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::AGENT_PORT;
 use crate::protocol::backup::Command;
@@ -50,9 +52,9 @@ pub fn deploy(pass: &mut Pass) {
         Ok(wanted) => wanted,
         Err(problem) => return pass.problem(problem),
     };
-    let replicas = |deployment: &Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas);
+
     match stored {
-        Some(stored) if has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(&wanted) => {
+        Some(stored) if is_as(stored, &wanted) || differs_only_in_agent(stored, &builder) => {
             pass.plan.seen.is_deployed = true
         }
         Some(stored) => {
@@ -64,6 +66,22 @@ pub fn deploy(pass: &mut Pass) {
         }
         None => pass.plan.writes.push((STEP, Write::put(&wanted))),
     }
+}
+
+fn is_as(stored: &Deployment, wanted: &Deployment) -> bool {
+    let replicas = |deployment: &Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas);
+    has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(wanted)
+}
+
+/// Upgrading the operator restarts nothing. The new agent comes with the next edit, or when the cluster asks for it.
+fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
+    let pod = stored.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+    let mut init_containers = pod.into_iter().flat_map(|pod| pod.init_containers.iter().flatten());
+    let image = init_containers.find(|one| one.name == INSTALLER_CONTAINER).and_then(|one| one.image.clone());
+    image.filter(|_| !builder.cluster.is_some_and(asks_for_present_agent)).is_some_and(|agent_image| {
+        let settings = &Settings { agent_image, ..builder.settings.clone() };
+        Builder { settings, ..*builder }.build().is_ok_and(|earlier| is_as(stored, &earlier))
+    })
 }
 
 pub fn check(pass: &mut Pass) {

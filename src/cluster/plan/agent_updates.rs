@@ -2,7 +2,7 @@
 
 use crate::cluster::member::Member;
 use crate::cluster::names::{MADE_BY_ANNOTATION, UPDATE_AGENTS_ANNOTATION, annotation};
-use crate::cluster::snapshot::Snapshot;
+use crate::cluster::snapshot::{Cluster, Snapshot};
 use crate::fdb::Version;
 
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -24,4 +24,8 @@ pub fn has_older_agent(member: &Member) -> bool {
 pub fn wants_newer_agent(snapshot: &Snapshot, member: &Member) -> bool {
     let wanted = annotation(&snapshot.cluster.metadata, UPDATE_AGENTS_ANNOTATION);
     wanted.is_some_and(|wanted| has_older_agent(member) && made_by(member) < rank(wanted))
+}
+
+pub fn asks_for_present_agent(cluster: &Cluster) -> bool {
+    annotation(&cluster.metadata, UPDATE_AGENTS_ANNOTATION).and_then(rank) >= rank(OWN_VERSION)
 }

@@ -61,7 +61,7 @@ use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
-pub use agent_updates::{has_older_agent, wants_newer_agent};
+pub use agent_updates::{asks_for_present_agent, has_older_agent, wants_newer_agent};
 pub use copies::is_copy;
 pub use failures::Clocks;
 pub use health::pod_fault;

@@ -150,7 +150,10 @@ impl World {
         }
         self.versions += u64::from(self.objects.of_mut(kind).take_away(name));
         match (kind, name) {
-            (CLUSTER, _) => self.status = Default::default(),
+            (CLUSTER, _) => {
+                self.status = Default::default();
+                self.installations.forget_resource();
+            }
             (_, "db-state") => self.record = None,
             _ => {}
         }

@@ -68,7 +68,14 @@ impl World {
     }
 
     pub fn run_operator(&mut self) {
-        if !self.objects.clusters.is_empty() && !self.is_resting() {
+        let last = self.installations.last_to_act;
+        if self.objects.clusters.is_empty() || self.installations.admit(self.now).is_none() {
+            return;
+        }
+        if last != self.installations.last_to_act {
+            (self.operator.rest, self.operator.pace) = (None, Pace::default());
+        }
+        if !self.is_resting() {
             let is_stale = self.has_mishap();
             let mut snapshot = self.snapshot(is_stale);
             snapshot.cluster.status = std::mem::take(&mut self.status);

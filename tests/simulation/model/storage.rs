@@ -85,6 +85,10 @@ impl World {
             } else if self.volumes.contains_key(&name) && capacity(claim) != requested(claim) {
                 assert!(claim.status.is_none() || storage_class(claim).unwrap() == "expandable", "{name} cannot grow");
                 claim.status.get_or_insert_default().capacity = claim.spec.clone().unwrap().resources.unwrap().requests;
+                self.agents
+                    .get_mut(name.trim_end_matches("-data"))
+                    .into_iter()
+                    .for_each(|agent| agent.report.low_on_space = false);
                 self.touch(CLAIM, &name);
             }
         }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::agent::Agent;
 use super::api::Objects;
 use super::database::Database;
+use super::installations::Installations;
 use super::operator::Operator;
 use super::rules::Witness;
 use super::storage::Disk;
@@ -82,6 +83,7 @@ pub struct World {
     /// What polls have read, the newest last.
     pub polls: VecDeque<(Timestamp, DatabaseStatus)>,
     pub operator: Operator,
+    pub installations: Installations,
     pub witness: Witness,
     /// The pods that were told to start, in order.
     pub starts: Vec<(String, Timestamp)>,
@@ -127,6 +129,7 @@ impl World {
             database: Database::default(),
             polls: VecDeque::new(),
             operator: Operator::default(),
+            installations: Installations::default(),
             witness: Witness::default(),
             starts: Vec::new(),
             versions: 0,
