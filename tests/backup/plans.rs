@@ -280,3 +280,28 @@ fn a_restore_keeps_what_it_borrowed_from_a_backup_that_is_deleted() {
     scene.settle();
     assert!(scene.orders().work.store.unwrap().keys.is_some());
 }
+
+#[test]
+fn a_new_operator_rolls_the_agents_only_on_request_or_with_an_edit() {
+    let is_new = |scene: &Scene| json!(scene.snapshot.deployment).to_string().contains("operator:later");
+    let upgraded = || {
+        let mut scene = Scene::running(json!({}));
+        scene.snapshot.settings.agent_image = "operator:later".into();
+        scene.settle();
+        assert!(!is_new(&scene));
+        scene
+    };
+    let (mut edited, mut asked) = (upgraded(), upgraded());
+    edited.edit(json!({"agentCount": 3}));
+    let request = [("foundationdb.org/update-agents".into(), env!("CARGO_PKG_VERSION").into())];
+    asked.snapshot.cluster.as_mut().unwrap().metadata.annotations = Some(request.into());
+    asked.settle();
+    assert!(is_new(&edited) && is_new(&asked));
+}
+
+#[test]
+fn the_backup_of_a_copy_gets_no_agents_and_no_task() {
+    let mut scene = Scene::new(Kind::Backup, json!({}));
+    scene.snapshot.record.as_mut().unwrap().home.as_mut().unwrap().namespace = "original".into();
+    assert!(scene.settle().is_none() && scene.snapshot.deployment.is_none());
+}

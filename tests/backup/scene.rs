@@ -52,6 +52,7 @@ impl Scene {
         let record = json!({
         "format": 1, "clusterId": "id", "phase": "Configured", "connectionString": "a:b@c:4501", "superseded": [], "runningVersion": "7.3.79",
         "dnsDomain": "cluster.local", "tls": tls, "lastIndex": {}, "members": [], "clientSecrets": [],
+        "home": {"namespace": "prod", "name": "db"},
         });
         snapshot.record = Some(from_value(record).unwrap());
         let report = Report { can_connect: true, store_works: true, is_ready: true, leads: true, ..Report::default() };

@@ -55,10 +55,19 @@ def add_volume(storage_class: str, node: str, policy: str = "Retain", content: P
     else:
         folder.mkdir()
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
-    volume = lab.manifest("v1", "PersistentVolume", name, spec={
-        "storageClassName": storage_class, "capacity": {"storage": "8Gi"}, "accessModes": ["ReadWriteOnce"],
-        "persistentVolumeReclaimPolicy": policy, "local": {"path": str(folder)},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
+    volume = lab.manifest(
+        "v1",
+        "PersistentVolume",
+        name,
+        spec={
+            "storageClassName": storage_class,
+            "capacity": {"storage": "8Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "persistentVolumeReclaimPolicy": policy,
+            "local": {"path": str(folder)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        },
+    )
     # With this, Kubernetes leaves deleting it to that driver.
     volume["metadata"]["annotations"] = {"pv.kubernetes.io/provisioned-by": "lab.test/none"}
     lab.apply("default", volume)

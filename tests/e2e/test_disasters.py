@@ -72,7 +72,9 @@ def test_a_copy_on_empty_volumes_and_its_copied_pods_never_join_the_original(clu
     with applications.writer(cluster, pause=3):
         # With no resource there is no operator for them, and they would start by themselves after a minute.
         pods = [lab.merged(pod, {"spec": {"nodeName": None}}) for pod in save(cluster.namespace, "pods")]
-        put_back(other_namespace, [*save(cluster.namespace, "configmaps,secrets"), *restoring.unbound(save(cluster.namespace, "pvc")), *pods])
+        put_back(
+            other_namespace, [*save(cluster.namespace, "configmaps,secrets"), *restoring.unbound(save(cluster.namespace, "pvc")), *pods]
+        )
         eventually("the copied pods to run", lambda: [pod["status"]["phase"] for pod in copy.pods().values()] == ["Running"] * 2)
         for _ in range(8):
             lab.time.sleep(10)
@@ -187,7 +189,9 @@ def test_coordinators_whose_volumes_come_back_empty_are_held_and_named(cluster, 
         # One comes back. The other is given up, once the database shows that it can do without it.
         shutil.copytree(tmp_path / "storage-1", folders["storage-1"], dirs_exist_ok=True)
         runbooks.run(cluster, "Volumes are lost or empty", POD="sample-storage-1")
-        eventually("a successor", lambda: "storage-4" in cluster.members() and "storage-2" not in cluster.coordinators(), 300, cluster.describe)
+        eventually(
+            "a successor", lambda: "storage-4" in cluster.members() and "storage-2" not in cluster.coordinators(), 300, cluster.describe
+        )
         assert cluster.ready(420).is_filled()
 
 

@@ -27,6 +27,7 @@ def pod_ids(cluster):
 def heals(cluster, member):
     before = pod_ids(cluster)[member]
     kubectl("-n", cluster.namespace, "delete", "pod", f"sample-{member}")
+
     def back():
         return pod_ids(cluster).get(member) != before and member in cluster.ready_pods()
 
@@ -41,8 +42,11 @@ def policy_against(namespace, expression):
     policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression, "message": "not here"}]}
     here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
     binding = {"policyName": namespace, "validationActions": ["Deny"], "matchResources": here}
-    lab.apply("default", lab.manifest(version, "ValidatingAdmissionPolicy", namespace, spec=policy),
-              lab.manifest(version, "ValidatingAdmissionPolicyBinding", namespace, spec=binding))
+    lab.apply(
+        "default",
+        lab.manifest(version, "ValidatingAdmissionPolicy", namespace, spec=policy),
+        lab.manifest(version, "ValidatingAdmissionPolicyBinding", namespace, spec=binding),
+    )
     try:
         yield
     finally:
@@ -119,6 +123,7 @@ def test_what_kubernetes_would_refuse_is_found_before_anything_is_deleted(cluste
             edited = cluster.manifest(TINY, everything)
             template(edited)["spec"]["hostAliases"] = [{"ip": "10.0.0.1", "hostnames": ["other"]}]
             probe = lab.manifest("v1", "Pod", "probe", spec={**cluster.pods()["stateless-1"]["spec"], "hostAliases": [{"ip": "10.0.0.1"}]})
+
             def is_refused():
                 return kubectl("-n", cluster.namespace, "create", "--dry-run=server", "-f-", stdin=lab.json.dumps(probe), check=False)
 
@@ -136,9 +141,15 @@ def unwritable_traces(manifest):
 
 def unready_sidecar(manifest):
     context = {"runAsUser": 4059, "runAsNonRoot": True, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-    template(manifest)["spec"]["containers"].append({
-        "name": "shipper", "image": lab.FDB_IMAGE, "command": ["sh", "-c", "trap exit TERM; sleep 9999 & wait"],
-        "securityContext": context, "readinessProbe": {"tcpSocket": {"port": 9}}})
+    template(manifest)["spec"]["containers"].append(
+        {
+            "name": "shipper",
+            "image": lab.FDB_IMAGE,
+            "command": ["sh", "-c", "trap exit TERM; sleep 9999 & wait"],
+            "securityContext": context,
+            "readinessProbe": {"tcpSocket": {"port": 9}},
+        }
+    )
 
 
 @pytest.mark.parametrize(("harm", "cause"), [(unwritable_traces, "/var/log/fdb-trace-logs"), (unready_sidecar, "shipper")])
@@ -146,6 +157,7 @@ def test_a_roll_stops_at_the_first_zone_whose_pods_are_not_well(cluster, harm, c
     cluster.create(THREE, ON_NODES).whole()
     before = pod_ids(cluster)
     zones = {member: group["faultDomain"] for member, group in cluster.members().items()}
+
     def rolled():
         return {zones[member] for member, uid in before.items() if pod_ids(cluster).get(member) != uid}
 

@@ -89,13 +89,6 @@ fn older_objects_lose_to_whatever_shows_a_later_time() {
     assert_eq!((&with_claims.record.as_ref().unwrap().members, spawns(&with_claims)), (&members, before));
 }
 
-fn forget_copies(world: &mut World) {
-    let patch = json!({"metadata": {"annotations": {"foundationdb.org/record-copy": null}}});
-    Vec::from_iter(world.objects.claims.keys().cloned()).iter().for_each(|name| world.merge(CLAIM, name, &patch));
-    let volumes = Vec::from_iter(world.objects.volumes.keys().cloned());
-    volumes.iter().for_each(|name| world.merge("PersistentVolume", name, &patch));
-}
-
 #[test]
 fn a_claim_that_the_record_lacks_becomes_a_member_again() {
     let mut world = running(json!({}));

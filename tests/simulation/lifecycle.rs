@@ -163,7 +163,7 @@ fn a_record_that_is_lost_with_its_copies_damaged_or_from_the_future_stops_everyt
         let mut world = start.clone();
         let mut state = world.object("ConfigMap", "db-state").unwrap();
         world.remove("ConfigMap", "db-state");
-        world.merge(CLAIM, "db-log-1-data", &json!({"metadata": {"annotations": null}}));
+        forget_copies(&mut world);
         if let Some(text) = text {
             state["data"]["record.json"] = json!(text);
             world.store("ConfigMap", "db-state", &state);

@@ -104,3 +104,12 @@ pub fn until_problem(world: &mut World, reason: &str) -> String {
 pub fn parameters(class: &str, list: Value) -> Value {
     json!({"processes": {class: {"customParameters": list}}})
 }
+
+pub fn forget_copies(world: &mut World) {
+    let patch = json!({"metadata": {"annotations": {"foundationdb.org/record-copy": null}}});
+    Vec::from_iter(world.objects.claims.keys().cloned())
+        .iter()
+        .for_each(|name| world.merge("PersistentVolumeClaim", name, &patch));
+    let volumes = Vec::from_iter(world.objects.volumes.keys().cloned());
+    volumes.iter().for_each(|name| world.merge("PersistentVolume", name, &patch));
+}

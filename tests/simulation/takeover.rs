@@ -10,6 +10,7 @@ use fdb_operator::cluster::official::SPEC_HASH_ANNOTATION;
 use fdb_operator::problem::Problem;
 use serde_json::{Value, json};
 
+use crate::model::storage::is_retained;
 use crate::model::world::{CLAIM, Fault, World};
 use crate::support::*;
 
@@ -133,6 +134,7 @@ fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
     let writes = prepare(&mut start).unwrap().writes;
     for count in 1..=writes.len() {
         let mut world = start.clone();
+        world.witness.is_handing_back = true;
         assert!(writes[..count].iter().all(|write| world.write(write)));
         // Without its annotation, the operator does not take a pod for one of its own.
         for (name, agent) in &mut world.agents {
@@ -140,7 +142,9 @@ fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
                 annotation(&world.objects.pods[name].metadata, "foundationdb.org/inputs-digest").is_none();
         }
         let mut undone = world.clone();
+        undone.witness.is_handing_back = false;
         undone.settle();
+        assert!(undone.objects.volumes.values().all(is_retained));
         assert!(undone.record.as_ref().unwrap().takeover.is_none() && claim_ids(&undone) == claim_ids(&start));
 
         if count < writes.len() {
@@ -148,6 +152,7 @@ fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
             assert!(again.replaced.is_empty() && again.writes.iter().all(|write| world.write(write)));
         }
         assert!(world.record.is_none() && world.objects.budgets.is_empty());
+        assert!(!world.objects.volumes.values().any(is_retained));
         assert_eq!(world.objects.clusters["db"].metadata.finalizers, Some(Vec::new()));
         for claim in world.objects.claims.values().map(|claim| &claim.metadata) {
             assert!(label(claim, CLUSTER_LABEL).is_none() && annotation(claim, SPEC_HASH_ANNOTATION).is_some());

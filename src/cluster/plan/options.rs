@@ -59,16 +59,16 @@ pub fn plan<'a>(pass: &mut Pass<'a>, tls: &TlsState, queue: &Queue) -> Options {
             options.earlier.entry(*class).or_insert_with(|| arguments.clone());
         }
     }
-    if !probation::plan(pass, tls, queue, &mut options) {
-        pass.next.trial = None;
-        return options;
-    }
+    let may_try = probation::plan(pass, tls, queue, &mut options);
     let untried = |member: &Member| -> Option<&'a Vec<String>> {
         desired.arguments.get(&member.class).filter(|wanted| options.by_class.get(&member.class) != Some(wanted))
     };
     let due: Vec<(&Member, &Vec<String>)> =
         members.iter().filter_map(|member| Some((member, untried(member)?))).collect();
-    try_out(pass, queue, &due, &mut options);
+    match may_try {
+        true => try_out(pass, queue, &due, &mut options),
+        false => pass.next.trial = None,
+    }
     for (member, wanted) in due {
         let is_pending = options.by_class.get(&member.class) != Some(wanted);
         if is_pending && needs_them_now(pass, member, wanted) {

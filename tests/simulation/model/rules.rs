@@ -45,7 +45,9 @@ pub struct Witness {
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
     /// Of any record that the operator has written.
-    latest_series: Option<(u32, u32)>,
+    pub latest_series: Option<(u32, u32)>,
+    /// The writes are those of `handback`, which leaves the volumes as the official operator would have them.
+    pub is_handing_back: bool,
     /// The latest series that each member has run.
     protocols: std::collections::BTreeMap<String, (u32, u32)>,
     /// The files that were last found to go together.
@@ -92,7 +94,11 @@ impl World {
         self.check_state_goes_forward(kind, name, body);
         match (write.verb, kind) {
             (Verb::Create, "Pod") => self.check_template(name, body),
-            (Verb::Patch, VOLUME) if body["spec"]["persistentVolumeReclaimPolicy"] == "Delete" && !is_destroying => {
+            (Verb::Patch, VOLUME)
+                if body["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+                    && !is_destroying
+                    && !self.witness.is_handing_back =>
+            {
                 let member = self.member_of(claim_ref(&self.objects.volumes[name]).unwrap().name.as_ref().unwrap());
                 assert!(
                     !self.database.holds_data(member) || self.witness.forsaken.contains(member),
@@ -158,7 +164,8 @@ impl World {
 
     /// A template that cannot work is given only to the zone of a roll, and to members that have never worked or are down.
     fn check_template(&self, name: &str, pod: &Value) {
-        let is_bad = |text: &str| ["nodeSelector", "CRASH", "readinessGates"].iter().any(|words| text.contains(words));
+        let is_bad =
+            |text: &str| ["\"nodeSelector\"", "CRASH", "readinessGates"].iter().any(|words| text.contains(words));
         let (record, member) = (self.record.as_ref().unwrap(), self.member_of(name));
         let stored = self.objects.secrets.get("db-last-valid-spec").map(text_entries).unwrap_or_default();
         let has_better = stored.get("worked.json").is_some_and(|worked| !is_bad(worked))

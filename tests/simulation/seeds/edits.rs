@@ -71,7 +71,7 @@ impl Story {
                 let mut change = container(["ROW", "LINE"][n], 0);
                 json_patch::merge(
                     &mut change,
-                    &general("customParameters", json!([["locality_row=$ROW", "locality_row=$LINE"][n]])),
+                    &general("customParameters", json!([(["locality_row=$ROW", "locality_row=$LINE"][n])])),
                 );
                 (false, change)
             }
