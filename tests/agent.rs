@@ -42,6 +42,7 @@ fn orders(generation: u64, state: MemberState) -> Orders {
                 labels: None,
                 has_data: false,
                 pod_uid: Some("original".into()),
+                lacked_variable: None,
             },
         )]
         .into(),

@@ -8,7 +8,7 @@ use super::action::Write;
 use super::desired::Desired;
 use super::member::{self, Member};
 use super::names::{INPUTS_ANNOTATION, annotation};
-use super::plan::{LastTemplate, is_copy, last_valid_spec, wants_newer_agent, working_spec};
+use super::plan::{LastTemplate, has_last_valid_spec, is_copy, last_valid_spec, wants_newer_agent, working_spec};
 use super::record::{MemberRecord, Record};
 use super::resources::pod::PodBuilder;
 use super::resources::{Stamp, claim};
@@ -107,7 +107,7 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
             is_larger,
         };
 
-        let mut purpose = outdated.map(|_| Purpose::Roll);
+        let mut purpose = (outdated.is_some() || !has_last_valid_spec(snapshot)).then_some(Purpose::Roll);
         let mut is_larger = false;
         if let Some(earlier) = &earlier {
             let earlier_stamp = Stamp::new(&snapshot.cluster, &earlier.spec, &record.cluster_id);

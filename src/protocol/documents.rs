@@ -147,6 +147,9 @@ pub struct MemberOrders {
     /// Only this pod starts by itself. Any other may be a copy that a backup tool has made.
     #[serde(default, rename = "podUid", skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<String>,
+    /// For the operator: that pod does not have this variable, which its class's options read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lacked_variable: Option<String>,
 }
 
 /// By variable. They hold only on that node.

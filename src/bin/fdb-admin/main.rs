@@ -15,11 +15,11 @@ use database::RealDatabase;
 type Error = Box<dyn std::error::Error>;
 
 fn main() -> Result<(), Error> {
+    let network = foundationdb::api::FdbApiBuilder::default().build()?;
     if std::env::args_os().skip(1).eq([CLIENT_VERSION_FLAG]) {
         return Ok(writeln!(std::io::stdout(), "{}", client_version())?);
     }
     let arguments = Arguments::parse();
-    let network = foundationdb::api::FdbApiBuilder::default().build()?;
     // SAFETY: the network is booted once, and its guard is dropped before the process exits.
     #[allow(unsafe_code)]
     let network = unsafe { network.boot() }?;
@@ -34,7 +34,7 @@ fn client_version() -> String {
     unsafe extern "C" {
         fn fdb_get_client_version() -> *const c_char;
     }
-    // SAFETY: it needs no set-up, and returns a string that the library keeps for as long as it is loaded.
+    // SAFETY: `main` has selected the API version, and it returns a string that the library keeps for as long as it is loaded.
     unsafe { CStr::from_ptr(fdb_get_client_version()) }.to_string_lossy().into_owned()
 }
 

@@ -102,7 +102,8 @@ pub fn has_worked(pass: &Pass, class: ProcessClass) -> bool {
 
 /// What a lost pod of this member would be made from, if not from the spec.
 fn fallback<'b>(pass: &'b Pass, member: &Member) -> Option<&'b LastTemplate> {
-    let last = pass.last_template.as_deref().filter(|_| member.has_joined)?;
+    let has_joined = member.has_joined || pass.live().is_some_and(|live| member.is_listed(live));
+    let last = pass.last_template.as_deref().filter(|_| has_joined)?;
     let is_tried_here = match pass.desired.automation.deletion_mode {
         BatchMode::All => true,
         // There is no roll, so deleting a pod is how its user tries the edit.

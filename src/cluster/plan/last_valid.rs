@@ -19,6 +19,10 @@ pub fn entry<'a>(snapshot: &'a Snapshot, key: &str) -> Option<&'a str> {
     str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
 }
 
+pub fn has_last_valid_spec(snapshot: &Snapshot) -> bool {
+    entry(snapshot, KEY).is_some()
+}
+
 /// Absent if it is no longer allowed.
 pub fn parse(snapshot: &Snapshot, text: &str) -> Option<ClusterSpec> {
     serde_json::from_str(text).ok().filter(|spec| snapshot.settings.pod_policy.check(spec).is_empty())
@@ -54,7 +58,7 @@ pub fn store(pass: &mut Pass) {
     refusals
         .iter()
         .for_each(|refusal| pass.problem(refusal.clone().help("No pod is deleted until it could be made again.")));
-    if pass.record.has_started() && (refusals.is_empty() || entry(pass.snapshot, KEY).is_some()) {
+    if pass.record.has_started() && (refusals.is_empty() || has_last_valid_spec(pass.snapshot)) {
         let name = pass.names.last_valid_spec();
         let mut entries = Entries::from([(KEY.into(), pass.desired.spec_json.clone())]);
         entries.extend(last_template::entries(pass));

@@ -66,7 +66,7 @@ pub use copies::is_copy;
 pub use failures::Clocks;
 pub use health::pod_fault;
 pub use last_template::LastTemplate;
-pub use last_valid::{last_valid_spec, working_spec};
+pub use last_valid::{has_last_valid_spec, last_valid_spec, working_spec};
 pub use node_labels::node_to_read;
 pub use outage::describe as describe_outage;
 use pass::Pass;

@@ -26,6 +26,8 @@ pub struct Options {
     pub by_class: BTreeMap<ProcessClass, Vec<String>>,
     /// What some members run in place of their class's.
     pub by_member: BTreeMap<String, Vec<String>>,
+    /// By member: a variable that its class's options read and its pod does not have.
+    pub lacked: BTreeMap<String, String>,
     /// What the classes that are on probation had before.
     pub earlier: BTreeMap<ProcessClass, Vec<String>>,
 }
@@ -50,7 +52,8 @@ pub fn are_changing(pass: &Pass) -> bool {
 pub fn plan<'a>(pass: &mut Pass<'a>, tls: &TlsState, queue: &Queue) -> Options {
     let (members, desired, stored) = (pass.members.clone(), pass.desired, pass.orders.clone().unwrap_or_default());
     let earlier = stored.earlier_arguments.clone();
-    let mut options = Options { by_class: BTreeMap::new(), by_member: BTreeMap::new(), earlier };
+    let mut options =
+        Options { by_class: BTreeMap::new(), by_member: BTreeMap::new(), lacked: BTreeMap::new(), earlier };
     for member in members.iter() {
         options.by_class.entry(member.class).or_insert_with(|| proven(pass, member.class));
     }
@@ -69,22 +72,34 @@ pub fn plan<'a>(pass: &mut Pass<'a>, tls: &TlsState, queue: &Queue) -> Options {
         true => try_out(pass, queue, &due, &mut options),
         false => pass.next.trial = None,
     }
-    for (member, wanted) in due {
-        let is_pending = options.by_class.get(&member.class) != Some(wanted);
-        if is_pending && needs_them_now(pass, member, wanted) {
-            options.by_member.insert(member.id.clone(), wanted.clone());
+    for member in members.iter() {
+        let is_read = |name: &&String| options.by_class.get(&member.class).is_some_and(|all| reads(all, name));
+        let Some(name) = known_to_lack(pass, member).filter(is_read) else { continue };
+        options.lacked.insert(member.id.clone(), name.clone());
+        if let Some(own) = options_without(pass, member, name) {
+            options.by_member.entry(member.id.clone()).or_insert_with(|| own.clone());
         }
     }
     options
 }
 
-/// Its pod is from the edit, and no longer has a variable that its class's present options read.
-fn needs_them_now(pass: &Pass, member: &Member, wanted: &Vec<String>) -> bool {
+/// A variable that its agent has said this pod does not have.
+fn known_to_lack<'a>(pass: &'a Pass, member: &'a Member) -> Option<&'a String> {
+    let own = pass.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
+    let of_this_pod = own.filter(|own| member.pod.is_some_and(|pod| pod.metadata.uid == own.pod_uid));
+    of_this_pod.and_then(|own| own.lacked_variable.as_ref()).or_else(|| lacks_variable(member.report()?))
+}
+
+/// What a member can run while its class's options read a variable that its pod lacks.
+fn options_without<'a>(pass: &'a Pass, member: &'a Member, variable: &str) -> Option<&'a Vec<String>> {
+    let wanted = pass.desired.arguments.get(&member.class).filter(|_| !pass.has_outdated_pod(member));
+    let running = member.report().into_iter().flat_map(Report::running).map(|run| &run.arguments);
     let own = pass.orders.as_ref().and_then(|orders| orders.members.get(&member.id)?.arguments.as_ref());
-    let is_on_trial = pass.record.trial.as_ref().is_some_and(|trial| trial.member == member.id);
-    let lacks_one =
-        member.report().and_then(lacks_variable).is_some_and(|name| !variables(wanted).any(|read| read == name));
-    !pass.has_outdated_pod(member) && (lacks_one || own == Some(wanted) && !is_on_trial)
+    wanted.into_iter().chain(own).chain(running).find(|options| !reads(options, variable))
+}
+
+fn reads(options: &[String], variable: &str) -> bool {
+    variables(options).any(|read| read == variable)
 }
 
 fn variables(options: &[String]) -> impl Iterator<Item = &str> {
@@ -103,10 +118,8 @@ fn template_of<'a>(pass: &'a Pass, member: &Member) -> (bool, &'a str) {
 fn vouches_for(pass: &Pass, tried: &Member, class: ProcessClass, wanted: &[String]) -> bool {
     let peers = || pass.members.iter().filter(|member| member.class == class);
     let present = pass.orders.as_ref().and_then(|orders| orders.arguments.get(&class));
-    let is_new = |name: &str| {
-        !pass.desired.is_node_label(class, name)
-            && !present.is_some_and(|present| variables(present).any(|read| read == name))
-    };
+    let is_new =
+        |name: &str| !pass.desired.is_node_label(class, name) && !present.is_some_and(|present| reads(present, name));
     if variables(wanted).any(is_new) && peers().any(|member| pass.has_outdated_pod(member)) {
         return false;
     }

@@ -52,6 +52,7 @@ pub fn write(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &Options) 
                         labels,
                         has_data: member.has_joined && member.class.is_stateful(),
                         pod_uid,
+                        lacked_variable: options.lacked.get(&member.id).cloned(),
                     },
                 )
             })

@@ -137,8 +137,10 @@ impl Agent {
         } else {
             let unset = read.find(is_unset)?;
             let is_running = self.report.running().next().is_some();
+            let is_new =
+                self.orders.earlier_arguments.get(&own.class).is_some_and(|earlier| !earlier.concat().contains(unset));
             assert!(
-                own.arguments.is_some() || !is_running,
+                own.arguments.is_some() || !is_running || !is_new,
                 "rule 13: {} is given options that read {unset}",
                 self.report.member
             );

@@ -282,7 +282,7 @@ impl World {
         for Agent { report, ip, .. } in reachable {
             let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)
-                && (known.process.ip, &known.process.command_digest) == (ip, digest)
+                && (known.process.ip, &known.process.command_digest, &known.process.zone) == (ip, digest, &report.zone)
             {
                 known.at = self.now;
                 continue;

@@ -176,7 +176,10 @@ impl World {
         }
         match &action.change {
             Change::Write(write) if write.verb == Verb::Create && admit(write).is_err() => {
-                assert!(!self.record.as_ref().unwrap().has_started(), "rule 13: a dry run would have refused {write}");
+                assert!(
+                    !self.objects.secrets.contains_key("db-last-valid-spec"),
+                    "rule 13: a dry run would have refused {write}"
+                );
                 Err(Stop::Failed(admit(write).unwrap_err().into()))
             }
             Change::Write(write)

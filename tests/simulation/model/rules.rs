@@ -143,7 +143,8 @@ impl World {
         let revision = |text: Option<&str>| Some(Record::parse(text?).unwrap().revision);
         let written =
             body["data"]["record.json"].as_str().or(body["metadata"]["annotations"][RECORD_COPY_ANNOTATION].as_str());
-        if let Some(written) = revision(written).filter(|_| !self.objects.claims.is_empty()) {
+        let held = self.objects.of(kind).metadata(name).and_then(|stored| annotation(stored, RECORD_COPY_ANNOTATION));
+        if let Some(written) = revision(written.filter(|_| written != held)) {
             let copies = self.objects.claims.values().map(|claim| annotation(&claim.metadata, RECORD_COPY_ANNOTATION));
             assert!(
                 copies.filter_map(revision).all(|copy| copy <= written),

@@ -27,7 +27,9 @@ impl Story {
             },
             2 if world.record.as_ref()?.has_started() => {
                 let mut copy = world.copy_elsewhere();
-                copy.run_until(|status| reasons(status).contains(&"CopyOfAnother"));
+                copy.run_until(|status| {
+                    reasons(status).iter().any(|reason| ["CopyOfAnother", "InvalidSpec"].contains(reason))
+                });
                 copy.run_for(9);
                 "copy it to another Kubernetes cluster"
             }
