@@ -129,6 +129,8 @@ pub struct Trial {
     pub member: String,
     /// Of the options, which could hold a password.
     pub digest: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// What happened, if it failed.
     pub rejection: Option<String>,
 }

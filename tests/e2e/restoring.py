@@ -1,5 +1,6 @@
 """What backup tools for Kubernetes do to a namespace: save its objects and volumes, and put them back."""
 
+import json
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ Object = dict[str, Any]
 def save(namespace: str, kinds: str) -> list[Object]:
     """Without what the API server and the controllers add."""
     saved = []
-    for item in lab.get(namespace, kinds):
+    for item in json.loads(kubectl("-n", namespace, "get", kinds, "-o", "json"))["items"]:
         if item["metadata"]["name"] in ("kube-root-ca.crt", "writer"):
             continue
         annotations = item["metadata"].get("annotations", {})
@@ -79,8 +80,9 @@ def snapshots(claims: list[Object]) -> list[Object]:
     copies = []
     for claim in claims:
         folder = folder_of(claim)
-        volume = add_volume(claim["spec"]["storageClassName"], folder.parents[1].name, content=folder)
-        copies.append(lab.merged(claim, {"spec": {"volumeName": volume}}))
+        # In a class of their own, so that no other claim takes one.
+        volume = add_volume("snapshots", folder.parents[1].name, content=folder)
+        copies.append(lab.merged(claim, {"spec": {"volumeName": volume, "storageClassName": "snapshots"}}))
     return copies
 
 

@@ -130,3 +130,24 @@ fn a_roll_stops_at_the_first_pod_that_is_not_ready() {
     world.edit_spec(template(Value::Null));
     world.settle();
 }
+
+#[test]
+fn an_outage_during_a_roll_is_not_put_down_to_options_that_have_long_run() {
+    let edit = |world: &mut World, name: &str| {
+        let container = json!({"name": "foundationdb", "env": [{"name": name, "value": "1"}]});
+        world.edit_spec(template(json!({"spec": {"containers": [container]}})));
+        world.edit_spec(parameters("general", json!([format!("locality_row=${name}")])));
+    };
+    let mut world = running(json!({}));
+    edit(&mut world, "ROW");
+    world.settle();
+    edit(&mut world, "LINE");
+    while !world.objects.pods.values().all(|pod| json!(pod).to_string().contains("LINE")) {
+        world.pass();
+    }
+    world.database.is_hung = true;
+    world.run_for(20);
+    world.database.is_hung = false;
+    world.run_until(|status| status.is("Ready") || reasons(status).contains(&"OptionsRejected"));
+    assert!(world.status.is("Ready"), "{:?}", told(&world.status));
+}

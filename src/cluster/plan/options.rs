@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 
 use super::changes::STOP_AND_START;
+use super::pass::after;
 use super::start::Queue;
 use super::tls::TlsState;
 use super::{Pass, WaitReason, node_labels, probation};
@@ -290,9 +291,11 @@ fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option
         .iter()
         .filter(|(member, wanted)| member.is_ready() && vouches_for(pass, member, member.class, wanted))
         .min_by_key(|(member, _)| (!is_cheap(member), pass.is_coordinator(member)))?;
-    let is_free = pass.live().is_none() || pass.record.roll.is_none();
+    // A zone's turn causes a short outage of its own.
+    let is_free = pass.record.roll.is_none()
+        || pass.live().is_none() && !was_available_before(pass, after(pass.now, -OUTAGE_PATIENCE));
     (queue.is_idle() && is_free && due.iter().all(|(member, _)| node_labels::are_ordered(pass, member)))
-        .then(|| Trial { member: member.id.clone(), digest: digest(wanted), rejection: None })
+        .then(|| Trial { member: member.id.clone(), digest: digest(wanted), since: Some(pass.now), rejection: None })
 }
 
 fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -> Verdict {
@@ -310,6 +313,8 @@ fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -
     else {
         return Verdict::Pending;
     };
+    // A pod that lacks a variable of the present options has run the new ones from its start.
+    let since = since.max(pass.record.trial.as_ref().and_then(|trial| trial.since).unwrap_or(since));
     match pass.live() {
         Some(live) if member.serves(live) => Verdict::Passed,
         Some(live) if member.has_opened_storage(live) && report.running().all(|run| run.fits_in_memory) => {
