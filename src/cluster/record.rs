@@ -420,8 +420,9 @@ impl Record {
         self.connection_string.is_some()
     }
 
-    /// What clients may have: nothing until the database exists.
+    /// What clients may have: nothing until the database exists, and has forgotten any backups of its original.
     pub fn published_connection_string(&self) -> Option<String> {
-        self.connection_string.as_ref().filter(|_| self.phase == Phase::Configured).map(ToString::to_string)
+        let is_own = self.separation.as_ref().is_none_or(|separation| !separation.has_backups);
+        self.connection_string.as_ref().filter(|_| self.phase == Phase::Configured && is_own).map(ToString::to_string)
     }
 }

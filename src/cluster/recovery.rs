@@ -128,3 +128,23 @@ fn by_claim<'a>(snapshot: &'a Snapshot, record: &Record) -> BTreeMap<&'a str, &'
     let named = |one| Some((volume::claim_name(one, snapshot.names()).filter(is_member)?.as_str(), one));
     volumes.into_iter().filter_map(named).collect()
 }
+
+/// The retained volumes that may be let go. That of a member may hold what the database lacks, until the member serves.
+pub fn discardable(snapshot: &Snapshot) -> Result<Vec<&PersistentVolume>, Problem> {
+    let (names, status) = (snapshot.names(), &snapshot.cluster.status);
+    let Some(record) = snapshot.readable_record() else { return Ok(released_volumes(snapshot).collect()) };
+    let is_needed = |one: &&PersistentVolume| {
+        let place = volume::claim_name(one, names).and_then(|claim| names.member_of_claim(claim));
+        record.marks(&one.metadata) && record.members.iter().any(|member| Some((member.class, member.index)) == place)
+    };
+    let needed = list(released_volumes(snapshot).filter(is_needed).map(ResourceExt::name_any));
+    if needed.is_empty() || status.is("Ready") {
+        return Ok(released_volumes(snapshot).collect());
+    }
+    let cause = format!("{names} is not Ready, and may need what its members' volumes hold: {needed}");
+    let help = format!(
+        "Run `kubectl fdb recover`. To give the database up, first delete ConfigMap {} and any claims.",
+        names.record()
+    );
+    Err(obstacle(Reason::VolumesReleased, cause, &help))
+}

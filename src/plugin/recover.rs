@@ -12,7 +12,7 @@ use super::kubectl::{Kubectl, failed, parse_name};
 use crate::api::FoundationDBCluster;
 use crate::cluster::observe::official::get;
 use crate::cluster::observe::{Reader, by_name};
-use crate::cluster::plan::{give_back, released_volumes};
+use crate::cluster::plan::give_back;
 use crate::cluster::record::Record;
 use crate::cluster::recovery;
 use crate::cluster::resources::volume;
@@ -32,7 +32,10 @@ pub struct Options {
 }
 
 async fn read(client: &Client, namespace: &str, options: &Options) -> Result<Snapshot> {
-    let resource = DynamicObject::new(&options.name, &ApiResource::erase::<FoundationDBCluster>(&())).within(namespace);
+    let kind = ApiResource::erase::<FoundationDBCluster>(&());
+    let stored = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind).get_opt(&options.name).await;
+    let stored = stored.map_err(|error| failed("read the cluster", error))?;
+    let resource = stored.unwrap_or_else(|| DynamicObject::new(&options.name, &kind).within(namespace));
     let mut snapshot = Snapshot::new(Cluster::parse(&resource), Settings::default(), Timestamp::now(), String::new());
     let names = snapshot.names().clone();
     let claims = Api::namespaced(client.clone(), namespace).list(&ListParams::default()).await;
@@ -62,7 +65,7 @@ pub async fn recover(kubectl: &Kubectl, options: &Options) -> Result<()> {
 
 pub async fn discard(kubectl: &Kubectl, options: &Options) -> Result<()> {
     let snapshot = read(&kubectl.reader(), &kubectl.namespace, options).await?;
-    let (names, volumes) = (snapshot.names(), Vec::from_iter(released_volumes(&snapshot)));
+    let (names, volumes) = (snapshot.names(), recovery::discardable(&snapshot)?);
     if volumes.is_empty() {
         say(format!("No retained volume of {names} has lost its claim, so nothing was changed."));
         return Ok(());

@@ -300,8 +300,10 @@ fn a_new_operator_rolls_the_agents_only_on_request_or_with_an_edit() {
 }
 
 #[test]
-fn the_backup_of_a_copy_gets_no_agents_and_no_task() {
-    let mut scene = Scene::new(Kind::Backup, json!({}));
+fn the_backup_of_a_copy_loses_the_agents_that_were_copied_with_it() {
+    let mut scene = Scene::running(json!({}));
+    scene.object["metadata"]["uid"] = json!("of-the-copy");
     scene.snapshot.record.as_mut().unwrap().home.as_mut().unwrap().namespace = "original".into();
     assert!(scene.settle().is_none() && scene.snapshot.deployment.is_none());
+    assert_eq!(Vec::from_iter(scene.snapshot.secrets.keys()), ["keys"]);
 }

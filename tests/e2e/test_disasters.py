@@ -54,6 +54,7 @@ def test_a_copy_in_another_namespace_starts_nothing_until_it_is_separated(cluste
         put_back(other_namespace, [*save(cluster.namespace, "configmaps,secrets"), *claims, *save(cluster.namespace, "fdb")])
         assert cluster.namespace in copy.problem("CopyOfAnother", 60)["message"]
         lab.throughout("the copy has no pod", lambda: not copy.pods(), 5)
+        assert copy.secret("client") is None and lab.get(other_namespace, "configmap", "sample-config") is None
 
         runbooks.run(copy, "A copy")
         assert copy.ready().is_filled() and other_namespace in copy.status()["connectionString"]
@@ -97,7 +98,7 @@ def test_a_copy_from_another_kubernetes_cluster_waits_to_hear_that_the_original_
         cluster.problem("CopyOfAnother", 60, containing="another Kubernetes cluster")
         assert not cluster.pods()
         runbooks.run(cluster, "A copy", 1)
-        assert cluster.ready().secret("client")["ca.crt"] == before and cluster.record()["clusterId"] == record["clusterId"]
+        assert cluster.ready().secret("client")["ca.crt"] == before and cluster.record()["clusterId"] != record["clusterId"]
 
 
 def test_an_older_record_that_is_put_back_loses_to_the_newer_copies(cluster):

@@ -1,6 +1,7 @@
 //! Objects that are restored, copied or deleted.
 
 use fdb_operator::cluster::names::{ORIGINAL_GONE_ANNOTATION, SEPARATE_ANNOTATION};
+use fdb_operator::cluster::recovery::discardable;
 use serde_json::json;
 
 use crate::model::accidents::OTHERS_FINALIZER;
@@ -29,11 +30,18 @@ fn a_copy_starts_nothing_until_a_person_says_what_it_is() {
     let mut copy = original.copy_elsewhere();
     assert!(until_problem(&mut copy, "CopyOfAnother").contains("another Kubernetes cluster"));
     assert_eq!(copy.status.connection_string, None);
+    assert!(copy.object("Secret", "db-client").is_none() && copy.object("ConfigMap", "db-config").is_none());
 
     let mut successor = copy.clone();
     answer(&mut successor, ORIGINAL_GONE_ANNOTATION);
     successor.settle();
-    assert_eq!((id(&successor), ca(&successor)), (id(&original), ca(&original)));
+    assert!(id(&successor) != id(&original) && ca(&successor) == ca(&original));
+
+    let mut on_one_disk = copy.clone();
+    let twin = on_one_disk.objects.volumes.values().next().unwrap().spec.clone().unwrap().local;
+    on_one_disk.store("PersistentVolume", "twin", &json!({"metadata": {"name": "twin"}, "spec": {"local": twin}}));
+    answer(&mut on_one_disk, SEPARATE_ANNOTATION);
+    assert!(until_problem(&mut on_one_disk, "CopyOfAnother").contains("the very disk of volume twin"));
 
     answer(&mut copy, SEPARATE_ANNOTATION);
     crash_everywhere(&copy, |copy| {
@@ -232,4 +240,27 @@ fn older_agents_are_counted_and_rolled_only_on_request() {
     world.edit(json!({"metadata": {"annotations": {"foundationdb.org/update-agents": world.status.agent_version}}}));
     world.settle();
     assert_eq!(world.status.older_agents, Some(0));
+}
+
+#[test]
+fn claims_that_were_restored_on_empty_volumes_never_stand_in_for_the_retained_ones() {
+    let mut world = running(json!({}));
+    let mut saved = world.save(&[CLUSTER, "ConfigMap", CLAIM]);
+    let claims = saved.iter_mut().filter(|(kind, _)| *kind == CLAIM);
+    claims.for_each(|(_, claim)| claim["spec"]["volumeName"] = json!(null));
+    let (volumes, database) = (Vec::from_iter(world.objects.volumes.keys().cloned()), world.database.clone());
+    world.delete_namespace();
+    world.put_back(&saved);
+    assert!(until_problem(&mut world, "VolumesReleased").contains("is retained"));
+    world.run_for(200);
+    assert!(!reasons(&world.status).contains(&"VolumeLeftOver") && discardable(&world.snapshot(false)).is_err());
+
+    world.delete_every(CLAIM);
+    world.delete_every("Pod");
+    world.run_for(20);
+    // The model takes a member's data for lost as soon as it has another volume.
+    world.database = database;
+    world.recover();
+    world.settle();
+    assert_eq!(Vec::from_iter(world.objects.volumes.keys().cloned()), volumes);
 }

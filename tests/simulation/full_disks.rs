@@ -60,3 +60,11 @@ fn a_coordinators_volume_is_warned_of() {
     fill(&mut world, "coordinator");
     assert!(until_problem(&mut world, "DiskNearlyFull").contains("coordinator-1, and a coordinator that cannot write"));
 }
+
+#[test]
+fn the_reserve_is_not_spent_on_a_lower_count() {
+    let mut world = out_of_space();
+    world.edit_spec(json!({"processCounts": {"storage": 2}}));
+    world.run_for(300);
+    assert_eq!(spawns(&world), [1; 5]);
+}

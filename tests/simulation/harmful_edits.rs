@@ -151,3 +151,29 @@ fn an_outage_during_a_roll_is_not_put_down_to_options_that_have_long_run() {
     world.run_until(|status| status.is("Ready") || reasons(status).contains(&"OptionsRejected"));
     assert!(world.status.is("Ready"), "{:?}", told(&world.status));
 }
+
+#[test]
+fn pods_that_are_all_slow_to_come_back_do_not_all_try_a_bad_template() {
+    let mut world = running(json!({}));
+    world.edit_spec(json!({"mainContainer": {"imageConfigs": [{"tag": "missing"}]}}));
+    world.run_for(700);
+    world.faults = world.objects.pods.keys().map(|pod| (pod.clone(), Fault::Slow(100))).collect();
+    world.delete_every("Pod");
+    world.run_for(20);
+    world.run_until(serves("4/5"));
+}
+
+#[test]
+fn rejected_options_are_named_when_the_earlier_ones_have_gone_with_the_resource() {
+    let mut world = running(json!({}));
+    world.edit_spec(parameters("general", json!(["knob_stall=1"])));
+    longest_stall(&mut world, 160);
+    let spec = world.spec().clone();
+    world.delete(crate::model::world::CLUSTER, "db");
+    world.run_for(10);
+    world.apply(spec);
+    world.run_for(120);
+    assert!(until_problem(&mut world, "OptionsRejected").contains("no longer stored"));
+    world.edit_spec(parameters("general", json!([])));
+    world.settle();
+}

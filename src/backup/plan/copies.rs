@@ -1,6 +1,8 @@
 //! A job that was copied along with its cluster would act on the original's database and backup, so it is held.
 
 use super::Pass;
+use crate::backup::job::OWNER_LABEL;
+use crate::cluster::names::label;
 use crate::cluster::plan::WaitReason;
 use crate::problem::{Reason, Step};
 
@@ -14,7 +16,8 @@ pub fn hold(pass: &mut Pass) -> bool {
         || problems.any(|problem| problem.reason == Reason::CopyOfAnother.to_string());
     let has_originals_backups = record.and_then(|record| record.separation.as_ref()).is_some_and(|one| one.has_backups);
     if is_copy || has_originals_backups {
-        pass.remove_agents(true);
+        // What was copied has the UID of the original's job.
+        pass.remove_agents_where(true, |object| label(object, OWNER_LABEL).is_some());
         if pass.job.is_being_deleted() {
             pass.set_finalizer(false);
         }

@@ -122,9 +122,14 @@ impl<'a> Pass<'a> {
 
     /// Returns whether they are gone.
     fn remove_agents(&mut self, with_orders: bool) -> bool {
-        let deployment = self.snapshot.deployment.as_ref().filter(|one| self.job.owns(&one.metadata));
+        let job = self.job;
+        self.remove_agents_where(with_orders, |object| job.owns(object))
+    }
+
+    fn remove_agents_where(&mut self, with_orders: bool, is_ours: impl Fn(&kube::api::ObjectMeta) -> bool) -> bool {
+        let deployment = self.snapshot.deployment.as_ref().filter(|one| is_ours(&one.metadata));
         let secret =
-            self.snapshot.secrets.get(&self.job.id.agents()).filter(|one| with_orders && self.job.owns(&one.metadata));
+            self.snapshot.secrets.get(&self.job.id.agents()).filter(|one| with_orders && is_ours(&one.metadata));
         let writes = Vec::from_iter(deployment.map(Write::delete).into_iter().chain(secret.map(Write::delete)));
         let are_gone = writes.is_empty();
         self.plan.writes.extend(writes.into_iter().map(|write| (Step::RunBackupAgents, write)));

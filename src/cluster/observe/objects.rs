@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{ListParams, ObjectMeta};
-use kube::core::PartialObjectMeta;
+use kube::core::{Expression, PartialObjectMeta};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
@@ -18,7 +18,7 @@ use crate::api::cert_manager::{self, Certificate, CertificateRequest, ClusterIss
 use crate::api::tls::{BundleKind, IssuerRef};
 use crate::cluster::desired::{Desired, SERVER};
 use crate::cluster::member::{self, Member};
-use crate::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, Names, annotation};
+use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, Names, annotation};
 use crate::cluster::plan;
 use crate::cluster::record::{Home, Record, TlsSource};
 use crate::cluster::resources::{claim, volume};
@@ -176,6 +176,13 @@ impl Reader<'_> {
         let marked = if is_routine { marked.match_any() } else { marked };
         let read = async {
             let mut found = by_name(kube_calls::within_deadline(api.list(&marked)).await?);
+            // A copy's volumes are compared with the original's.
+            if let Some(record) = snapshot.readable_record().filter(|record| !record.is_of(&snapshot.cluster.metadata))
+            {
+                let of_database = Expression::Equal(CLUSTER_ID_LABEL.into(), record.cluster_id.clone());
+                let of_database = ListParams::default().labels_from(&of_database.into());
+                found.extend(by_name(kube_calls::within_deadline(api.list(&of_database)).await?));
+            }
             let ours = snapshot.claims.values().filter(|one| self.names.owns(&one.metadata));
             for name in Vec::from_iter(ours.filter_map(claim::volume_name).filter(|name| !found.contains_key(*name))) {
                 found.extend(kube_calls::within_deadline(api.get_opt(name)).await?.map(|one| (name.clone(), one)));

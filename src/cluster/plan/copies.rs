@@ -1,17 +1,13 @@
 //! A copy of a cluster's objects names the original's coordinators and may hold its keys, so it starts nothing. A
 //! person can make it a database of its own, or say that it is the database from now on.
 
-use super::tls::TlsState;
-use super::{Pass, WaitReason};
+use super::{Pass, WaitReason, separation};
 use crate::cluster::action::Write;
-use crate::cluster::member::{Member, list};
-use crate::cluster::names::{
-    CLUSTER_ID_LABEL, Names, ORIGINAL_GONE_ANNOTATION, SEPARATE_ANNOTATION, annotation, label,
-};
-use crate::cluster::record::{Home, Record, Separation};
+use crate::cluster::member::list;
+use crate::cluster::names::{CLUSTER_FILE_KEY, Names, ORIGINAL_GONE_ANNOTATION, SEPARATE_ANNOTATION, annotation};
+use crate::cluster::record::{Home, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::Coordinator;
-use crate::fdb::admin::Request;
 use crate::problem::{Problem, Reason, Step};
 
 const STEP: Step = Step::SeparateCopy;
@@ -69,6 +65,7 @@ pub fn plan(pass: &mut Pass) -> bool {
     for pod in copied.filter(|pod| pass.record.marks(&pod.metadata) && pod.metadata.deletion_timestamp.is_none()) {
         pass.write(STEP, Write::delete(pod));
     }
+    let is_withdrawn = withdraw_access(pass);
     let is_asked = |key| resource.uid.is_some() && annotation(resource, key) == resource.uid.as_deref();
     let problem =
         |cause: String| pass.at(Problem::new(STEP, Reason::CopyOfAnother, cause), "ConfigMap", &pass.names.record());
@@ -76,7 +73,7 @@ pub fn plan(pass: &mut Pass) -> bool {
     if separates == succeeds {
         let (Names { namespace, cluster }, uid) = (pass.names, resource.uid.as_deref().unwrap_or_default());
         let help = format!(
-            "To make it a database of its own: kubectl annotate -n {namespace} fdb {cluster} {SEPARATE_ANNOTATION}={uid}. \
+            "If its volumes are snapshots, make it a database of its own: kubectl annotate -n {namespace} fdb {cluster} {SEPARATE_ANNOTATION}={uid}. \
              If the original is gone for good, use {ORIGINAL_GONE_ANNOTATION} instead."
         );
         pass.problem(problem(format!("it was written {origin}, so this is a copy, and nothing is started")).help(help));
@@ -86,8 +83,8 @@ pub fn plan(pass: &mut Pass) -> bool {
             WaitReason::Preparing,
             format!("waiting for the copied pods to go: {}", list(pass.snapshot.pods.keys())),
         );
-    } else {
-        match move_here(pass, separates) {
+    } else if is_withdrawn {
+        match separation::begin(pass, separates) {
             Ok(moved) => {
                 pass.next = moved;
                 pass.wait(STEP, WaitReason::Preparing, "recording that the database is here now");
@@ -98,50 +95,15 @@ pub fn plan(pass: &mut Pass) -> bool {
     false
 }
 
-/// The coordinators keep their state under the connection string's ID, so only their names change.
-fn move_here(pass: &Pass, separates: bool) -> Result<Record, String> {
-    let mut record = pass.record.clone();
-    let cluster = record.home.as_ref().map_or(&pass.names.cluster, |home| &home.name).clone();
-    let earlier = Names { namespace: String::new(), cluster };
-    for one in record.connection_string.iter_mut().flat_map(|string| &mut string.coordinators) {
-        let pod = match one.ip() {
-            Some(ip) => pass.record.addresses.get(&ip).map(String::as_str),
-            None => one.host.split('.').next(),
-        };
-        let place = pod.and_then(|pod| earlier.member_of_pod(pod));
-        let member = pass.members.iter().find(|member| Some((member.class, member.index)) == place);
-        let member = member.filter(|_| pass.desired.routing.seed.is_none());
-        one.host = member.ok_or_else(|| format!("coordinator {one} may be another resource's"))?.host.clone();
-    }
-    record.members.iter_mut().for_each(|member| member.service_ip = None);
-    record.addresses.clear();
-    record.proposed_addresses.clear();
-    record.earlier_coordinators.clear();
-    record.client_secrets.clear();
-    record.home.clone_from(&pass.snapshot.here);
-    if separates {
-        let from = std::mem::replace(&mut record.cluster_id, pass.snapshot.nonce.to_lowercase());
-        record.separation = Some(Separation { from, has_backups: true });
-        record.tls.ca_rotations = record.tls.ca_rotations.saturating_add(1);
-    }
-    Ok(record)
-}
-
-/// Once the copy runs.
-pub fn finish_separation(pass: &mut Pass, tls: &TlsState) {
-    let Some(separation) = &pass.record.separation else { return };
-    let is_ours = |member: &&Member| {
-        member.claim.is_none_or(|claim| label(&claim.metadata, CLUSTER_ID_LABEL) == Some(&pass.record.cluster_id))
-            && member.works()
-    };
-    let left = list(pass.members.iter().filter(|member| !is_ours(member)).map(|member| &member.id));
-    if separation.has_backups {
-        if pass.live().is_some() {
-            let done = pass.record_edit(|record| record.separation.iter_mut().for_each(|one| one.has_backups = false));
-            pass.ask(STEP, tls, Request::ForgetBackups, Some(done));
-        }
-        pass.wait(STEP, WaitReason::WaitingForDatabase, "dropping the original's backups from the copy");
-    } else if left.is_empty() && pass.released.is_empty() {
-        pass.next.separation = None;
-    }
+/// With the copied cluster file and certificates, applications that were copied too would write to the original. All
+/// of these are made again. Returns whether they are gone.
+fn withdraw_access(pass: &mut Pass) -> bool {
+    let (snapshot, names) = (pass.snapshot, pass.names);
+    let config = snapshot.config_maps.get(&names.config()).filter(|config| names.owns(&config.metadata));
+    let secrets = snapshot.secrets.iter().filter(|((_, name), secret)| {
+        let has_cluster_file = secret.data.as_ref().is_some_and(|data| data.contains_key(CLUSTER_FILE_KEY));
+        names.owns(&secret.metadata) && (has_cluster_file || *name == names.active_tls())
+    });
+    let deletions = config.map(Write::delete).into_iter().chain(secrets.map(|(_, secret)| Write::delete(secret)));
+    deletions.map(|deletion| pass.write(STEP, deletion)).count() == 0
 }

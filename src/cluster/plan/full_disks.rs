@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::Pass;
 use crate::cluster::desired::Desired;
 use crate::cluster::member::{self, Member, list};
-use crate::cluster::record::Record;
+use crate::cluster::record::{Cause, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{LOW_SPACE_PERCENT, Orders};
@@ -65,7 +65,12 @@ fn needs_lower_reserve(snapshot: &Snapshot, record: &Record, desired: &Desired) 
     let has_successors = |full: &Member| {
         let mut newcomers =
             members.iter().filter(|other| other.class == full.class && other.stays() && !other.has_joined);
-        newcomers.all(Member::is_ready) && record.count(full.class) >= desired.count(full.class)
+        let has_room =
+            |other: &Member| other.class == full.class && other.stays() && other.is_ready() && !is_low(other);
+        full.removal.is_some_and(|removal| removal.cause != Cause::ScaledDown)
+            && members.iter().any(has_room)
+            && newcomers.all(Member::is_ready)
+            && record.count(full.class) >= desired.count(full.class)
     };
     let mut full = leaving().filter(|member| is_low(member)).peekable();
     is_out_of_space(snapshot) && full.peek().is_some() && full.all(has_successors)

@@ -146,9 +146,18 @@ fn is_failing(pass: &Pass, member: &Member) -> bool {
     }
 }
 
-/// Whether the edit may be the cure of a member that fails on the last template: the new one is not known to fail too.
+/// Whether the edit may be the cure of a member that fails on the last template. Until a pod of the new one works, only
+/// one zone tries it, as every pod can be slow to come up after an outage.
 pub fn may_be_cured(pass: &Pass, member: &Member) -> bool {
     let tried = || on_template_of(pass, member.class);
     let fails_too = tried().any(|other| is_failing(pass, other) || other.unschedulable().is_some());
-    member.tries_template || is_failing(pass, member) && (!fails_too || tried().any(Member::works))
+    let is_about_to_try = |other: &&Member| {
+        pass.next
+            .members
+            .iter()
+            .any(|entry| (entry.class, entry.index) == (other.class, other.index) && entry.tries_template)
+    };
+    let mut trying = tried().chain(pass.members.iter().filter(is_about_to_try));
+    let has_turn = trying.all(|other| pass.zone_of(other) == pass.zone_of(member));
+    member.tries_template || is_failing(pass, member) && (!fails_too && has_turn || tried().any(Member::works))
 }

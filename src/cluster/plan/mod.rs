@@ -42,6 +42,7 @@ mod restart;
 mod restored;
 mod retention;
 mod roll;
+mod separation;
 mod services;
 mod start;
 pub mod survey;
@@ -229,7 +230,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         restart::outdated(&mut pass, orders_are_current);
         database::create(&mut pass, &tls, &queue);
         health::check(&mut pass);
-        copies::finish_separation(&mut pass, &tls);
+        separation::finish(&mut pass, &tls);
         coordinators::keep_sound(&mut pass, &tls);
         reconfigure::plan(&mut pass, &tls);
         removal::plan(&mut pass, &tls);

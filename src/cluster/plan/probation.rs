@@ -48,6 +48,13 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &mut Option
             Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters").help(help),
         );
     }
+    // The earlier options went with the orders, as when the resource is deleted.
+    if bars(pass) && !is_barred && pass.live().is_none() {
+        let cause = "no commit succeeded under these options before, and the earlier ones are no longer stored";
+        let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
+        pass.problem(problem.help("Correct them."));
+        return false;
+    }
     let stored = pass.record.probation.as_ref().filter(|stored| stored.digests == digests);
     if digests.is_empty() || pass.desired.is_stopped() && stored.is_none_or(|stored| stored.has_passed.is_none()) {
         pass.next.probation.take_if(|_| !is_barred);

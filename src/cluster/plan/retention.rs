@@ -47,8 +47,10 @@ fn retain(pass: &mut Pass, member: &Member) {
             let patch = json!({"spec": {"claimRef": {"uid": claim.metadata.uid, "resourceVersion": null}}});
             pass.write(STEP, Write::patch(Verb::Patch, volume, patch).if_unchanged(volume));
         }
-    // Another database's marks stay, unless the agent has found none of its data there.
-    } else if (is_marked || volume::cluster_id(volume).is_none() || member.works())
+    // It may hold another database's data, or none while the member's is on an earlier volume. The agent finds out.
+    } else if (is_marked
+        || member.works()
+        || volume::cluster_id(volume).is_none() && earlier_volume(pass, member).is_none())
         && let Some(patch) = volume::retaining(volume, claim, pass.names, &pass.record.cluster_id)
     {
         pass.write(STEP, Write::patch(Verb::Patch, volume, patch));
@@ -64,11 +66,20 @@ pub fn recover_command(Names { namespace, cluster }: &Names) -> String {
     format!("`kubectl fdb recover -n {namespace} {cluster}`")
 }
 
+/// A retained volume that the member had before its present claim, or before it lost its claim.
+pub fn earlier_volume<'a>(pass: &Pass<'a>, member: &Member) -> Option<&'a PersistentVolume> {
+    released(pass.snapshot).find(|one| is_of(pass.names, one, member) && pass.record.marks(&one.metadata))
+}
+
+fn is_of(names: &Names, volume: &PersistentVolume, member: &Member) -> bool {
+    volume::claim_name(volume, names).and_then(|claim| claim.strip_suffix("-data")) == Some(&member.pod_name)
+}
+
 /// They are never let go unasked: after a restore from snapshots, they may hold the newest data.
 fn name_left_over(pass: &mut Pass) {
     let is_missed = |volume: &PersistentVolume| {
-        let name = volume::claim_name(volume, pass.names).and_then(|claim| claim.strip_suffix("-data"));
-        pass.members.iter().any(|member| Some(&*member.pod_name) == name && member.claim.is_none())
+        let mut owners = pass.members.iter().filter(|member| is_of(pass.names, volume, member));
+        owners.any(|member| !pass.live().is_some_and(|live| member.serves(live)))
     };
     let names = list(released(pass.snapshot).filter(|volume| !is_missed(volume)).map(ResourceExt::name_any));
     if !names.is_empty() {

@@ -26,7 +26,9 @@ pub fn plan(pass: &mut Pass) {
         pass.wait(STEP, WaitReason::WaitingForPods, format!("making the Services of {}", list(awaited)));
     }
     for (name, stored) in &snapshot.services {
-        let is_wanted = members.iter().any(|member| member.has_service && member.pod_name == *name);
+        // A released member may have a pod that the watch has yet to show.
+        let is_wanted =
+            members.iter().chain(&*pass.released).any(|member| member.has_service && member.pod_name == *name);
         if !is_wanted && !snapshot.pods.contains_key(name) && pass.record.marks(&stored.metadata) {
             pass.write(STEP, Write::delete(stored));
         }

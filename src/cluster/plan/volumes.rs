@@ -45,6 +45,16 @@ pub fn watch(pass: &mut Pass) {
             };
             report(pass, member, Reason::VolumeBeingDeleted, "it has been deleted, and goes when its pod does", &help);
         }
+        if let Some(earlier) = member.problem(Reason::VolumeEmpty).and_then(|_| retention::earlier_volume(pass, member))
+        {
+            let cause = format!(
+                "its volume is empty, and the earlier one, {}, is retained",
+                kube::ResourceExt::name_any(earlier)
+            );
+            let help =
+                format!("Delete the claim and its pod, and then run {}.", retention::recover_command(pass.names));
+            report(pass, member, Reason::VolumesReleased, &cause, &help);
+        }
         if member.problem(Reason::VolumeEmpty).is_some() && member.stays() && can_be_spared(pass, member) {
             let cause = format!("it is empty, and the database works without it, so member {} starts on it", member.id);
             start_afresh(pass, member, &cause);

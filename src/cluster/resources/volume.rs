@@ -1,7 +1,8 @@
 //! The marks on a PersistentVolume. They outlast its namespace, and are enough to make its claim again.
 
 use k8s_openapi::api::core::v1::{
-    ObjectReference, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
+    ObjectReference, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeSpec,
+    VolumeResourceRequirements,
 };
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
@@ -42,6 +43,25 @@ pub fn is_released<'a>(
         && volume.metadata.deletion_timestamp.is_none()
         && claim_name(volume, names).is_some()
         && !claims.any(|one| claim::volume_name(one) == volume.metadata.name.as_ref())
+}
+
+pub fn have_one_disk(one: &PersistentVolume, other: &PersistentVolume) -> bool {
+    let disk = |volume: &PersistentVolume| {
+        let spec = volume.spec.clone().unwrap_or_default();
+        match spec.csi {
+            Some(csi) => json!([csi.driver, csi.volume_handle]),
+            None => json!(PersistentVolumeSpec {
+                access_modes: None,
+                capacity: None,
+                claim_ref: None,
+                mount_options: None,
+                persistent_volume_reclaim_policy: None,
+                storage_class_name: None,
+                ..spec
+            }),
+        }
+    };
+    disk(one) == disk(other)
 }
 
 fn policy(volume: &PersistentVolume) -> &str {

@@ -171,7 +171,7 @@ impl World {
     fn perform(&mut self, action: &Action) -> Result<(), Stop> {
         if self.is_copy {
             let is_harmless = matches!(&action.change, Change::Write(write)
-                if ["db", "db-state"].contains(&write.name.as_str()) || write.verb == Verb::Delete && write.resource.kind == "Pod");
+                if ["db", "db-state"].contains(&write.name.as_str()) || write.verb == Verb::Delete && (write.resource.kind == "Pod" || ["db-config", "db-client", "db-tls-active"].contains(&write.name.as_str())));
             assert!(is_harmless, "rule 11: a copy is to {action}");
         }
         match &action.change {

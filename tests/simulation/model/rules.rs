@@ -173,7 +173,9 @@ impl World {
             && stored["worked-version"].starts_with(&record.running_version.series());
         let entry = record.members.iter().find(|entry| record.member_id(entry) == member);
         let is_repair = entry.is_some_and(|entry| entry.has_joined && !entry.tries_template)
-            && record.roll.as_ref().is_none_or(|roll| roll.zone != self.database.zone(member))
+            && record.roll.as_ref().is_none_or(|roll| {
+                roll.zone != self.database.zone(member) && Some(&roll.zone) != self.volumes.get(&format!("{name}-data"))
+            })
             && !["All", "None"].iter().any(|mode| self.spec()["automationOptions"]["deletionMode"] == *mode);
         assert!(
             !has_better || !is_repair || !is_bad(&pod["spec"].to_string()),

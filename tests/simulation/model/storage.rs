@@ -35,7 +35,7 @@ impl World {
         }
         let (claim, volume) = (self.objects.claims.get_mut(name).unwrap(), format!("volume-{}", self.versions));
         let spec = json!({
-            "persistentVolumeReclaimPolicy": "Delete", "storageClassName": storage_class(claim),
+            "persistentVolumeReclaimPolicy": "Delete", "storageClassName": storage_class(claim), "local": {"path": volume},
             "claimRef": {"namespace": "prod", "name": name, "uid": claim.metadata.uid},
         });
         claim.spec.as_mut().unwrap().volume_name = Some(volume.clone());
