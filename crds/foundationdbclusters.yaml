@@ -4776,6 +4776,9 @@ spec:
           status:
             description: What the operator last saw.
             properties:
+              agentVersion:
+                description: The version of the agent that new pods get.
+                type: string
               conditions:
                 description: Ready, Available, TLSReady, Progressing, Degraded and SpecApplied.
                 items:
@@ -5040,6 +5043,12 @@ spec:
                 type: boolean
               observedGeneration:
                 description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              olderAgents:
+                description: >-
+                  How many pods have an older agent. The annotation
+                  `foundationdb.org/update-agents` rolls them.
                 format: int64
                 type: integer
               problems:
