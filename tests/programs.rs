@@ -27,7 +27,7 @@ fn the_plugin_names_the_missing_kubectl_and_needs_none_for_its_version() {
         run(PLUGIN, &["version", "--client-only"]),
         (Some(0), format!("kubectl-fdb {}\n", env!("CARGO_PKG_VERSION")))
     );
-    assert!(run(PLUGIN, &["status", "-n", "a/../b"]).1.contains("a namespace has only"));
+    assert!(run(PLUGIN, &["status", "-n", "a/../b"]).1.contains("a name has only"));
 }
 
 #[test]

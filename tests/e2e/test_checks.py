@@ -35,8 +35,9 @@ def running(*command, **options):
 def test_a_client_with_only_a_later_library_holds_up_an_upgrade(tmp_path):
     """With `fdb-admin` alone, as the operator asks it only once a real second series is staged."""
     dist, file = Path(os.environ["FDB_DIST"], lab.VERSION), tmp_path / "fdb.cluster"
-    file.write_text("checks:checks@127.0.0.1:4790")
-    server = [dist / "bin/fdbserver", "-C", file, "-p", "127.0.0.1:4790", "-d", tmp_path, "-L", tmp_path, "--locality_instance_id=one"]
+    # A client at a server's address would be taken for one in a database pod.
+    file.write_text("checks:checks@127.0.0.2:4790")
+    server = [dist / "bin/fdbserver", "-C", file, "-p", "127.0.0.2:4790", "-d", tmp_path, "-L", tmp_path, "--locality_instance_id=one"]
     client = [sys.executable, Path(__file__).with_name("client_with_libraries.py"), dist / "lib/libfdb_c.so", file]
     admin = [lab.PROGRAMS / "fdb-admin", "--cluster-file", file, "--fdbcli", dist / "bin/fdbcli"]
     environment = {"LD_LIBRARY_PATH": str(dist / "lib"), "FDB_NETWORK_OPTION_TRACE_LOG_GROUP": "fdb-kubernetes-operator"}

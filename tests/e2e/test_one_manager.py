@@ -24,14 +24,15 @@ def manager(namespace, kind="fdb", name="sample"):
 
 
 def writers(since):
-    """The namespaces of the operators that have written anything but Leases and Events since a position in the audit log."""
+    """The namespaces of the operators that have written anything but Leases, Events and their own key since a position in the audit log."""
     with open(lab.LAB_DIR / "logs/audit.json", "rb") as log:
         log.seek(since)
         lines = [line for line in log if line.endswith(b"\n")]
     found = set()
     for event in map(json.loads, lines):
         is_write = event["verb"] not in ("get", "list", "watch") and "dryRun" not in event["requestURI"]
-        if is_write and event.get("objectRef", {}).get("resource") not in ("leases", "events"):
+        target = event.get("objectRef", {})
+        if is_write and target.get("resource") not in ("leases", "events") and target.get("name") != "fdb-operator-identity":
             *_, namespace, account = event["user"]["username"].split(":")
             found |= {namespace} if account == "fdb-operator" else set()
     return found
