@@ -42,7 +42,8 @@ def remove_guard():
 def installed_again():
     files = lab.read_secret(operator_pod.NAMESPACE, operator_pod.SECRET)
     yield
-    remove_guard()
+    if is_guarded():
+        remove_guard()
     kubectl("apply", "-f", lab.ROOT / "config/base/namespace.yaml")
     lab.put_secret(operator_pod.NAMESPACE, operator_pod.SECRET, files)
     operator_pod.deploy("config/overlays/tls-secret")
