@@ -72,7 +72,9 @@ def test_one_of_two_operators_acts_and_the_other_takes_over_when_it_stops_managi
             told = lab.get(namespace, "events", None, "--field-selector=reason=ManagedByAnother")
             assert len({event["involvedObject"]["kind"] for event in told}) == 3 and GLOBAL in told[0]["message"]
             writes = operator_pod.Writes()
-            lab.throughout("nothing but Leases is written", lambda: writes.new() == [], WHILE_BOTH_RUN - 15)
+            # A new database's health goes on changing for a minute.
+            lab.throughout("only Leases and status are written", lambda: all("/status" in one for one in writes.new()), WHILE_BOTH_RUN - 15)
+            assert namespace not in writers(position)
 
             # As `kubectl replace` does. The Lease still says whose it is.
             kubectl("-n", namespace, "annotate", "fdb", "sample", f"{ANNOTATION}-")
