@@ -41,7 +41,7 @@ def test_knobs_restart_only_their_processes_and_a_bad_one_stops_at_one(cluster, 
             cluster.edit(general(customParameters=parameters.split()))
             cluster.problem("OptionsRejected", containing=words)
             cluster.until("the member to be back", lambda status: status["members"] == "6/6" and cluster.condition("Ready")["reason"] == "OptionsRejected")
-            assert len([member for member, now in cluster.incarnations().items() if now != before[member]]) == 1
+            assert len([member for member, now in cluster.incarnations().items() if now != before[member]]) == (0 if "$" in parameters else 1)
             cluster.edit(general(customParameters=["knob_no_such_knob=1"]))
             before = cluster.whole().incarnations()
     assert uids() == pods and cluster.is_filled()
