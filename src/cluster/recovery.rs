@@ -17,7 +17,7 @@ use crate::problem::{Problem, Reason, Step};
 
 #[derive(Default)]
 pub struct Recovery {
-    /// In order. The record comes first, so that the operator makes no other.
+    /// In order. The record comes first, so that the operator makes no other. Empty if every volume has its claim.
     pub writes: Vec<Write>,
     /// The same, in words.
     pub steps: Vec<String>,
@@ -30,6 +30,16 @@ fn obstacle(reason: Reason, cause: impl std::fmt::Display, help: &str) -> Proble
 /// The snapshot needs its record, every claim of the namespace, and its volumes.
 pub fn plan(snapshot: &Snapshot, has_ca: bool) -> Result<Recovery, Problem> {
     let (names, mut recovery) = (snapshot.names(), Recovery::default());
+    let ours = || snapshot.claims.values().filter(|claim| names.owns(&claim.metadata));
+    let going = list(ours().filter(|claim| claim.metadata.deletion_timestamp.is_some()).map(ResourceExt::name_any));
+    if !going.is_empty() {
+        let cause = format!("these claims are still being deleted, and hold their volumes until then: {going}");
+        let help = "Delete their pods, or wait for the namespace to go and create it again. Then run this again.";
+        return Err(obstacle(Reason::VolumeBeingDeleted, cause, help));
+    }
+    if released_volumes(snapshot).next().is_none() && ours().next().is_some() {
+        return Ok(recovery);
+    }
     let mut record = newest_record(snapshot)?;
     let metadata = |name: &str| ObjectMeta {
         name: Some(name.into()),

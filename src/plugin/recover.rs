@@ -1,7 +1,9 @@
 //! `recover` and `discard`: the two ends of a retained volume that has lost its claim.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client};
@@ -10,6 +12,7 @@ use miette::{Result, miette};
 use super::edits::Consent;
 use super::kubectl::{Kubectl, failed, parse_name};
 use crate::api::FoundationDBCluster;
+use crate::cluster::member::list;
 use crate::cluster::observe::official::get;
 use crate::cluster::observe::{Reader, by_name};
 use crate::cluster::plan::give_back;
@@ -40,11 +43,16 @@ async fn read(client: &Client, namespace: &str, options: &Options) -> Result<Sna
     let names = snapshot.names().clone();
     let claims = Api::namespaced(client.clone(), namespace).list(&ListParams::default()).await;
     snapshot.claims = by_name(claims.map_err(|error| failed("list claims", error))?);
-    let mut volumes = Reader { client, names: names.clone(), note: &drop }.volumes(&snapshot).await?;
-    if let Ok(found) = &mut volumes {
-        found.retain(|_, one| options.cluster_id.is_none() || volume::cluster_id(one) == options.cluster_id.as_deref());
+    let volumes = Reader { client, names: names.clone(), note: &drop }.volumes(&snapshot).await?;
+    let mut volumes = volumes.map_err(|words| miette!("could not list volumes: {words}"))?;
+    if let Some(wanted) = options.cluster_id.as_deref() {
+        let ids = BTreeSet::from_iter(volumes.values().filter_map(volume::cluster_id));
+        if !ids.contains(wanted) {
+            return Err(miette!("no volume of {names} has the cluster ID {wanted:?}; they have: {}", list(ids)));
+        }
+        volumes.retain(|_, one| volume::cluster_id(one) == Some(wanted));
     }
-    snapshot.volumes = Ok(volumes.map_err(|words| miette!("could not list volumes: {words}"))?);
+    snapshot.volumes = Ok(volumes);
     snapshot.record = get::<ConfigMap>(client, &names, names.record()).await?.as_ref().map(Record::read);
     Ok(snapshot)
 }
@@ -55,11 +63,21 @@ pub async fn recover(kubectl: &Kubectl, options: &Options) -> Result<()> {
     let names = snapshot.names();
     let has_ca = get::<Secret>(&client, names, names.ca()).await?.is_some();
     let recovery = recovery::plan(&snapshot, has_ca)?;
-    options.consent.get(&format!("For {names}, this will\n{}", bullets(&recovery.steps).trim_end()))?;
+    if recovery.writes.is_empty() {
+        say(format!("Every volume of {names} has its claim, so there is nothing to recover."));
+        return Ok(());
+    }
+    // One who may not read it learns of it from the first write.
+    if let Ok(None) = Api::<Namespace>::all(client).get_opt(&names.namespace).await {
+        let help = format!("The volumes are there. First run: kubectl create namespace {}", names.namespace);
+        return Err(miette!(help = help, "namespace {} does not exist", names.namespace));
+    }
+    say(format!("For {names}, this will\n{}", bullets(&recovery.steps).trim_end()));
+    options.consent.get("It deletes nothing.")?;
     for write in &recovery.writes {
         kubectl.write(write).await?;
     }
-    say(format!("Done. The operator starts {names} on them once its manifest is applied."));
+    say(format!("Done. With its manifest applied, {names} starts on those volumes."));
     Ok(())
 }
 
@@ -74,8 +92,12 @@ pub async fn discard(kubectl: &Kubectl, options: &Options) -> Result<()> {
         let claim = volume::claim_name(one, names).map_or("", String::as_str);
         format!("{}, of claim {claim}: {}", one.name_any(), volume::own_policy(one))
     });
-    let question = format!("These volumes of {names} get their own reclaim policy back. Delete DESTROYS the data.");
-    options.consent.get(&format!("{question}\n{}", bullets(fates).trim_end()))?;
+    let mut question = format!("These volumes of {names} get their own reclaim policy back:\n{}", bullets(fates));
+    question += "Delete DESTROYS the data. With any policy, `kubectl fdb recover` no longer finds them.";
+    if snapshot.claims.values().all(|claim| !names.owns(&claim.metadata)) {
+        question += " No claim is left, so they may be the database's only copy.";
+    }
+    options.consent.get(&question)?;
     for one in volumes {
         kubectl.write(&give_back(one).if_unchanged(one)).await?;
         say(format!("{} is no longer retained for {names}.", one.name_any()));

@@ -70,7 +70,8 @@ pub fn no_such_cluster(kubectl: &Kubectl, name: Option<&str>, others: &[DynamicO
     let (namespace, names) = (&kubectl.namespace, list(others.iter().map(ResourceExt::name_any)));
     match name {
         _ if others.is_empty() => {
-            miette!(help = "Choose another namespace with -n.", "namespace {namespace} has no FoundationDBCluster")
+            let help = "Choose another namespace with -n. If this one was deleted, `kubectl fdb recover NAME` looks for its volumes.";
+            miette!(help = help, "namespace {namespace} has no FoundationDBCluster")
         }
         Some(name) => {
             miette!(help = format!("It has {names}."), "namespace {namespace} has no FoundationDBCluster {name:?}")

@@ -13,6 +13,7 @@ import restoring
 import runbooks
 from clusters import ON_NODES, TINY, Cluster, claim_template
 from lab import eventually, kubectl
+from plugin import fdb
 from restoring import put_back, save
 
 pytestmark = pytest.mark.real_fdb
@@ -142,13 +143,16 @@ def test_a_deleted_namespace_is_recovered_from_its_volumes(cluster, other_namesp
             delete_namespace(cluster)
             assert restoring.policy_of(volume) == "Retain"
 
+            assert "kubectl create namespace" in fdb(cluster, "recover", "sample", "--yes", expect=2)
+            assert "they have: " in fdb(cluster, "discard", "sample", "--cluster-id=123", "--yes", expect=2)
+
             # As GitOps would, before anyone has noticed.
             kubectl("create", "namespace", name)
             cluster.create(*changes).problem("VolumesReleased", containing=volume)
             assert not cluster.claims() and cluster.record() is None
             (tmp_path / "db.yaml").write_text(lab.yaml.safe_dump(cluster.manifest(*changes)))
             runbooks.run(cluster, "The namespace was deleted", MANIFEST=str(tmp_path / "db.yaml"))
-            assert cluster.ready().is_filled()
+            assert cluster.ready().is_filled() and "nothing to recover" in fdb(cluster, "recover", "sample")
 
             cluster.edit({"processGroupsToRemove": ["storage-1"]})
             eventually("the replacement", lambda: set(cluster.claims()) == {"storage-2"}, 300, cluster.describe)
@@ -212,3 +216,15 @@ def test_a_deleted_resource_is_kept_up_under_a_finalizer_of_someone_else(cluster
     finally:
         finalize(["foundationdb.org/delete-data"])
     eventually("all to go", lambda: not lab.get(cluster.namespace, "fdb") and not cluster.claims(), 45)
+
+
+def test_a_deleted_claim_is_recovered_once_its_pod_has_gone(cluster):
+    cluster.create(TINY).ready()
+    with applications.writer(cluster, pause=3):
+        kubectl("-n", cluster.namespace, "delete", "pvc", "sample-storage-1-data", "--wait=false")
+        assert "still being deleted" in fdb(cluster, "recover", "sample", "--yes", expect=2)
+        kubectl("-n", cluster.namespace, "delete", "pod", "sample-storage-1")
+        cluster.problem("VolumesMissing")
+        assert "may need" in fdb(cluster, "discard", "sample", "--yes", expect=2)
+        fdb(cluster, "recover", "sample", "--yes")
+        cluster.ready()

@@ -8,6 +8,7 @@ import pytest
 import applications
 import lab
 import operator_pod
+import plugin
 from backups import Backup, Restore
 from clusters import TINY
 from lab import eventually, kubectl
@@ -106,6 +107,8 @@ def test_a_resource_that_names_a_manager_that_is_gone_is_not_stuck(cluster):
 
     # No Lease can be made in a namespace that is being deleted, and the finalizer must still be removed.
     with operator_pod.stopped():
+        kubectl("-n", cluster.namespace, "delete", "pod", "sample-stateless-1")
+        assert any("stateless-1 has no pod" in finding["message"] for finding in plugin.findings(cluster))
         kubectl("-n", cluster.namespace, "annotate", "--overwrite", "fdb", "sample", f"{ANNOTATION}=elsewhere/fdb-operator")
         kubectl("delete", "namespace", cluster.namespace, "--wait=false")
         eventually("its Lease to go", lambda: not lab.get(cluster.namespace, "leases"))

@@ -237,6 +237,8 @@ fn older_agents_are_counted_and_rolled_only_on_request() {
     Vec::from_iter(world.objects.pods.keys().cloned()).iter().for_each(|name| world.merge("Pod", name, &forget));
     world.settle();
     assert_eq!(world.status.older_agents, Some(5));
+    world.edit(json!({"metadata": {"annotations": {"foundationdb.org/update-agents": "yes"}}}));
+    assert!(until_problem(&mut world, "FieldNotSupported").contains("update-agents"));
     world.edit(json!({"metadata": {"annotations": {"foundationdb.org/update-agents": world.status.agent_version}}}));
     world.settle();
     assert_eq!(world.status.older_agents, Some(0));

@@ -1,9 +1,11 @@
 //! A pod keeps the agent that it was made with. Upgrading the operator rolls none; an annotation does.
 
+use super::Pass;
 use crate::cluster::member::Member;
 use crate::cluster::names::{MADE_BY_ANNOTATION, UPDATE_AGENTS_ANNOTATION, annotation};
 use crate::cluster::snapshot::{Cluster, Snapshot};
 use crate::fdb::Version;
+use crate::problem::{Problem, Reason, Step};
 
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,4 +30,12 @@ pub fn wants_newer_agent(snapshot: &Snapshot, member: &Member) -> bool {
 
 pub fn asks_for_present_agent(cluster: &Cluster) -> bool {
     annotation(&cluster.metadata, UPDATE_AGENTS_ANNOTATION).and_then(rank) >= rank(OWN_VERSION)
+}
+
+pub fn check_request(pass: &mut Pass) {
+    if annotation(&pass.snapshot.cluster.metadata, UPDATE_AGENTS_ANNOTATION).is_some_and(|text| rank(text).is_none()) {
+        let problem = Problem::new(Step::UpdatePods, Reason::FieldNotSupported, "it is ignored, as it is no version");
+        let field = format!("metadata.annotations[{UPDATE_AGENTS_ANNOTATION}]");
+        pass.problem(problem.field(field).help(format!("Set it to {OWN_VERSION}.")));
+    }
 }

@@ -237,6 +237,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         maintenance::plan(&mut pass, &tls);
     }
     changes::name_unapplied(&mut pass);
+    agent_updates::check_request(&mut pass);
     pass.plan.spare_zones = failures::spare_zones(&mut pass);
     let is_guarded = budget::plan(&mut pass);
     upgrade::plan(&mut pass, &tls, is_guarded);

@@ -41,7 +41,7 @@ pub fn awaited(snapshot: &Snapshot) -> Option<Problem> {
         let cause = format!("it does not exist, but volumes with the data of a database of this name do: {volumes}");
         Problem::new(Step::WriteRecord, Reason::VolumesReleased, cause).help(format!(
             "To bring it back, restore the namespace or run {}. To start afresh and lose that data, run \
-             `kubectl fdb discard -n {namespace} {cluster}`.",
+             `kubectl fdb discard -n {namespace} {cluster}`, and remove any annotation {DATABASE_ANNOTATION}.",
             retention::recover_command(names)
         ))
     } else {

@@ -36,7 +36,8 @@ pub fn watch(pass: &mut Pass) {
             let volume = member.claim.and_then(|claim| pass.snapshot.volume_of(claim));
             let help = match volume.filter(|volume| pass.record.marks(&volume.metadata)) {
                 Some(_) => format!(
-                    "Its volume is retained. Delete the pod yourself, and then run {}.",
+                    "Its volume is retained. When the database can spare it, delete pod {}, and then run {}.",
+                    member.pod_name,
                     retention::recover_command(pass.names)
                 ),
                 None => "To keep the data, set its PersistentVolume's reclaim policy to Retain now. \
@@ -79,7 +80,10 @@ pub fn all_are_gone(pass: &mut Pass) -> bool {
     let gone = pass.record.phase == Phase::Configured && pass.snapshot.claims.is_empty();
     if gone {
         let problem = Problem::new(STEP, Reason::VolumesMissing, "it records a database, but none of its claims exist");
-        let help = format!("{} To start an empty database instead, delete this ConfigMap.", how_to_restore(pass));
+        let help = format!(
+            "{} To start an empty database instead, delete this ConfigMap, and discard any retained volumes.",
+            how_to_restore(pass)
+        );
         pass.problem(pass.at(problem, "ConfigMap", &pass.names.record()).help(help));
     }
     gone

@@ -20,6 +20,7 @@ use super::resource::{Seen, list_kind, no_such_cluster};
 use crate::api::FoundationDBCluster;
 
 use crate::api::status::{ProblemStatus, WaitStatus};
+use crate::cluster::member::{is_live, list};
 use crate::cluster::plan::WaitReason;
 use crate::problem::{Problem, Reason, Step};
 
@@ -129,6 +130,22 @@ impl Examination {
         }
     }
 
+    /// A status that nobody keeps up can have the latest generation.
+    fn compare_with_pods(&mut self, subject: &str, seen: &Seen) {
+        let members = seen.members();
+        let podless = members.iter().filter(|(group, pod)| group.removal_cause.is_none() && !pod.is_some_and(is_live));
+        let ids = list(podless.map(|(group, _)| group.id()));
+        if seen.cluster.was_ready() && !ids.is_empty() {
+            let problem = Problem::new(
+                Step::Diagnose,
+                Reason::StatusStale,
+                format!("its status says Ready, but {ids} has no pod"),
+            );
+            let help = "Check that the operator runs, and `kubectl describe` for Events such as ManagedByAnother.";
+            self.find(subject, &problem.help(help));
+        }
+    }
+
     fn finish(mut self, output: Output, show: impl Fn(&Finding) -> String) -> Result<ExitCode> {
         self.findings.sort_by_key(|finding| !output::is_error(&finding.problem));
         let errors = self.findings.iter().filter(|finding| output::is_error(&finding.problem)).count();
@@ -194,7 +211,9 @@ pub async fn analyze(kubectl: &Kubectl, options: &Options) -> Result<ExitCode> {
 pub async fn examine(kubectl: &Kubectl, options: &Options) -> Result<ExitCode> {
     let (mut examination, clusters) = from_outside(kubectl, options).await?;
     for cluster in &clusters {
-        inside::check(kubectl, &Seen::of(kubectl, cluster).await?, &mut examination).await;
+        let seen = Seen::of(kubectl, cluster).await?;
+        examination.compare_with_pods(&subject_of(cluster), &seen);
+        inside::check(kubectl, &seen, &mut examination).await;
     }
     examination.finish(options.output, |finding| output::report(&finding.subject, &finding.problem))
 }

@@ -134,7 +134,7 @@ impl World {
             starts: Vec::new(),
             versions: 0,
         };
-        world.operator.is_traced = std::env::var_os("TRACE").is_some();
+
         world.apply(spec);
         world
     }
