@@ -54,7 +54,7 @@ pub fn watch(pass: &mut Pass) -> BTreeMap<String, Clocks> {
         let before = pass.snapshot.cluster.status.member(&member.id).map(Clocks::read).unwrap_or_default();
         let missing_since = match pass.live() {
             _ if is_excused => None,
-            Some(live) if live.processes.is_empty() => before.missing_since,
+            Some(live) if live.processes.is_empty() => None,
             Some(live) if member.is_listed(live) && member.report().is_none_or(|report| report.failure().is_none()) => {
                 pass.next.entry(member).into_iter().for_each(|entry| entry.has_joined = true);
                 None
@@ -82,7 +82,7 @@ pub fn has_long_been_shut_out(pass: &Pass, member: &Member) -> bool {
         let mut told = pass.snapshot.cluster.status.problems.iter().flatten();
         told.find(|told| told.reason == reason && told.object.as_ref() == Some(&object))?.since.as_ref()
     };
-    pass.live().is_some_and(|live| !member.is_listed(live))
+    pass.live().is_some_and(|live| live.check_lists_processes().is_ok() && !member.is_listed(live))
         && told_since().is_some_and(|since| pass.now.duration_since(since.0) >= LONGEST_ABSENCE)
 }
 
