@@ -43,10 +43,15 @@ fn set_note(member: &Member, note: Option<String>) -> Option<Write> {
     Some(Write::patch(Verb::Patch, member.claim?, json!({"metadata": {"annotations": {LEAVE_ZONES_ANNOTATION: note}}})))
 }
 
+/// One whose claim is gone cannot run in any zone.
+pub fn can_hold_data(member: &Member) -> bool {
+    member.class.holds_data() && member.claim.is_some()
+}
+
 /// The redundancy, if the members that hold data were last seen in fewer zones than it has copies.
 fn unmet_redundancy(pass: &Pass) -> Option<RedundancyMode> {
     let mode = pass.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
-    let holders = pass.members.iter().filter(|member| member.class.holds_data());
+    let holders = pass.members.iter().filter(|member| can_hold_data(member));
     let zones = Zones::from_iter(holders.map(|member| pass.zone_of(member)));
     (pass.live().is_none() && zones.len() < mode.replicas()).then_some(mode)
 }
@@ -75,7 +80,7 @@ pub fn plan(pass: &mut Pass) {
 fn choose(pass: &mut Pass, mode: RedundancyMode) {
     let members = pass.members.clone();
     let mut by_zone = BTreeMap::<String, Vec<&Member>>::new();
-    for member in members.iter().filter(|member| member.class.holds_data()) {
+    for member in members.iter().filter(|member| can_hold_data(member)) {
         by_zone.entry(pass.zone_of(member)).or_default().push(member);
     }
     // Pods from before an edit of the fault domain are all made again, which may be the cure.

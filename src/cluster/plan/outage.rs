@@ -87,11 +87,12 @@ pub fn zone_shortfall(pass: &Pass) -> Option<String> {
         |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);
     let is_on_its_way = |member: &Member| crowding::is_moving(member) && member.report().is_none();
     let zones =
-        pass.members.iter().filter(|member| member.class.holds_data() && !is_on_its_way(member)).map(|member| {
+        pass.members.iter().filter(|member| crowding::can_hold_data(member) && !is_on_its_way(member)).map(|member| {
             let report = member.report().filter(is_placed)?;
             Some(Place { class: member.class, zone: &report.zone, hall: &report.hall })
         });
-    Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones.collect::<Option<Vec<_>>>()?)
+    let zones = zones.collect::<Option<Vec<_>>>().filter(|zones| !zones.is_empty())?;
+    Configuration { redundancy, ..pass.desired.configuration }.shortfall(zones)
 }
 
 pub fn describe(status: &DatabaseStatus) -> String {

@@ -65,7 +65,10 @@ pub fn can_steer(pass: &Pass, member: &Member) -> bool {
 fn zone(pass: &Pass, member: &Member) -> Option<String> {
     let pod = member.live_pod().filter(|pod| annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_none());
     let node = pod.and_then(node_name).filter(|_| matches!(topology(pass), Some(Topology::Node)));
-    node.map(Into::into).or_else(|| Some(pass.zone_of(member))).filter(|zone| !zone.is_empty())
+    // One that starts afresh on a new claim is no longer where it was last seen.
+    node.map(Into::into)
+        .or_else(|| (!is_unplaced(member)).then(|| pass.zone_of(member)))
+        .filter(|zone| !zone.is_empty())
 }
 
 fn zones_that_stay(pass: &Pass, is_counted: impl Fn(&Member) -> bool) -> Zones {

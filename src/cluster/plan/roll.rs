@@ -55,7 +55,10 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     let obstacle = match (&pass.record.roll, outdated.first()) {
         (None, None) => return,
         (_, Some(_)) if pass.desired.automation.deletion_mode == BatchMode::All => {
-            let is_unreached = pass.live().is_none() && outdated.iter().any(|member| member.has_official_pod());
+            // An agent of ours would reach it if it were up.
+            let is_unreached = pass.live().is_none()
+                && !members.iter().any(Member::is_ready)
+                && outdated.iter().any(|member| member.has_official_pod());
             let unreached = is_unreached.then(|| "this operator has yet to reach the database".into());
             let danger = pass.hidden_danger().or_else(|| awaits_version(pass)).or_else(|| refusal(pass)).or(unreached);
             let pods = outdated.iter().filter_map(|member| member.pod).filter(|_| danger.is_none());

@@ -179,6 +179,7 @@ impl World {
     }
 
     fn bind(&mut self, name: &str, node: String) {
+        self.witness.last_nodes.insert(name.into(), node.clone());
         if self.objects.claims.contains_key(&claim_name(name)) {
             self.provision(&claim_name(name), node.clone());
         }

@@ -42,6 +42,8 @@ fn each_text(value: &Value, visit: &impl Fn(&str)) {
 pub struct Witness {
     pub connection_strings: BTreeSet<String>,
     pub last_fault: Option<Timestamp>,
+    /// By pod.
+    pub last_nodes: std::collections::BTreeMap<String, String>,
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
     /// Of any record that the operator has written.
@@ -174,7 +176,7 @@ impl World {
         let entry = record.members.iter().find(|entry| record.member_id(entry) == member);
         let is_repair = entry.is_some_and(|entry| entry.has_joined && !entry.tries_template)
             && record.roll.as_ref().is_none_or(|roll| {
-                roll.zone != self.database.zone(member) && Some(&roll.zone) != self.volumes.get(&format!("{name}-data"))
+                roll.zone != self.database.zone(member) && Some(&roll.zone) != self.witness.last_nodes.get(name)
             })
             && !["All", "None"].iter().any(|mode| self.spec()["automationOptions"]["deletionMode"] == *mode);
         assert!(
