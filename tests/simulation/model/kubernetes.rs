@@ -137,9 +137,14 @@ impl World {
             agent.advance(self.now, if crashes { Some(Fault::Crashing) } else { fault }, self.dns_is_down);
             let second = &spec(pod).containers[1];
             let has_failed = second.image != container.image && !agent.stage(version_in(second));
-            let is_ready = agent.report.is_ready() && !has_failed && spec(pod).readiness_gates.is_none();
+            let (is_ready, has_gate) = (agent.report.is_ready() && !has_failed, spec(pod).readiness_gates.is_some());
+            // A gate hides nothing of the containers' own readiness.
+            let told = (is_ready && has_gate).then(|| "ContainersReady".to_owned());
+            if pod.status.as_ref().is_some_and(|status| status.message != told) {
+                self.set_status(name, |status| status.message = told);
+            }
             self.set_pull_failure(name, has_failed.then_some(1));
-            self.set_condition(name, "Ready", is_ready);
+            self.set_condition(name, "Ready", is_ready && !has_gate);
         } else if phase(pod) == "Failed" {
         } else if fault == Some(Fault::RejectedByKubelet) {
             self.set_status(name, |status| {
