@@ -131,6 +131,9 @@ pub struct Trial {
     pub digest: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// If the trial ends the outage, the options were its cure.
+    #[serde(default, rename = "beganInOutage", skip_serializing_if = "std::ops::Not::not")]
+    pub began_in_outage: bool,
     /// What happened, if it failed.
     pub rejection: Option<String>,
 }

@@ -191,6 +191,10 @@ impl Supervisor {
 
     pub(super) fn spawn_due(&mut self) {
         let servers = self.member().map_or(0, |member| member.servers);
+        // Their number can be corrected until the first start.
+        if self.start.is_none() && servers > 0 && !self.processes.iter().any(Process::is_alive) {
+            self.processes.truncate(servers.into());
+        }
         let missing = self.processes.len() as u16 + 1..=servers;
         self.processes.extend(missing.map(Process::new));
         // The cluster file is replaced only while none of them runs.

@@ -116,7 +116,7 @@ fn template_of<'a>(pass: &'a Pass, member: &Member) -> (bool, &'a str) {
 
 /// Whether a trial on `tried` would vouch for every pod of the class. A pod from before the edit may lack a variable
 /// that only the new options read.
-fn vouches_for(pass: &Pass, tried: &Member, class: ProcessClass, wanted: &[String]) -> bool {
+fn vouches_for(pass: &Pass, tried: &Member, class: ProcessClass, wanted: &[String], in_outage: bool) -> bool {
     let peers = || pass.members.iter().filter(|member| member.class == class);
     let present = pass.orders.as_ref().and_then(|orders| orders.arguments.get(&class));
     let is_new =
@@ -125,7 +125,7 @@ fn vouches_for(pass: &Pass, tried: &Member, class: ProcessClass, wanted: &[Strin
         return false;
     }
     // In an outage no roll can finish, and the options may be the cure.
-    pass.live().is_none()
+    in_outage
         || peers().filter(|member| member.works()).all(|member| template_of(pass, member) == template_of(pass, tried))
 }
 
@@ -191,11 +191,12 @@ fn try_out(pass: &mut Pass, queue: &Queue, due: &[(&Member, &Vec<String>)], opti
     };
     match member.report().map_or(Verdict::Pending, |report| judge(pass, member, report, wanted)) {
         Verdict::Passed => {
+            let in_outage = pass.live().is_none() || trial.is_some_and(|trial| trial.began_in_outage);
             let alike =
                 BTreeSet::from_iter(due.iter().filter(|(_, theirs)| theirs == wanted).map(|(one, _)| one.class));
-            for class in alike.into_iter().filter(|class| vouches_for(pass, member, *class, wanted)) {
+            for class in alike.into_iter().filter(|class| vouches_for(pass, member, *class, wanted, in_outage)) {
                 // Options from an outage are nothing to go back to.
-                let earlier = options.by_class.insert(class, (*wanted).clone()).filter(|_| pass.live().is_some());
+                let earlier = options.by_class.insert(class, (*wanted).clone()).filter(|_| !in_outage);
                 options.earlier.extend(earlier.map(|earlier| (class, earlier)));
             }
             // Pods have changed since it was chosen.
@@ -283,19 +284,26 @@ fn lacks_variable(report: &Report) -> Option<&String> {
 
 /// A storage member that is no coordinator restarts with no recovery. Where it has the only copy, any other is better.
 fn choose(pass: &Pass, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Trial> {
+    // A zone's turn causes a short outage of its own.
+    let is_down = pass.live().is_none() && !was_available_before(pass, after(pass.now, -OUTAGE_PATIENCE));
     let has_copies = pass.live().and_then(|live| live.keeps_copies()) == Some(true);
     let is_spare = has_copies && pass.live().is_some_and(|live| live.check_whole().is_ok());
     let is_cheap =
         |member: &Member| if is_spare { member.class == ProcessClass::Storage } else { !member.class.is_stateful() };
     let (member, wanted) = due
         .iter()
-        .filter(|(member, wanted)| member.is_ready() && vouches_for(pass, member, member.class, wanted))
+        .filter(|(member, wanted)| member.is_ready() && vouches_for(pass, member, member.class, wanted, is_down))
         .min_by_key(|(member, _)| (!is_cheap(member), pass.is_coordinator(member)))?;
-    // A zone's turn causes a short outage of its own.
-    let is_free = pass.record.roll.is_none()
-        || pass.live().is_none() && !was_available_before(pass, after(pass.now, -OUTAGE_PATIENCE));
-    (queue.is_idle() && is_free && due.iter().all(|(member, _)| node_labels::are_ordered(pass, member)))
-        .then(|| Trial { member: member.id.clone(), digest: digest(wanted), since: Some(pass.now), rejection: None })
+    let is_free = pass.record.roll.is_none() || is_down;
+    (queue.is_idle() && is_free && due.iter().all(|(member, _)| node_labels::are_ordered(pass, member))).then(|| {
+        Trial {
+            member: member.id.clone(),
+            digest: digest(wanted),
+            since: Some(pass.now),
+            began_in_outage: is_down,
+            rejection: None,
+        }
+    })
 }
 
 fn judge(pass: &mut Pass, member: &Member, report: &Report, wanted: &[String]) -> Verdict {

@@ -29,7 +29,10 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, is_guarded: bool) {
     }
     let members = pass.members.clone();
     for member in members.iter() {
-        let is_of_use = |version| version == running || is_due && version == wanted;
+        // Once the version is committed, an image that cannot be pulled would only hold up the roll.
+        let is_imageless =
+            super::health::container_fault(member).is_some_and(|one| one.reason == Reason::ImageUnavailable);
+        let is_of_use = |version| version == running && !is_imageless || is_due && version == wanted;
         if given(member).is_some_and(|(version, _)| !is_of_use(version)) {
             unstage(pass, member);
         }

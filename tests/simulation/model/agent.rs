@@ -214,7 +214,8 @@ impl Agent {
     }
 
     fn align_processes(&mut self) {
-        if let Some(own) = self.orders.members.get(&self.report.member).filter(|own| own.servers > 1) {
+        let count = self.report.processes.len();
+        if let Some(own) = self.orders.members.get(&self.report.member).filter(|own| own.servers > 1 || count > 1) {
             self.report.processes = vec![self.report.processes[0].clone(); own.servers.into()];
         }
     }
