@@ -413,3 +413,14 @@ async fn a_trace_folder_that_cannot_be_written_is_told_and_holds_nothing() {
     pod.boot(0).await;
     assert!(has_problem(Reason::TraceFolderUnwritable)(&pod.until(runs).await));
 }
+
+#[tokio::test]
+async fn the_number_of_processes_can_be_lowered_before_the_first_start() {
+    let (mut pod, mut two) = (Pod::new(MemberState::New), orders(2, MemberState::New));
+    two.members.values_mut().for_each(|member| member.servers = 2);
+    pod.mount(layout::ORDERS, &two);
+    pod.boot(60).await;
+    pod.until(|report| report.processes.len() == 2).await;
+    pod.mount(layout::ORDERS, &orders(3, MemberState::New));
+    pod.until(|report| report.processes.len() == 1).await;
+}
