@@ -49,7 +49,7 @@ pub fn plan(pass: &mut Pass, tls: &TlsState, queue: &Queue, options: &mut Option
         );
     }
     // The earlier options went with the orders, as when the resource is deleted.
-    if bars(pass) && !is_barred && pass.live().is_none() {
+    if bars(pass) && !is_barred && digests.is_empty() && pass.live().is_none() {
         let cause = "no commit succeeded under these options before, and the earlier ones are no longer stored";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
         pass.problem(problem.help("Correct them."));
