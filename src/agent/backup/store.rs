@@ -33,6 +33,13 @@ pub struct Client {
     saw_wrong_name: Arc<AtomicBool>,
 }
 
+/// The body of an S3 error.
+#[derive(Default, serde::Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ErrorDocument {
+    code: String,
+}
+
 fn problem(reason: Reason, cause: impl std::fmt::Display) -> Problem {
     Problem::new(Step::CheckStore, reason, cause)
 }
@@ -178,8 +185,8 @@ impl Client {
 
     /// Only the code is quoted: the rest can hold the access key, and differs each time.
     fn refusal(&self, status: StatusCode, body: &[u8]) -> Problem {
-        let body = String::from_utf8_lossy(body);
-        let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |(code, _)| code);
+        // A proxy may answer with no XML at all, and the status then speaks alone.
+        let ErrorDocument { code } = quick_xml::de::from_reader(body).unwrap_or_default();
         let words = format!("{} {code:.64}", status.as_u16());
         if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
             return self.unreachable(format!("it answers {}", words.trim()));
@@ -221,4 +228,34 @@ fn tls_context(
         context.set_private_key(&*PKey::private_key_from_pem(identity.key.0.as_bytes())?)?;
     }
     Ok(context.build())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_quotes_only_the_code_and_blames_the_keys_for_a_bad_token() {
+        let keys = Source::secret("db", "keys", "token").of(Keys::default());
+        let location = Location { host: "s3".into(), ..Location::default() };
+        let client = Client::new(location, keys, None, &Bundle::default()).unwrap();
+        let expired = br#"<?xml version="1.0" encoding="UTF-8"?>
+            <Error xmlns="urn:s3"><Message>AKIA &amp; more</Message><Code>ExpiredToken</Code><Token-0>x</Token-0></Error>"#;
+        for (body, words, blames_keys) in [
+            (&expired[..], "400 ExpiredToken", true),
+            (
+                b"<Error><!-- <Code>Token</Code> --><Code><![CDATA[InvalidRegion]]></Code></Error>",
+                "400 InvalidRegion",
+                false,
+            ),
+            (b"<html><body>Bad request<hr></body></html>", "400", false),
+            (b"<Error><Code>\xff", "400", false),
+            (b"", "400", false),
+            ("<a>".repeat(100_000).as_bytes(), "400", false),
+        ] {
+            let problem = client.refusal(StatusCode::BAD_REQUEST, body);
+            assert_eq!(problem.cause, format!("store s3 refuses the request: {words}"));
+            assert_eq!(problem.object.is_some(), blames_keys, "{words}");
+        }
+    }
 }
