@@ -15,6 +15,8 @@ use super::resource::{Choice, Seen};
 use crate::api::status::{ClientStatus, ProblemStatus};
 use crate::cluster::member::list;
 use crate::cluster::plan::WaitReason;
+use crate::cluster::record::TlsSource;
+use crate::problem::Step;
 use crate::protocol::layout;
 use crate::terminal::bullets;
 use crate::tls::Certificate;
@@ -72,8 +74,8 @@ fn links(pem: &[u8]) -> Vec<Link> {
 
 /// Hand-wired files are only in the pods, and so are any for a user who may not read Secrets.
 async fn public_files(kubectl: &Kubectl, seen: &Seen) -> Result<[Vec<u8>; 2]> {
-    let (names, is_hand_wired) =
-        (seen.names(), seen.cluster.status.tls.as_ref().and_then(|tls| tls.source.as_deref()) == Some("HandWired"));
+    let source = seen.cluster.status.tls.as_ref().and_then(|tls| tls.source.as_deref());
+    let (names, is_hand_wired) = (seen.names(), source == Some(TlsSource::HandWired.into()));
     let stored = Api::<Secret>::namespaced(kubectl.reader(), &names.namespace).get(&names.active_tls()).await;
     if let Some(mut data) = stored.ok().filter(|_| !is_hand_wired).and_then(|secret| secret.data) {
         return Ok(PUBLIC_FILES.map(|name| data.remove(name).unwrap_or_default().0));
@@ -84,6 +86,11 @@ async fn public_files(kubectl: &Kubectl, seen: &Seen) -> Result<[Vec<u8>; 2]> {
         content.map_err(|why| miette!("pod {pod} does not show its {name}: {why}"))
     };
     Ok([read(PUBLIC_FILES[0]).await?, read(PUBLIC_FILES[1]).await?])
+}
+
+fn is_tls_step(name: &str) -> bool {
+    use Step::{IssueCertificates, LoadClusterTls, LoadOperatorTls, LoadPodTls, RotateTls};
+    matches!(name.parse(), Ok(LoadOperatorTls | IssueCertificates | LoadClusterTls | RotateTls | LoadPodTls))
 }
 
 pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<()> {
@@ -102,7 +109,6 @@ pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<()> {
     }
     let reasons = [WaitReason::RotatingTls, WaitReason::ChangingTransport, WaitReason::WaitingForCertificates]
         .map(|reason| reason.to_string());
-    let is_of_tls = |problem: &&ProblemStatus| problem.step.ends_with("Tls") || problem.step == "IssueCertificates";
     let view = View {
         cluster: seen.names().to_string(),
         mode: tls.mode,
@@ -115,7 +121,7 @@ pub async fn run(kubectl: &Kubectl, options: &Options) -> Result<()> {
             .filter(|wait| reasons.contains(&wait.reason))
             .map(|wait| wait.message.clone())
             .collect(),
-        problems: status.problems.iter().flatten().filter(is_of_tls).cloned().collect(),
+        problems: status.problems.iter().flatten().filter(|problem| is_tls_step(&problem.step)).cloned().collect(),
         chain,
         roots,
         served,
@@ -168,5 +174,19 @@ impl View {
         parts.extend(self.note.clone());
         parts.retain(|part| !part.is_empty());
         parts.join("\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn only_the_problems_of_tls_steps_are_shown() {
+        let names = Step::iter().map(|step| step.to_string()).chain(["NoSuchTls".into(), String::new()]);
+        let shown = Vec::from_iter(names.filter(|name| is_tls_step(name)));
+        assert_eq!(shown, ["LoadOperatorTls", "IssueCertificates", "LoadClusterTls", "RotateTls", "LoadPodTls"]);
     }
 }
