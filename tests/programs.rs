@@ -20,9 +20,9 @@ fn run(program: &str, arguments: &[&str]) -> (Option<i32>, String) {
 }
 
 #[test]
-fn the_plugin_names_the_missing_kubectl_and_needs_none_for_its_version() {
+fn the_plugin_names_the_missing_kubeconfig_and_needs_none_for_its_version() {
     let (code, said) = run(PLUGIN, &["status"]);
-    assert!(code == Some(2) && said.contains("this plugin needs it on the PATH"), "{said}");
+    assert!(code == Some(2) && said.contains("no kubeconfig names a server"), "{said}");
     assert_eq!(
         run(PLUGIN, &["version", "--client-only"]),
         (Some(0), format!("kubectl-fdb {}\n", env!("CARGO_PKG_VERSION")))

@@ -41,7 +41,7 @@ struct Excluded {
     stored_bytes: f64,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let duration: jiff::SignedDuration = text.parse().map_err(|_| "it must look like 30s or 5m")?;
     duration.try_into().map_err(|_| "it cannot be negative".into())
 }

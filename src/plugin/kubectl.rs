@@ -1,147 +1,71 @@
-//! Every call goes through kubectl, so its kubeconfig, flags, proxies and ways of logging in work as they do there.
+//! The way to Kubernetes: kube's client for the API, and kubectl itself for `exec` and `apply`.
+//!
+//! kube can enter a pod only by WebSocket, which needs `get` on `pods/exec` where many roles grant only `create`.
+//! And only kubectl merges a manifest as `kubectl apply` will.
 
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::{Method, Request, Response, StatusCode};
-use miette::{IntoDiagnostic, Report, Result, miette};
-use serde_json::json;
+use hyper::{Method, Request};
+use kube::Client;
+use miette::{Report, Result, miette};
 use tokio::process::Command;
 
-use crate::cluster::action::{Verb, Write};
+use super::flags::Flags;
+use crate::cluster::act;
+use crate::cluster::action::Write;
 use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::operator::kube_calls::CallError;
 
 /// A pod on a lost node never answers.
 const EXEC_DEADLINE: Duration = Duration::from_secs(40);
 
-#[derive(Debug, clap::Args)]
-pub struct Flags {
-    #[arg(long, short, global = true, value_parser = parse_name)]
-    namespace: Option<String>,
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<String>,
-    #[arg(long, global = true)]
-    context: Option<String>,
-    /// A cluster of the kubeconfig, not of FoundationDB.
-    #[arg(long = "cluster", global = true, value_name = "NAME")]
-    kube_cluster: Option<String>,
-    #[arg(long, global = true)]
-    user: Option<String>,
-    #[arg(long = "as", global = true, value_name = "USER")]
-    as_user: Option<String>,
-    #[arg(long, global = true, value_name = "GROUP")]
-    as_group: Vec<String>,
-    #[arg(long, short, global = true, value_name = "URL")]
-    server: Option<String>,
-    #[arg(long, global = true, hide_short_help = true)]
-    token: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
-    certificate_authority: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
-    client_certificate: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
-    client_key: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
-    tls_server_name: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    insecure_skip_tls_verify: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "DURATION")]
-    request_timeout: Option<String>,
-}
-
-/// It goes into URLs.
-pub fn parse_name(text: &str) -> Result<String, &'static str> {
-    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_name.then(|| text.into()).ok_or("a name has only lower-case letters, digits and dashes")
-}
-
-impl Flags {
-    fn arguments(&self) -> Vec<String> {
-        let single = [
-            ("namespace", &self.namespace),
-            ("kubeconfig", &self.kubeconfig),
-            ("context", &self.context),
-            ("cluster", &self.kube_cluster),
-            ("user", &self.user),
-            ("as", &self.as_user),
-            ("server", &self.server),
-            ("token", &self.token),
-            ("certificate-authority", &self.certificate_authority),
-            ("client-certificate", &self.client_certificate),
-            ("client-key", &self.client_key),
-            ("tls-server-name", &self.tls_server_name),
-            ("insecure-skip-tls-verify", &self.insecure_skip_tls_verify),
-            ("request-timeout", &self.request_timeout),
-        ];
-        let given = single.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
-        given.chain(self.as_group.iter().map(|group| format!("--as-group={group}"))).collect()
-    }
-}
-
-#[derive(Clone)]
 pub struct Kubectl {
-    flags: Arc<[String]>,
+    flags: Vec<String>,
+    /// Only for the commands that change something. The others take `reader`.
+    pub client: Client,
     pub namespace: String,
 }
 
+/// A run of kubectl that did not succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{words}")]
+pub struct Failure {
+    /// For `exec`, that of the command in the pod, if it ran.
+    pub exit_code: Option<i32>,
+    pub words: String,
+}
+
 impl Kubectl {
-    pub async fn new(flags: &Flags) -> Result<Self> {
-        let mut kubectl =
-            Self { flags: flags.arguments().into(), namespace: flags.namespace.clone().unwrap_or_default() };
-        if kubectl.namespace.is_empty() {
-            // It fails with no kubeconfig, as in a pod. Any other fault shows in the next call.
-            let found =
-                output_of(kubectl.command().args(["config", "view", "--minify", "-o=jsonpath={..namespace}"])).await;
-            let own = || std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/namespace");
-            let found = found.or_else(|_| own()).unwrap_or_default();
-            kubectl.namespace = parse_name(String::from_utf8_lossy(&found).trim()).unwrap_or("default".into());
-        }
-        Ok(kubectl)
+    pub fn new(flags: &Flags) -> Result<Self> {
+        let client = Client::try_from(flags.config()?).map_err(|error| failed("use the kubeconfig", error))?;
+        Ok(Self { flags: flags.arguments(), namespace: client.default_namespace().into(), client })
     }
 
     pub fn command(&self) -> Command {
         let mut command = Command::new("kubectl");
-        command.args(self.flags.iter()).stdin(Stdio::null()).kill_on_drop(true);
+        command.args(&self.flags).stdin(Stdio::null()).kill_on_drop(true);
         command
     }
 
-    /// A client that can only read.
-    pub fn reader(&self) -> kube::Client {
-        let kubectl = self.clone();
+    /// A client that can only read, so that the operator's code changes nothing when `plan` runs it.
+    pub fn reader(&self) -> Client {
+        let client = self.client.clone();
         let service = tower::service_fn(move |request: Request<kube::client::Body>| {
-            let (kubectl, method, path) = (kubectl.clone(), request.method().clone(), request.uri().to_string());
+            let client = client.clone();
             async move {
-                if method != Method::GET {
-                    return Err(crate::http::Error::from("this client only reads"));
+                match *request.method() {
+                    Method::GET => client.send(request).await,
+                    _ => Err(kube::Error::Service("this client only reads".into())),
                 }
-                answer(output_of(kubectl.command().args(["get", "--raw", &path])).await)
             }
         });
-        kube::Client::new(service, &self.namespace)
+        Client::new(service, &self.namespace)
     }
 
-    /// Creates or patches an object.
     pub async fn write(&self, write: &Write) -> Result<()> {
-        let mut body = write.body();
-        let mut command = self.command();
-        match write.verb {
-            Verb::Create => {
-                (body["apiVersion"], body["kind"]) = (json!(write.resource.api_version), json!(write.resource.kind));
-                command.arg("create").arg("--filename")
-            }
-            _ => command.args(["patch", &write.resource.plural, &write.name, "--type=merge", "--patch-file"]),
-        };
-        let file = tempfile::NamedTempFile::new().into_diagnostic()?;
-        std::fs::write(&file, body.to_string()).into_diagnostic()?;
         let help = "What was done before it stays, and the command can be run again.";
-        output_of(command.arg(file.path()))
-            .await
-            .map(drop)
-            .map_err(|words| miette!(help = help, "could not {write}: {words}"))
+        act::send(&self.client, write).await.map_err(|error| miette!(help = help, "could not {write}: {error}"))
     }
 
     /// `kubectl exec` in a database pod's main container, up to the `--`.
@@ -151,10 +75,11 @@ impl Kubectl {
         command
     }
 
-    pub async fn exec(&self, namespace: &str, pod: &str, words: &[&str]) -> Result<Vec<u8>, String> {
+    pub async fn exec(&self, namespace: &str, pod: &str, words: &[&str]) -> Result<Vec<u8>, Failure> {
         let ended =
             tokio::time::timeout(EXEC_DEADLINE, output_of(self.enter(namespace, pod).arg("--").args(words))).await;
-        ended.map_err(|_| format!("it gave no answer in {} s", EXEC_DEADLINE.as_secs()))?
+        let words = format!("it gave no answer in {} s", EXEC_DEADLINE.as_secs());
+        ended.unwrap_or(Err(Failure { exit_code: None, words }))
     }
 }
 
@@ -163,34 +88,33 @@ pub fn cannot_run(error: std::io::Error) -> String {
 }
 
 /// What it printed, or else what it complained of.
-pub async fn output_of(command: &mut Command) -> Result<Vec<u8>, String> {
-    let output = command.output().await.map_err(cannot_run)?;
-    match String::from_utf8_lossy(&output.stderr).trim() {
-        _ if output.status.success() => Ok(output.stdout),
-        "" => Err(format!("kubectl ended with {}", output.status)),
-        words => Err(words.into()),
-    }
-}
-
-fn answer(outcome: Result<Vec<u8>, String>) -> Result<Response<Full<Bytes>>, crate::http::Error> {
-    let words = match outcome {
-        Ok(body) => return Ok(crate::http::response(StatusCode::OK, body)),
-        Err(words) => words,
+pub async fn output_of(command: &mut Command) -> Result<Vec<u8>, Failure> {
+    let output = command.output().await.map_err(|error| Failure { exit_code: None, words: cannot_run(error) })?;
+    let words = match String::from_utf8_lossy(&output.stderr).trim() {
+        _ if output.status.success() => return Ok(output.stdout),
+        "" => format!("kubectl ended with {}", output.status),
+        words => words.into(),
     };
-    let told = words.split_once("Error from server (").and_then(|(_, rest)| rest.split_once("): "));
-    let (code, (reason, message)) = match told {
-        Some(told @ ("NotFound", _)) => (StatusCode::NOT_FOUND, told),
-        Some(told @ ("Forbidden", _)) => (StatusCode::FORBIDDEN, told),
-        _ => return Err(words.into()),
-    };
-    let status = json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": message});
-    Ok(crate::http::response(code, status.to_string()))
+    Err(Failure { exit_code: output.status.code(), words })
 }
 
 /// `what` completes "could not ...".
 pub fn failed(what: &str, error: kube::Error) -> Report {
-    match error {
-        kube::Error::Service(words) => miette!("could not {what}: {words}"),
-        other => miette!("could not {what}: {}", CallError::from(other)),
+    miette!("could not {what}: {}", CallError::from(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_reader_passes_on_nothing_but_reads() {
+        let server =
+            tower::service_fn(async |_| Ok::<_, kube::Error>(crate::http::response(hyper::StatusCode::OK, "")));
+        let reader = Kubectl { flags: Vec::new(), client: Client::new(server, "db"), namespace: "db".into() }.reader();
+        for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+            let answer = reader.request_text(Request::builder().method(&method).body(Vec::new()).unwrap()).await;
+            assert_eq!(answer.is_ok(), method == Method::GET, "{method}");
+        }
     }
 }

@@ -4,6 +4,7 @@ mod completion;
 mod doctor;
 mod edits;
 mod exec;
+mod flags;
 mod get;
 mod jobs;
 mod kubectl;
@@ -29,7 +30,7 @@ pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten, next_help_heading = "As in kubectl")]
-    flags: kubectl::Flags,
+    flags: flags::Flags,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -89,26 +90,26 @@ pub fn main() -> ExitCode {
 
 impl Cli {
     async fn run(self) -> Result<ExitCode> {
-        let kubectl = async || Kubectl::new(&self.flags).await;
+        let kubectl = || Kubectl::new(&self.flags);
         match self.command {
-            Command::Doctor(options) => return doctor::examine(&kubectl().await?, &options).await,
-            Command::Analyze(options) => return doctor::analyze(&kubectl().await?, &options).await,
-            Command::Plan(options) => return plan::run(&kubectl().await?, &options).await,
-            Command::Cli(options) => return exec::fdbcli(&kubectl().await?, options).await,
-            Command::Exec(options) => return exec::command(&kubectl().await?, options).await,
-            Command::Status(options) => status::run(&kubectl().await?, &options).await?,
-            Command::Tls(options) => tls::run(&kubectl().await?, &options).await?,
-            Command::Get(what) => get::run(&kubectl().await?, &what).await?,
-            Command::Remove(what) => edits::remove(&kubectl().await?, &what).await?,
-            Command::Cordon(options) => edits::cordon(&kubectl().await?, &options).await?,
-            Command::Restart(options) => edits::restart(&kubectl().await?, &options).await?,
-            Command::Recover(options) => recover::recover(&kubectl().await?, &options).await?,
-            Command::Discard(options) => recover::discard(&kubectl().await?, &options).await?,
+            Command::Doctor(options) => return doctor::examine(&kubectl()?, &options).await,
+            Command::Analyze(options) => return doctor::analyze(&kubectl()?, &options).await,
+            Command::Plan(options) => return plan::run(&kubectl()?, &options).await,
+            Command::Cli(options) => return exec::fdbcli(&kubectl()?, options).await,
+            Command::Exec(options) => return exec::command(&kubectl()?, options).await,
+            Command::Status(options) => status::run(&kubectl()?, &options).await?,
+            Command::Tls(options) => tls::run(&kubectl()?, &options).await?,
+            Command::Get(what) => get::run(&kubectl()?, &what).await?,
+            Command::Remove(what) => edits::remove(&kubectl()?, &what).await?,
+            Command::Cordon(options) => edits::cordon(&kubectl()?, &options).await?,
+            Command::Restart(options) => edits::restart(&kubectl()?, &options).await?,
+            Command::Recover(options) => recover::recover(&kubectl()?, &options).await?,
+            Command::Discard(options) => recover::discard(&kubectl()?, &options).await?,
             Command::Completion { target } => completion::print(target),
             Command::Version { client_only } => {
                 crate::terminal::say(format!("kubectl-fdb {}", env!("CARGO_PKG_VERSION")));
                 if !client_only {
-                    doctor::operator::print_images(&kubectl().await?).await?;
+                    doctor::operator::print_images(&kubectl()?).await?;
                 }
             }
         }

@@ -10,7 +10,8 @@ use kube::{Api, Client};
 use miette::{Result, miette};
 
 use super::edits::Consent;
-use super::kubectl::{Kubectl, failed, parse_name};
+use super::flags::parse_name;
+use super::kubectl::{Kubectl, failed};
 use crate::api::FoundationDBCluster;
 use crate::cluster::member::list;
 use crate::cluster::observe::official::get;

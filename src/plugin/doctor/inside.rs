@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::Examination;
 use crate::cluster::member::{list, node_name};
-use crate::fdb::Coordinator;
+use crate::fdb::{ConnectionString, Coordinator};
 use crate::plugin::kubectl::Kubectl;
 use crate::plugin::resource::{Seen, is_running};
 use crate::problem::shorten;
@@ -16,6 +16,8 @@ use crate::protocol::{Reach, layout};
 
 const MOST_WELL: usize = 3;
 const MOST_UNWELL: usize = 3;
+/// How an agent exits when it does not know a subcommand. Its other failures, and kubectl's own, exit with 1.
+const USAGE_ERROR: i32 = 2;
 
 /// Pods that work, on different nodes, and some that do not: the fault may be theirs alone.
 fn vantage_points(seen: &Seen) -> Vec<&Pod> {
@@ -40,21 +42,19 @@ pub async fn check(kubectl: &Kubectl, seen: &Seen, examination: &mut Examination
     let (subject, agent) = (seen.names().to_string(), format!("{}/fdb-agent", layout::AGENT));
     let probe = async |pod: &Pod| {
         let output = kubectl.exec(&seen.names().namespace, &pod.name_any(), &[&agent, "check"]).await;
-        (
-            pod.name_any(),
-            output.and_then(|output| serde_json::from_slice::<Vec<Reach>>(&output).map_err(|error| error.to_string())),
-        )
+        let reaches = match output {
+            Ok(output) => serde_json::from_slice::<Vec<Reach>>(&output).map_err(|error| error.to_string()),
+            Err(failure) if failure.exit_code == Some(USAGE_ERROR) => Err("its agent is of an earlier release".into()),
+            Err(failure) => Err(failure.words),
+        };
+        (pod.name_any(), reaches)
     };
     let (mut content, mut told) = (Vec::new(), BTreeSet::new());
     for (pod, outcome) in join_all(vantage_points(seen).into_iter().map(probe)).await {
         let mut reaches = match outcome {
             Ok(reaches) => reaches,
             Err(why) => {
-                let why = if why.contains("unrecognized subcommand") {
-                    "its agent is of an earlier release".into()
-                } else {
-                    shorten(&why, 300)
-                };
+                let why = shorten(&why, 300);
                 examination.notes.push(format!("{subject}: nothing could be tried from pod {pod}: {why}"));
                 continue;
             }
@@ -71,11 +71,9 @@ pub async fn check(kubectl: &Kubectl, seen: &Seen, examination: &mut Examination
         }
     }
     if !content.is_empty() {
-        let how = if seen.cluster.status.connection_string.as_ref().is_some_and(|string| !string.contains(":tls")) {
-            ""
-        } else {
-            " over TLS"
-        };
+        let string = seen.cluster.status.connection_string.as_ref().and_then(|text| text.parse().ok());
+        let has_tls = string.is_none_or(|string: ConnectionString| string.coordinators.iter().any(|one| one.tls));
+        let how = if has_tls { " over TLS" } else { "" };
         examination
             .notes
             .push(format!("{subject}: every running coordinator is found and reached{how} from {}.", list(content)));

@@ -7,15 +7,17 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
-use super::kubectl::{Kubectl, failed, output_of};
+use super::kubectl::{Kubectl, failed};
 use super::resource::{Seen, is_running};
+use crate::api::FoundationDBCluster;
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{list, node_name};
+use crate::operator::kube_calls::CallError;
 use crate::terminal::say;
 use selection::{Chosen, Scope, Selection};
 
@@ -168,15 +170,10 @@ async fn list_for_removal(kubectl: &Kubectl, chosen: &[Chosen<'_>], removal: &Re
             {"op": "test", "path": "/metadata/generation", "value": cluster.metadata.generation},
             {"op": "add", "path": format!("/spec/{field}"), "value": BTreeSet::from_iter(kept.chain(ids(one)))},
         ]);
-        let mut command = kubectl.command();
-        command.args([
-            "patch",
-            "foundationdbclusters.apps.foundationdb.org",
-            "--namespace",
-            &names.namespace,
-            &names.cluster,
-        ]);
-        output_of(command.args(["--type=json", "--patch", &patch.to_string()])).await.map_err(|words| {
+        let patch = Patch::<()>::Json(serde_json::from_value(patch).into_diagnostic()?);
+        let api = Api::<FoundationDBCluster>::namespaced(kubectl.client.clone(), &names.namespace);
+        api.patch_metadata(&names.cluster, &PatchParams::default(), &patch).await.map_err(|error| {
+            let words = CallError::from(error);
             miette!(help = "If its spec was edited meanwhile, run this again.", "{names} was not changed: {words}")
         })?;
         say(format!("{names}: {} listed in spec.{field}. `kubectl fdb status --watch` follows it.", list(ids(one))));
@@ -226,5 +223,9 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
 
 async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>) -> Result<(), String> {
     let pod = pod.filter(|pod| is_running(pod)).ok_or("its pod is not running")?;
-    kubectl.exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", END_SERVERS]).await.map(drop)
+    kubectl
+        .exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", END_SERVERS])
+        .await
+        .map(drop)
+        .map_err(|failure| failure.words)
 }
