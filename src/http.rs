@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-
+use futures::future::{Either, select};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1 as client;
@@ -99,18 +99,24 @@ async fn serve<F>(
     }
 }
 
+/// One request, after which a borrowed stream can carry another. A `read_buffer` size also limits the answer's head.
 pub async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    request: hyper::Request<Vec<u8>>,
-) -> Result<(StatusCode, Bytes), Error> {
-    let request = request.map(|body| Full::new(Bytes::from(body)));
-    let (mut sender, connection) = client::handshake(TokioIo::new(stream)).await?;
-    let exchange = async move {
-        let response = sender.send_request(request).await?;
-        Ok::<_, Error>((response.status(), read_body(response.into_body()).await?))
+    request: hyper::Request<impl Into<Bytes>>,
+    read_buffer: Option<usize>,
+) -> Result<hyper::Response<Bytes>, Error> {
+    let handshake = client::Builder::new().read_buf_exact_size(read_buffer).handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await?;
+    let answer = sender.send_request(request.map(|body| Full::new(body.into())));
+    let exchange = std::pin::pin!(async {
+        let (head, body) = answer.await?.into_parts();
+        Ok(hyper::Response::from_parts(head, read_body(body).await?))
+    });
+    // `sender` outlives this, or hyper would shut the stream down.
+    let (end, exchange) = match select(exchange, connection).await {
+        Either::Left((answer, _)) => return answer,
+        Either::Right(ended) => ended,
     };
-    match tokio::join!(exchange, connection) {
-        (Err(_), Err(cause)) => Err(cause.into()),
-        (result, _) => result,
-    }
+    // A whole answer may have come before the end. If not, the connection knows the cause, such as a TLS alert.
+    exchange.await.map_err(|error| end.err().map_or(error, Error::from))
 }

@@ -1,24 +1,20 @@
 //! A connection to an agent, for one request after another.
-//!
-//! One stands open to every pod, and hyper's client would add 16 kB to each. An agent always gives a length.
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use hyper::header::{CONTENT_LENGTH, HOST};
+use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::http::{Error, MAX_BODY_BYTES, StatusCode};
+use crate::http::{self, Error, StatusCode};
 
-const MAX_HEAD_BYTES: usize = 4096;
-const CUT_SHORT: &str = "the connection closed before the answer was whole";
+/// A connection stands open to every pod, so its buffer must not grow to the size of the largest report.
+/// This also limits the head of an answer.
+const READ_BUFFER_BYTES: usize = 4096;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
+/// Only the stream is kept between requests, as a hyper client holds more memory once it has been used many times.
 pub struct Connection(Box<dyn Stream>);
-
-struct Head {
-    status: StatusCode,
-    body: std::ops::Range<usize>,
-}
 
 impl Connection {
     pub fn new(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Self {
@@ -27,49 +23,21 @@ impl Connection {
 
     /// After an error, or if it is not awaited to the end, the connection must be dropped.
     pub async fn post(&mut self, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Error> {
-        let head = format!("POST {path} HTTP/1.1\r\nhost: fdb-agent\r\ncontent-length: {}\r\n\r\n", body.len());
-        self.0.write_all(&[head.as_bytes(), &body].concat()).await?;
-        self.0.flush().await?;
-        let mut received = Vec::new();
-        let Head { status, body } = loop {
-            self.receive(&mut received).await?;
-            if let Some(head) = parse_head(&received)? {
-                break head;
-            }
-        };
-        while received.len() < body.end {
-            self.receive(&mut received).await?;
-        }
-        if received.len() > body.end {
-            return Err("the answer is longer than it says".into());
-        }
-        Ok((status, Bytes::from(received).slice(body)))
+        let request = hyper::Request::post(path).header(HOST, "fdb-agent").body(body)?;
+        let answer = http::send(&mut self.0, request, Some(READ_BUFFER_BYTES)).await?;
+        // An agent always gives one. Without it, an answer that was cut short could pass for a whole one.
+        answer.headers().get(CONTENT_LENGTH).ok_or("the answer has no length")?;
+        Ok((answer.status(), answer.into_body()))
     }
-
-    async fn receive(&mut self, received: &mut Vec<u8>) -> Result<(), Error> {
-        if self.0.read_buf(received).await? == 0 { Err(CUT_SHORT.into()) } else { Ok(()) }
-    }
-}
-
-/// `None` until all of it is there.
-fn parse_head(received: &[u8]) -> Result<Option<Head>, Error> {
-    let mut headers = [httparse::EMPTY_HEADER; 16];
-    let mut response = httparse::Response::new(&mut headers);
-    let httparse::Status::Complete(start) = response.parse(received)? else {
-        return if received.len() < MAX_HEAD_BYTES { Ok(None) } else { Err("the answer's head is too long".into()) };
-    };
-    let header = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-    let length: usize = str::from_utf8(header.ok_or("the answer has no length")?.value)?.parse()?;
-    if length > MAX_BODY_BYTES {
-        return Err("the answer is too long".into());
-    }
-    Ok(Some(Head { status: StatusCode::from_u16(response.code.unwrap_or_default())?, body: start..start + length }))
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
-    use crate::http;
+    use crate::http::MAX_BODY_BYTES;
+    use crate::problem::cause_chain;
 
     #[tokio::test]
     async fn answers_of_any_size_follow_one_another_however_they_are_cut() {
@@ -85,22 +53,58 @@ mod tests {
         }
     }
 
+    /// To an agent that expects the very bytes that the last release sent, answers with `rest` and hangs up.
+    async fn answered_with(rest: &str) -> Connection {
+        const REQUEST: &[u8] = b"POST /v1/report HTTP/1.1\r\nhost: fdb-agent\r\ncontent-length: 2\r\n\r\n{}";
+        let ((ours, mut theirs), answer) = (tokio::io::duplex(1 << 16), format!("HTTP/1.1 200 OK\r\n{rest}"));
+        tokio::spawn(async move {
+            let mut request = [0; REQUEST.len()];
+            theirs.read_exact(&mut request).await.unwrap();
+            assert_eq!(request, REQUEST);
+            let _ = theirs.write_all(answer.as_bytes()).await;
+        });
+        Connection::new(ours)
+    }
+
+    async fn ask(connection: &mut Connection) -> Result<Bytes, String> {
+        let answer = connection.post("/v1/report", "{}".into()).await;
+        answer.map(|(_, body)| body).map_err(|error| cause_chain(&*error))
+    }
+
     #[tokio::test]
     async fn an_unsound_answer_is_an_error() {
-        let endless = format!("x: {}", "y".repeat(MAX_HEAD_BYTES));
+        let endless = format!("x: {}", "y".repeat(READ_BUFFER_BYTES));
+        let huge = format!("content-length: {}\r\n\r\n{}", MAX_BODY_BYTES + 1, "y".repeat(MAX_BODY_BYTES + 1));
         for (rest, error) in [
-            ("", CUT_SHORT),
-            ("content-length: 5\r\n\r\nabc", CUT_SHORT),
-            ("content-length: 1\r\n\r\nabc", "longer than it says"),
-            ("content-length: 18446744073709551615\r\n\r\n", "too long"),
-            ("content-length: -1\r\n\r\n", "invalid digit"),
+            ("", "closed before message completed"),
+            ("content-length: 5\r\n\r\nabc", "end of file before message length reached"),
+            ("content-length: 18446744073709551615\r\n\r\n", "too large"),
+            ("content-length: -1\r\n\r\n", "invalid content-length"),
             ("transfer-encoding: chunked\r\n\r\n0\r\n\r\n", "no length"),
-            (&endless, "head is too long"),
+            ("\r\nabc", "no length"),
+            (&endless, "head is too large"),
+            (&huge, "length limit exceeded"),
         ] {
-            let answer = std::io::Cursor::new(format!("HTTP/1.1 200 OK\r\n{rest}"));
-            let mut connection = Connection::new(tokio::io::join(answer, tokio::io::sink()));
-            let found = connection.post("/", Bytes::new()).await.unwrap_err().to_string();
+            let found = ask(&mut answered_with(rest).await).await.unwrap_err();
             assert!(found.contains(error), "{found}");
         }
+    }
+
+    #[tokio::test]
+    async fn an_answer_counts_despite_a_hang_up_and_what_follows_it_is_never_the_next_answer() {
+        for surplus in ["", "bc", "HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\nb"] {
+            let mut connection = answered_with(&format!("content-length: 1\r\n\r\na{surplus}")).await;
+            assert_eq!(ask(&mut connection).await.unwrap(), "a");
+            ask(&mut connection).await.unwrap_err();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_that_is_given_up_closes_with_its_connection() {
+        let (ours, mut theirs) = tokio::io::duplex(1 << 16);
+        let mut connection = Connection::new(ours);
+        tokio::time::timeout(std::time::Duration::from_millis(10), ask(&mut connection)).await.unwrap_err();
+        drop(connection);
+        assert!(futures::FutureExt::now_or_never(theirs.read_to_end(&mut Vec::new())).is_some());
     }
 }
