@@ -1,10 +1,11 @@
 //! What a pod template may and may not take over.
 #![allow(clippy::unwrap_used)]
 
+use clap::Args;
 use fdb_operator::backup::job::{Job, Kind};
 use fdb_operator::backup::{plan::plan as plan_job, snapshot::Snapshot as JobSnapshot};
 use fdb_operator::cluster::member::essentials;
-use fdb_operator::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION};
+use fdb_operator::cluster::names::{AVOIDS_ANNOTATION, CLUSTER_LABEL, INPUTS_ANNOTATION, MADE_BY_ANNOTATION};
 use fdb_operator::cluster::plan::working_spec;
 use fdb_operator::cluster::resources::pod::has_stray_data;
 use fdb_operator::cluster::resources::secret;
@@ -126,10 +127,12 @@ fn our_mounts_cannot_be_moved_or_narrowed() {
 
 #[test]
 fn a_process_keeps_its_identity() {
-    for name in ["INSTANCE_ID", "DNS_NAME", "NODE_NAME", "MACHINE_ID", "ZONE_ID", "POD_IP", "POD_IPS", "PUBLIC_IP"] {
-        let name = format!("FDB_{name}");
+    // All that the agent reads but the memory limit, which a template may lower.
+    let agent = fdb_operator::agent::Settings::augment_args(clap::Command::new("agent"));
+    let read = agent.get_arguments().filter_map(|argument| argument.get_env()?.to_str());
+    for name in read.filter(|name| *name != "FDB_MEMORY_LIMIT").chain(["FDB_PUBLIC_IP"]) {
         for field in [None, Some("status.hostIP")] {
-            assert_eq!(refused(variable(&name, field)), [format!("containers[foundationdb].env[{name}]")]);
+            assert_eq!(refused(variable(name, field)), [format!("containers[foundationdb].env[{name}]")]);
         }
     }
     let with_domain = |domain: Value, field| {
@@ -140,12 +143,15 @@ fn a_process_keeps_its_identity() {
     assert!(with_domain(json!({"valueFrom": "$FDB_ZONE_ID"}), None));
     assert!(!with_domain(json!({"valueFrom": "$RACK"}), Some("spec.nodeName")));
     assert!(!with_domain(json!({"key": "foundationdb.org/none"}), Some("spec.nodeName")));
-    let copied = json!({"metadata": {"annotations": {INPUTS_ANNOTATION: "a"}}});
-    let problems = cluster(json!({"processes": {"log": {"podTemplate": copied}}})).spec_problems;
-    assert_eq!(
-        fields(&problems, "spec.processes.log.podTemplate."),
-        [format!("metadata.annotations[{INPUTS_ANNOTATION}]")]
-    );
+}
+
+#[test]
+fn our_annotations_cannot_be_copied_from_a_pod() {
+    for key in [INPUTS_ANNOTATION, MADE_BY_ANNOTATION, AVOIDS_ANNOTATION] {
+        let copied = json!({"metadata": {"annotations": {key: "a"}}});
+        let problems = cluster(json!({"processes": {"log": {"podTemplate": copied}}})).spec_problems;
+        assert_eq!(fields(&problems, "spec.processes.log.podTemplate."), [format!("metadata.annotations[{key}]")]);
+    }
 }
 
 #[test]

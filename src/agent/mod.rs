@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{self, LogFormat, OwnedTask};
-use settings::Settings;
+pub use settings::Settings;
 
 /// Supervises fdbserver in a pod made by fdb-operator.
 #[derive(Debug, clap::Parser)]

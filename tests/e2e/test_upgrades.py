@@ -9,6 +9,7 @@ import pytest
 import applications
 import lab
 import operator_pod
+import restoring
 from backups import Backup
 from clusters import ON_NODES, TINY, Cluster, general, main_container
 from lab import eventually, kubectl
@@ -107,6 +108,35 @@ def test_a_new_protocol_comes_in_one_restart_before_the_other_changes(cluster, t
         assert images(cluster) == {new} and cluster.exec("log-1", "sh", "-c", "echo $ADDED") == "1\n" and cluster.is_filled()
     kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
     operator_pod.settle()
+
+
+def test_a_record_from_before_an_upgrade_starts_nothing_on_the_earlier_version(cluster, two_series):
+    old, new = two_series
+    with operator_pod.deployed(clients=set(two_series) - {lab.VERSION}):
+        quick = general(customParameters=["knob_client_register_interval=20"])
+        cluster.create(TINY, quick, {"version": old, "automationOptions": {"deletionMode": "All"}}).settled().fill()
+        with applications.writer(cluster, timeout=60, versions=two_series, pause=3) as writer:
+            older = restoring.save(cluster.namespace, "configmaps")
+            cluster.edit({"version": new})
+            assert cluster.settled(600).status()["runningVersion"] == new
+            writer.goes_on()
+
+            # With no pod and no newer copy of the record, only the data's own folder knows of the upgrade.
+            cluster.edit({"skip": True})
+            cluster.waits("Skipped")
+            kubectl("-n", cluster.namespace, "delete", "pods", "-l", f"foundationdb.org/managed-cluster={cluster.name}")
+            for claim in cluster.claims().values():
+                for holder in (f"pvc/{claim['metadata']['name']}", f"pv/{claim['spec']['volumeName']}"):
+                    kubectl("-n", cluster.namespace, "annotate", holder, "foundationdb.org/record-copy-")
+            restoring.put_back(cluster.namespace, older)
+            assert cluster.record()["runningVersion"] == old
+            cluster.edit({"skip": None, "version": old})
+            cluster.problem("ChangeNotApplied", 240, containing=f"the cluster runs {new}")
+            cluster.edit({"version": new})
+            cluster.settled(300)
+            writer.goes_on()
+        assert {process["version"] for process in cluster.database()["processes"].values()} == {new}
+        assert images(cluster) == {new} and cluster.is_filled()
 
 
 def test_a_backup_follows_a_new_protocol_and_does_not_hold_it_up(cluster, two_series, store, outside_file):

@@ -13,16 +13,6 @@ fn pod_uids(world: &World) -> Vec<Option<String>> {
     world.objects.pods.values().map(|pod| pod.metadata.uid.clone()).collect()
 }
 
-fn longest_stall(world: &mut World, seconds: i64) -> i64 {
-    let (began, mut since, mut longest) = (world.now, None, 0);
-    while world.seconds_since(began) < seconds {
-        world.pass();
-        since = since.or(Some(world.now)).filter(|_| world.is_stalled());
-        longest = longest.max(since.map_or(0, |since| world.seconds_since(since)));
-    }
-    longest
-}
-
 #[test]
 fn options_that_stop_commits_are_put_back_and_stay_so() {
     let mut start = running(json!({}));

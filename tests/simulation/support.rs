@@ -51,6 +51,17 @@ pub fn stop_and_start(world: &mut World) {
     world.edit(json!({"spec": {"stopped": null}}));
 }
 
+/// Runs for that long, and returns the most seconds for which options stopped every commit.
+pub fn longest_stall(world: &mut World, seconds: i64) -> i64 {
+    let (began, mut since, mut longest) = (world.now, None, 0);
+    while world.seconds_since(began) < seconds {
+        world.pass();
+        since = since.or(Some(world.now)).filter(|_| world.is_stalled());
+        longest = longest.max(since.map_or(0, |since| world.seconds_since(since)));
+    }
+    longest
+}
+
 pub fn serves(members: &'static str) -> impl Fn(&ClusterStatus) -> bool {
     move |status| status.is("Available") && status.members.as_deref() == Some(members)
 }

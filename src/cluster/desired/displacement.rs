@@ -8,16 +8,18 @@ use strum::IntoEnumIterator;
 
 use super::{Desired, NO_FAULT_DOMAIN_KEY, invalid, setting, zone_value_from};
 use crate::cluster::names::{
-    INPUTS_ANNOTATION, MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, STAGING_ANNOTATION, ZONE_INPUTS_ANNOTATION,
-    ZONE_LABEL_ANNOTATION, annotation,
+    AVOIDS_ANNOTATION, INPUTS_ANNOTATION, MADE_BY_ANNOTATION, MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION,
+    STAGING_ANNOTATION, ZONE_INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION, annotation,
 };
 use crate::cluster::resources::pod::reserved::{Identity, Reserved, ReservedContainer};
 use crate::cluster::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER, volumes};
 use crate::fdb::ProcessClass;
 use crate::problem::Problem;
 
-const ANNOTATIONS: [&str; 6] = [
+const ANNOTATIONS: [&str; 8] = [
+    AVOIDS_ANNOTATION,
     INPUTS_ANNOTATION,
+    MADE_BY_ANNOTATION,
     MOUNTED_TLS_ANNOTATION,
     REFRESH_ANNOTATION,
     STAGING_ANNOTATION,
@@ -57,6 +59,7 @@ impl Desired {
         let machine = if per_pod { "metadata.name" } else { "spec.nodeName" };
         let mut variables = vec![
             Identity::new("FDB_INSTANCE_ID", None),
+            Identity::new("FDB_POD_UID", Some("metadata.uid")),
             Identity::new("FDB_DNS_NAME", None),
             Identity::new("FDB_NODE_NAME", Some("spec.nodeName")),
             Identity::new("FDB_MACHINE_ID", Some(machine)),

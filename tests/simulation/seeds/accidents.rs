@@ -1,11 +1,12 @@
 //! Objects that are restored, copied or deleted, operators that come and go, and disks that fill.
 
+use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{Story, can_lose_a_volume, edits, has_record_copy};
 use crate::model::accidents::OTHERS_FINALIZER;
 use crate::model::world::{CLAIM, CLUSTER};
-use crate::support::reasons;
+use crate::support::{longest_stall, parameters, reasons};
 use crate::upgrades::connected;
 
 impl Story {
@@ -108,6 +109,16 @@ impl Story {
                 world.database.clients = Default::default();
                 world.set_spec(self.sound.clone());
                 "ask for an upgrade that a client cannot follow"
+            }
+            10 if is_calm && *world.spec() == self.sound && world.faults.is_empty() => {
+                // The limit is the operator's own, so no call fails here and each takes as long as a real one.
+                let mishaps = std::mem::take(&mut world.operator.mishaps);
+                let tick = std::mem::replace(&mut world.tick, SignedDuration::from_millis(500));
+                world.edit_spec(parameters("general", json!(["knob_stall=1"])));
+                let seconds = longest_stall(world, 120);
+                assert!(seconds <= 60, "rule 13: options stopped commits for {seconds} s");
+                (world.operator.mishaps, world.tick) = (mishaps, tick);
+                "set options that stop commits, and wait"
             }
             _ => return None,
         };
