@@ -7,9 +7,9 @@ use fdb_operator::api::schema::{backup_crd, cluster_crd, restore_crd};
 use fdb_operator::api::support::{self, FIELDS, Support};
 use fdb_operator::cluster::desired::Desired;
 use fdb_operator::cluster::names::Names;
-use fdb_operator::cluster::plan::WaitReason;
 use fdb_operator::fdb::DatabaseStatus;
 use fdb_operator::problem::{Problem, Reason, Step};
+use fdb_operator::reconcile::WaitReason;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fdb_operator::operator::manager::decision::{Decision, Facts, LeaseState, PATIENCE, decide};
+use fdb_operator::reconcile::manager::decision::{Decision, Facts, LeaseState, PATIENCE, decide};
 
 fn by_a<'a>(annotated: Option<&'a str>, lease: Option<(&'a str, bool)>, silence: Option<Duration>) -> Decision<'a> {
     let lease = lease.map(|(holder, is_answered)| LeaseState { holder, is_answered });

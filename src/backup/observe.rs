@@ -14,25 +14,27 @@ use kube::{Api, ResourceExt};
 use super::desired::{Desired, Encryption};
 use super::job::{Job, Kind, POD_LABEL};
 use super::snapshot::Snapshot;
+use super::tracking::Jobs;
+use crate::cluster::context::Context;
 use crate::cluster::member::{is_live, pod_ip};
 use crate::cluster::observe::{self, official::get};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Cluster;
-use crate::operator::kube_calls::within_deadline;
-use crate::operator::{Context, Input};
 use crate::pod_client::Credentials;
 use crate::problem::{Problem, Step};
 use crate::protocol::backup::{Command, PATH, Report};
 use crate::protocol::{AGENT_PORT, Access};
+use crate::reconcile::Input;
+use crate::reconcile::kube_calls::within_deadline;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn observe(context: &Context, job: Job) -> Result<(Snapshot, Credentials), Problem> {
+pub async fn observe(context: &Context, jobs: &Jobs, job: Job) -> Result<(Snapshot, Credentials), Problem> {
     let mut snapshot = Snapshot::new(job.clone(), context.settings.clone(), Timestamp::now());
     let (agents, record_name) = (job.id.agents(), job.cluster.record());
     let (record, deployment, pods, others, cluster) = tokio::try_join!(
-        read::<ConfigMap>(context, &job, &record_name),
-        read(context, &job, &agents),
+        read::<ConfigMap>(context, jobs, &job, &record_name),
+        read(context, jobs, &job, &agents),
         pods(context, &job),
         others(context, &job),
         cluster(context, &job),
@@ -42,7 +44,8 @@ pub async fn observe(context: &Context, job: Job) -> Result<(Snapshot, Credentia
     (snapshot.deployment, snapshot.others, snapshot.cluster) = (deployment, others, cluster);
     snapshot.pods = pods.into_iter().filter(is_live).map(|pod| (pod.name_any(), pod)).collect();
     let names = secret_names(&snapshot);
-    let secrets = try_join_all(Vec::from_iter(names.iter().map(|name| read::<Secret>(context, &job, name)))).await?;
+    let secrets =
+        try_join_all(Vec::from_iter(names.iter().map(|name| read::<Secret>(context, jobs, &job, name)))).await?;
     snapshot.secrets = secrets.into_iter().flatten().map(|secret| (secret.name_any(), secret)).collect();
 
     let may_share_key = snapshot.record.as_ref().is_none_or(|record| record.tls.is_hand_wired());
@@ -71,13 +74,14 @@ fn is_name(text: &str) -> bool {
 
 async fn read<K: observe::Kind<Scope = NamespaceResourceScope>>(
     context: &Context,
+    jobs: &Jobs,
     job: &Job,
     name: &str,
 ) -> Result<Option<K>, Problem> {
     if !is_name(name) {
         return Ok(None);
     }
-    context.jobs.note_input(
+    jobs.note_input(
         &job.id,
         Input { kind: K::kind(&()).into(), namespace: job.id.namespace.clone(), name: name.into() },
     );

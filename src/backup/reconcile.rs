@@ -11,19 +11,20 @@ use super::job::{Job, JobId, Kind};
 use super::metrics::Figures;
 use super::plan::{Plan, plan};
 use super::snapshot::Snapshot;
+use super::tracking::Jobs;
 use super::{observe, report};
 use crate::api::store::JobStatus;
 use crate::cluster::act::{Outcome, issue, write_all};
-use crate::cluster::journal::{Journal, News};
-use crate::cluster::plan::WaitReason;
+use crate::cluster::context::Context;
 use crate::fdb::backup::RestoreState;
-use crate::operator::Context;
-use crate::operator::events::{self, Note};
-use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
-use crate::operator::manager::{self, Admission};
 use crate::pod_client::Credentials;
+use crate::problem::journal::{Journal, News};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Command;
+use crate::reconcile::WaitReason;
+use crate::reconcile::events::Note;
+use crate::reconcile::kube_calls::{check_schema, within_deadline, write_status};
+use crate::reconcile::manager::{self, Admission};
 
 const AFTER_A_CHANGE: Duration = Duration::from_millis(300);
 const WHILE_WORKING: Duration = Duration::from_secs(2);
@@ -32,7 +33,7 @@ const WHILE_SETTLED: Duration = Duration::from_secs(10);
 const ONCE_FINISHED: Duration = Duration::from_secs(600);
 
 /// Returns the longest wait before the next pass, or `None` if the resource is gone.
-pub async fn reconcile(context: &Context, id: &JobId, journal: &mut Journal) -> Option<Duration> {
+pub async fn reconcile(context: &Context, jobs: &Jobs, id: &JobId, journal: &mut Journal) -> Option<Duration> {
     let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), &id.namespace, &id.kind.resource());
     let object = match within_deadline(api.get_opt(&id.name)).await {
         Ok(object) => object?,
@@ -58,12 +59,12 @@ pub async fn reconcile(context: &Context, id: &JobId, journal: &mut Journal) -> 
         Admission::Granted(guard) => guard,
         Admission::Again => return Some(Duration::ZERO),
         Admission::Refused(problem) => {
-            context.metrics.jobs.retain(|other| other != id);
+            jobs.metrics.retain(|other| other != id);
             tell(context, &job, &[problem], journal, Vec::new()).await;
             return Some(manager::POLL);
         }
     };
-    let (snapshot, credentials, mut plan) = match observe::observe(context, job.clone()).await {
+    let (snapshot, credentials, mut plan) = match observe::observe(context, jobs, job.clone()).await {
         Ok((snapshot, credentials)) => {
             let plan = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| plan(&snapshot)));
             let plan = plan.unwrap_or_else(|_| {
@@ -99,7 +100,7 @@ pub async fn reconcile(context: &Context, id: &JobId, journal: &mut Journal) -> 
         None => false,
     };
     notes.extend(new_state(job, &figures.job).filter(|_| is_written));
-    context.metrics.jobs.record(id, figures);
+    jobs.metrics.record(id, figures);
     tell(context, job, &plan.problems, journal, notes).await;
     Some(if has_changed || is_written && plan.seen.is_deployed && plan.waits.is_empty() {
         AFTER_A_CHANGE
@@ -128,10 +129,10 @@ fn pause(job: &Job, plan: &Plan) -> Duration {
 async fn act(context: &Context, snapshot: &Snapshot, credentials: &Credentials, plan: &mut Plan) -> (bool, Vec<Note>) {
     let (name, mut outcomes, mut notes) = (snapshot.job.id.to_string(), Vec::new(), Vec::new());
     if let Some(issuance) = &plan.issuance {
-        outcomes.push(issue(context, Step::RunBackupAgents, issuance).await);
+        outcomes.push(issue(&context.client, Step::RunBackupAgents, issuance).await);
     }
     for (step, write) in &plan.writes {
-        let outcome = write_all(context, *step, write).await;
+        let outcome = write_all(&context.client, *step, write).await;
         if matches!(outcome, Outcome::Done) && *step != Step::SendOrders {
             tracing::info!(cluster = name, %step, "{write}");
         }
@@ -177,5 +178,5 @@ async fn tell(context: &Context, job: &Job, problems: &[Problem], journal: &mut 
             notes.push(Note::of(&problem));
         }
     }
-    events::publish_on(context, &job.id.kind.resource().kind, &job.metadata, notes).await;
+    context.publish(&job.id.kind.resource().kind, &job.metadata, notes).await;
 }

@@ -10,11 +10,11 @@ use crate::api::backup::{BackupDetails, BackupGenerations, BackupState, BackupSt
 use crate::api::restore::RestoreStatus;
 use crate::api::status::to_second;
 use crate::api::store::JobStatus;
-use crate::cluster::plan::WaitReason;
-use crate::conditions::{self, Verdict, because, verdict, waiting};
 use crate::fdb::backup::{Point, RestoreState};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Task;
+use crate::reconcile::WaitReason;
+use crate::reconcile::conditions::{self, Verdict, because, verdict, waiting};
 
 /// The restorable time moves on every few seconds, and each write of status wakes all who watch.
 const DRIFT_WRITTEN_EVERY: SignedDuration = SignedDuration::from_secs(30);

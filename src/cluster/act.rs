@@ -1,24 +1,18 @@
 //! Carries out a plan's actions. One that fails stops no other.
 
-use std::time::Duration;
-
 use futures::future::join_all;
-use jiff::Timestamp;
-use kube::Api;
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
-use tokio::time::{Instant, timeout_at};
+use jiff::SignedDuration;
 
-use super::action::{Action, Change, Issuance, Verb, Write, refused};
+use super::action::{Action, Change, Issuance, refused};
+use super::effects::{Effects, Kubernetes};
 use super::names::Names;
 use crate::fdb::admin::Answer;
-use crate::operator::Context;
-use crate::operator::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
-use crate::pod_client::Agents;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Command;
+use crate::reconcile::{Verb, Write, not_owned};
 
 /// No edit is seen meanwhile.
-const LONGEST_RUN_OF_STARTS: Duration = Duration::from_secs(3);
+const LONGEST_RUN_OF_STARTS: SignedDuration = SignedDuration::from_secs(3);
 
 pub enum Outcome {
     Done,
@@ -29,8 +23,8 @@ pub enum Outcome {
 }
 
 /// The outcomes, in the order of `actions`.
-pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[Action]) -> Vec<Outcome> {
-    let perform = async |index: usize| (index, perform(context, names, agents, &actions[index]).await);
+pub async fn act(effects: &impl Effects, actions: &[Action]) -> Vec<Outcome> {
+    let perform = async |index: usize| (index, perform(effects, &actions[index]).await);
     let of_kind = |wanted: fn(&Change) -> bool| (0..actions.len()).filter(move |index| wanted(&actions[*index].change));
     let in_order = async |indexes: Vec<usize>| {
         let mut outcomes = Vec::new();
@@ -55,30 +49,28 @@ pub async fn act(context: &Context, names: &Names, agents: &Agents, actions: &[A
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-async fn perform(context: &Context, names: &Names, agents: &Agents, action: &Action) -> Outcome {
+async fn perform(effects: &impl Effects, action: &Action) -> Outcome {
     match &action.change {
-        Change::Write(write) => write_all(context, action.step, write).await,
-        Change::Issue(issuance) => issue(context, action.step, issuance).await,
-        Change::Command { pod, commands } => heard(pod, agents.send(pod, commands).await),
-        Change::StartInTurn(pods) => start_in_turn(agents, pods).await,
-        Change::Admin { target, request, on_success } => {
-            match (context.admins.ask(&names.to_string(), target, request).await, on_success) {
-                (Answer::Done, Some(write)) => write_all(context, action.step, write).await,
-                (Answer::Done | Answer::Status(_), _) => Outcome::Done,
-                (Answer::NotYet(why), _) => Outcome::NotYet(why),
-                (Answer::Refused(words), _) => Outcome::Failed(refused(action.step, request, &words).into()),
-                (Answer::Failed(why), _) => {
-                    let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
-                    let help = match action.step {
-                        Step::JoinDatabase => {
-                            "Check spec.seedConnectionString, spec.version, and that the database and this cluster trust each other's certificates."
-                        }
-                        _ => "It is tried again. Check that the operator's pod can reach the database's.",
-                    };
-                    Outcome::Failed(problem.help(help).into())
-                }
+        Change::Write(write) => write_all(effects.kubernetes(), action.step, write).await,
+        Change::Issue(issuance) => issue(effects.kubernetes(), action.step, issuance).await,
+        Change::Command { pod, commands } => heard(pod, effects.command(pod, commands).await),
+        Change::StartInTurn(pods) => start_in_turn(effects, pods).await,
+        Change::Admin { target, request, on_success } => match (effects.ask(target, request).await, on_success) {
+            (Answer::Done, Some(write)) => write_all(effects.kubernetes(), action.step, write).await,
+            (Answer::Done | Answer::Status(_), _) => Outcome::Done,
+            (Answer::NotYet(why), _) => Outcome::NotYet(why),
+            (Answer::Refused(words), _) => Outcome::Failed(refused(action.step, request, &words).into()),
+            (Answer::Failed(why), _) => {
+                let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
+                let help = match action.step {
+                    Step::JoinDatabase => {
+                        "Check spec.seedConnectionString, spec.version, and that the database and this cluster trust each other's certificates."
+                    }
+                    _ => "It is tried again. Check that the operator's pod can reach the database's.",
+                };
+                Outcome::Failed(problem.help(help).into())
             }
-        }
+        },
     }
 }
 
@@ -93,15 +85,15 @@ fn heard(pod: &str, answer: Result<(), String>) -> Outcome {
 }
 
 /// A pass for each start would take minutes in a large cluster.
-async fn start_in_turn(agents: &Agents, pods: &[String]) -> Outcome {
-    let deadline = Instant::now() + LONGEST_RUN_OF_STARTS;
+async fn start_in_turn(effects: &impl Effects, pods: &[String]) -> Outcome {
+    let began = effects.now();
+    let time_left = || LONGEST_RUN_OF_STARTS - effects.now().duration_since(began).abs();
     for (index, pod) in pods.iter().enumerate() {
-        let answer = agents.send(pod, &[Command::Start(Timestamp::now())]).await;
-        let is_last = index + 1 == pods.len();
+        let answer = effects.command(pod, &[Command::Start(effects.now())]).await;
         if answer.is_err()
-            || is_last
-            || timeout_at(deadline, agents.comes_to_listen(pod)).await != Ok(true)
-            || Instant::now() >= deadline
+            || index + 1 == pods.len()
+            || !effects.comes_to_listen(pod, time_left().try_into().unwrap_or_default()).await
+            || !time_left().is_positive()
         {
             return heard(pod, answer);
         }
@@ -109,20 +101,20 @@ async fn start_in_turn(agents: &Agents, pods: &[String]) -> Outcome {
     Outcome::Done
 }
 
-pub async fn issue(context: &Context, step: Step, issuance: &Issuance) -> Outcome {
-    match tokio::task::block_in_place(|| issuance.perform(step, Timestamp::now())) {
-        Ok(write) => write_all(context, step, &write).await,
+pub async fn issue(api: &impl Kubernetes, step: Step, issuance: &Issuance) -> Outcome {
+    match api.issue(step, issuance) {
+        Ok(write) => write_all(api, step, &write).await,
         Err(problem) => Outcome::Failed(problem.into()),
     }
 }
 
-pub async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome {
+pub async fn write_all(api: &impl Kubernetes, step: Step, first: &Write) -> Outcome {
     let mut next = Some(first);
     while let Some(write) = next {
-        match send(&context.client, write).await {
+        match api.send(write).await {
             Ok(()) => next = write.then.as_deref(),
             Err(error) if error.code() == Some(409) && write.verb == Verb::Create => {
-                return name_taken(context, step, write).await;
+                return name_taken(api, step, write).await;
             }
             Err(error) if error.code() == Some(409) || error.code() == Some(404) && write.verb != Verb::Create => {
                 return Outcome::Overtaken;
@@ -139,58 +131,11 @@ pub async fn write_all(context: &Context, step: Step, first: &Write) -> Outcome 
 }
 
 /// Pods and claims are found by label, so one of the same name without it is seen only here.
-async fn name_taken(context: &Context, step: Step, write: &Write) -> Outcome {
+async fn name_taken(api: &impl Kubernetes, step: Step, write: &Write) -> Outcome {
     let ours =
         serde_json::from_value(write.body()["metadata"].take()).ok().and_then(|metadata| Names::owner_of(&metadata));
-    match within_deadline(api(&context.client, write).get_metadata(&write.name)).await {
-        Ok(existing) if Names::owner_of(&existing.metadata) != ours => {
-            Outcome::Failed(write.locate(super::plan::not_owned(step)).into())
-        }
+    match api.stored_metadata(write).await {
+        Ok(existing) if Names::owner_of(&existing) != ours => Outcome::Failed(write.locate(not_owned(step)).into()),
         _ => Outcome::Overtaken,
     }
-}
-
-fn api(client: &kube::Client, write: &Write) -> Api<DynamicObject> {
-    match write.namespace.as_str() {
-        "" => Api::all_with(client.clone(), &write.resource),
-        namespace => Api::namespaced_with(client.clone(), namespace, &write.resource),
-    }
-}
-
-/// Asks whether the object could be created, and stores nothing.
-pub async fn dry_run(client: &kube::Client, write: Write) -> Result<(), Problem> {
-    let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: true };
-    let create = async {
-        let object = serde_json::from_str::<DynamicObject>(&write.json).map_err(kube::Error::SerdeError)?;
-        api(client, &write).create(&post, &object).await
-    };
-    match within_deadline(create).await {
-        // The name is looked at last, after validation and admission.
-        Err(error) if error.code() != Some(409) => {
-            Err(error.problem(Step::ValidateSpec, &format!("make a {} from it in a dry run", write.resource.kind)))
-        }
-        _ => Ok(()),
-    }
-}
-
-pub async fn send(client: &kube::Client, write: &Write) -> Result<(), CallError> {
-    let (api, name) = (api(client, write), write.name.as_str());
-    let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-    let patch = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let object = || serde_json::from_str::<DynamicObject>(&write.json).map_err(kube::Error::SerdeError);
-    within_deadline(async {
-        match write.verb {
-            Verb::Create => api.create(&post, &object()?).await.map(drop),
-            Verb::Replace => api.replace(name, &post, &object()?).await.map(drop),
-            Verb::Patch => api.patch(name, &patch, &Patch::Merge(write.body())).await.map(drop),
-            Verb::PatchContainers => api.patch(name, &patch, &Patch::Strategic(write.body())).await.map(drop),
-            Verb::PatchStatus => api.patch_status(name, &patch, &Patch::Merge(write.body())).await.map(drop),
-            Verb::Delete => {
-                let ObjectMeta { uid, resource_version, .. } = object()?.metadata;
-                let preconditions = Some(Preconditions { uid, resource_version });
-                api.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await.map(drop)
-            }
-        }
-    })
-    .await
 }

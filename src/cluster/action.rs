@@ -2,17 +2,13 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Resource;
-use kube::api::ApiResource;
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::resources;
-use super::snapshot::Cluster;
-use crate::api::FoundationDBCluster;
 use crate::fdb::{admin, admin_pool};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, AccessList, Command, Document, bundle_entries};
+use crate::reconcile::events::Note;
+use crate::reconcile::{Verb, Write};
 use crate::tls::{Bundle, issue};
 
 pub struct Action {
@@ -37,85 +33,18 @@ pub enum Change {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Create,
-    /// Fails if the object has changed since it was read.
-    Replace,
-    /// A JSON merge patch.
-    Patch,
-    /// A strategic merge patch, which finds a container by its name.
-    #[strum(to_string = "set an image of")]
-    PatchContainers,
-    #[strum(to_string = "set the status of")]
-    PatchStatus,
-    Delete,
-}
-
-pub struct Write {
-    pub verb: Verb,
-    pub resource: ApiResource,
-    pub namespace: String,
-    pub name: String,
-    /// JSON. As a tree, a pass that makes a thousand pods would take ten times the memory.
-    pub json: String,
-    /// Made only if this one succeeds.
-    pub then: Option<Box<Write>>,
-}
-
-impl Write {
-    fn new<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, body: &impl Serialize) -> Self {
-        let (namespace, name) = (object.meta().namespace.clone(), object.meta().name.clone());
-        let (namespace, name) = (namespace.unwrap_or_default(), name.unwrap_or_default());
-        let json = serde_json::to_string(body).unwrap_or_default();
-        Self { verb, resource: ApiResource::erase::<K>(&()), namespace, name, json, then: None }
-    }
-
-    /// Its `metadata.uid` keeps a write from reaching a later object of the same name, and its
-    /// `metadata.resourceVersion` one that has changed.
-    pub fn body(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
-    }
-
-    /// Replaces `object` if it was read from the API, and otherwise creates it.
-    pub fn put<K: Resource<DynamicType = ()> + Serialize>(object: &K) -> Self {
-        let verb = if object.meta().resource_version.is_some() { Verb::Replace } else { Verb::Create };
-        Self::new(verb, object, object)
-    }
-
-    pub fn patch<K: Resource<DynamicType = ()>>(verb: Verb, object: &K, mut patch: Value) -> Self {
-        patch["metadata"]["uid"] = json!(object.meta().uid);
-        Self::new(verb, object, &patch)
-    }
-
-    /// Fails if the resource has changed since it was read.
-    pub fn patch_cluster(cluster: &Cluster, patch: Value) -> Self {
-        let bare = FoundationDBCluster { metadata: cluster.metadata.clone(), spec: Default::default(), status: None };
-        Self::patch(Verb::Patch, &bare, patch).if_unchanged(&bare)
-    }
-
-    pub fn delete<K: Resource<DynamicType = ()>>(object: &K) -> Self {
-        Self::patch(Verb::Delete, object, json!({}))
-    }
-
-    /// Fails if the object has changed since it was read.
-    pub fn if_unchanged<K: Resource>(self, object: &K) -> Self {
-        let mut body = self.body();
-        body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
-        Self { json: body.to_string(), ..self }
-    }
-
-    pub fn then(self, next: Self) -> Self {
-        let next = match self.then {
-            Some(earlier) => earlier.then(next),
-            None => next,
+impl Action {
+    /// An Event, for what changes the database or its members.
+    pub fn note(&self) -> Option<Note> {
+        let is_notable = match &self.change {
+            Change::Admin { .. } => true,
+            Change::Write(write) => {
+                write.verb == Verb::Delete && ["Pod", "PersistentVolumeClaim"].contains(&write.resource.kind.as_str())
+            }
+            Change::Command { commands, .. } => commands.contains(&Command::Restart),
+            Change::Issue(_) | Change::StartInTurn(_) => false,
         };
-        Self { then: Some(next.into()), ..self }
-    }
-
-    pub fn locate(&self, problem: Problem) -> Problem {
-        problem.object(&self.resource.kind, &self.namespace, &self.name)
+        is_notable.then(|| Note::normal(self.step, self.step, format!("Done: {self}.")))
     }
 }
 
@@ -159,13 +88,6 @@ pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
         _ => "Correct spec.databaseConfiguration, or undo the edit.",
     };
     Problem::new(step, Reason::DatabaseRefused, format!("the database would not {request}: {words}")).help(help)
-}
-
-impl std::fmt::Display for Write {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} {}", self.verb, self.resource.kind, self.name)?;
-        self.then.as_ref().map_or(Ok(()), |next| write!(f, ", then {next}"))
-    }
 }
 
 /// One line for the log. It never holds an object's content.

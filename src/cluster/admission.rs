@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::action::Write;
 use super::desired::Desired;
 use super::member::{self, Member};
-use super::names::{INPUTS_ANNOTATION, annotation};
-use super::plan::{LastTemplate, has_last_valid_spec, is_copy, last_valid_spec, wants_newer_agent, working_spec};
+use super::plan::{LastTemplate, has_last_valid_spec, is_copy, is_pod_outdated, last_valid_spec, working_spec};
 use super::record::{MemberRecord, Record};
 use super::resources::pod::PodBuilder;
 use super::resources::{Stamp, claim};
 use super::snapshot::{Admission, Snapshot};
 use crate::problem::{Problem, Reason};
+use crate::reconcile::Write;
 
 /// An object that may have to be made.
 struct Sample {
@@ -94,11 +93,7 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
         let of_class = || members.iter().filter(|member| member.class == class && !member.is_released());
         let builder =
             |member| PodBuilder { stamp: &stamp, desired: &desired, record, settings: &snapshot.settings, member };
-        let outdated = of_class().find(|member| {
-            let made_from = member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
-            made_from.is_some_and(|made_from| made_from != Some(&builder(member).inputs_digest()))
-                || wants_newer_agent(snapshot, member)
-        });
+        let outdated = of_class().find(|member| is_pod_outdated(snapshot, &builder(member)));
         let Some(member) = outdated.or_else(|| of_class().next()) else { continue };
         let sample = |write, setting, purpose, is_larger| Sample {
             write,

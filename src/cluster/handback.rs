@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::action::{Verb, Write};
 use super::desired::{Desired, NO_FAULT_DOMAIN_KEY};
 use super::member::{self, Member, list};
 use super::names::{self, FINALIZER, INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION, annotation};
@@ -16,6 +15,7 @@ use crate::api::cluster::ImageType;
 use crate::fdb::IpFamily;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Listeners;
+use crate::reconcile::Write;
 
 pub struct Handback {
     /// In order. All are safe to repeat, and until the last, starting this operator takes the cluster back.
@@ -56,16 +56,16 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
     let others = snapshot.cluster.metadata.finalizers.iter().flatten().filter(|name| *name != FINALIZER);
     let metadata = json!({"finalizers": others.collect::<Vec<_>>(), "annotations": {names::DATABASE_ANNOTATION: null}});
     let patch = json!({"metadata": metadata, "spec": handback.spec});
-    handback.writes.push(Write::patch_cluster(&snapshot.cluster, patch));
+    handback.writes.push(snapshot.cluster.patch(patch));
     // First, as the pods are about to lose the label that it selects by.
     if let Some(service) = &snapshot.service {
         let mut patch = unmarking(json!({}));
         patch["spec"]["selector"] = json!(official::match_labels(names, &desired.spec));
         patch["spec"]["selector"][names::CLUSTER_LABEL] = Value::Null;
-        handback.writes.push(Write::patch(Verb::Patch, service, patch));
+        handback.writes.push(Write::patch(service, patch));
     }
     let config = snapshot.config_maps.get(&names.config());
-    handback.writes.extend(config.map(|config| Write::patch(Verb::Patch, config, unmarking(json!({})))));
+    handback.writes.extend(config.map(|config| Write::patch(config, unmarking(json!({})))));
     handback.writes.extend(snapshot.budget.iter().filter(|budget| names.owns(&budget.metadata)).map(Write::delete));
     for member in &members {
         handback.give_service(snapshot, desired, member);
@@ -190,7 +190,7 @@ impl Handback {
         }
         patch["spec"]["selector"] = selector;
         patch["metadata"]["ownerReferences"] = json!(stamp.owned("").owner_references);
-        self.writes.push(Write::patch(Verb::Patch, service, patch));
+        self.writes.push(Write::patch(service, patch));
     }
 
     fn give_pod(&mut self, snapshot: &Snapshot, desired: &Desired, record: &Record, member: &Member) {
@@ -219,7 +219,7 @@ impl Handback {
             annotations[official::ENVIRONMENT_ANNOTATION] =
                 json!(json!(environment(snapshot, desired, member)).to_string());
         }
-        self.writes.push(Write::patch(Verb::Patch, pod, unmarking(annotations)));
+        self.writes.push(Write::patch(pod, unmarking(annotations)));
     }
 
     fn give_claim(&mut self, snapshot: &Snapshot, desired: &Desired, member: &Member) {
@@ -240,7 +240,7 @@ impl Handback {
             let stamp = resources::Stamp::new(&snapshot.cluster, &desired.spec, "");
             patch["metadata"]["ownerReferences"] = json!(stamp.owned("").owner_references);
         }
-        self.writes.push(Write::patch(Verb::Patch, claim, patch));
+        self.writes.push(Write::patch(claim, patch));
     }
 }
 

@@ -92,7 +92,7 @@ pub fn essentials(pod: &Pod) -> Pod {
         Vec::from_iter(containers.iter().map(|container| Container {
             name: container.name.clone(),
             image: container.image.clone(),
-            env: super::report::listed(container.env.iter().flatten().filter(is_read).cloned()),
+            env: crate::reconcile::listed(container.env.iter().flatten().filter(is_read).cloned()),
             ..Container::default()
         }))
     };

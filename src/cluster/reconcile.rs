@@ -7,19 +7,24 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::act::{Outcome, act};
-use super::journal::{Journal, News};
+use super::effects::Live;
 use super::names::Names;
 use super::pace::Pace;
-use super::plan::{Plan, WaitReason, plan};
+use super::plan::{Plan, plan};
 use super::snapshot::{Cluster, Snapshot};
 use super::{observe, report};
 use crate::api::ClusterStatus;
-use crate::operator::kube_calls::{check_schema, within_deadline, write_status};
-use crate::operator::manager::{self, Admission};
-use crate::operator::turns::{self, Lane, Turn};
-use crate::operator::{Context, events};
+use crate::cluster::context::Context;
+use crate::cluster::turns::{self, Lane, Turn};
 use crate::pod_client::Agents;
+use crate::problem::journal::{Journal, News};
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::WaitReason;
+use crate::reconcile::events;
+use crate::reconcile::kube_calls::{check_schema, within_deadline, write_status};
+use crate::reconcile::manager::{self, Admission};
+
+const KIND: &str = "FoundationDBCluster";
 
 /// What is kept between passes. None of it is progress: losing it costs only some log lines and a new connection.
 pub struct Memory {
@@ -56,7 +61,7 @@ impl Memory {
         self.agents.forget_all();
         context.metrics.forget_status(&cluster.names);
         if !self.journal.has_told(&problem) {
-            events::publish(context, &cluster.metadata, vec![events::Note::of(&problem)]).await;
+            context.publish(KIND, &cluster.metadata, vec![events::Note::of(&problem)]).await;
         }
         self.give_up(context, &cluster.names, problem);
         manager::POLL
@@ -91,7 +96,7 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
         Ok(false) => return Some(Duration::ZERO),
         Err(problem) => {
             if problem.reason == Reason::WrongCrd && !memory.journal.has_told(&problem) {
-                events::publish(context, &cluster.metadata, vec![events::Note::of(&problem)]).await;
+                context.publish(KIND, &cluster.metadata, vec![events::Note::of(&problem)]).await;
             }
             return Some(memory.give_up(context, names, problem));
         }
@@ -117,7 +122,7 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
     if let Some(target) = &plan.soon_created {
         context.admins.prepare_to_create(&names.to_string(), target).await;
     }
-    let outcomes = act(context, names, &memory.agents, &plan.actions).await;
+    let outcomes = act(&Live { context, names, agents: &memory.agents }, &plan.actions).await;
     let taken =
         plan.actions.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Done | Outcome::Overtaken));
     let actions: Vec<String> = taken.map(|(action, _)| action.to_string()).collect();
@@ -180,7 +185,7 @@ fn absorb(
             // Copies only echo a write that has been logged.
             Outcome::Done if !is_repeat && action.step != Step::CopyRecord => {
                 tracing::info!(cluster = %names, step = %action.step, "{action}");
-                notes.extend(events::Note::of_action(action));
+                notes.extend(action.note());
             }
             Outcome::Done | Outcome::Overtaken => {
                 tracing::debug!(cluster = %names, step = %action.step, "again: {action}")
@@ -229,5 +234,5 @@ async fn tell(
         tracing::info!(cluster = %cluster.names, "ready");
         notes.push(events::Note::ready());
     }
-    events::publish(context, &cluster.metadata, notes).await;
+    context.publish(KIND, &cluster.metadata, notes).await;
 }

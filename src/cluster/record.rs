@@ -402,6 +402,15 @@ impl Record {
         self.members.iter().any(|member| member.stays() && !member.has_joined)
     }
 
+    /// What a CA that is issued now is marked with.
+    pub fn ca_purpose(&self) -> String {
+        format!("{}/{}", self.cluster_id, self.tls.ca_rotations)
+    }
+
+    pub fn member(&self, member: &Member) -> Option<&MemberRecord> {
+        self.members.iter().find(|entry| (entry.class, entry.index) == (member.class, member.index))
+    }
+
     pub fn entry(&mut self, member: &Member) -> Option<&mut MemberRecord> {
         self.members.iter_mut().find(|entry| (entry.class, entry.index) == (member.class, member.index))
     }

@@ -6,7 +6,6 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use super::action::Write;
 use super::member::list;
 use super::names::{CLAIMED_AT_ANNOTATION, CLUSTER_ID_LABEL, CLUSTER_LABEL, RECORD_COPY_ANNOTATION, annotation};
 use super::plan::released_volumes;
@@ -14,6 +13,7 @@ use super::record::{Record, TlsSource};
 use super::resources::{self, volume};
 use super::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::Write;
 
 #[derive(Default)]
 pub struct Recovery {

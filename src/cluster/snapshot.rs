@@ -15,12 +15,14 @@ use super::pod_policy::PodPolicy;
 use super::record::{Home, Record};
 use super::resources::claim::volume_name;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
-use crate::api::{ClusterSpec, ClusterStatus};
+use crate::api::{ClusterSpec, ClusterStatus, FoundationDBCluster};
 use crate::fdb::DatabaseStatus;
 use crate::fdb::client_folder::ClientFault;
+pub use crate::pod_client::Database;
 use crate::pod_client::{Contact, OperatorTls};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Document, Entries};
+use crate::reconcile::Write;
 
 /// Kubernetes sets one of these while it deletes or lets go of the resource's pods.
 const COLLECTOR_FINALIZERS: [&str; 2] = ["foregroundDeletion", "orphan"];
@@ -64,6 +66,12 @@ impl Cluster {
         self.desired.take_if(|_| !breaches.is_empty());
         self.spec_problems.extend(breaches);
         self
+    }
+
+    /// It fails if the resource has changed since it was read.
+    pub fn patch(&self, patch: serde_json::Value) -> Write {
+        let bare = FoundationDBCluster { metadata: self.metadata.clone(), spec: Default::default(), status: None };
+        Write::patch(&bare, patch).if_unchanged(&bare)
     }
 
     /// With the spec that it has now.
@@ -173,17 +181,6 @@ pub struct Admission {
     pub refusals: Vec<Problem>,
     /// It would refuse a pod from the last template that worked.
     pub refuses_last_template: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub enum Database {
-    /// There is no running process to ask from.
-    #[default]
-    NotPolled,
-    /// An agent has been asked, and has not answered yet.
-    Awaited,
-    Unreadable(String),
-    Status(Box<DatabaseStatus>),
 }
 
 #[derive(Clone, Default)]

@@ -82,6 +82,14 @@ impl Listener {
     }
 }
 
+impl Request {
+    /// It only reads, or takes back what the operator did.
+    pub fn is_harmless(&self) -> bool {
+        use Request::*;
+        matches!(self, Status | CheckJoinable(_) | CheckCommits | Include(_) | Forget(_) | EndMaintenance(_))
+    }
+}
+
 /// Completes "could not ...".
 impl std::fmt::Display for Request {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

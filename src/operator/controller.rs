@@ -21,11 +21,12 @@ use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use super::context::{Context, Input, cluster_resource, trim_cluster};
 use crate::api::cert_manager::{Certificate, CertificateRequest};
+use crate::cluster::context::{Context, cluster_resource, trim_cluster};
 use crate::cluster::names::{CLUSTER_LABEL, Names};
 use crate::cluster::reconcile::reconcile;
 use crate::problem::cause_chain;
+use crate::reconcile::Input;
 use crate::runtime::OwnedTask;
 
 /// Gathers the events of one moment into one pass.

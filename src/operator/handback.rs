@@ -9,9 +9,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client};
 
-use super::context::cluster_resource;
-use super::kube_calls::{connect, within_deadline};
-use crate::cluster::act::send;
+use crate::cluster::context::cluster_resource;
 use crate::cluster::desired::Desired;
 use crate::cluster::handback::{self, Handback, obstacle};
 use crate::cluster::names::Names;
@@ -20,6 +18,7 @@ use crate::cluster::observe::official::{get, held_lease, leases, objects};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
+use crate::reconcile::kube_calls::{connect, within_deadline};
 use crate::terminal::{bullets, say};
 
 const STEP: Step = Step::HandBack;
@@ -61,10 +60,11 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
         }
     };
     for write in handback.writes.iter().filter(|_| !options.dry_run) {
-        let failed =
-            |error: super::kube_calls::CallError| write.locate(error.problem(STEP, &format!("{} it", write.verb)));
+        let failed = |error: crate::reconcile::kube_calls::CallError| {
+            write.locate(error.problem(STEP, &format!("{} it", write.verb)))
+        };
         let help = "Run this command again, or start this operator to keep the cluster.";
-        send(&client, write).await.map_err(|error| Problem { help: Some(help.into()), ..failed(error) })?;
+        write.send(&client).await.map_err(|error| Problem { help: Some(help.into()), ..failed(error) })?;
     }
     say(format!(
         "{names} {} the official operator.",

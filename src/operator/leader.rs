@@ -9,8 +9,8 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::kube_calls::{CallError, within_deadline};
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::kube_calls::{CallError, within_deadline};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// Shorter than [`DURATION`], so that we have stopped before anyone else may start.

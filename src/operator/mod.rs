@@ -2,22 +2,15 @@
 
 mod backup_controller;
 mod check_tls;
-mod context;
 mod controller;
-pub mod events;
 mod handback;
-pub mod kube_calls;
 mod leader;
-pub mod manager;
 mod manifest;
-pub mod metrics;
 pub mod official_flags;
 mod own_pod;
-mod pod_cache;
 mod preflight;
 mod probes;
 mod run;
-pub mod turns;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -25,7 +18,6 @@ use std::process::ExitCode;
 use miette::IntoDiagnostic;
 
 use crate::api::schema;
-pub use context::{Context, Input};
 
 /// A TLS-first Kubernetes operator for FoundationDB.
 #[derive(Debug, clap::Parser)]

@@ -12,14 +12,14 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::Context;
-use super::kube_calls::within_deadline;
-use crate::cluster::journal::Journal;
+use crate::cluster::context::Context;
 use crate::cluster::names::REFRESH_ANNOTATION;
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
+use crate::problem::journal::Journal;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{bundle_entries, bundle_from};
+use crate::reconcile::kube_calls::within_deadline;
 use crate::tls::issue::{Request, issue};
 use crate::tls::pinned::Identity;
 

@@ -7,9 +7,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 
-use super::context::cluster_resource;
-use super::kube_calls::{connect, within_deadline};
 use crate::api::automation::BatchMode;
+use crate::cluster::context::cluster_resource;
 use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
 use crate::cluster::names::Names;
@@ -19,6 +18,7 @@ use crate::cluster::plan::survey;
 use crate::cluster::record::{MemberRecord, Origin, Record};
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
+use crate::reconcile::kube_calls::{connect, within_deadline};
 use crate::terminal::{bullets, say};
 
 #[derive(Debug, clap::Args)]

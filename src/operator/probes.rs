@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::net::TcpListener;
 
-use super::metrics::Metrics;
+use crate::backup::tracking::Jobs;
+use crate::cluster;
+use crate::exposition::Exposition;
 use crate::http::{self, Request, Response, StatusCode};
 
 /// Bad TLS files do not make the operator unready: it must keep running to report them.
@@ -31,5 +33,23 @@ fn route(request: &Request, is_ready: bool, metrics: &Metrics) -> Response {
             response
         }
         _ => http::response(StatusCode::NOT_FOUND, "not found\n"),
+    }
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    pub clusters: Arc<cluster::metrics::Metrics>,
+    pub jobs: Arc<Jobs>,
+    pub is_leader: AtomicBool,
+}
+
+impl Metrics {
+    fn render(&self) -> String {
+        let (mut exposition, is_leader) = (Exposition::default(), self.is_leader.load(Ordering::Relaxed));
+        let version = [("version", env!("CARGO_PKG_VERSION"))];
+        exposition.unlabelled().with(&version).gauge("fdb_operator_leader", "1 on the replica that acts", is_leader);
+        self.clusters.expose(&mut exposition);
+        self.jobs.metrics.expose(&mut exposition);
+        exposition.render()
     }
 }

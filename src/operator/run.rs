@@ -9,23 +9,23 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
-use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{Store, store::Writer};
 use kube::{Api, Client};
 use tokio::net::TcpListener;
 
-use super::context::{Context, cluster_resource};
 use super::controller::{self, Feeds};
-use super::kube_calls::within_deadline;
 use super::leader::Election;
-use super::manager::Manager;
-use super::metrics::Metrics;
+use super::probes::Metrics;
 use super::{backup_controller, own_pod, probes};
 use crate::backup::job::Kind;
+use crate::cluster::context::{Context, cluster_resource};
 use crate::cluster::snapshot::Settings;
 use crate::dns::{self, Resolver};
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::OperatorIdentity;
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::kube_calls::within_deadline;
+use crate::reconcile::manager::Manager;
 use crate::runtime::{self, LogFormat, OwnedTask};
 use crate::tls::environment::Variables;
 
@@ -102,7 +102,7 @@ pub async fn run(options: Options) -> Result<(), Problem> {
     }
     runtime::start_logging(options.log_format);
     let shutdown = runtime::shutdown_signal().map_err(cannot_start)?;
-    let client = super::kube_calls::connect().await?;
+    let client = crate::reconcile::kube_calls::connect().await?;
     let (is_ready, metrics) = (Arc::new(AtomicBool::new(false)), Arc::new(Metrics::default()));
     let mut probes = Vec::new();
     for address in std::collections::BTreeSet::from_iter(
@@ -208,6 +208,7 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
     let selector = options.label_selector.clone();
     let feeds = Feeds { selector, clusters: Writer::new(cluster_resource()), woken, namespace };
     let resolver = Resolver::read(dns::RESOLV_CONF.as_ref());
+    let readers = metrics.jobs.clone();
     let context = Arc::new(Context {
         client: client.clone(),
         settings: settings(options, &pod, &resolver)?,
@@ -220,25 +221,27 @@ async fn lead(options: &Options, client: &Client, pod: Pod, metrics: Arc<Metrics
         )),
         manager: Manager::new(client.clone(), &options.leader_election_id),
         admins: AdminPool::new(options.admin_program.clone(), options.client_dir.clone(), options.max_admins.into()),
-        metrics,
+        metrics: metrics.clusters.clone(),
         pods: Default::default(),
         turns: Default::default(),
         cluster_store: feeds.clusters.as_reader(),
         wake,
         tracked: Default::default(),
         minor_news_came: Default::default(),
-        jobs: Default::default(),
+        on_input: Box::new(move |input| readers.wake_readers_of(input)),
     });
     let (reaper, answerer, scope) = (context.clone(), context.clone(), feeds.namespace.clone());
-    let jobs = |kind| {
-        OwnedTask::spawn(backup_controller::run(context.clone(), kind, feeds.namespace.clone(), feeds.selector.clone()))
+    let [backups, restores] = [Kind::Backup, Kind::Restore].map(|kind| (kind, Writer::new(kind.resource())));
+    let stores = [feeds.clusters.as_reader(), backups.1.as_reader(), restores.1.as_reader()];
+    let watched = move || stores.iter().flat_map(Store::state).filter_map(|one| one.metadata.uid.clone()).collect();
+    let jobs = |feed| {
+        let (namespace, selector) = (feeds.namespace.clone(), feeds.selector.clone());
+        OwnedTask::spawn(backup_controller::run(context.clone(), metrics.jobs.clone(), feed, namespace, selector))
     };
     let _tasks = [
-        jobs(Kind::Backup),
-        jobs(Kind::Restore),
-        OwnedTask::spawn(
-            async move { answerer.manager.keep_answering(scope.as_deref(), || answerer.watched_uids()).await },
-        ),
+        jobs(backups),
+        jobs(restores),
+        OwnedTask::spawn(async move { answerer.manager.keep_answering(scope.as_deref(), watched).await }),
         OwnedTask::spawn(own_pod::follow_tls_files(context.clone())),
         OwnedTask::spawn(own_pod::hasten_mounts(client.clone(), pod)),
         OwnedTask::spawn(async move {

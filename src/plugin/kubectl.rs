@@ -11,9 +11,9 @@ use miette::{IntoDiagnostic, Report, Result, miette};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::cluster::action::{Verb, Write};
 use crate::cluster::resources::pod::MAIN_CONTAINER;
-use crate::operator::kube_calls::CallError;
+use crate::reconcile::kube_calls::CallError;
+use crate::reconcile::{Verb, Write};
 
 /// A pod on a lost node never answers.
 const EXEC_DEADLINE: Duration = Duration::from_secs(40);

@@ -67,7 +67,7 @@ pub fn render(diagnostic: &dyn Diagnostic, destination: &impl IsTerminal) -> Str
 }
 
 pub fn as_status(problem: &Problem) -> ProblemStatus {
-    ProblemStatus { since: None, ..crate::conditions::problem(problem, None, Timestamp::UNIX_EPOCH) }
+    ProblemStatus { since: None, ..crate::reconcile::conditions::problem(problem, None, Timestamp::UNIX_EPOCH) }
 }
 
 pub fn is_error(problem: &ProblemStatus) -> bool {

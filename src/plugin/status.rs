@@ -16,8 +16,8 @@ use super::resource::{Choice, Seen};
 use crate::api::ClusterStatus;
 use crate::api::status::{ProblemStatus, ProcessGroup, WaitStatus};
 use crate::cluster::member;
-use crate::cluster::plan::WaitReason;
 use crate::fdb::figures::Figures;
+use crate::reconcile::WaitReason;
 use crate::terminal::{bullets, try_to_say};
 
 const PAUSE: Duration = Duration::from_secs(2);

@@ -14,8 +14,8 @@ use super::output::{self, Output};
 use super::resource::{Choice, Seen};
 use crate::api::status::{ClientStatus, ProblemStatus};
 use crate::cluster::member::list;
-use crate::cluster::plan::WaitReason;
 use crate::protocol::layout;
+use crate::reconcile::WaitReason;
 use crate::terminal::bullets;
 use crate::tls::Certificate;
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Contact, Credentials, Silence};
-use crate::cluster::snapshot::Database;
+use crate::fdb::DatabaseStatus;
 use crate::fdb::figures::Figures;
 use crate::protocol::{COMMAND_PATH, Command, REPORT_PATH, Report, WATCH_SECONDS, Watch};
 use crate::runtime::OwnedTask;
@@ -23,6 +23,18 @@ const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
 const EAGER_FOR: Duration = Duration::from_secs(45);
 
 type Wake = Arc<dyn Fn() + Send + Sync>;
+/// What the polling agent has last said of the database.
+#[derive(Clone, Debug, Default)]
+pub enum Database {
+    /// There is no running process to ask from.
+    #[default]
+    NotPolled,
+    /// An agent has been asked, and has not answered yet.
+    Awaited,
+    Unreadable(String),
+    Status(Box<DatabaseStatus>),
+}
+
 /// What the polling agent last sent, and when. It is shared with the metrics, as it must wake no pass.
 pub type LatestFigures = Arc<watch::Sender<Option<(Instant, Box<Figures>)>>>;
 

@@ -8,7 +8,7 @@ mod identity;
 use jiff::Timestamp;
 
 use crate::protocol::Report;
-pub use agents::{Agents, LatestFigures, Peer};
+pub use agents::{Agents, Database, LatestFigures, Peer};
 pub use call::Credentials;
 pub use identity::{HOW_TO_MOUNT, IdentityKind, OperatorIdentity, OperatorTls};
 

@@ -1,5 +1,6 @@
 //! The one error type. It reaches status, Events, the log and metrics unchanged.
 
+pub mod journal;
 mod reason;
 mod step;
 

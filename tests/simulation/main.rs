@@ -7,6 +7,7 @@ mod model {
     pub mod agent;
     pub mod api;
     pub mod database;
+    pub mod effects;
     pub mod installations;
     pub mod kubernetes;
     pub mod network;

@@ -135,7 +135,7 @@ fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
     for count in 1..=writes.len() {
         let mut world = start.clone();
         world.witness.is_handing_back = true;
-        assert!(writes[..count].iter().all(|write| world.write(write)));
+        assert!(writes[..count].iter().all(|write| world.write(write).is_ok()));
         // Without its annotation, the operator does not take a pod for one of its own.
         for (name, agent) in &mut world.agents {
             agent.is_monitor =
@@ -149,7 +149,7 @@ fn a_handback_that_stops_at_any_write_can_be_repeated_or_undone() {
 
         if count < writes.len() {
             let again = prepare(&mut world).unwrap();
-            assert!(again.replaced.is_empty() && again.writes.iter().all(|write| world.write(write)));
+            assert!(again.replaced.is_empty() && again.writes.iter().all(|write| world.write(write).is_ok()));
         }
         assert!(world.record.is_none() && world.objects.budgets.is_empty());
         assert!(!world.objects.volumes.values().any(is_retained));

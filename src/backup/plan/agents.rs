@@ -6,10 +6,9 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::Pass;
 use crate::backup::deployment::{Builder, has_agent};
-use crate::cluster::action::Write;
 use crate::cluster::member::{containers_of, image_of};
 use crate::cluster::official::SPEC_HASH_ANNOTATION;
-use crate::cluster::plan::{WaitReason, asks_for_present_agent, pod_fault};
+use crate::cluster::plan::{asks_for_present_agent, pod_fault};
 use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::cluster::resources::pod::containers::INSTALLER_CONTAINER;
 use crate::cluster::resources::{has_metadata, merge_metadata};
@@ -17,6 +16,7 @@ use crate::cluster::snapshot::Settings;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::AGENT_PORT;
 use crate::protocol::backup::Command;
+use crate::reconcile::{WaitReason, Write};
 
 const STEP: Step = Step::RunBackupAgents;
 const AGENT_PATIENCE: SignedDuration = SignedDuration::from_secs(20);

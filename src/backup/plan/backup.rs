@@ -6,10 +6,10 @@ use super::{Pass, deletion};
 use crate::api::backup::BackupState;
 use crate::backup::desired::{self, BackupGoal, STORE_FIELD};
 use crate::backup::job::{BackupPhase, Job, Kind};
-use crate::cluster::plan::WaitReason;
 use crate::fdb::backup::{Location, Point, Run, RunState};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{Progress, Task};
+use crate::reconcile::WaitReason;
 
 const DEFAULT_MAX_LAG_SECONDS: i64 = 300;
 
@@ -182,7 +182,8 @@ fn steer(pass: &mut Pass, goal: &BackupGoal, progress: &Progress, own: Option<&R
 }
 
 fn expire(pass: &mut Pass, goal: &BackupGoal) {
-    if pass.plan.problems.iter().any(|problem| problem.reason == Reason::StoreInUse) {
+    let mut faults = pass.snapshot.reports().flat_map(|(_, report)| report.problems.iter().chain(&report.upkeep_fault));
+    if faults.any(|problem| problem.reason == Reason::StoreInUse) {
         return;
     }
     let contents =

@@ -3,8 +3,8 @@
 use super::Pass;
 use crate::backup::job::OWNER_LABEL;
 use crate::cluster::names::label;
-use crate::cluster::plan::WaitReason;
 use crate::problem::{Reason, Step};
+use crate::reconcile::WaitReason;
 
 /// Returns whether nothing else may be done.
 pub fn hold(pass: &mut Pass) -> bool {

@@ -4,9 +4,9 @@ use super::{Pass, backup};
 use crate::api::backup::BackupDeletionPolicy;
 use crate::backup::desired;
 use crate::backup::job::{Job, Kind};
-use crate::cluster::plan::WaitReason;
 use crate::problem::Step;
 use crate::protocol::backup::Task;
+use crate::reconcile::WaitReason;
 
 fn policy(job: &Job) -> BackupDeletionPolicy {
     let managed = job.backup_spec().filter(|_| !job.is_unmanaged());

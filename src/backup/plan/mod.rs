@@ -15,11 +15,11 @@ use serde_json::json;
 use super::desired::{Desired, Goal};
 use super::job::{BackupPhase, Job};
 use super::snapshot::Snapshot;
-use crate::cluster::action::{Issuance, Verb, Write};
-use crate::cluster::plan::{Wait, WaitReason};
+use crate::cluster::action::Issuance;
 use crate::fdb::backup::RestoreState;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{Command, Contents, Orders, Progress, Report, Task};
+use crate::reconcile::{Verb, Wait, WaitReason, Write};
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(20);
 

@@ -4,15 +4,15 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{Pass, store};
-use crate::cluster::action::{Issuance, Verb, Write};
+use crate::cluster::action::Issuance;
 use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
-use crate::cluster::plan::WaitReason;
 use crate::cluster::record::Phase;
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{Database, Identity, Orders, Work};
 use crate::protocol::{Access, AccessList, ActiveTls, Document};
+use crate::reconcile::{WaitReason, Write};
 use crate::tls::issue::Request;
 
 const STEP: Step = Step::RunBackupAgents;
@@ -149,7 +149,7 @@ fn hasten_refresh(pass: &mut Pass, orders: &Orders, access: &Access) {
             pass.snapshot.pods.get(name).filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(&mark))
         {
             let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: mark}}});
-            pass.plan.writes.push((Step::SendOrders, Write::patch(Verb::Patch, pod, patch)));
+            pass.plan.writes.push((Step::SendOrders, Write::patch(pod, patch)));
         }
     }
 }

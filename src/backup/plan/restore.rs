@@ -2,11 +2,11 @@
 
 use super::{Pass, backup};
 use crate::backup::desired;
-use crate::cluster::plan::WaitReason;
 use crate::cluster::resources::inputs_digest;
 use crate::fdb::backup::RestoreState;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{RestoreRequest, Task};
+use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::Restore;
 

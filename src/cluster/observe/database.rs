@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::cluster::context::Context;
 use crate::cluster::member::is_live;
 use crate::cluster::record::{Record, Takeover};
 use crate::cluster::snapshot::{Database, Snapshot};
 use crate::fdb::admin::{Answer, Request};
 use crate::fdb::admin_pool::Target;
-use crate::operator::Context;
 use crate::pod_client::Agents;
 use crate::protocol::{ActiveTls, Report};
 

@@ -16,9 +16,9 @@ use super::member::{self, Member};
 use super::plan::{is_copy, working_spec};
 use super::record::{Phase, Record, Takeover};
 use super::snapshot::{Cluster, Snapshot};
+use crate::cluster::context::Context;
+use crate::cluster::turns::Turn;
 use crate::dns::Resolver;
-use crate::operator::Context;
-use crate::operator::turns::Turn;
 use crate::pod_client::{Agents, Credentials, Peer};
 use crate::problem::{Problem, Step};
 use crate::protocol::{AGENT_PORT, Access};
@@ -42,7 +42,7 @@ pub async fn observe(
     snapshot.pods = context.pods_of(&names);
     reader.read(&mut snapshot).await?;
     drop(turn);
-    if admission::check(&mut snapshot, |write| super::act::dry_run(&context.client, write)).await {
+    if admission::check(&mut snapshot, |write| write.dry_run(&context.client)).await {
         // The last valid spec may lead to other objects.
         reader.read_objects(&mut snapshot).await?;
     }

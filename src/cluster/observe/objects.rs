@@ -23,10 +23,10 @@ use crate::cluster::plan;
 use crate::cluster::record::{Home, Record, TlsSource};
 use crate::cluster::resources::{claim, volume};
 use crate::cluster::snapshot::{CertManagerObjects, Snapshot};
-use crate::operator::Input;
-use crate::operator::kube_calls::{self, CallError};
 use crate::problem::{Problem, Step};
 use crate::protocol::Orders;
+use crate::reconcile::Input;
+use crate::reconcile::kube_calls::{self, CallError};
 
 pub struct Reader<'a> {
     pub client: &'a Client,

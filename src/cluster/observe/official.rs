@@ -10,11 +10,11 @@ use kube::{Api, Client, ResourceExt};
 
 use super::objects::{Kind, by_name};
 use crate::api::ClusterSpec;
+use crate::cluster::context::Context;
 use crate::cluster::names::Names;
 use crate::cluster::official::{self, Official};
-use crate::operator::Context;
-use crate::operator::kube_calls::within_deadline;
 use crate::problem::{Problem, Step};
+use crate::reconcile::kube_calls::within_deadline;
 
 pub async fn leases(client: &Client, namespace: Option<&str>, name: &str) -> Result<Vec<Lease>, Problem> {
     let api: Api<Lease> =

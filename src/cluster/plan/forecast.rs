@@ -5,16 +5,19 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::growth::{self, Fit};
-use super::{Pass, Plan, WaitReason, membership, plan, working_spec};
 use crate::api::automation::BatchMode;
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::action::Change;
 use crate::cluster::member::{self, Member};
+use crate::cluster::plan::growth::Fit;
+use crate::cluster::plan::{
+    Facts, Intent, Plan, growth, membership, options, plan, pods, restart, upgrade, working_spec,
+};
 use crate::cluster::record::{Cause, Record, Stage};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, ActiveTls, Document, Generations, Orders, ProcessReport, Report, Running, Start};
+use crate::reconcile::WaitReason;
 
 /// More than the writes that any edit takes before it must wait for a pod or the database.
 pub const MOST_STEPS: usize = 10;
@@ -121,23 +124,26 @@ pub fn describe(before: Option<&Record>, snapshot: &Snapshot) -> Forecast {
     let (Some(desired), Some(record)) = (working_spec(snapshot, &mut Vec::new()), snapshot.readable_record()) else {
         return Forecast { effects: Vec::new(), problems };
     };
-    let mut seer = Seer { pass: Pass::new(snapshot, &desired, record, plan), effects: Vec::new() };
+    let mut members = member::members(snapshot, record);
+    let facts = &Facts::new(snapshot, &desired, record, &mut members);
+    let mut seer = Seer { facts, plan, effects: Vec::new() };
     seer.membership(before);
     seer.processes();
     seer.database();
     Forecast { effects: seer.effects, problems }
 }
 
-/// A step waits only for work that it has not refused, so its wait decides whether there is an effect.
+/// A step asks the gate only for work that it has not refused, so an intent means that there is an effect.
 struct Seer<'a> {
-    pass: Pass<'a>,
+    facts: &'a Facts<'a>,
+    plan: Plan,
     effects: Vec<Effect>,
 }
 
 impl Seer<'_> {
-    fn on_members(&mut self, kind: Kind, description: &str, test: impl Fn(&Pass, &Member) -> bool) {
+    fn on_members(&mut self, kind: Kind, description: &str, test: impl Fn(&Facts, &Member) -> bool) {
         let members =
-            Vec::from_iter(self.pass.members.iter().filter(|one| test(&self.pass, one)).map(|one| one.id.clone()));
+            Vec::from_iter(self.facts.members.iter().filter(|one| test(self.facts, one)).map(|one| one.id.clone()));
         if !members.is_empty() {
             self.effects.push(Effect { kind, members, description: description.into() });
         }
@@ -152,22 +158,25 @@ impl Seer<'_> {
             .into_iter()
             .flat_map(|record| record.members.iter().map(|member| record.member_id(member)))
             .collect();
-        if self.pass.desired.is_stopped() {
+        if self.facts.desired.is_stopped() {
             let what = "their pods are deleted, so the database is down; the volumes stay";
             return self.on_members(Kind::Stop, what, |_, member| member.pod.is_some());
         }
         // Only the operator can see its own files.
         let is_obstacle =
             |problem: &Problem| problem.is_error() && matches!(problem.step, Step::ValidateSpec | Step::LoadClusterTls);
-        let may_create = self.pass.record.has_started() || !self.pass.plan.problems.iter().any(is_obstacle);
+        let may_create = self.facts.record.has_started() || !self.plan.problems.iter().any(is_obstacle);
         let what = if before.is_none() { "a new database is created on them" } else { "new members" };
         self.on_members(Kind::Add, what, |_, member| may_create && !known.contains(&member.id));
         self.on_members(Kind::Start, "their pods are made, on the volumes that they have", |_, member| {
             may_create && known.contains(&member.id) && member.pod.is_none()
         });
-        let is_replaced = |pass: &Pass, member: &Member| match member.removal {
+        let is_replaced = |facts: &Facts, member: &Member| match member.removal {
             Some(removal) => removal.cause == Cause::Outdated && !member.stays(),
-            None => pass.is_waiting(&[WaitReason::RemovingMembers]) && membership::is_outdated(pass, member),
+            None => {
+                let may_replace = facts.record.has_started() && facts.desired.automation.migrations > 0;
+                may_replace && membership::is_outdated(facts, facts.record, member)
+            }
         };
         self.on_members(
             Kind::Replace,
@@ -188,73 +197,76 @@ impl Seer<'_> {
         });
         let is_shortfall =
             |problem: &Problem| (problem.step, problem.reason) == (Step::RemoveMembers, Reason::NotEnoughFaultDomains);
-        let what = match self.pass.plan.problems.iter().any(is_shortfall) {
+        let what = match self.plan.problems.iter().any(is_shortfall) {
             true => "they are marked to leave, and stay for as long as the database needs their zones",
             false => "their data and roles move away, and then their pods and volumes are deleted",
         };
-        self.on_members(Kind::Drain, what, |pass, member| {
-            !member.stays() && !member.skips_draining() && !is_replaced(pass, member)
+        self.on_members(Kind::Drain, what, |facts, member| {
+            !member.stays() && !member.skips_draining() && !is_replaced(facts, member)
         });
         self.on_members(
             Kind::Drop,
             "their volumes are deleted WITHOUT draining; data that only they hold is lost",
             |_, member| member.skips_draining() && !member.stays(),
         );
-        self.on_members(Kind::GrowVolume, "their claims grow in place", |pass, member| {
-            growth::fit(pass, member) == Fit::InPlace
+        self.on_members(Kind::GrowVolume, "their claims grow in place", |facts, member| {
+            growth::fit(facts, member) == Fit::InPlace
         });
     }
 
     fn processes(&mut self) {
-        if self.pass.desired.is_stopped() {
+        if self.facts.desired.is_stopped() {
             return;
         }
         let runs = |member: &Member| member.live_pod().is_some();
-        let (running, wanted) = (self.pass.record.running_version, self.pass.desired.version);
-        let is_upgrade = self.pass.is_waiting(&[WaitReason::Upgrading]);
+        let (running, wanted) = (self.facts.record.running_version, self.facts.desired.version);
+        let is_upgrade = upgrade::is_due(self.facts);
+        let intends = |intents: &[Intent]| intents.iter().any(|intent| self.plan.intents.contains(intent));
+        let is_rolling = intends(&[Intent::RollZone, Intent::RecreateAll]);
+        let has_new_options = options::are_awaited(self.facts) && intends(&[Intent::TryOptions, Intent::Restart]);
+        let has_new_transport = intends(&[Intent::OpenListener, Intent::CloseListener])
+            || restart::upcoming(self.facts) == Some(restart::Cause::Transport);
         if is_upgrade && running.protocol() != wanted.protocol() {
             let what =
                 format!("all at one moment, from {running} to {wanted}, once clients can follow; it cannot be undone");
             self.on_members(Kind::Restart, &what, |_, member| runs(member));
         }
-        if self.pass.is_waiting(&[WaitReason::ChangingTransport]) {
+        if has_new_transport {
             self.on_members(Kind::Restart, "all at one moment, for new listeners or peer rules", |_, member| {
                 runs(member)
             });
         }
-        if self.pass.is_waiting(&[WaitReason::ChangingOptions]) {
+        if has_new_options {
             // Classes with other options have a trial and a restart of their own.
-            for wanted in BTreeSet::from_iter(self.pass.desired.arguments.values()) {
+            for wanted in BTreeSet::from_iter(self.facts.desired.arguments.values()) {
                 let what = "one as a trial of the new options, and then the rest at one moment";
-                self.on_members(Kind::Restart, what, |pass, member| {
+                self.on_members(Kind::Restart, what, |facts, member| {
                     let mut running = member.report().into_iter().flat_map(Report::running);
-                    pass.desired.arguments.get(&member.class) == Some(wanted)
+                    facts.desired.arguments.get(&member.class) == Some(wanted)
                         && running.any(|run| run.arguments != *wanted)
                 });
             }
         }
-        let pace = match self.pass.desired.automation.deletion_mode {
+        let pace = match self.facts.desired.automation.deletion_mode {
             BatchMode::All => "all at once, with an outage",
             BatchMode::ProcessGroup => "one at a time",
             BatchMode::Zone => "one zone at a time",
             BatchMode::None => "once spec.stopped is set and cleared",
         };
         let version = if is_upgrade { format!(" with {wanted}") } else { String::new() };
-        let is_rolling = self.pass.is_waiting(&[WaitReason::UpdatingPods]);
         self.on_members(
             Kind::Roll,
             &format!("their pods are made again{version}, {pace}; no data moves"),
-            |pass, member| {
+            |facts, member| {
                 let is_due = is_upgrade
-                    || pass.has_outdated_pod(member)
-                        && (is_rolling || super::pods::is_due_for_replacement(pass, member));
-                runs(member) && member.stays() && is_due && !membership::is_outdated(pass, member)
+                    || facts.has_outdated_pod(member) && (is_rolling || pods::is_due_for_replacement(facts, member));
+                runs(member) && member.stays() && is_due && !membership::is_outdated(facts, facts.record, member)
             },
         );
     }
 
     fn database(&mut self) {
-        let Plan { waits, actions, .. } = std::mem::take(&mut self.pass.plan);
+        let Plan { waits, actions, .. } = std::mem::take(&mut self.plan);
         for wait in waits {
             match wait.reason {
                 WaitReason::Reconfiguring | WaitReason::MigratingStorage => {
@@ -270,8 +282,8 @@ impl Seer<'_> {
         for action in actions.iter().filter(|action| action.step == Step::IssueCertificates) {
             self.on_cluster(Kind::Certificates, action.to_string());
         }
-        if self.pass.desired.spec.deletion_policy == Some(DeletionPolicy::Delete)
-            && !self.pass.snapshot.cluster.has_finalizer()
+        if self.facts.desired.spec.deletion_policy == Some(DeletionPolicy::Delete)
+            && !self.facts.snapshot.cluster.has_finalizer()
         {
             self.on_cluster(Kind::DeleteWithResource, "from now on, deleting the resource destroys the data".into());
         }

@@ -1,84 +1,66 @@
 //! From a snapshot to actions, waits and problems, with no I/O and no memory.
 //!
-//! Each step acts only on what is already stored, so a write is always read back before anything builds on it.
+//! A step reads [`Facts`] and the results that are handed to it, and puts what it decides in [`Output`], which it
+//! cannot read. Whatever disrupts the database needs a permit from the [`Gate`]. A step acts only on what is already
+//! stored, so a write is always read back before anything builds on it.
 
-mod addresses;
-mod agent_access;
-mod agent_updates;
-mod budget;
-mod changes;
-mod clients;
-mod coordinators;
-mod copies;
-mod count;
-mod crowding;
+mod assess;
 mod database;
-mod deletion;
-mod dns;
-mod failures;
+mod disruption;
+mod facts;
 pub mod forecast;
-mod full_disks;
-mod growth;
-mod guest;
-mod health;
-mod last_template;
-mod last_valid;
-mod maintenance;
-mod membership;
-mod newest;
-mod node_labels;
-mod options;
-mod orders;
-mod outage;
-mod pass;
-mod placement;
-mod pods;
-mod probation;
-mod reconfigure;
-mod record;
-mod record_copy;
-mod removal;
-mod restart;
-mod restored;
-mod retention;
-mod roll;
-mod separation;
-mod services;
-mod start;
-pub mod survey;
-mod takeover;
+pub mod gate;
+mod members;
+mod output;
+mod state;
 mod tls;
-mod transport;
-mod upgrade;
-mod volumes;
+mod workload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::action::Action;
+use super::desired::Desired;
+use super::member;
+use super::record::Record;
 use super::snapshot::Snapshot;
 use crate::api::status::{StartsLast, StartupStatus, TlsStatus};
 use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
-pub use agent_updates::{asks_for_present_agent, has_older_agent, wants_newer_agent};
+use crate::reconcile::{Wait, WaitReason};
+pub use agent_updates::{asks_for_present_agent, has_older_agent};
+use assess::*;
 pub use copies::is_copy;
+use database::*;
+use disruption::*;
+use facts::{Facts, after};
 pub use failures::Clocks;
+use gate::{Blocker, Exemption, Gate, Intent, Permit, Subject};
 pub use health::pod_fault;
 pub use last_template::LastTemplate;
 pub use last_valid::{has_last_valid_spec, last_valid_spec, working_spec};
+use members::*;
 pub use node_labels::node_to_read;
 pub use outage::describe as describe_outage;
-use pass::Pass;
-pub use pass::not_owned;
+use output::Output;
+pub use pods::is_outdated as is_pod_outdated;
 pub use retention::{give_back, released as released_volumes, unprotected};
+use start::Queue;
+pub use state::survey;
+use state::*;
+use tls::{TlsState, clients};
+use workload::*;
 
 #[derive(Default)]
 pub struct Plan {
     pub actions: Vec<Action>,
     pub waits: Vec<Wait>,
     pub problems: Vec<Problem>,
+    /// What the steps asked of the gate, whatever its answer.
+    pub intents: BTreeSet<Intent>,
     /// When time alone will change the plan.
     pub recheck_at: Option<Timestamp>,
     /// A database that is about to be created, for which `fdb-admin` may get ready.
@@ -98,149 +80,115 @@ pub struct Startup {
     pub starts_last: BTreeMap<String, StartsLast>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Wait {
-    pub step: Step,
-    pub reason: WaitReason,
-    pub message: String,
-}
-
-/// Public, as the reasons of `Ready` and `Progressing`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
-pub enum WaitReason {
-    Preparing,
-    OfficialOperatorRunning,
-    TakingOver,
-    WaitingForCertificates,
-    WaitingForPods,
-    StartingProcesses,
-    CreatingDatabase,
-    ConfigureDisabled,
-    WaitingForDatabase,
-    SharingDatabase,
-    ChangingTransport,
-    ChangingOptions,
-    ChangingCoordinators,
-    Reconfiguring,
-    Upgrading,
-    MigratingStorage,
-    RemovingMembers,
-    DeletingMembers,
-    GrowingVolumes,
-    UpdatingPods,
-    Deleting,
-    RotatingTls,
-    Stopping,
-    Stopped,
-    Skipped,
-
-    // Of backups and restores.
-    WaitingForCluster,
-    StartingBackup,
-    TakingFirstSnapshot,
-    ChangingBackup,
-    Paused,
-    Expiring,
-    Restoring,
-}
-
-impl WaitReason {
-    /// These can take days, during which the cluster serves as it should.
-    pub fn blocks_ready(self) -> bool {
-        !matches!(
-            self,
-            Self::RotatingTls | Self::SharingDatabase | Self::MigratingStorage | Self::DeletingMembers | Self::Expiring
-        )
-    }
-
-    /// Whether the operator is working towards something, rather than resting as told.
-    pub fn is_progress(self) -> bool {
-        !matches!(self, Self::Stopped | Self::Paused | Self::Skipped | Self::ConfigureDisabled)
-    }
-}
-
 impl Plan {
     pub fn at_most_until_recheck(&self, pause: Duration, now: Timestamp) -> Duration {
         self.recheck_at.map_or(pause, |time| pause.min(time.duration_since(now).try_into().unwrap_or_default()))
     }
-
-    pub fn wait(&mut self, step: Step, reason: WaitReason, message: impl Into<String>) {
-        self.waits.push(Wait { step, reason, message: message.into() });
-    }
 }
 
 pub fn plan(snapshot: &Snapshot) -> Plan {
-    let mut plan = Plan::default();
+    let mut out = Output::new(snapshot);
+    let Some((desired, record)) = open(snapshot, &mut out) else { return out.into_plan() };
+    let mut members = member::members(snapshot, record);
+    let facts = &Facts::new(snapshot, &desired, record, &mut members);
+
+    let mut revised = record.clone();
+    let may_go_on = revise(facts, &mut out, &mut revised);
+    out.edit_record(|record| record.clone_from(&revised));
+    if may_go_on { keep_up(facts, out, &revised) } else { out.finish(facts) }
+}
+
+/// The spec and the record to work from, if the cluster is to be kept up.
+fn open<'a>(snapshot: &'a Snapshot, out: &mut Output) -> Option<(Arc<Desired>, &'a Record)> {
     if snapshot.cluster.is_skipped() {
-        plan.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
-        return plan;
+        out.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
+        return None;
     }
     if snapshot.cluster.is_going() || snapshot.cluster.is_being_deleted() && snapshot.record.is_none() {
-        deletion::carry_out(snapshot, &mut plan);
-        return plan;
+        deletion::carry_out(snapshot, out);
+        return None;
     }
-    deletion::keep_finalizer(snapshot, &mut plan);
-    plan.problems.extend(snapshot.operator.problems.iter().cloned());
-    let Some(desired) = working_spec(snapshot, &mut plan.problems) else { return plan };
-    let Some(record) = record::open(snapshot, &desired, &mut plan) else { return plan };
-    let desired = full_disks::with_room_to_move(snapshot, record, desired);
+    deletion::keep_finalizer(snapshot, out);
+    let mut problems = snapshot.operator.problems.clone();
+    let desired = working_spec(snapshot, &mut problems);
+    out.problems(problems);
+    let record = record::open(snapshot, desired.as_ref()?, out)?;
+    Some((full_disks::with_room_to_move(snapshot, record, desired?), record))
+}
 
-    let mut pass = Pass::new(snapshot, &desired, record, plan);
-    if !copies::plan(&mut pass) || !takeover::plan(&mut pass) || !newest::catch_up(&mut pass) {
-        return pass.finish();
+/// Brings the record up to date with the spec and the database. Returns whether the other steps may run.
+fn revise(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
+    if !copies::plan(facts, out, next) || !takeover::plan(facts, out, next) || !newest::catch_up(facts, out, next) {
+        return false;
     }
-    record::follow_spec(&mut pass);
-    dns::check(&mut pass);
-    let clocks = failures::watch(&mut pass);
-    membership::plan(&mut pass, &clocks);
-    pass.plan.clocks = Some(clocks);
+    record::follow_spec(facts, out, next);
+    out.problems(facts.dns_fault.clone());
+    membership::plan(facts, &Gate::new(facts), out, next);
     // Every other step would work from settings that are about to change.
-    if !record.has_started() && pass.next != *record {
-        return pass.finish();
+    if !facts.record.has_started() && next != facts.record {
+        return false;
     }
-    retention::plan(&mut pass);
-    record_copy::keep(&mut pass);
-    restored::mark(&mut pass);
-    last_valid::store(&mut pass);
-    let tls = tls::plan(&mut pass);
-    agent_access::plan(&mut pass);
-    coordinators::follow_database(&mut pass);
-    addresses::plan(&mut pass);
-    transport::choose_listeners(&mut pass, &tls);
-    clients::publish(&mut pass, &tls);
-    let queue = start::queue(&mut pass);
-    let options = options::plan(&mut pass, &tls, &queue);
-    let orders_are_current = orders::write(&mut pass, &tls, &queue, &options);
-    services::plan(&mut pass);
-    pods::plan(&mut pass, &tls);
-    growth::plan(&mut pass);
-    full_disks::warn(&mut pass);
-    orders::push(&mut pass);
-    if !desired.is_stopped() {
-        match &desired.routing.seed {
-            _ if record.has_started() => guest::explain(&mut pass),
-            Some(seed) => guest::join(&mut pass, &tls, &queue, seed),
-            None => coordinators::choose(&mut pass, &queue),
+    coordinators::follow_database(facts, out, next);
+    addresses::plan(facts, out, next);
+    true
+}
+
+/// The order of these calls decides only which wait status names first.
+fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
+    let out = &mut output;
+    retention::plan(facts, out);
+    record_copy::keep(facts, out);
+    restored::mark(facts, out);
+    last_valid::store(facts, out);
+
+    let tls = tls::plan(facts, out);
+    let gate = Gate::new(facts).with_tls(&tls);
+    agent_access::plan(facts, out);
+    transport::choose_listeners(facts, &gate, out, &tls, revised);
+    let clients = clients::publish(facts, out, &tls);
+
+    let (queue, startup) = start::queue(facts, out);
+    let options = options::plan(facts, &gate, out, &tls, &queue);
+    let gate = gate.with_record_current(revised == facts.record && options.trial == facts.record.trial);
+    let orders_are_current = orders::write(facts, out, &tls, &queue, &options);
+    services::plan(facts, out);
+    pods::plan(facts, out, &tls);
+    growth::plan(facts, out);
+    full_disks::warn(facts, out);
+    orders::push(facts, out);
+
+    let mut is_starting = false;
+    if !facts.desired.is_stopped() {
+        match &facts.desired.routing.seed {
+            _ if facts.record.has_started() => guest::explain(facts, out),
+            Some(seed) => guest::join(facts, out, &tls, &queue, seed),
+            None => coordinators::choose(facts, out, &tls, &queue),
         }
-        if orders_are_current {
-            start::release_next(&mut pass, &queue);
-        }
-        crowding::plan(&mut pass);
-        placement::plan(&mut pass);
-        restart::outdated(&mut pass, orders_are_current);
-        database::create(&mut pass, &tls, &queue);
-        health::check(&mut pass);
-        separation::finish(&mut pass, &tls);
-        coordinators::keep_sound(&mut pass, &tls);
-        reconfigure::plan(&mut pass, &tls);
-        removal::plan(&mut pass, &tls);
-        maintenance::plan(&mut pass, &tls);
+        is_starting = orders_are_current && start::release_next(facts, out, &queue);
+        crowding::plan(facts, out);
+        placement::plan(facts, out);
+        restart::plan(facts, &gate, out, orders_are_current);
+        create::plan(facts, &gate, out, &queue);
+        health::check(facts, out);
+        separation::finish(facts, &gate, out);
+        coordinators::keep_sound(facts, &gate, out);
+        let is_reconfiguring = reconfigure::plan(facts, &gate, out, revised);
+        removal::plan(facts, &gate, out, revised, is_reconfiguring);
+        maintenance::plan(facts, &gate, out);
     }
-    changes::name_unapplied(&mut pass);
-    agent_updates::check_request(&mut pass);
-    pass.plan.spare_zones = failures::spare_zones(&mut pass);
-    let is_guarded = budget::plan(&mut pass);
-    upgrade::plan(&mut pass, &tls, is_guarded);
-    roll::plan(&mut pass, &tls, is_guarded);
-    pass.finish()
+    changes::name_unapplied(facts, out);
+    agent_updates::check_request(facts, out);
+    let is_guarded = budget::plan(facts, &gate, out);
+    upgrade::plan(facts, &gate, out, is_guarded);
+    roll::plan(facts, &gate, out, is_guarded);
+
+    Plan {
+        intents: gate.into_intents(),
+        soon_created: is_starting.then(|| create::upcoming(facts, &tls)).flatten(),
+        startup: Some(startup),
+        tls: Some(tls::status(facts, &tls, clients)),
+        spare_zones: failures::spare_zones(facts),
+        clocks: Some(facts.all_clocks.clone()),
+        ..output.finish(facts)
+    }
 }

@@ -4,8 +4,8 @@ use crate::cluster::member::{is_live, list, phase};
 use crate::cluster::plan::{Plan, describe_outage};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::{Database, Snapshot};
-use crate::conditions::{Verdict, because, degraded, progressing, verdict, waiting};
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::conditions::{Verdict, because, degraded, progressing, verdict, waiting};
 
 pub fn all(snapshot: &Snapshot, plan: &Plan, everyone_is_ready: bool) -> Vec<Condition> {
     let error = plan.problems.iter().find(|problem| problem.is_error());

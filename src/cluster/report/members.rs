@@ -31,7 +31,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     group.exclusion_timestamp = if let Some(Stage::Released(at)) = member.stage() { Some(to_second(at)) } else { None };
     if let Some(clocks) = &plan.clocks {
         group.process_group_conditions =
-            clocks.get(&member.id).and_then(|clocks| super::listed(clocks.conditions().into_iter()));
+            clocks.get(&member.id).and_then(|clocks| crate::reconcile::listed(clocks.conditions().into_iter()));
     }
     if let Some(startup) = &plan.startup {
         group.starts_last = startup.starts_last.get(&member.id).copied();

@@ -26,8 +26,10 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     let previous = &snapshot.cluster.status;
     let mut status = previous.clone();
     status.observed_generation = snapshot.cluster.metadata.generation;
-    status.problems = crate::conditions::problems(&plan.problems, previous.problems.as_deref(), snapshot.now);
-    status.waiting_for = crate::conditions::waits(&plan.waits, previous.waiting_for.as_deref(), snapshot.now);
+    status.problems =
+        crate::reconcile::conditions::problems(&plan.problems, previous.problems.as_deref(), snapshot.now);
+    status.waiting_for =
+        crate::reconcile::conditions::waits(&plan.waits, previous.waiting_for.as_deref(), snapshot.now);
     status.tls = plan.tls.clone().or(status.tls);
     if let Some(startup) = &plan.startup {
         status.startup.clone_from(&startup.round);
@@ -70,12 +72,8 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     status
 }
 
-pub(crate) fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
-    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
-}
-
 pub fn problem_status(problem: &Problem, previous: &ClusterStatus, now: Timestamp) -> ProblemStatus {
-    crate::conditions::problem(problem, previous.problems.as_deref(), now)
+    crate::reconcile::conditions::problem(problem, previous.problems.as_deref(), now)
 }
 
 fn configuration(live: &LiveConfiguration) -> DatabaseConfiguration {

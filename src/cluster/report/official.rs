@@ -4,22 +4,23 @@ use std::collections::BTreeSet;
 
 use crate::api::ClusterStatus;
 use crate::api::status::Generations;
-use crate::cluster::plan::{Plan, WaitReason};
+use crate::cluster::plan::Plan;
 use crate::cluster::record::{Origin, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::{ProcessClass, Version};
+use crate::reconcile::WaitReason;
 
 pub fn describe_members(status: &mut ClusterStatus, snapshot: &Snapshot, record: &Record) {
     status.running_version = Some(commonest_version(snapshot).unwrap_or(record.running_version).to_string());
     let servers = |classes: &[ProcessClass]| {
         let members = record.members.iter().filter(|member| classes.contains(&member.class));
-        super::listed(BTreeSet::from_iter(members.map(|member| i64::from(member.servers))).into_iter())
+        crate::reconcile::listed(BTreeSet::from_iter(members.map(|member| i64::from(member.servers))).into_iter())
     };
     status.storage_servers_per_disk = servers(&[ProcessClass::Storage]);
     status.log_servers_per_disk = servers(&[ProcessClass::Log, ProcessClass::Transaction]);
     let kinds =
         record.members.iter().map(|member| if member.origin == Some(Origin::Split) { "split" } else { "unified" });
-    status.image_types = super::listed(BTreeSet::from_iter(kinds).into_iter().map(Into::into));
+    status.image_types = crate::reconcile::listed(BTreeSet::from_iter(kinds).into_iter().map(Into::into));
     status.has_listen_ips_for_all_pods = Some(true);
     (status.has_incorrect_config_map, status.has_incorrect_service_config) = (None, None);
     (status.locks, status.maintenance_mode_info) = (None, None);

@@ -21,8 +21,8 @@ use crate::api::FoundationDBCluster;
 
 use crate::api::status::{ProblemStatus, WaitStatus};
 use crate::cluster::member::{is_live, list};
-use crate::cluster::plan::WaitReason;
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::WaitReason;
 
 const LONG_WAIT: SignedDuration = SignedDuration::from_mins(10);
 /// How long the operator is given to see an edit that was made a moment ago.

@@ -49,7 +49,7 @@ type Shared = Arc<RwLock<Fleet>>;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (client, fleet) = (fdb_operator::operator::kube_calls::connect().await?, Shared::default());
+    let (client, fleet) = (fdb_operator::reconcile::kube_calls::connect().await?, Shared::default());
     tokio::try_join!(run_pods(client, &fleet), serve_agents(&fleet), serve_dns(&fleet), take_hangs(&fleet)).map(drop)
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use fdb_operator::api::status::to_second;
-use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::record::Record;
 use fdb_operator::problem::{Problem, Reason, Step};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service};
@@ -15,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::world::{CLAIM, CLUSTER, VOLUME, World};
+use fdb_operator::reconcile::{Verb, Write};
 
 /// Each by name.
 #[derive(Clone, Default)]
@@ -171,19 +171,22 @@ impl World {
         }
     }
 
-    /// Returns whether it took effect.
-    pub fn write(&mut self, write: &Write) -> bool {
+    /// The error is the API server's status code.
+    pub fn write(&mut self, write: &Write) -> Result<(), u16> {
         let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
         let (stored, body) = (self.objects.of(kind).metadata(name), write.body());
         let agrees = |field, of: fn(&ObjectMeta) -> &Option<String>| {
             let given = body["metadata"][field].as_str();
             given.is_none() || stored.is_some_and(|stored| of(stored).as_deref() == given)
         };
+        if stored.is_none() && write.verb != Verb::Create {
+            return Err(404);
+        }
         if !agrees("uid", |stored| &stored.uid)
             || !agrees("resourceVersion", |stored| &stored.resource_version)
-            || stored.is_some() == (write.verb == Verb::Create)
+            || stored.is_some() && write.verb == Verb::Create
         {
-            return false;
+            return Err(409);
         }
         self.check_write(write, &body);
         match write.verb {
@@ -207,6 +210,6 @@ impl World {
             }
             Verb::Delete => self.delete(kind, name),
         }
-        true
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fdb_operator::operator::manager::decision::{Decision, Facts, LeaseState, decide};
+use fdb_operator::reconcile::manager::decision::{Decision, Facts, LeaseState, decide};
 use jiff::Timestamp;
 
 type Name = &'static str;

@@ -1,23 +1,18 @@
-//! One pass of the real planner, with all that can go wrong around it.
-
-use std::cell::RefCell;
+//! One reconcile by the real planner and the real executor, with all that can go wrong around it.
 
 use fdb_operator::api::ClusterStatus;
-use fdb_operator::cluster::action::{Action, Change, Verb, Write, refused};
+use fdb_operator::cluster::act::{Outcome, act};
+use fdb_operator::cluster::action::{Action, Change};
 use fdb_operator::cluster::pace::Pace;
 use fdb_operator::cluster::plan::plan;
 use fdb_operator::cluster::report;
 use fdb_operator::cluster::snapshot::Snapshot;
-use fdb_operator::fdb::admin::Answer;
-use fdb_operator::fdb::changes;
-use fdb_operator::problem::{Problem, Reason};
-use fdb_operator::protocol::Command;
+use fdb_operator::reconcile::{Verb, Write};
 use jiff::Timestamp;
 
-use super::api::admit;
-use super::database::Connection;
+use super::effects::Simulated;
 use super::rules::check_is_public;
-use super::world::{Fault, World};
+use super::world::World;
 
 #[derive(Clone, Default)]
 pub struct Operator {
@@ -27,6 +22,8 @@ pub struct Operator {
     pub crash_at: Option<usize>,
     /// Of a hundred calls, how many fail, before or after they take effect; and how many passes see old pods.
     pub mishaps: u8,
+    /// A plan's actions are carried out in a random order.
+    pub shuffles: bool,
     pub agent_image: String,
     pub is_traced: bool,
     pub view: Option<Box<Snapshot>>,
@@ -49,15 +46,8 @@ impl Operator {
     }
 }
 
-enum Stop {
-    Died,
-    Overtaken,
-    NotYet,
-    Failed(Box<Problem>),
-}
-
 impl World {
-    fn has_mishap(&mut self) -> bool {
+    pub fn has_mishap(&mut self) -> bool {
         self.random.u8(..100) < self.operator.mishaps
     }
 
@@ -89,24 +79,21 @@ impl World {
     fn reconcile(&mut self, snapshot: &Snapshot, is_stale: bool) -> Option<ClusterStatus> {
         let (mut plan, versions, mut taken) = (plan(snapshot), self.versions, Vec::new());
         self.operator.rest = None;
-        for action in &plan.actions {
-            let line = action.to_string();
-            check_is_public("the log", &line);
-            if self.operator.is_traced {
-                println!("{:.0} {line}", self.now);
-            }
-            let outcome = self.perform(action);
-            self.check_trust();
+        if self.operator.shuffles {
+            self.random.shuffle(&mut plan.actions);
+        }
+        plan.actions.iter().for_each(|action| self.check_action(action));
+        let outcomes = self.act(&plan.actions)?;
+        let mut failures = Vec::new();
+        for (action, outcome) in plan.actions.iter().zip(outcomes) {
             match outcome {
-                Ok(()) | Err(Stop::Overtaken) => taken.push(line),
-                Err(Stop::NotYet) => {}
-                Err(Stop::Failed(problem)) => plan.problems.push(*problem),
-                Err(Stop::Died) => {
-                    (self.operator.crash_at, self.operator.pace) = (None, Pace::default());
-                    return None;
-                }
+                Outcome::Done | Outcome::Overtaken => taken.push(action.to_string()),
+                Outcome::NotYet(_) => {}
+                Outcome::Failed(problem) => failures.push(*problem),
             }
         }
+        taken.sort();
+        plan.problems.extend(failures);
         report::in_order(&mut plan.problems);
         let until = self.now + self.operator.pace.after(&plan, taken, self.now);
         let status = Some(report::status(snapshot, &plan)).filter(|status| *status != snapshot.cluster.status);
@@ -137,81 +124,30 @@ impl World {
         serde_json::from_str(&text).unwrap()
     }
 
-    /// A call that fails may have taken effect all the same.
-    fn call<T>(&mut self, effect: impl FnOnce(&mut Self) -> T) -> Result<T, Stop> {
-        self.operator.writes += 1;
-        let fails = self.has_mishap();
-        let outcome = (!fails || self.random.bool()).then(|| effect(self));
-        match outcome.filter(|_| !fails) {
-            _ if self.operator.crash_at == Some(self.operator.writes) => Err(Stop::Died),
-            outcome => outcome.ok_or(Stop::Overtaken),
+    /// Returns nothing if the operator dies meanwhile.
+    fn act(&mut self, actions: &[Action]) -> Option<Vec<Outcome>> {
+        let effects = Simulated::new(self);
+        let outcomes = futures::executor::block_on(act(&effects, actions));
+        if effects.has_died() {
+            (self.operator.crash_at, self.operator.pace) = (None, Pace::default());
+            return None;
         }
+        Some(outcomes)
     }
 
-    fn write_all(&mut self, write: &Write) -> Result<(), Stop> {
-        if !self.call(|world| world.write(write))? {
-            return Err(Stop::Overtaken);
+    fn check_action(&self, action: &Action) {
+        check_is_public("the log", &action.to_string());
+        if self.operator.is_traced {
+            println!("{:.0} {action}", self.now);
         }
-        write.then.as_ref().map_or(Ok(()), |next| self.write_all(next))
-    }
-
-    fn send(&mut self, pod: &str, commands: &[Command]) -> Result<(), Stop> {
-        self.call(|world| {
-            let Some(agent) = world.agents.get_mut(pod).filter(|agent| !world.lost_nodes.contains_key(&agent.node))
-            else {
-                return;
-            };
-            let was_held = agent.report.start.is_none();
-            commands.iter().for_each(|command| agent.obey(command, world.now));
-            world.starts.extend(agent.report.start.filter(|_| was_held).map(|start| (pod.to_owned(), start.at)));
-            world.note_processes();
-        })
-    }
-
-    fn perform(&mut self, action: &Action) -> Result<(), Stop> {
-        if self.is_copy {
-            let is_harmless = matches!(&action.change, Change::Write(write)
-                if ["db", "db-state"].contains(&write.name.as_str()) || write.verb == Verb::Delete && (write.resource.kind == "Pod" || ["db-config", "db-client", "db-tls-active"].contains(&write.name.as_str())));
-            assert!(is_harmless, "rule 11: a copy is to {action}");
-        }
-        match &action.change {
-            Change::Write(write) if write.verb == Verb::Create && admit(write).is_err() => {
-                assert!(
-                    !self.objects.secrets.contains_key("db-last-valid-spec"),
-                    "rule 13: a dry run would have refused {write}"
-                );
-                Err(Stop::Failed(admit(write).unwrap_err().into()))
-            }
-            Change::Write(write)
-                if write.verb == Verb::Create && self.faults.get(&write.name) == Some(&Fault::RefusedAtAdmission) =>
-            {
-                Err(Stop::Failed(write.locate(Problem::new(action.step, Reason::ObjectRefused, "refused")).into()))
-            }
-            Change::Write(write) => self.write_all(write),
-            Change::Issue(issuance) => self.write_all(&issuance.perform(action.step, self.now).unwrap()),
-            Change::Command { pod, commands } => self.send(pod, commands),
-            // No process of the model listens before the next tick.
-            Change::StartInTurn(pods) => self.send(&pods[0], &[Command::Start(self.now)]),
-            Change::Admin { target, request, on_success } => {
-                let serve = |world: &mut Self| {
-                    if world.database.protocol.is_some_and(|protocol| protocol != target.version.protocol())
-                        || !world.finds_database(&target.connection_string)
-                    {
-                        return Answer::Failed("timed out".into());
-                    }
-                    futures::executor::block_on(changes::serve(
-                        &Connection(RefCell::new(world), &target.connection_string),
-                        request,
-                    ))
-                };
-                match self.call(serve)? {
-                    Answer::Done | Answer::Status(_) => {
-                        on_success.as_ref().map_or(Ok(()), |write| self.write_all(write))
-                    }
-                    Answer::Refused(words) => Err(Stop::Failed(refused(action.step, request, &words).into())),
-                    Answer::NotYet(_) | Answer::Failed(_) => Err(Stop::NotYet),
-                }
-            }
-        }
+        let is_harmless = |write: &Write| {
+            let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
+            let is_copied = kind == "Pod" || ["db-config", "db-client", "db-tls-active"].contains(&name);
+            ["db", "db-state"].contains(&name) || write.verb == Verb::Delete && is_copied
+        };
+        assert!(
+            !self.is_copy || matches!(&action.change, Change::Write(write) if is_harmless(write)),
+            "rule 11: a copy is to {action}"
+        );
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use fdb_operator::cluster::action::{Verb, Write};
 use fdb_operator::cluster::member::members;
 use fdb_operator::cluster::names::{CLUSTER_LABEL, ISSUED_FOR_ANNOTATION, RECORD_COPY_ANNOTATION, annotation, label};
 use fdb_operator::cluster::record::{Phase, Record, Stage};
@@ -18,6 +17,7 @@ use super::accidents::OTHERS_FINALIZER;
 use super::api::is_ending;
 use super::storage::is_retained;
 use super::world::{CLAIM, VOLUME, World};
+use fdb_operator::reconcile::{Verb, Write};
 
 /// For this long, neither the agents nor the database need have told of a fault.
 const UNKNOWABLE_SECONDS: i64 = 15;

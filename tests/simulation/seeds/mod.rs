@@ -83,6 +83,7 @@ fn play(seed: u64, is_traced: bool) {
     let mut world = World::new(sound.clone());
     (world.nodes, world.tick) = ([0, 4, 6][random.usize(..3)], SignedDuration::from_secs(3));
     (world.random, world.operator.is_traced) = (random, is_traced);
+    world.operator.shuffles = true;
     world.operator.mishaps = [0, 3, 15][world.random.usize(..3)];
     world.has_network_volumes = world.nodes > 0 && seed % 5 == 1;
     world.reuses_ips = seed.is_multiple_of(3);

@@ -6,16 +6,16 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
+use super::holders;
 use super::source::Source;
-use super::{Pass, holders};
 use crate::api::cert_manager::{CERTIFICATE_NAME_ANNOTATION, Certificate, Status, StatusCondition};
 use crate::api::tls::IssuerRef;
-use crate::cluster::action::{Verb, Write};
 use crate::cluster::names::{FOLLOWS_ANNOTATION, ISSUED_FOR_ANNOTATION, annotation};
-use crate::cluster::plan::WaitReason;
+use crate::cluster::plan::{Facts, Output};
 use crate::cluster::resources::certificate;
 use crate::cluster::snapshot::CertManagerObjects;
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::{WaitReason, Write};
 use crate::tls::{self, Accepted, Roots};
 
 const STEP: Step = Step::IssueCertificates;
@@ -25,21 +25,20 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 const CONTROLLER_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// What has been issued and passes judgement, by holder.
-pub fn plan(pass: &mut Pass, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
+pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
     let mut issued = BTreeMap::new();
-    let Some(objects) = &pass.snapshot.cert_manager else {
+    let Some(objects) = &facts.snapshot.cert_manager else {
         let problem =
             Problem::new(STEP, Reason::CertManagerMissing, "cert-manager's Certificate resource is not installed");
-        pass.problem(
-            problem.field("spec.tls.certManager").help("Install cert-manager; the operator needs no restart."),
-        );
+        out.problem(problem.field("spec.tls.certManager").help("Install cert-manager; the operator needs no restart."));
         return issued;
     };
-    let holders = holders(pass);
+    let holders = holders(facts);
     for (holder, _) in &holders {
-        let name = pass.names.certificate(holder);
-        if objects.certificates.contains_key(&name) && pass.snapshot.secret(&name).is_some() {
-            issued.extend(Source::usual(&name).load(pass, extra_roots).map(|accepted| (holder.clone(), accepted)));
+        let name = facts.names.certificate(holder);
+        if objects.certificates.contains_key(&name) && facts.snapshot.secret(&name).is_some() {
+            issued
+                .extend(Source::usual(&name).load(facts, out, extra_roots).map(|accepted| (holder.clone(), accepted)));
         }
     }
     // cert-manager reissues nothing when a CA changes, so the first leaf under a new root brings the others along.
@@ -47,9 +46,9 @@ pub fn plan(pass: &mut Pass, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMa
         issued.values().max_by_key(|files| files.leaf.not_before).map(|files| tls::digest(&files.root.pem));
 
     for (holder, request) in &holders {
-        let mut wanted = certificate::build(&pass.stamp, &pass.desired.tls, issuer, holder, request);
+        let mut wanted = certificate::build(&facts.stamp, &facts.desired.tls, issuer, holder, request);
         let stored = objects.certificates.get(&wanted.spec.secret_name);
-        let rotation = pass.record.tls.leaf_rotations.to_string();
+        let rotation = facts.record.tls.leaf_rotations.to_string();
         let mut marks = BTreeMap::from([(ISSUED_FOR_ANNOTATION.to_owned(), rotation)]);
         let own_root = issued.get(holder).map(|files| tls::digest(&files.root.pem));
         if let Some(root) = newest_root.clone().filter(|root| own_root.is_some_and(|own| own != *root)) {
@@ -59,13 +58,13 @@ pub fn plan(pass: &mut Pass, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMa
             |stored: &Certificate| marks.iter().all(|(key, value)| annotation(&stored.metadata, key) == Some(value));
         match stored.filter(|stored| stored.spec == wanted.spec && !is_marked(stored)) {
             // The mark is written only after the renewal was asked for, so a crash cannot lose one.
-            Some(stored) if !is(stored, "Issuing") => renew(pass, stored, marks),
+            Some(stored) if !is(stored, "Issuing") => renew(facts, out, stored, marks),
             _ => {
                 wanted.metadata.annotations = Some(marks);
-                pass.ensure(STEP, stored, wanted);
+                out.ensure(STEP, stored, wanted);
             }
         }
-        explain(pass, objects, &pass.names.certificate(holder));
+        explain(facts, out, objects, &facts.names.certificate(holder));
     }
     issued
 }
@@ -75,7 +74,7 @@ fn is(certificate: &Certificate, condition: &str) -> bool {
 }
 
 /// Sets `Issuing`, as `cmctl renew` does.
-fn renew(pass: &mut Pass, stored: &Certificate, marks: BTreeMap<String, String>) {
+fn renew(facts: &Facts, out: &mut Output, stored: &Certificate, marks: BTreeMap<String, String>) {
     let mut conditions = stored.status.clone().and_then(|status| status.conditions).unwrap_or_default();
     conditions.retain(|condition| condition.r#type != "Issuing");
     conditions.push(StatusCondition {
@@ -83,20 +82,19 @@ fn renew(pass: &mut Pass, stored: &Certificate, marks: BTreeMap<String, String>)
         status: "True".into(),
         reason: Some("ManuallyTriggered".into()),
         message: Some("fdb-operator asked for a new certificate".into()),
-        last_transition_time: Some(Time(pass.now)),
+        last_transition_time: Some(Time(facts.now)),
         rest: [("observedGeneration".into(), json!(stored.metadata.generation))].into_iter().collect(),
     });
     let version = json!({"resourceVersion": stored.metadata.resource_version});
-    let ask =
-        Write::patch(Verb::PatchStatus, stored, json!({"metadata": version, "status": {"conditions": conditions}}));
-    pass.write(STEP, ask.then(Write::patch(Verb::Patch, stored, json!({"metadata": {"annotations": marks}}))));
+    let ask = Write::patch_status(stored, json!({"metadata": version, "status": {"conditions": conditions}}));
+    out.write(STEP, ask.then(Write::patch(stored, json!({"metadata": {"annotations": marks}}))));
 }
 
 /// The Certificate says only that it is issuing. The cause is on its request, or on the issuer.
-fn explain(pass: &mut Pass, objects: &CertManagerObjects, name: &str) {
+fn explain(facts: &Facts, out: &mut Output, objects: &CertManagerObjects, name: &str) {
     let certificate = objects.certificates.get(name);
     if certificate.is_some_and(|found| is(found, "Ready") && !is(found, "Issuing"))
-        && pass.snapshot.secret(name).is_some()
+        && facts.snapshot.secret(name).is_some()
     {
         // A failed renewal leaves it Ready, with Issuing false.
         let failed = certificate.and_then(|found| found.status.as_ref()?.condition("Issuing"));
@@ -105,7 +103,7 @@ fn explain(pass: &mut Pass, objects: &CertManagerObjects, name: &str) {
         }
     }
     let created =
-        |metadata: &kube::api::ObjectMeta| metadata.creation_timestamp.as_ref().map_or(pass.now, |time| time.0);
+        |metadata: &kube::api::ObjectMeta| metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0);
     let requests = objects
         .requests
         .iter()
@@ -133,19 +131,19 @@ fn explain(pass: &mut Pass, objects: &CertManagerObjects, name: &str) {
             );
             ("Certificate", &certificate.metadata, cause, CONTROLLER_PATIENCE)
         }
-        (None, None) => return wait(pass, name),
+        (None, None) => return wait(facts, out, name),
     };
     let changed =
         certificate.and_then(|found| found.status.as_ref()?.condition("Issuing")?.last_transition_time.as_ref());
     let since = changed.map_or(created(metadata), |time| time.0.max(created(metadata)));
-    if !pass.has_lasted(since, patience) {
-        return wait(pass, name);
+    if !facts.has_lasted(since, patience) {
+        return wait(facts, out, name);
     }
     let problem =
         Problem::new(STEP, Reason::CertificateNotIssued, format!("cert-manager has not issued {name}: {cause}"));
     let help = "Mend the issuer, or spec.tls.certManager.issuerRef. After a failure cert-manager waits an hour; \
                 the annotation foundationdb.org/rotate-tls=leaf on the cluster asks again at once.";
-    pass.problem(pass.at(problem, kind, metadata.name.as_deref().unwrap_or_default()).help(help));
+    out.problem(facts.at(problem, kind, metadata.name.as_deref().unwrap_or_default()).help(help));
 }
 
 fn request_words(request: Option<&Status>, issuer: Option<&Status>) -> String {
@@ -162,23 +160,23 @@ fn request_words(request: Option<&Status>, issuer: Option<&Status>) -> String {
     words
 }
 
-fn wait(pass: &mut Pass, name: &str) {
-    let reason = if pass.active.is_some() { WaitReason::RotatingTls } else { WaitReason::WaitingForCertificates };
-    pass.wait(STEP, reason, format!("waiting for cert-manager to issue {name}"));
+fn wait(facts: &Facts, out: &mut Output, name: &str) {
+    let reason = if facts.active.is_some() { WaitReason::RotatingTls } else { WaitReason::WaitingForCertificates };
+    out.wait(STEP, reason, format!("waiting for cert-manager to issue {name}"));
 }
 
 /// Certificates of applications that have left the list, or of a source that is no longer used.
-pub fn delete_unwanted(pass: &mut Pass) {
-    let is_used = pass.record.tls.uses_cert_manager();
-    let none_left = pass.snapshot.cert_manager.as_ref().is_none_or(|objects| objects.certificates.is_empty());
-    if !is_used && none_left && !pass.next.tls.uses_cert_manager() {
-        pass.next.tls.has_certificates = false;
+pub fn delete_unwanted(facts: &Facts, out: &mut Output) {
+    let is_used = facts.record.tls.uses_cert_manager();
+    let none_left = facts.snapshot.cert_manager.as_ref().is_none_or(|objects| objects.certificates.is_empty());
+    if !is_used && none_left {
+        out.edit_record(|record| record.tls.has_certificates = record.tls.uses_cert_manager());
     }
     let wanted: Vec<String> =
-        holders(pass).iter().filter(|_| is_used).map(|(holder, _)| pass.names.certificate(holder)).collect();
-    for (name, certificate) in pass.snapshot.cert_manager.iter().flat_map(|objects| &objects.certificates) {
+        holders(facts).iter().filter(|_| is_used).map(|(holder, _)| facts.names.certificate(holder)).collect();
+    for (name, certificate) in facts.snapshot.cert_manager.iter().flat_map(|objects| &objects.certificates) {
         if !wanted.contains(name) {
-            pass.write(STEP, Write::delete(certificate));
+            out.write(STEP, Write::delete(certificate));
         }
     }
 }

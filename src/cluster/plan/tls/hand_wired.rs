@@ -1,19 +1,18 @@
 //! The official operator's way: the pod template mounts the servers' files, and the operator's own serve `fdb-admin`.
 
-use super::{Pass, TlsState, lagging, rules};
+use super::{lagging, rules};
 use crate::cluster::member::list;
-use crate::cluster::plan::WaitReason;
-use crate::cluster::plan::pass::after;
+use crate::cluster::plan::{Facts, Output, TlsState, after};
 use crate::pod_client::HOW_TO_MOUNT;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{HandWired, RootChange};
+use crate::reconcile::WaitReason;
 use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE};
 use crate::tls::rotation::Phase;
 use crate::tls::{self, Bundle, Files};
 
-pub fn plan(pass: &mut Pass, state: &mut TlsState) {
-    let members = pass.members.clone();
-    let reports = || members.iter().filter_map(|member| member.report());
+pub fn plan(facts: &Facts, out: &mut Output, state: &mut TlsState) {
+    let reports = || facts.members.iter().filter_map(|member| member.report());
     let pods: Vec<&HandWired> = reports()
         .filter_map(|report| report.hand_wired.as_ref())
         .filter(|files| !files.certificate.is_empty())
@@ -24,38 +23,40 @@ pub fn plan(pass: &mut Pass, state: &mut TlsState) {
         .collect();
     servers.dedup();
     state.served = reports().filter_map(|report| report.tls.clone()).min_by_key(|served| served.expires);
-    let lagging = lagging(pass, |member| Some(member.report()?.tls.as_ref()?.digest.clone()));
-    lead_root_change(pass, &pods, &lagging, state);
+    let lagging = lagging(facts, |member| Some(member.report()?.tls.as_ref()?.digest.clone()));
+    lead_root_change(facts, out, &pods, &lagging, state);
 
-    let own = pass.snapshot.operator.files.clone();
-    if own.is_none() && pass.snapshot.operator.problems.is_empty() {
+    let own = facts.snapshot.operator.files.clone();
+    if own.is_none() && facts.snapshot.operator.problems.is_empty() {
         let cause = "it is not set in the operator's pod, and a cluster with FDB_TLS_* in its pod template is reached with the operator's own files";
         let problem = Problem::new(Step::LoadOperatorTls, Reason::VariableUnset, cause).variable(CERTIFICATE_FILE);
-        pass.problem(problem.help(HOW_TO_MOUNT));
+        out.problem(problem.help(HOW_TO_MOUNT));
     }
     state.can_start = own.is_some();
+    state.is_sound &= own.is_some();
     let mut holders: Vec<(String, Bundle)> =
         servers.iter().map(|server| ("the servers".into(), server.clone())).collect();
     if let Some(own) = own {
         // A handshake that fails locks the operator's address out, so it is tried on paper first.
-        let faults: Vec<Problem> = servers.iter().flat_map(|server| mismatches(pass, &own, server)).collect();
+        let faults: Vec<Problem> = servers.iter().flat_map(|server| mismatches(facts, &own, server)).collect();
         state.admin = faults.is_empty().then(|| own.clone());
         // While the pods move to a new CA, the operator's files are bound to be ahead or behind.
         if state.rotation.is_none() {
-            faults.into_iter().for_each(|fault| pass.problem(fault));
+            state.is_sound &= faults.is_empty();
+            out.problems(faults);
         }
         holders.push(("the operator".into(), own));
     }
-    rules::adopt(pass, &holders, lagging.is_empty());
+    rules::adopt(facts, out, &holders, lagging.is_empty(), state);
 }
 
-fn mismatches(pass: &Pass, own: &Bundle, server: &Bundle) -> Vec<Problem> {
-    let rules = &pass.record.tls.transport.peer_rules;
+fn mismatches(facts: &Facts, own: &Bundle, server: &Bundle) -> Vec<Problem> {
+    let rules = &facts.record.tls.transport.peer_rules;
     let refusal = |identity: &Bundle, judge: &Bundle, rules: &str| {
         let files = Files { key: None, ca: Some(judge.ca.as_bytes()), client_only: true, ..identity.files() };
-        tls::judge(files, rules, pass.now).findings.into_iter().find(tls::Finding::is_error)
+        tls::judge(files, rules, facts.now).findings.into_iter().find(tls::Finding::is_error)
     };
-    let [certificate, _, ca] = pass.snapshot.operator.paths.clone();
+    let [certificate, _, ca] = facts.snapshot.operator.paths.clone();
     let refusals = [
         (refusal(own, server, rules), "the servers would turn the operator away", CERTIFICATE_FILE, certificate),
         (refusal(server, own, ""), "the operator would not trust the servers", CA_FILE, ca),
@@ -74,8 +75,8 @@ fn mismatches(pass: &Pass, own: &Bundle, server: &Bundle) -> Vec<Problem> {
         .collect()
 }
 
-fn lead_root_change(pass: &mut Pass, pods: &[&HandWired], lagging: &[String], state: &mut TlsState) {
-    let given = pass.orders.as_ref().and_then(|orders| orders.root_change.clone());
+fn lead_root_change(facts: &Facts, out: &mut Output, pods: &[&HandWired], lagging: &[String], state: &mut TlsState) {
+    let given = facts.orders.as_ref().and_then(|orders| orders.root_change.clone());
     let Some((phase, first)) = pods.iter().filter_map(|pod| Some((pod.awaits?, pod))).min_by_key(|(phase, _)| *phase)
     else {
         state.root_change = given.filter(|_| !lagging.is_empty());
@@ -85,16 +86,16 @@ fn lead_root_change(pass: &mut Pass, pods: &[&HandWired], lagging: &[String], st
     let has_both = |pod: &&HandWired| tls::digest(&pod.ca) != pod.mounted_roots;
     // A pod made since the change has only the new root, and is cut off until the others catch up.
     let someone_is_ahead = phase == Phase::SwapLeaves && has_both(first) && !pods.iter().all(has_both);
-    let mut due = pods.iter().filter_map(|pod| pod.grace_from).max().map_or(pass.now, |from| {
+    let mut due = pods.iter().filter_map(|pod| pod.grace_from).max().map_or(facts.now, |from| {
         let until_expiry = state
             .served
             .as_ref()
             .filter(|_| phase == Phase::SwapLeaves)
             .map(|old| old.expires.duration_since(from) / 2);
-        after(from, until_expiry.map_or(pass.desired.tls.grace, |limit| limit.min(pass.desired.tls.grace)))
+        after(from, until_expiry.map_or(facts.desired.tls.grace, |limit| limit.min(facts.desired.tls.grace)))
     });
     if someone_is_ahead {
-        due = pass.now;
+        due = facts.now;
     }
     let progress = if pods.iter().any(|pod| pod.mounted_roots != first.mounted_roots) {
         "waiting for every pod's mount to show the same roots".into()
@@ -103,11 +104,11 @@ fn lead_root_change(pass: &mut Pass, pods: &[&HandWired], lagging: &[String], st
             "waiting for {} to load the last step's files",
             if lagging.is_empty() { "the pods".into() } else { list(lagging) }
         )
-    } else if !pass.has_come(due) {
+    } else if !facts.has_come(due) {
         super::rotate::grace_until(phase, due)
     } else {
         state.root_change = Some(RootChange { roots: first.mounted_roots.clone(), phase });
         "under way".into()
     };
-    pass.wait(Step::RotateTls, WaitReason::RotatingTls, format!("{phase}: {progress}"));
+    out.wait(Step::RotateTls, WaitReason::RotatingTls, format!("{phase}: {progress}"));
 }

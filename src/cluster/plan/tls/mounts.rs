@@ -3,20 +3,21 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::Pass;
 use super::source::entry;
-use crate::cluster::action::{Verb, Write};
 use crate::cluster::member::Member;
 use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, annotation};
+use crate::cluster::plan::{Facts, Output};
 use crate::problem::Step;
+use crate::reconcile::Write;
 use crate::tls::{self, Files};
 
 /// The kubelet has its own watch, which may not have seen the change when the pod is first touched.
 const TOUCH_AGAIN_AFTER: SignedDuration = SignedDuration::from_secs(2);
 
-/// A Secret or key that is missing is left to the pods, as something may make it for them.
-pub fn judge(pass: &mut Pass) {
-    let (snapshot, desired) = (pass.snapshot, pass.desired);
+/// A Secret or key that is missing is left to the pods, as something may make it for them. Returns whether all else
+/// passes.
+pub fn judge(facts: &Facts, out: &mut Output) -> bool {
+    let (snapshot, desired, mut is_sound) = (facts.snapshot, facts.desired, true);
     for files in desired.all_mounted_tls().iter().filter_map(|mounted| mounted.whole()) {
         let [certificate @ Some(_), key @ Some(_), ca @ Some(_)] =
             files.map(|file| entry(snapshot.secret(file.secret)?, file.key))
@@ -25,40 +26,42 @@ pub fn judge(pass: &mut Pass) {
         };
         let verdict = tls::judge(
             Files { certificate, key, ca, ..Files::default() },
-            &pass.record.tls.transport.peer_rules,
-            pass.now,
+            &facts.record.tls.transport.peer_rules,
+            facts.now,
         );
         for finding in verdict.findings.iter().filter(|finding| finding.is_error()) {
             if let Some(file) = files.get(finding.input as usize) {
-                pass.problem(pass.at(finding.problem(Step::LoadClusterTls), "Secret", file.secret).file(file.key));
+                out.problem(facts.at(finding.problem(Step::LoadClusterTls), "Secret", file.secret).file(file.key));
+                is_sound = false;
             }
         }
     }
+    is_sound
 }
 
 /// It changes with the Secrets that the member's TLS files come from.
-pub fn stamp(pass: &Pass, member: &Member) -> Option<String> {
-    let secrets = pass.desired.mounted_tls(member.class).secrets();
+pub fn stamp(facts: &Facts, member: &Member) -> Option<String> {
+    let secrets = facts.desired.mounted_tls(member.class).secrets();
     let versions = Vec::from_iter(
-        secrets.iter().filter_map(|name| pass.snapshot.secret(name)?.metadata.resource_version.as_deref()),
+        secrets.iter().filter_map(|name| facts.snapshot.secret(name)?.metadata.resource_version.as_deref()),
     );
-    Some(versions.join(",")).filter(|stamp| !stamp.is_empty() && pass.record.tls.is_hand_wired())
+    Some(versions.join(",")).filter(|stamp| !stamp.is_empty() && facts.record.tls.is_hand_wired())
 }
 
 /// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
-pub fn hasten(pass: &mut Pass) {
-    for member in pass.members.clone().iter().filter(|member| !member.has_official_pod()) {
-        let Some((pod, stamp)) = member.live_pod().zip(stamp(pass, member)) else { continue };
+pub fn hasten(facts: &Facts, out: &mut Output) {
+    for member in facts.members.iter().filter(|member| !member.has_official_pod()) {
+        let Some((pod, stamp)) = member.live_pod().zip(stamp(facts, member)) else { continue };
         let stored = annotation(&pod.metadata, MOUNTED_TLS_ANNOTATION).unwrap_or_default();
         let first_touch =
             stored.split_once(' ').filter(|(of, _)| *of == stamp).and_then(|(_, at)| at.parse::<Timestamp>().ok());
         let next = match first_touch {
             _ if stored == stamp => continue,
-            Some(at) if !pass.has_lasted(at, TOUCH_AGAIN_AFTER) => continue,
+            Some(at) if !facts.has_lasted(at, TOUCH_AGAIN_AFTER) => continue,
             Some(_) => stamp,
-            None => format!("{stamp} {}", pass.now),
+            None => format!("{stamp} {}", facts.now),
         };
         let patch = json!({"metadata": {"annotations": {MOUNTED_TLS_ANNOTATION: next}}});
-        pass.write(Step::RotateTls, Write::patch(Verb::Patch, pod, patch));
+        out.write(Step::RotateTls, Write::patch(pod, patch));
     }
 }

@@ -1,64 +1,64 @@
 //! Leads `<cluster>-tls-active` to the source's files, a step at a time.
 
+use super::lagging;
 use super::source::Source;
-use super::{Pass, TlsState, lagging};
 use crate::cluster::member::{Member, list};
-use crate::cluster::plan::pass::after;
-use crate::cluster::plan::{WaitReason, clients};
+use crate::cluster::plan::{Facts, Output, TlsState, after, clients};
 use crate::cluster::resources;
 use crate::problem::Step;
 use crate::protocol::{ActiveTls, Document, ServedTls};
+use crate::reconcile::WaitReason;
 use crate::tls::rotation::{self, Phase};
 use crate::tls::{self, Accepted};
 
 /// With no `target`, the source is at fault or being issued, and the last good files stay.
-pub fn plan(pass: &mut Pass, target: Option<&Accepted>, state: &mut TlsState) {
-    let (name, rules) = (pass.names.active_tls(), &pass.record.tls.transport.peer_rules);
-    let Some(stored) = pass.active.clone() else {
+pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &mut TlsState) {
+    let (name, rules) = (facts.names.active_tls(), &facts.record.tls.transport.peer_rules);
+    let Some(stored) = facts.active.clone() else {
         if let Some(target) = target {
-            store(pass, target, None);
-            pass.wait(Step::LoadClusterTls, WaitReason::Preparing, "storing the TLS files");
+            store(facts, out, target, None);
+            out.wait(Step::LoadClusterTls, WaitReason::Preparing, "storing the TLS files");
         }
         return;
     };
-    let verdict = tls::judge(stored.bundle.files(), rules, pass.now);
+    let verdict = tls::judge(stored.bundle.files(), rules, facts.now);
     let digest = ServedTls::digest_of(&stored.bundle);
-    let lagging = lagging(pass, |_| Some(digest.clone()));
+    let lagging = lagging(facts, |_| Some(digest.clone()));
     state.can_start = verdict.accepted.is_some();
     // One that is held could be started on its older files at any moment.
     let is_behind = |member: &&Member| {
         member.report().is_some_and(|report| report.start.is_none() && report.generations.tls < stored.generation)
     };
-    let held = pass.members.iter().filter(is_behind).map(|member| member.id.clone());
+    let held = facts.members.iter().filter(is_behind).map(|member| member.id.clone());
     let unprepared: Vec<String> = lagging.iter().cloned().chain(held).collect();
     state.is_loaded = unprepared.is_empty();
     state.served = verdict.accepted.as_ref().map(ServedTls::of);
     state.admin = verdict.accepted.as_ref().map(|active| active.bundle.clone());
     state.active = verdict.accepted;
     if let Some(active) = &state.active {
-        pass.has_come(active.expires);
+        facts.has_come(active.expires);
     }
 
     let step = match target {
-        Some(target) if pass.is_cold() && target.bundle != stored.bundle => Ok(Some((Phase::Replace, target.clone()))),
-        Some(target) => rotation::next_step(&stored.bundle, target, rules, pass.now),
+        Some(target) if facts.is_cold() && target.bundle != stored.bundle => Ok(Some((Phase::Replace, target.clone()))),
+        Some(target) => rotation::next_step(&stored.bundle, target, rules, facts.now),
         None => Ok(None),
     };
     let step = step.unwrap_or_else(|finding| {
-        pass.problem(pass.at(finding.problem(Step::RotateTls), "Secret", &name).file("ca.crt"));
+        out.problem(facts.at(finding.problem(Step::RotateTls), "Secret", &name).file("ca.crt"));
         None
     });
     state.rotation = step.as_ref().map(|(phase, _)| *phase);
     match step {
-        Some((phase, next)) if may_take(pass, phase, &stored, &next, state, &unprepared) => {
+        Some((phase, next)) if may_take(facts, out, phase, &stored, &next, state, &unprepared) => {
             // A replacement after an expiry keeps the old roots, which applications get their time to leave.
             let starts_grace =
-                matches!(phase, Phase::TrustBoth | Phase::SwapLeaves | Phase::Replace) && !pass.is_cold();
-            store(pass, &next, if starts_grace { Some(pass.now) } else { stored.grace_from });
-            return pass.wait(Step::RotateTls, WaitReason::RotatingTls, format!("{phase}: storing the files"));
+                matches!(phase, Phase::TrustBoth | Phase::SwapLeaves | Phase::Replace) && !facts.is_cold();
+            store(facts, out, &next, if starts_grace { Some(facts.now) } else { stored.grace_from });
+            return out.wait(Step::RotateTls, WaitReason::RotatingTls, format!("{phase}: storing the files"));
         }
-        None if !lagging.is_empty() && pass.members.iter().all(|member| !member.is_out_of_sight()) => {
-            pass.wait(
+        None if !lagging.is_empty() && facts.members.iter().all(|member| !member.is_out_of_sight()) => {
+            out.wait(
                 Step::RotateTls,
                 WaitReason::RotatingTls,
                 format!("waiting for {} to load the new files", list(lagging)),
@@ -66,18 +66,17 @@ pub fn plan(pass: &mut Pass, target: Option<&Accepted>, state: &mut TlsState) {
         }
         _ => {}
     }
-    let wanted = resources::secret(pass.stamp.owned(&name), stored.to_entries());
-    pass.ensure(Step::LoadClusterTls, pass.snapshot.secret(&name), wanted);
+    let wanted = resources::secret(facts.stamp.owned(&name), stored.to_entries());
+    out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
     // The source's own faults are already told. These are of the files still in use, where they are others.
     for finding in &verdict.findings {
-        if !pass.plan.problems.iter().any(|told| told.cause == finding.problem(told.step).cause) {
-            pass.problem(Source::usual(&name).locate(pass, finding));
-        }
+        out.problem_unless_told(Source::usual(&name).locate(facts, finding));
     }
 }
 
 fn may_take(
-    pass: &mut Pass,
+    facts: &Facts,
+    out: &mut Output,
     phase: Phase,
     stored: &ActiveTls,
     next: &Accepted,
@@ -87,30 +86,30 @@ fn may_take(
     if !phase.needs_grace() {
         return true;
     }
-    let mut due = stored.grace_from.map_or(pass.now, |from| after(from, pass.desired.tls.grace));
+    let mut due = stored.grace_from.map_or(facts.now, |from| after(from, facts.desired.tls.grace));
     if let (Phase::SwapLeaves, Some(from), Some(old)) = (phase, stored.grace_from, &state.active) {
         // The old leaf cannot be renewed, so the grace must end well before it does.
         due = due.min(after(from, old.expires.duration_since(from) / 2));
     }
-    let behind = clients::not_prepared_for(pass, stored, next);
+    let behind = clients::not_prepared_for(facts, stored, next);
     let obstacle = if !lagging.is_empty() {
         format!("waiting for {} to load the last step's files", list(lagging))
     } else if !behind.is_empty() {
         format!("waiting for Secret {} to be brought up to date", list(behind))
-    } else if !pass.has_come(due) {
+    } else if !facts.has_come(due) {
         grace_until(phase, due)
     } else {
         return true;
     };
-    pass.wait(Step::RotateTls, WaitReason::RotatingTls, format!("before {phase}: {obstacle}"));
+    out.wait(Step::RotateTls, WaitReason::RotatingTls, format!("before {phase}: {obstacle}"));
     false
 }
 
-fn store(pass: &mut Pass, files: &Accepted, grace_from: Option<jiff::Timestamp>) {
-    let generation = pass.next_generation(pass.active.as_ref().map(|active| active.generation), |held| held.tls);
-    let (name, active) = (pass.names.active_tls(), ActiveTls { generation, grace_from, bundle: files.bundle.clone() });
-    let wanted = resources::secret(pass.stamp.owned(&name), active.to_entries());
-    pass.ensure(Step::LoadClusterTls, pass.snapshot.secret(&name), wanted);
+fn store(facts: &Facts, out: &mut Output, files: &Accepted, grace_from: Option<jiff::Timestamp>) {
+    let generation = facts.next_generation(facts.active.as_ref().map(|active| active.generation), |held| held.tls);
+    let (name, active) = (facts.names.active_tls(), ActiveTls { generation, grace_from, bundle: files.bundle.clone() });
+    let wanted = resources::secret(facts.stamp.owned(&name), active.to_entries());
+    out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
 }
 
 pub fn grace_until(phase: Phase, due: jiff::Timestamp) -> String {

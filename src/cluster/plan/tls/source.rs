@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::Pass;
 use crate::api::tls::{BundleKind, PasswordRef, SecretRef};
 use crate::cluster::member::list;
+use crate::cluster::plan::{Facts, Output};
+use crate::cluster::record::TlsSource;
 use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::problem::{Problem, Reason, Step};
 use crate::tls::{self, Accepted, Files, Finding, Input, Roots};
@@ -24,16 +25,16 @@ impl<'a> Source<'a> {
         Self { name, keys: TLS_FILE_NAMES, password: None }
     }
 
-    pub fn locate(&self, pass: &Pass, finding: &Finding) -> Problem {
+    pub fn locate(&self, facts: &Facts, finding: &Finding) -> Problem {
         match self.keys.get(finding.input as usize) {
-            Some(key) => pass.at(finding.problem(STEP), "Secret", self.name).file(key),
+            Some(key) => facts.at(finding.problem(STEP), "Secret", self.name).file(key),
             None => finding.problem(STEP).field(RULES_FIELD),
         }
     }
 
     /// Reports every fault.
-    pub fn load(&self, pass: &mut Pass, extra_roots: &Roots) -> Option<Accepted> {
-        let secret = find_secret(pass, self.name)?;
+    pub fn load(&self, facts: &Facts, out: &mut Output, extra_roots: &Roots) -> Option<Accepted> {
+        let secret = find_secret(facts, out, self.name, self.keys[0])?;
         let [certificate, key, _] = self.keys.map(|key| entry(secret, key));
         let own_roots = entry(secret, self.keys[Input::Ca as usize]);
         let extra = extra_roots.pem();
@@ -48,16 +49,17 @@ impl<'a> Source<'a> {
                     true => "FoundationDB needs the root. Add it, or name a bundle in spec.tls.caBundleRef.",
                     false => "Add it, or map the key names in spec.tls.secretRef.keys.",
                 };
-                pass.problem(
-                    pass.at(missing_key(name, secret.data.iter().flatten().map(|(key, _)| key)), "Secret", self.name)
+                out.problem(
+                    facts
+                        .at(missing_key(name, secret.data.iter().flatten().map(|(key, _)| key)), "Secret", self.name)
                         .help(help),
                 );
             }
         }
         let files = Files { certificate, key, ca: ca.as_deref(), password: self.password, client_only: false };
-        let verdict = tls::judge(files, &pass.record.tls.transport.peer_rules, pass.now);
+        let verdict = tls::judge(files, &facts.record.tls.transport.peer_rules, facts.now);
         for finding in &verdict.findings {
-            pass.problem(self.locate(pass, finding));
+            out.problem(self.locate(facts, finding));
         }
         verdict.accepted
     }
@@ -75,29 +77,38 @@ fn missing_key<'a>(key: &str, present: impl Iterator<Item = &'a String>) -> Prob
     Problem::new(STEP, Reason::FileMissing, cause).file(key)
 }
 
-fn find_secret<'a>(pass: &mut Pass<'a>, name: &str) -> Option<&'a Secret> {
-    let secret = pass.snapshot.secret(name);
+/// Even with no Secret to look in, the problem says which file is wanted.
+fn find_secret<'a>(facts: &Facts<'a>, out: &mut Output, name: &str, file: &str) -> Option<&'a Secret> {
+    let secret = facts.snapshot.secret(name);
     if secret.is_none() {
-        let problem = Problem::new(STEP, Reason::SecretMissing, "the Secret does not exist");
-        pass.problem(
-            pass.at(problem, "Secret", name).help("Create it in the cluster's namespace, or correct its name."),
-        );
+        let is_kept =
+            matches!(&facts.record.tls.source, TlsSource::Secret { .. }) && facts.desired.tls.source.is_none();
+        let help = match is_kept {
+            true => {
+                "The manifest no longer names a source, so the cluster keeps this one. \
+                 Set mainContainer.enableTls to true to move to the operator's CA."
+            }
+            false => "Create it in the cluster's namespace, or correct its name.",
+        };
+        let problem = Problem::new(STEP, Reason::SecretMissing, "the Secret does not exist").file(file);
+        out.problem(facts.at(problem, "Secret", name).help(help));
     }
     secret
 }
 
-fn read_key<'a>(pass: &mut Pass<'a>, name: &str, key: &str) -> Option<&'a [u8]> {
-    let secret = find_secret(pass, name)?;
+fn read_key<'a>(facts: &Facts<'a>, out: &mut Output, name: &str, key: &str) -> Option<&'a [u8]> {
+    let secret = find_secret(facts, out, name, key)?;
     let content = entry(secret, key);
     if content.is_none() {
         let problem = missing_key(key, secret.data.iter().flatten().map(|(key, _)| key));
-        pass.problem(pass.at(problem, "Secret", name).help("Add it, or name the right key in spec.tls."));
+        out.problem(facts.at(problem, "Secret", name).help("Add it, or name the right key in spec.tls."));
     }
     content
 }
 
 pub fn users(
-    pass: &mut Pass,
+    facts: &Facts,
+    out: &mut Output,
     secret: &SecretRef,
     password: Option<&PasswordRef>,
     extra_roots: &Roots,
@@ -107,54 +118,40 @@ pub fn users(
     let keys = [(&mapped.certificate, certificate), (&mapped.private_key, key), (&mapped.ca, ca)];
     let keys = keys.map(|(mapped, usual)| mapped.as_deref().unwrap_or(usual));
     let password = match password {
-        Some(password) => Some(read_key(pass, &password.name, password.key.as_deref().unwrap_or("password"))?),
+        Some(password) => Some(read_key(facts, out, &password.name, password.key.as_deref().unwrap_or("password"))?),
         None => None,
     };
-    let accepted = Source { name: &secret.name, keys, password }.load(pass, extra_roots);
-    // Even with no Secret to look in, say which file is wanted.
-    for problem in
-        pass.plan.problems.iter_mut().filter(|problem| problem.step == STEP && problem.reason == Reason::SecretMissing)
-    {
-        problem.file.get_or_insert_with(|| keys[0].into());
-        if pass.desired.tls.source.is_none() {
-            let help = "The manifest no longer names a source, so the cluster keeps this one. \
-                        Set mainContainer.enableTls to true to move to the operator's CA.";
-            problem.help = Some(help.into());
-        }
-    }
-    accepted
+    Source { name: &secret.name, keys, password }.load(facts, out, extra_roots)
 }
 
 /// `trustedCAs` and `caBundleRef`, or nothing if either is at fault: going on without would drop their roots.
-pub fn extra_roots(pass: &mut Pass) -> Option<Roots> {
-    let spec = &pass.desired.spec;
+pub fn extra_roots(facts: &Facts, out: &mut Output) -> Option<Roots> {
+    let spec = &facts.desired.spec;
     let mut parts = Vec::new();
     for (index, pem) in spec.trusted_cas.iter().flatten().enumerate() {
         let roots = tls::read_roots(pem.as_bytes());
         parts.push(
-            roots
-                .map_err(|finding| pass.problem(finding.problem(STEP).field(format!("spec.trustedCAs[{index}]"))))
-                .ok(),
+            roots.map_err(|finding| out.problem(finding.problem(STEP).field(format!("spec.trustedCAs[{index}]")))).ok(),
         );
     }
     if let Some(bundle) = spec.tls.as_ref().and_then(|tls| tls.ca_bundle_ref.as_ref()) {
         let key = bundle.key.as_deref().unwrap_or(TLS_FILE_NAMES[Input::Ca as usize]);
         let content = match bundle.kind {
-            BundleKind::Secret => read_key(pass, &bundle.name, key),
-            BundleKind::ConfigMap => read_config_map(pass, &bundle.name, key),
+            BundleKind::Secret => read_key(facts, out, &bundle.name, key),
+            BundleKind::ConfigMap => read_config_map(facts, out, &bundle.name, key),
         };
         let kind = bundle.kind.to_string();
         parts.push(content.and_then(|content| {
             tls::read_roots(content)
-                .map_err(|finding| pass.problem(pass.at(finding.problem(STEP), &kind, &bundle.name).file(key)))
+                .map_err(|finding| out.problem(facts.at(finding.problem(STEP), &kind, &bundle.name).file(key)))
                 .ok()
         }));
     }
     Some(Roots(parts.into_iter().collect::<Option<Vec<_>>>()?.concat()))
 }
 
-fn read_config_map<'a>(pass: &mut Pass<'a>, name: &str, key: &str) -> Option<&'a [u8]> {
-    let problem = match pass.snapshot.config_maps.get(name) {
+fn read_config_map<'a>(facts: &Facts<'a>, out: &mut Output, name: &str, key: &str) -> Option<&'a [u8]> {
+    let problem = match facts.snapshot.config_maps.get(name) {
         None => Problem::new(STEP, Reason::ConfigMapMissing, "the ConfigMap does not exist").file(key),
         Some(map) => {
             let text = map.data.as_ref().and_then(|data| data.get(key)).map(String::as_bytes);
@@ -164,6 +161,6 @@ fn read_config_map<'a>(pass: &mut Pass<'a>, name: &str, key: &str) -> Option<&'a
             }
         }
     };
-    pass.problem(pass.at(problem, "ConfigMap", name).help("Create it, or correct spec.tls.caBundleRef."));
+    out.problem(facts.at(problem, "ConfigMap", name).help("Create it, or correct spec.tls.caBundleRef."));
     None
 }

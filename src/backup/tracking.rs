@@ -1,0 +1,52 @@
+//! What is kept of backups and restores between reconciles. None of it is progress.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::channel::mpsc::UnboundedSender;
+
+use super::job::JobId;
+use super::metrics::JobMetrics;
+use crate::problem::journal::Journal;
+use crate::reconcile::Input;
+
+#[derive(Default)]
+pub struct Jobs {
+    tracked: Mutex<BTreeMap<JobId, Tracked>>,
+    pub metrics: JobMetrics,
+}
+
+struct Tracked {
+    journal: Arc<tokio::sync::Mutex<Journal>>,
+    inputs: BTreeSet<Input>,
+    wake: UnboundedSender<JobId>,
+}
+
+impl Jobs {
+    fn tracked(&self) -> MutexGuard<'_, BTreeMap<JobId, Tracked>> {
+        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn begin_reconcile(&self, id: &JobId, wake: &UnboundedSender<JobId>) -> Arc<tokio::sync::Mutex<Journal>> {
+        let new = || Tracked { journal: Arc::default(), inputs: BTreeSet::new(), wake: wake.clone() };
+        self.tracked().entry(id.clone()).or_insert_with(new).journal.clone()
+    }
+
+    pub fn forget(&self, is_gone: impl Fn(&JobId) -> bool) {
+        self.tracked().retain(|id, _| !is_gone(id));
+        self.metrics.retain(|id| !is_gone(id));
+    }
+
+    pub fn note_input(&self, id: &JobId, input: Input) {
+        if let Some(tracked) = self.tracked().get_mut(id) {
+            tracked.inputs.insert(input);
+        }
+    }
+
+    pub fn wake_readers_of(&self, input: &Input) {
+        for (id, tracked) in self.tracked().iter().filter(|(_, tracked)| tracked.inputs.contains(input)) {
+            // It fails only while shutting down.
+            let _ = tracked.wake.unbounded_send(id.clone());
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Finds and names what is wrong. These steps change nothing.
+
+pub mod changes;
+pub mod dns;
+pub mod failures;
+pub mod health;
+pub mod outage;

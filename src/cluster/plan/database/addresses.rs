@@ -1,0 +1,175 @@
+//! Coordinators that are named by IP address. The record says whose each address is, before the database hears of it.
+//!
+//! A pod that is made again has another address, and a change of coordinators follows. That takes a quorum. Without
+//! one, the connection string is rewritten under its old ID: the same volumes answer, so it is the same quorum.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use crate::cluster::member::{Member, list};
+use crate::cluster::plan::pods::SHORTEST_POD_LIFE;
+use crate::cluster::plan::{Exemption, Facts, Output, volumes};
+use crate::cluster::record::Record;
+use crate::fdb::{ConnectionString, Coordinator, host_for};
+use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::WaitReason;
+
+const STEP: Step = Step::ChangeCoordinators;
+
+/// A take-over keeps the kind of name that it finds, as the official operator's pods may have none in DNS.
+pub fn are_wanted(facts: &Facts) -> bool {
+    match facts.record.connection_string.as_ref().filter(|_| facts.record.takeover.is_some()) {
+        Some(string) => string.has_addresses(),
+        None => !facts.desired.routing.uses_dns,
+    }
+}
+
+/// What a coordinator on this member is to be called, if that can be said yet.
+pub fn host_of(facts: &Facts, member: &Member) -> Option<String> {
+    if !are_wanted(facts) {
+        return Some(member.host.clone());
+    }
+    member.ip.filter(|ip| facts.record.addresses.get(ip) == Some(&member.pod_name)).map(host_for)
+}
+
+/// Returns whether the record already says whose addresses these are.
+pub fn propose(facts: &Facts, out: &mut Output, chosen: &[&Member]) -> bool {
+    let mut proposed = facts.record.proposed_addresses.clone();
+    let named = chosen.iter().filter(|_| are_wanted(facts));
+    proposed.extend(named.filter_map(|member| Some((member.ip?, member.pod_name.clone()))));
+    out.edit_record(|record| record.proposed_addresses.clone_from(&proposed));
+    proposed == facts.record.proposed_addresses
+}
+
+/// Once the database has new coordinators, the addresses that were proposed for them are the ones in use.
+pub fn adopt(next: &mut Record, string: &ConnectionString) {
+    let mut proposed = std::mem::take(&mut next.proposed_addresses);
+    next.addresses.extend(string.coordinators.iter().filter_map(|one| proposed.remove_entry(&one.ip()?)));
+}
+
+pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) {
+    let string = next.connection_string.clone();
+    if !are_wanted(facts) && !string.as_ref().is_some_and(ConnectionString::has_addresses) {
+        return next.addresses.clear();
+    }
+    if let Some(string) = string.filter(|string| Some(string) == facts.record.connection_string.as_ref()) {
+        rewrite(facts, out, next, &string);
+    }
+    note(facts, out, next);
+}
+
+fn note(facts: &Facts, out: &mut Output, next: &mut Record) {
+    let in_use: Vec<IpAddr> =
+        next.connection_string.iter().flat_map(|string| &string.coordinators).filter_map(Coordinator::ip).collect();
+    let stateful = facts.members.iter().filter(|member| member.class.is_stateful());
+    let current: BTreeMap<IpAddr, &String> =
+        stateful.filter_map(|member| Some((member.ip?, &member.pod_name))).collect();
+    // Until then, a change that the record lacks may name any of them.
+    let is_known = !facts.record.has_started()
+        || facts.live().is_some_and(|live| {
+            live.connection_string == next.connection_string && facts.members.iter().all(|member| member.serves(live))
+        });
+    next.addresses.retain(|ip, _| !is_known || in_use.contains(ip) || current.contains_key(ip));
+    for (ip, pod) in current {
+        if !in_use.contains(&ip) || !next.addresses.contains_key(&ip) {
+            next.addresses.insert(ip, pod.clone());
+        }
+    }
+    if next.addresses != facts.record.addresses {
+        out.wait(Step::WriteRecord, WaitReason::Preparing, "recording the members' addresses");
+    }
+}
+
+/// Whether it has the address of a coordinator on another volume. Started, it would answer for that one with no state.
+pub fn is_usurper(facts: &Facts, member: &Member) -> bool {
+    let is_others = |ip| facts.record.addresses.get(&ip).is_some_and(|pod| *pod != member.pod_name);
+    let mut coordinators = facts.record.connection_string.iter().flat_map(|string| &string.coordinators);
+    member.ip.is_some_and(|ip| is_others(ip) && coordinators.any(|one| one.ip() == Some(ip)))
+}
+
+fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &ConnectionString) {
+    let owner = |one: &Coordinator| facts.members.iter().find(|member| facts.is_at(member, &one.host));
+    let mut moved = BTreeMap::new();
+    for (position, one) in string.coordinators.iter().enumerate().filter(|(_, one)| one.is_address()) {
+        let member = owner(one).filter(|member| member.live_pod().is_some() && volumes::has_own_claim(facts, member));
+        moved.extend(
+            member.and_then(|member| Some((position, (member.ip.filter(|ip| Some(*ip) != one.ip())?, member)))),
+        );
+    }
+    // An address that one which has not moved is still listed under cannot be given twice.
+    let is_taken = |ip, moved: &BTreeMap<usize, _>| {
+        string
+            .coordinators
+            .iter()
+            .enumerate()
+            .any(|(position, one)| one.ip() == Some(ip) && !moved.contains_key(&position))
+    };
+    while let Some(position) = moved.iter().find(|(_, (ip, _))| is_taken(*ip, &moved)).map(|(position, _)| *position) {
+        moved.remove(&position);
+    }
+    let is_in_place = |one: &&Coordinator| owner(one).is_none_or(|member| member.ip == one.ip() || !one.is_address());
+    let has_quorum = string.coordinators.iter().filter(is_in_place).count() > string.coordinators.len() / 2
+        && facts.snapshot.status().is_none_or(|status| status.quorum_reachable);
+    let usurpers: Vec<&Member> = facts.members.iter().filter(|member| is_usurper(facts, member)).collect();
+    if moved.is_empty() {
+        return usurpers.into_iter().for_each(|member| name_usurper(facts, out, member));
+    }
+    if has_quorum && usurpers.is_empty() {
+        return;
+    }
+    let mut rewritten = string.clone();
+    for (position, one) in rewritten.coordinators.iter_mut().enumerate() {
+        if let Some((ip, member)) = moved.get(&position) {
+            one.host = host_for(*ip);
+            next.addresses.insert(*ip, member.pod_name.clone());
+        }
+    }
+    next.connection_string = Some(rewritten);
+    let ids = list(moved.values().map(|(_, member)| &member.id));
+    out.wait(STEP, WaitReason::ChangingCoordinators, format!("recording the new addresses of {ids}"));
+}
+
+fn name_usurper(facts: &Facts, out: &mut Output, member: &Member) {
+    let cause = format!("member {} has the address of a coordinator that is away, and is held", member.id);
+    let problem = Problem::new(Step::StartProcesses, Reason::AddressUnusable, cause);
+    out.problem(
+        facts
+            .at(problem, "Pod", &member.pod_name)
+            .help("It is made again, for another address. Bring that coordinator back."),
+    );
+    let is_held = member.report().is_some_and(|report| report.start.is_none()) && !member.claim_is_being_deleted();
+    if let Some(pod) = member.live_pod().filter(|_| is_held && !member.has_service)
+        && facts
+            .has_lasted(pod.metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0), SHORTEST_POD_LIFE)
+    {
+        out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod));
+    }
+}
+
+/// What most coordinators' volumes hold, if that is a change which the record has missed. With the earlier ones gone,
+/// no status would tell of it.
+pub fn missed_change<'a>(facts: &Facts<'a>) -> Option<&'a ConnectionString> {
+    let recorded = facts.record.connection_string.as_ref()?;
+    let held = || {
+        let coordinators = facts.members.iter().filter(|member| facts.is_coordinator(member));
+        coordinators.filter_map(|member| member.report()?.cluster_file.as_ref())
+    };
+    let is_of_most = |string: &&ConnectionString| {
+        held().filter(|other| other.id == string.id).count() > recorded.coordinators.len() / 2
+    };
+    let is_later = |string: &&ConnectionString| string.id != recorded.id && string.description == recorded.description;
+    // An old record's coordinators may all have left. Then the volumes that the later string names must agree.
+    let on_volumes =
+        || facts.members.iter().filter_map(|member| Some((member, member.report()?.cluster_file.as_ref()?)));
+    let is_of_its_own = |string: &&ConnectionString| {
+        let is_named = |member| string.coordinators.iter().any(|one| facts.is_at(member, &one.host));
+        let agreeing = on_volumes().filter(|(member, other)| other.id == string.id && is_named(member));
+        agreeing.count() > string.coordinators.len() / 2
+            && !facts.record.superseded.contains(&string.id)
+            && on_volumes().all(|(member, other)| other.id != recorded.id || !member.class.is_stateful())
+    };
+    held()
+        .filter(is_later)
+        .find(is_of_most)
+        .or_else(|| on_volumes().map(|(_, string)| string).filter(is_later).find(is_of_its_own))
+}

@@ -1,0 +1,61 @@
+//! `configure new`: the one command that can destroy old data.
+
+use crate::cluster::plan::coordinators::not_enough_zones;
+
+use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState};
+use crate::cluster::record::Phase;
+use crate::cluster::snapshot::Snapshot;
+use crate::fdb::admin::{Listener, Request};
+use crate::fdb::admin_pool::Target;
+use crate::problem::{Problem, Step};
+use crate::reconcile::WaitReason;
+
+/// A running cluster is kept up on its last good settings and files. A new one is not built on them.
+pub fn has_sound_inputs(facts: &Facts, tls: &TlsState) -> bool {
+    let Snapshot { cluster, operator, admission, missing_client, .. } = facts.snapshot;
+    let mut problems = cluster.spec_problems.iter().chain(&operator.problems).chain(&admission.refusals);
+    tls.is_sound && missing_client.is_none() && !problems.any(Problem::is_error)
+}
+
+fn is_due(facts: &Facts) -> bool {
+    facts.record.phase == Phase::Creating && facts.record.has_started()
+}
+
+/// While its members start, `fdb-admin` can already get ready to create it.
+pub fn upcoming(facts: &Facts, tls: &TlsState) -> Option<Target> {
+    let will_create = is_due(facts) && has_sound_inputs(facts, tls) && facts.desired.automation.may_configure;
+    will_create.then(|| tls.admin_target(facts.record))?
+}
+
+pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, queue: &Queue) {
+    if !is_due(facts) || !queue.is_idle() {
+        return;
+    }
+    // Each of its blockers is reported by the step that it belongs to.
+    let Ok(permit) = gate.permit(Intent::CreateDatabase) else { return };
+    let configuration = facts.configuration();
+    let listening = Vec::from_iter(facts.members.iter().filter_map(|member| {
+        let report = member.report().filter(|report| report.is_listening())?;
+        Some(Listener { ip: member.ip, class: member.class, zone: report.zone.clone(), hall: report.hall.clone() })
+    }));
+    if let Some(shortfall) = configuration.shortfall(listening.iter().map(Listener::place)) {
+        return match facts.members.iter().all(|member| member.is_ready()) {
+            true => out.problem(not_enough_zones(Step::ConfigureDatabase, shortfall)),
+            false => out.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, shortfall),
+        };
+    }
+
+    let request = match facts.desired.automation.may_configure {
+        true => Request::CreateDatabase(configuration, listening),
+        false => Request::CheckCreated,
+    };
+    let configured = facts.record_edit(|record| record.phase = Phase::Configured);
+    out.ask(Step::ConfigureDatabase, permit, request, Some(configured));
+    match facts.desired.automation.may_configure {
+        true => out.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, "creating the database"),
+        false => {
+            let message = "automationOptions.configureDatabase is false; run `configure new` with fdbcli in a pod";
+            out.wait(Step::ConfigureDatabase, WaitReason::ConfigureDisabled, message);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Changes the redundancy, the role counts and the storage engine, once the database shows that it can meet them.
+
+use crate::cluster::member::list;
+use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, gate, options};
+use crate::cluster::record::Record;
+use crate::fdb::admin::Request;
+use crate::fdb::{DatabaseStatus, LiveConfiguration, StorageMigration};
+use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::WaitReason;
+
+const STEP: Step = Step::ConfigureDatabase;
+const HOW_TO_MIGRATE: &str =
+    "Set storage_migration_type to aggressive, or to gradual with perpetual_storage_wiggle: 1.";
+
+/// Returns whether a change is under way or awaited.
+pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record) -> bool {
+    let Some((live, configured)) = facts.live().and_then(|live| Some((live, live.configuration.as_ref()?))) else {
+        return false;
+    };
+    let (wanted, permit) = (facts.configuration(), gate.permit(Intent::Configure));
+    let is_not_ours = permit.as_ref().is_err_and(|it| matches!(it.by, Blocker::AnotherLeads | Blocker::FieldRefused));
+    // An engine may have to wait for its version.
+    if !facts.desired.automation.may_configure || is_not_ours || wanted.engine.token(wanted.version).is_none() {
+        return false;
+    }
+    let keys: Vec<&str> = wanted.differences(configured).into_iter().map(|(key, _)| key).collect();
+    // New members may be about to add zones, and new options to give the processes their halls.
+    let is_final = || live.check_lists_processes().is_ok() && !revised.is_growing() && !options::are_awaited(facts);
+    if keys.is_empty() {
+        follow_migration(facts, out, live);
+    } else if keys.contains(&"storage_engine") && !can_migrate(facts, configured) {
+        let problem =
+            Problem::new(STEP, Reason::ChangeNotApplied, "nothing would move the storage servers to another engine");
+        out.problem(problem.field("spec.databaseConfiguration.storage_engine").help(HOW_TO_MIGRATE));
+    } else if let Some(shortfall) = live.check_can_meet(wanted.redundancy).err().filter(|_| is_final()) {
+        let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall)
+            .field("spec.databaseConfiguration.redundancy_mode");
+        out.problem(problem.help("Add members in more zones, or undo the edit."));
+    } else {
+        out.wait(STEP, WaitReason::Reconfiguring, format!("changing {}{}", list(keys), gate::but(&permit)));
+        permit.into_iter().for_each(|permit| out.ask(STEP, permit, Request::Configure(wanted), None));
+        return true;
+    }
+    false
+}
+
+fn can_migrate(facts: &Facts, live: &LiveConfiguration) -> bool {
+    let wanted = facts.desired.configuration;
+    match wanted.migration.or_else(|| live.storage_migration_type.as_ref()?.parse().ok()) {
+        Some(StorageMigration::Aggressive) => true,
+        Some(StorageMigration::Gradual) => {
+            wanted.wiggle.unwrap_or(live.perpetual_storage_wiggle.is_some_and(|speed| speed != 0))
+        }
+        Some(StorageMigration::Disabled) | None => false,
+    }
+}
+
+fn follow_migration(facts: &Facts, out: &mut Output, live: &DatabaseStatus) {
+    let wanted = facts.configuration();
+    // A server that has just been recruited has no engine yet.
+    let is_behind = |engine: &String| engine != "unknown" && !wanted.has_engine(engine);
+    let behind = live.processes.iter().filter(|process| process.storage_engine.as_ref().is_some_and(is_behind));
+    let ids = list(behind.map(|process| &process.member));
+    if !ids.is_empty() {
+        out.wait(STEP, WaitReason::MigratingStorage, format!("the database has yet to move {ids} to the new engine"));
+    }
+}

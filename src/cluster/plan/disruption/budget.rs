@@ -1,0 +1,69 @@
+//! The disruption budget: evictions may take what the database can spare, and then the rest of that one zone.
+
+use std::collections::BTreeSet;
+
+use crate::api::cluster::DisruptionBudget;
+use crate::cluster::member::Member;
+use crate::cluster::names::{OPEN_ZONE_ANNOTATION, annotation};
+use crate::cluster::plan::{Facts, Gate, Intent, Output};
+use crate::cluster::record::Phase;
+use crate::cluster::resources::budget;
+use crate::cluster::snapshot::Database;
+use crate::problem::Step;
+use crate::reconcile::Write;
+
+const STEP: Step = Step::GuardPods;
+
+/// Returns whether the stored budget is the wanted one, so that no eviction can cross a roll.
+pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) -> bool {
+    let stored = facts.snapshot.budget.as_ref();
+    let guarded: Vec<&Member> = facts.members.iter().filter(|member| member.has_joined).collect();
+    // With one copy no moment is safe, and a budget would block drains for good.
+    let has_copies = facts.live().and_then(|live| live.keeps_copies()).unwrap_or(stored.is_some());
+    let is_wanted = facts.desired.spec.disruption_budget != Some(DisruptionBudget::None)
+        && facts.record.phase == Phase::Configured
+        && !facts.desired.is_stopped();
+    if !is_wanted || !has_copies || guarded.is_empty() {
+        if let Some(stored) = stored.filter(|stored| facts.names.owns(&stored.metadata)) {
+            out.write(STEP, Write::delete(stored));
+        }
+        return true;
+    }
+    // A new operator has not heard yet what the last one knew. The count of ready pods holds meanwhile.
+    if matches!(facts.snapshot.database, Database::Awaited) {
+        return false;
+    }
+    let (spare, open_zone) = allowance(facts, gate, &guarded);
+    // The zone is remembered through an outage, which the first eviction itself may cause for a moment.
+    let is_closed = |member: &&&Member| {
+        facts.live().is_none() || open_zone.as_ref().is_none_or(|open| *open != facts.zone_of(member))
+    };
+    let mut ids: Vec<String> = guarded.iter().filter(is_closed).map(|member| member.id.clone()).collect();
+    if ids.is_empty() {
+        ids = guarded.iter().map(|member| member.id.clone()).collect();
+    }
+    let is_staging = facts.desired.version != facts.record.running_version;
+    out.ensure(STEP, stored, budget::build(&facts.stamp, ids, spare, open_zone.as_deref(), is_staging))
+}
+
+fn allowance(facts: &Facts, gate: &Gate, guarded: &[&Member]) -> (u32, Option<String>) {
+    if gate.permit(Intent::Evict).is_err() {
+        return (0, None);
+    }
+    let is_down = |member: &&&Member| !facts.live().map_or_else(|| member.works(), |live| member.serves(live));
+    let down: BTreeSet<String> = guarded.iter().filter(is_down).map(|member| facts.zone_of(member)).collect();
+    let spare = facts.live().map_or(0, |live| live.spare_zones());
+    if down.is_empty() && spare > 0 {
+        return (spare, None);
+    }
+    // A drain evicts every pod of a node, and the first may not be able to come back before the last has gone.
+    let stored = facts.snapshot.budget.as_ref();
+    let was_open =
+        stored.and_then(|stored| annotation(&stored.metadata, OPEN_ZONE_ANNOTATION)).filter(|zone| !zone.is_empty());
+    let could_spare = stored.and_then(budget::spare).is_some_and(|spare| spare > 0);
+    match Vec::from_iter(down).as_slice() {
+        [zone] if could_spare || was_open == Some(zone) => (0, Some(zone.clone())),
+        [] => (0, was_open.map(Into::into)),
+        _ => (0, None),
+    }
+}

@@ -1,0 +1,11 @@
+//! Restarts and recreates what is serving, as far as the gate permits.
+
+pub mod budget;
+pub mod count;
+pub mod maintenance;
+pub mod options;
+pub mod probation;
+pub mod restart;
+pub mod roll;
+pub mod transport;
+pub mod upgrade;

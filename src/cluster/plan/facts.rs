@@ -1,0 +1,225 @@
+//! What every step may know. It is worked out once from the snapshot, and no step can change it.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+
+use super::{Clocks, LastTemplate, dns, failures, outage, pods, record};
+use crate::cluster::desired::Desired;
+use crate::cluster::member::Member;
+use crate::cluster::names::Names;
+use crate::cluster::record::{Phase, Record};
+use crate::cluster::resources::Stamp;
+use crate::cluster::snapshot::Snapshot;
+use crate::fdb::DatabaseStatus;
+use crate::problem::Problem;
+use crate::protocol::{Access, ActiveTls, Generations, Orders};
+use crate::reconcile::Write;
+
+pub struct Facts<'a> {
+    pub snapshot: &'a Snapshot,
+    pub desired: &'a Desired,
+    pub names: &'a Names,
+    pub now: Timestamp,
+    /// As stored.
+    pub record: &'a Record,
+    pub stamp: Stamp,
+    /// In start order, without the released ones.
+    pub members: &'a [Member<'a>],
+    /// The members that the database has let go, and whose objects may still exist.
+    pub released: &'a [Member<'a>],
+    /// The members whose pods are from before the last edit.
+    outdated: BTreeSet<&'a str>,
+    /// Absent while it is the spec's own.
+    pub last_template: Option<LastTemplate>,
+    /// Present while the database is down because its pods are in too few zones.
+    pub zone_shortfall: Option<String>,
+    pub dns_fault: Option<Problem>,
+    /// By member.
+    pub all_clocks: BTreeMap<String, Clocks>,
+    pub orders: Option<Orders>,
+    pub active: Option<ActiveTls>,
+    pub access: Option<Access>,
+    /// The earliest time that was asked about and has not come.
+    deadline: Cell<Option<Timestamp>>,
+}
+
+impl<'a> Facts<'a> {
+    /// `members` are all of the record's.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        desired: &'a Desired,
+        record: &'a Record,
+        members: &'a mut [Member<'a>],
+    ) -> Self {
+        let names = snapshot.names();
+        members.sort_by_key(Member::is_released);
+        let (members, released) = members.split_at(members.partition_point(|member| !member.is_released()));
+        let mut facts = Self {
+            snapshot,
+            desired,
+            names,
+            now: snapshot.now,
+            record,
+            stamp: Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id),
+            members,
+            released,
+            outdated: BTreeSet::new(),
+            last_template: LastTemplate::read(snapshot, desired, record),
+            zone_shortfall: None,
+            dns_fault: None,
+            all_clocks: BTreeMap::new(),
+            orders: snapshot.document(&names.orders()),
+            active: snapshot.document(&names.active_tls()),
+            access: snapshot.document(&names.agent()),
+            deadline: Cell::new(None),
+        };
+        let outdated = members.iter().filter(|member| pods::is_outdated(snapshot, &pods::builder(&facts, member)));
+        facts.outdated = outdated.map(|member| member.id.as_str()).collect();
+        facts.drop_older_documents();
+        facts.zone_shortfall = outage::zone_shortfall(&facts);
+        facts.dns_fault = dns::fault(&facts);
+        facts.all_clocks = members.iter().map(|member| (member.id.clone(), failures::clocks(&facts, member))).collect();
+        facts
+    }
+
+    /// Where an agent holds a later one, what is stored was put back from a backup, and counts as lost.
+    fn drop_older_documents(&mut self) {
+        let held = |generation: fn(&Generations) -> u64| {
+            self.members.iter().filter_map(Member::report).map(|report| generation(&report.generations)).max()
+        };
+        self.orders.take_if(|orders| Some(orders.generation) < held(|held| held.orders));
+        self.active.take_if(|active| Some(active.generation) < held(|held| held.tls));
+    }
+
+    pub fn has_outdated_pod(&self, member: &Member) -> bool {
+        self.outdated.contains(member.id.as_str())
+    }
+
+    pub fn clocks(&self, member: &Member) -> Clocks {
+        self.all_clocks.get(&member.id).copied().unwrap_or_default()
+    }
+
+    /// For an action's `on_success`. If another write to the record comes first, this fails and the action is repeated.
+    pub fn record_edit(&self, edit: impl FnOnce(&mut Record)) -> Write {
+        let mut edited = self.record.clone();
+        edit(&mut edited);
+        edited.revision = self.record.revision.saturating_add(1);
+        record::write(self.snapshot, self.desired, &edited)
+    }
+
+    /// The claim's volume, if it is marked as this database's.
+    pub fn own_volume_of(&self, claim: &PersistentVolumeClaim) -> Option<&'a PersistentVolume> {
+        self.snapshot.volume_of(claim).filter(|volume| self.record.marks(&volume.metadata))
+    }
+
+    /// As the spec has it, in the words of the version that runs.
+    pub fn configuration(&self) -> crate::fdb::Configuration {
+        crate::fdb::Configuration { version: self.record.running_version, ..self.desired.configuration }
+    }
+
+    /// Whether `minimumUptimeSecondsForBounce` allows a restart. It never holds up a repair.
+    pub fn has_been_up_long_enough(&self) -> bool {
+        let Some(least) = self.desired.automation.least_uptime else { return true };
+        let is_well = self.live().is_some_and(|live| self.members.iter().all(|member| member.serves(live)));
+        let last_start = self.members.iter().filter_map(Member::running_since).max();
+        !is_well || last_start.is_none_or(|since| self.has_lasted(since, least))
+    }
+
+    /// The status of a database that is available.
+    pub fn live(&self) -> Option<&'a DatabaseStatus> {
+        self.snapshot.live().filter(|_| self.record.phase == Phase::Configured)
+    }
+
+    /// As the database has it, or else as the agent does or last did.
+    pub fn zone_of(&self, member: &Member) -> String {
+        let listed =
+            self.live().filter(|live| member.serves(live)).and_then(|live| live.processes_of(&member.id).next());
+        let reported = member.report().map(|report| &report.zone).filter(|zone| !zone.is_empty());
+        let earlier = || self.snapshot.cluster.status.member(&member.id)?.fault_domain.as_ref();
+        listed.map(|process| &process.zone).or(reported).or_else(earlier).cloned().unwrap_or_default()
+    }
+
+    /// Empty if it has none, or cannot say.
+    pub fn hall_of(&self, member: &Member<'a>) -> &'a str {
+        let listed = || {
+            self.live()?
+                .processes
+                .iter()
+                .find(|process| process.member == member.id)
+                .map(|process| process.hall.as_str())
+        };
+        member
+            .report()
+            .map(|report| report.hall.as_str())
+            .filter(|hall| !hall.is_empty())
+            .or_else(listed)
+            .unwrap_or_default()
+    }
+
+    /// Whether a newcomer to its class has yet to join.
+    pub fn awaits_successor(&self, member: &Member) -> bool {
+        self.members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined)
+    }
+
+    pub fn is_coordinator(&self, member: &Member) -> bool {
+        let mut coordinators = self.record.connection_string.iter().flat_map(|string| &string.coordinators);
+        coordinators.any(|coordinator| self.is_at(member, &coordinator.host))
+    }
+
+    /// Whether a coordinator of this name keeps its state on the member's volume.
+    pub fn is_at(&self, member: &Member, host: &str) -> bool {
+        let owner = || self.record.addresses.get(&host.trim_matches(['[', ']']).parse().ok()?);
+        // The official operator names a member by its pod even if it has a Service.
+        let by_pod = || self.names.dns_name(&member.pod_name, &self.record.dns_domain);
+        host == member.host
+            || member.has_service && host == by_pod()
+            || !self.record.addresses.is_empty() && owner() == Some(&member.pod_name)
+    }
+
+    /// Why no pod may be taken down, whatever the database's status says.
+    pub fn hidden_danger(&self) -> Option<String> {
+        let doomed = self.members.iter().find(|member| member.claim_is_being_deleted());
+        let dropped = self.released.iter().find(|member| member.skips_draining() && member.class.holds_data());
+        (doomed.map(|member| format!("the claim of {} is being deleted", member.id)))
+            .or_else(|| dropped.map(|member| format!("the copies that {} held are still to be made again", member.id)))
+    }
+
+    pub fn at(&self, problem: Problem, kind: &str, name: &str) -> Problem {
+        problem.object(kind, &self.names.namespace, name)
+    }
+
+    /// Whether `time` has come. If not, there will be a pass when it does.
+    pub fn has_come(&self, time: Timestamp) -> bool {
+        if self.now < time {
+            self.deadline.update(|earlier| Some(earlier.map_or(time, |earlier| earlier.min(time))));
+        }
+        self.now >= time
+    }
+
+    pub fn has_lasted(&self, since: Timestamp, duration: SignedDuration) -> bool {
+        self.has_come(after(since, duration))
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.deadline.get()
+    }
+
+    /// No process runs or could be disturbed.
+    pub fn is_cold(&self) -> bool {
+        !self.record.has_started() || self.desired.is_stopped() && self.snapshot.pods.is_empty()
+    }
+
+    /// Higher than any that an agent can hold, even if the stored object was lost or the clock went back.
+    pub fn next_generation(&self, stored: Option<u64>, held: fn(&Generations) -> u64) -> u64 {
+        let reported = self.members.iter().filter_map(Member::report).map(|report| held(&report.generations));
+        let highest = reported.chain(stored).max().unwrap_or(0);
+        highest.saturating_add(1).max(self.now.as_millisecond().unsigned_abs())
+    }
+}
+
+pub fn after(time: Timestamp, duration: SignedDuration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(if duration.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+}

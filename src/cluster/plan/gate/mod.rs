@@ -1,0 +1,206 @@
+//! The one place that says when the operator may take a serving process down or change the database.
+//!
+//! A step states an [`Intent`], and gets a [`Permit`] unless one of that intent's [`Blocker`]s holds. Deleting a pod
+//! or a claim, restarting a process and changing the database all take a permit. `fdb-admin` repeats the checks that
+//! rest on the database's status, on a fresh one.
+
+mod blockers;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::{Facts, TlsState};
+use crate::cluster::member::Member;
+use crate::fdb::admin_pool::Target;
+use crate::reconcile::{Deletable, Write};
+pub use blockers::Blocker;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
+pub enum Intent {
+    /// `configure new`.
+    CreateDatabase,
+    /// Change the redundancy, the role counts or the storage engine.
+    Configure,
+    ChangeCoordinators,
+    /// Listen for both TLS and plain text.
+    OpenListener,
+    /// Move the coordinators to the new listener, and close the old one.
+    CloseListener,
+    /// Restart one member on new options.
+    TryOptions,
+    /// Restart processes together, for what is already stored.
+    Restart,
+    /// Record a new minor version, which cannot be undone.
+    Upgrade,
+    /// Restart every process on the version that is recorded.
+    FinishUpgrade,
+    /// Recreate the outdated pods of one zone.
+    RollZone,
+    /// Recreate every outdated pod at once, as `deletionMode: All` asks.
+    RecreateAll,
+    /// Let the disruption budget allow evictions.
+    Evict,
+    /// Replace a member that has failed or is on a tainted node, though nobody asked.
+    ReplaceFailed,
+    Exclude,
+    /// Delete the pod of a member whose data and roles have moved.
+    RemoveDrained,
+    /// Delete, without draining, the pod of a member that serves data.
+    DropWorking,
+    /// The same for one that is down, or holds no data.
+    DropIdle,
+    /// Delete the claim of a member whose pod has been removed.
+    DeleteVolume,
+    EndOthersMaintenance,
+    /// Drop the original's backups from a copy of its database.
+    ForgetBackups,
+}
+
+impl Intent {
+    /// The first that holds is the one that status names. `docs/architecture.md` shows this table.
+    #[rustfmt::skip]
+    pub fn blockers(self) -> &'static [Blocker] {
+        use Blocker::*;
+        match self {
+            Self::CreateDatabase => &[ForeignClaim, BadInputs, RecordChanging],
+            Self::Configure => &[Unavailable, AnotherLeads, FieldRefused, CannotConfigure, Rolling],
+            Self::ChangeCoordinators => &[Unavailable, DnsFailing, AnotherLeads],
+            // It needs no available database: the coordinators may be waiting for that very listener.
+            Self::OpenListener => &[NotCreated, Shared],
+            Self::CloseListener => &[Unavailable, Shared],
+            Self::TryOptions => &[RestartsForbidden, StartedTooRecently, BetweenRuns, RollingWhileUp],
+            Self::Restart => &[RestartsForbidden],
+            Self::Upgrade => &[Unavailable, Rolling, OptionsChanging, Restarting, NeitherServingNorDown, StartedTooRecently],
+            // Once it is recorded, an upgrade only goes forward.
+            Self::FinishUpgrade => &[],
+            Self::RollZone => &[
+                Unavailable, AnotherLeads, NotServing, DnsFailing, PodErrors, NoTlsFiles, RecordChanging, Starting,
+                OptionsChanging, TransportChanging, CoordinatorsChanging, DataAtRisk, Upgrading, Restarting,
+                PodsRefused, TemplateUnproven, DnsCachesStale, CannotLoseZone,
+            ],
+            Self::RecreateAll => &[AnotherLeads, DataAtRisk, Upgrading, PodsRefused, NeverReached],
+            Self::Evict => &[Rolling, AnotherLeads, DataAtRisk],
+            Self::ReplaceFailed => &[Unavailable, DnsFailing],
+            Self::Exclude => &[Unavailable, TooFewZones],
+            Self::RemoveDrained => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, NotDrained],
+            Self::DropWorking => &[
+                Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, SuccessorNotServing,
+                NotServing, DataAtRisk, Rolling, CannotDrop,
+            ],
+            Self::DropIdle => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind],
+            Self::DeleteVolume | Self::ForgetBackups => &[Unavailable],
+            Self::EndOthersMaintenance => &[Unavailable, Rolling],
+        }
+    }
+
+    pub(super) fn removing(member: &Member) -> Self {
+        match member.skips_draining() {
+            false => Self::RemoveDrained,
+            true if member.class.holds_data() && member.works() => Self::DropWorking,
+            true => Self::DropIdle,
+        }
+    }
+}
+
+/// Why a pod or a claim may be deleted whatever the state of the database.
+pub(super) enum Exemption {
+    /// The pod does not work, or keeps the database down. A repair must never need the database (rule 7).
+    Repair,
+    /// It is no part of the database: it never joined, has been let go, or is a copy.
+    NotServing,
+    /// `spec.stopped`, or `deletionPolicy: Delete`.
+    AskedFor,
+}
+
+impl Exemption {
+    /// It reaches no database.
+    pub fn permit(self) -> Permit<'static> {
+        Permit { target: None }
+    }
+}
+
+/// What an intent is aimed at.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    Cluster,
+    Zone(&'a str),
+    Members(&'a [&'a Member<'a>]),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Permit<'a> {
+    target: Option<&'a Target>,
+}
+
+struct Permitted<'a, K>(&'a K);
+
+impl<K: kube::Resource<DynamicType = ()>> Deletable for Permitted<'_, K> {
+    type Kind = K;
+
+    fn object(&self) -> &K {
+        self.0
+    }
+}
+
+impl<'a> Permit<'a> {
+    pub fn delete<K: kube::Resource<DynamicType = ()>>(self, object: &K) -> Write {
+        Write::delete(&Permitted(object))
+    }
+
+    pub fn target(self) -> Option<&'a Target> {
+        self.target
+    }
+}
+
+pub(super) struct Blocked {
+    pub by: Blocker,
+    /// For status only.
+    pub why: String,
+}
+
+/// The end of a sentence about what is to be done.
+pub(super) fn but(permit: &Result<Permit, Blocked>) -> String {
+    permit.as_ref().err().map(|blocked| format!(", but {}", blocked.why)).unwrap_or_default()
+}
+
+/// It assumes the worst of what it has not been told, so asking too early can only block.
+pub(super) struct Gate<'a> {
+    facts: &'a Facts<'a>,
+    tls: Option<&'a TlsState>,
+    target: Option<Target>,
+    is_record_current: bool,
+    asked: RefCell<BTreeSet<Intent>>,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(facts: &'a Facts<'a>) -> Self {
+        Self { facts, tls: None, target: None, is_record_current: false, asked: RefCell::default() }
+    }
+
+    pub fn with_tls(self, tls: &'a TlsState) -> Self {
+        Self { tls: Some(tls), target: tls.admin_target(self.facts.record), ..self }
+    }
+
+    pub fn with_record_current(self, is_record_current: bool) -> Self {
+        Self { is_record_current, ..self }
+    }
+
+    pub fn permit(&self, intent: Intent) -> Result<Permit<'_>, Blocked> {
+        self.permit_for(intent, Subject::Cluster)
+    }
+
+    pub fn permit_for(&self, intent: Intent, subject: Subject) -> Result<Permit<'_>, Blocked> {
+        self.asked.borrow_mut().insert(intent);
+        let blocked = intent.blockers().iter().find_map(|&by| Some(Blocked { by, why: by.find(self, subject)? }));
+        blocked.map_or(Ok(Permit { target: self.target() }), Err)
+    }
+
+    /// How `fdb-admin` reaches the database, unless it lacks the files to.
+    pub fn target(&self) -> Option<&Target> {
+        self.target.as_ref()
+    }
+
+    pub fn into_intents(self) -> BTreeSet<Intent> {
+        self.asked.into_inner()
+    }
+}

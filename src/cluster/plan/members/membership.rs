@@ -1,0 +1,267 @@
+//! Decides who belongs to the cluster. A member that is marked to leave no longer counts, so its class gets another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::cluster::member::{Member, list};
+use crate::cluster::plan::growth::Fit;
+use crate::cluster::plan::{Clocks, Facts, Gate, Intent, Output, failures, full_disks, growth, health, pods, volumes};
+use crate::cluster::record::{Cause, MemberRecord, Origin, Record, Removal, Stage};
+use crate::cluster::resources::claim;
+use crate::fdb::ProcessClass;
+use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::WaitReason;
+
+pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, next: &mut Record) {
+    for member in facts.members.iter().filter(|member| failures::is_in_database(facts, member)) {
+        next.entry(member).into_iter().for_each(|entry| entry.has_joined = true);
+    }
+    let shape = |record: &Record| Vec::from_iter(record.members.iter().map(|member| (member.index, member.removal)));
+    let before = shape(next);
+    call_off(facts, next);
+    mark_requested(facts, next);
+    let classes: BTreeSet<ProcessClass> = facts.members.iter().map(|member| member.class).collect();
+    classes.into_iter().for_each(|class| mark_surplus(facts, next, class));
+    if facts.record.has_started() {
+        mark_outdated(facts, out, next);
+        mark_for_repair(facts, gate, next);
+    } else {
+        amend_unstarted(facts, next);
+    }
+    facts.desired.counts.keys().for_each(|class| fill(facts, next, *class));
+    name_unknown_ids(facts, out, next);
+    if shape(next) != before {
+        out.wait(Step::WriteRecord, WaitReason::Preparing, "recording the members");
+    }
+}
+
+/// Until a process has run, a member with no volume can simply be forgotten.
+fn amend_unstarted(facts: &Facts, next: &mut Record) {
+    for member in facts.members {
+        let servers = facts.desired.servers_per_pod(member.class);
+        let Some(entry) = next.entry(member) else { continue };
+        (entry.servers, entry.has_service) = (servers, facts.desired.routing.uses_services);
+        entry.service_ip.take_if(|_| !entry.has_service);
+        if !entry.stays() && !member.claim.is_some_and(claim::is_bound) {
+            next.forget(member);
+        }
+    }
+}
+
+fn fill(facts: &Facts, next: &mut Record, class: ProcessClass) {
+    while next.count(class) < facts.desired.count(class) {
+        let index = next.last_index.entry(class).or_default();
+        let Some(higher) = index.checked_add(1) else { return };
+        *index = higher;
+        let bare = MemberRecord::new(class, higher, facts.desired.servers_per_pod(class));
+        let member = MemberRecord { has_service: facts.desired.routing.uses_services, ..bare };
+        // A name that is listed for removal, or excluded, was meant for another.
+        let id = next.member_id(&member);
+        if request_for(facts, &id).is_none() && !facts.live().is_some_and(|live| live.excluded.contains(&id)) {
+            next.members.push(member);
+        }
+    }
+}
+
+/// With a name in both lists, the stronger wish holds.
+fn request_for(facts: &Facts, id: &str) -> Option<Cause> {
+    let spec = &facts.desired.spec;
+    [
+        (&spec.process_groups_to_remove_without_exclusion, Cause::RequestedWithoutExclusion),
+        (&spec.process_groups_to_remove, Cause::Requested),
+    ]
+    .into_iter()
+    .find_map(|(listed, cause)| listed.iter().flatten().any(|name| name == id).then_some(cause))
+}
+
+/// The ID of a member that has gone may stay in a list. Any other that matches none is likely a slip.
+fn name_unknown_ids(facts: &Facts, out: &mut Output, next: &Record) {
+    let spec = &facts.desired.spec;
+    for (field, listed) in [
+        ("spec.processGroupsToRemove", &spec.process_groups_to_remove),
+        ("spec.processGroupsToRemoveWithoutExclusion", &spec.process_groups_to_remove_without_exclusion),
+    ] {
+        let was_given = |id: &str| {
+            let (class, index) = facts.record.parse_id(id)?;
+            Some(index <= *next.last_index.get(&class)?)
+        };
+        let unknown = list(listed.iter().flatten().filter(|id| was_given(id) != Some(true)));
+        if !unknown.is_empty() {
+            let problem = Problem::new(
+                Step::RemoveMembers,
+                Reason::NoSuchMember,
+                format!("no member has ever been called {unknown}"),
+            );
+            out.problem(problem.field(field).help("Use a processGroupID from status.processGroups, not a pod's name."));
+        }
+    }
+}
+
+pub fn is_outdated(facts: &Facts, next: &Record, member: &Member) -> bool {
+    member.origin == Some(Origin::Split)
+        || member.servers != facts.desired.servers_per_pod(member.class)
+        || member.has_service != facts.desired.routing.uses_services
+        || *next.prefix_of(member.class, member.index) != next.id_prefix
+        || growth::fit(facts, member) == Fit::Never
+        || member.has_joined && pods::takes_successor(facts, member)
+}
+
+/// The members that stay as of this pass, highest index first. One that is returning must be included first.
+fn unmarked<'a>(facts: &Facts<'a>, next: &Record) -> Vec<&'a Member<'a>> {
+    Vec::from_iter(facts.members.iter().filter(|one| next.member(one).is_some_and(|entry| entry.removal.is_none())))
+}
+
+fn mark(facts: &Facts, next: &mut Record, member: &Member, cause: Cause) {
+    let removal = member.removal.unwrap_or(Removal { cause, since: facts.now, stage: Stage::Marked });
+    let stage = if removal.stage == Stage::Returning { Stage::Excluding } else { removal.stage };
+    next.set_removal(member, Some(Removal { cause, stage, ..removal }));
+}
+
+fn call_off(facts: &Facts, next: &mut Record) {
+    let leaving = facts.members.iter().rev().filter(|member| !member.stays());
+    for (member, removal) in leaving.filter_map(|member| Some((member, member.removal?))) {
+        let Clocks { missing_since, tainted_since } = facts.clocks(member);
+        // Once its successor works, it goes even if it is well again: a node that comes and goes must not cause churn.
+        let is_needed = || facts.awaits_successor(member);
+        let still_holds = match removal.cause {
+            Cause::Requested | Cause::RequestedWithoutExclusion => request_for(facts, &member.id).is_some(),
+            Cause::Outdated => is_outdated(facts, next, member),
+            Cause::ScaledDown => next.count(member.class) >= facts.desired.count(member.class),
+            Cause::Failed | Cause::NodeTainted if facts.desired.automation.repairs == 0 => false,
+            Cause::Failed => missing_since.is_some() || !member.works() || !is_needed(),
+            Cause::NodeTainted => tainted_since.is_some() || !is_needed(),
+        };
+        match removal.stage {
+            _ if still_holds => {}
+            // The official operator may have excluded one of its own.
+            Stage::Marked if member.origin.is_none() => next.set_removal(member, None),
+            _ => next.set_stage(member, Stage::Returning),
+        }
+    }
+}
+
+fn mark_requested(facts: &Facts, next: &mut Record) {
+    for member in facts.members {
+        if let Some(cause) = request_for(facts, &member.id) {
+            mark(facts, next, member, cause);
+        }
+    }
+}
+
+/// First those that are of least use, then from the fullest hall and zone, then the highest index.
+fn mark_surplus<'a>(facts: &Facts<'a>, next: &mut Record, class: ProcessClass) {
+    while next.count(class) > facts.desired.count(class) {
+        let staying = facts
+            .members
+            .iter()
+            .filter(|member| member.class == class && next.member(member).is_some_and(MemberRecord::stays));
+        let staying: Vec<&Member> = staying.collect();
+        let zones: Vec<String> = staying.iter().map(|member| facts.zone_of(member)).collect();
+        let mut crowds = BTreeMap::<&String, usize>::new();
+        zones.iter().for_each(|zone| *crowds.entry(zone).or_default() += 1);
+        let halls: Vec<&str> = staying.iter().map(|member| facts.hall_of(member)).collect();
+        let mut in_hall = BTreeMap::<&str, usize>::new();
+        halls.iter().for_each(|hall| *in_hall.entry(hall).or_default() += 1);
+        let rank = |((member, zone), hall): &((&&Member<'a>, &String), &&str)| {
+            (
+                !member.has_joined,
+                is_outdated(facts, next, member),
+                !member.works(),
+                in_hall.get(**hall).copied(),
+                crowds.get(zone).copied(),
+                member.index,
+            )
+        };
+        let Some(((member, _), _)) = staying.iter().zip(&zones).zip(&halls).max_by_key(rank) else { return };
+        mark(facts, next, member, Cause::ScaledDown);
+    }
+}
+
+/// A released member counts while its pod does, as a quota counts it too. One on a lost node may never go.
+fn under_way<'a>(facts: &Facts<'a>, next: &Record, causes: &[Cause]) -> Vec<&'a Member<'a>> {
+    let lingering = facts.released.iter().filter(|member| health::stuck(facts, member).is_none());
+    let has_cause =
+        |entry: &MemberRecord| !entry.stays() && entry.removal.is_some_and(|removal| causes.contains(&removal.cause));
+    facts.members.iter().chain(lingering).filter(|member| next.member(member).is_some_and(has_cause)).collect()
+}
+
+fn mark_outdated(facts: &Facts, out: &mut Output, next: &mut Record) {
+    let most = facts.desired.automation.migrations;
+    let mut busy = under_way(facts, next, &[Cause::Outdated]).iter().filter(|member| member.has_joined).count();
+    let mut waiting = Vec::new();
+    for member in
+        unmarked(facts, next).into_iter().filter(|member| is_outdated(facts, next, member)).collect::<Vec<_>>()
+    {
+        let has_turn = busy < most || full_disks::leaves_at_once(facts, member);
+        let can_be_drained =
+            facts.live().is_some() || full_disks::is_out_of_space(facts.snapshot) && full_disks::is_low(member);
+        // One that never joined holds nothing, and may be the successor that the others wait for.
+        if !member.has_joined && most > 0 || has_turn && can_be_drained {
+            busy += usize::from(member.has_joined);
+            mark(facts, next, member, Cause::Outdated);
+        } else {
+            waiting.push(&member.id);
+        }
+    }
+    if waiting.is_empty() || facts.desired.is_stopped() {
+        return;
+    }
+    let count = waiting.len();
+    let what = format!(
+        "{count} more to replace for a new template, number of servers, ID prefix, or kind of address or image: {}",
+        list(waiting)
+    );
+    if most == 0 {
+        let problem = Problem::new(Step::RemoveMembers, Reason::ChangeNotApplied, what);
+        out.problem(
+            problem.field("spec.automationOptions.maxConcurrentReplacements").help("Raise it, or undo the edit."),
+        );
+    } else {
+        out.wait(Step::ApplyChanges, WaitReason::RemovingMembers, what);
+    }
+}
+
+fn mark_for_repair(facts: &Facts, gate: &Gate, next: &mut Record) {
+    let Some(live) = facts.live().filter(|_| gate.permit(Intent::ReplaceFailed).is_ok()) else { return };
+    let automation = &facts.desired.automation;
+    let clocks_of = |member: &Member| facts.clocks(member);
+    if facts.members.iter().map(clocks_of).all(|clocks| clocks.missing_since.or(clocks.tainted_since).is_none()) {
+        return;
+    }
+    let zones = |wanted: &dyn Fn(&Member) -> bool| {
+        facts
+            .members
+            .iter()
+            .filter(|member| wanted(member))
+            .map(|member| facts.zone_of(member))
+            .collect::<BTreeSet<_>>()
+            .len()
+    };
+    let has_refuge =
+        zones(&|member| clocks_of(member).tainted_since.is_some()) <= automation.most_tainted_zones(zones(&|_| true));
+    let unit = |member: &Member| {
+        if automation.repairs_by_zone { facts.zone_of(member) } else { member.id.clone() }
+    };
+    let busy = under_way(facts, next, &[Cause::Failed, Cause::NodeTainted]);
+    let mut busy: BTreeSet<String> =
+        busy.iter().filter(|member| !member.is_released()).map(|member| unit(member)).collect();
+    for member in unmarked(facts, next) {
+        let Clocks { missing_since, tainted_since } = clocks_of(member);
+        let is_resting = member.class == ProcessClass::Storage && live.maintenance_zone == Some(facts.zone_of(member));
+        let tainted = tainted_since.zip(failures::taint_patience(facts, member)).filter(|_| has_refuge);
+        // The successor of one that never joined would fail in the same way.
+        let cause = if member.has_joined
+            && !is_resting
+            && missing_since.is_some_and(|since| facts.has_lasted(since, volumes::failure_time(facts, member)))
+        {
+            Cause::Failed
+        } else if tainted.is_some_and(|(since, patience)| facts.has_lasted(since, patience)) {
+            Cause::NodeTainted
+        } else {
+            continue;
+        };
+        if busy.len() < automation.repairs || busy.contains(&unit(member)) {
+            busy.insert(unit(member));
+            mark(facts, next, member, cause);
+        }
+    }
+}

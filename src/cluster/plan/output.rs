@@ -1,0 +1,161 @@
+//! Where steps put what they have decided. It has no way to be read, so no step can depend on what another has put.
+
+use jiff::Timestamp;
+
+use super::gate::Permit;
+use super::{Facts, Plan};
+use crate::cluster::action::{Action, Change, Issuance};
+use crate::cluster::member::Member;
+use crate::cluster::names::Names;
+use crate::cluster::record::{MemberRecord, Record};
+use crate::cluster::resources::{Maintained, has_metadata, merge_metadata};
+use crate::cluster::snapshot::Snapshot;
+use crate::fdb::admin::Request;
+use crate::fdb::admin_pool::Target;
+use crate::problem::{Problem, Step};
+use crate::protocol::Command;
+use crate::reconcile::{Wait, WaitReason, Write, not_owned};
+
+pub struct Output<'a> {
+    names: &'a Names,
+    /// As it should become. It is written once, with every step's edits.
+    record: Option<Record>,
+    plan: Plan,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self { names: snapshot.names(), record: snapshot.readable_record().cloned(), plan: Plan::default() }
+    }
+
+    /// For a reconcile that has no record to work from.
+    pub fn into_plan(self) -> Plan {
+        self.plan
+    }
+
+    pub fn finish(mut self, facts: &Facts) -> Plan {
+        if let Some(record) = self.record.take_if(|record| record != facts.record) {
+            let write = facts.record_edit(|stored| *stored = record);
+            self.plan.actions.insert(0, Action { step: Step::WriteRecord, change: Change::Write(write) });
+        }
+        // With an error and no pod at all, the cluster is blocked, not on its way.
+        if facts.snapshot.pods.is_empty() && self.plan.problems.iter().any(Problem::is_error) {
+            self.plan.waits.retain(|wait| (wait.step, wait.reason) != (Step::CreatePods, WaitReason::WaitingForPods));
+        }
+        Plan { recheck_at: self.plan.recheck_at.into_iter().chain(facts.next_deadline()).min(), ..self.plan }
+    }
+
+    /// `edit` is `Fn`, so it can carry nothing out of the record.
+    pub fn edit_record(&mut self, edit: impl Fn(&mut Record)) {
+        self.record.iter_mut().for_each(edit);
+    }
+
+    pub fn edit_member(&mut self, member: &Member, edit: impl Fn(&mut MemberRecord)) {
+        self.edit_record(|record| record.entry(member).into_iter().for_each(&edit));
+    }
+
+    fn act(&mut self, step: Step, change: Change) {
+        self.plan.actions.push(Action { step, change });
+    }
+
+    pub fn write(&mut self, step: Step, write: Write) {
+        self.act(step, Change::Write(write));
+    }
+
+    pub fn issue(&mut self, step: Step, issuance: Issuance) {
+        self.act(step, Change::Issue(issuance.into()));
+    }
+
+    pub fn start_in_turn(&mut self, step: Step, pods: Vec<String>) {
+        self.act(step, Change::StartInTurn(pods));
+    }
+
+    /// Has `fdb-admin` change the database, if there are files to reach it with.
+    pub fn ask(&mut self, step: Step, permit: Permit, request: Request, on_success: Option<Write>) {
+        self.admin(step, permit.target(), request, on_success);
+    }
+
+    /// The same, for a request that only reads, or that takes back what the operator did.
+    pub fn check(&mut self, step: Step, target: Option<&Target>, request: Request, on_success: Option<Write>) {
+        assert!(request.is_harmless(), "it takes a permit to {request}");
+        self.admin(step, target, request, on_success);
+    }
+
+    fn admin(&mut self, step: Step, target: Option<&Target>, request: Request, on_success: Option<Write>) {
+        if let Some(target) = target.cloned() {
+            self.act(step, Change::Admin { target, request, on_success: on_success.map(Into::into) });
+        }
+    }
+
+    pub fn restart(&mut self, step: Step, _: Permit, member: &Member) {
+        self.send(step, member, Command::Restart);
+    }
+
+    pub fn command(&mut self, step: Step, member: &Member, command: Command) {
+        assert!(command != Command::Restart, "it takes a permit to restart");
+        self.send(step, member, command);
+    }
+
+    /// Commands to one agent go in one action, so that they arrive in order.
+    fn send(&mut self, step: Step, member: &Member, command: Command) {
+        for action in &mut self.plan.actions {
+            if let Change::Command { pod, commands } = &mut action.change
+                && *pod == member.pod_name
+            {
+                action.step = step;
+                return commands.push(command);
+            }
+        }
+        self.act(step, Change::Command { pod: member.pod_name.clone(), commands: vec![command] });
+    }
+
+    pub fn wait(&mut self, step: Step, reason: WaitReason, message: impl Into<String>) {
+        self.plan.waits.push(Wait { step, reason, message: message.into() });
+    }
+
+    pub fn recheck_at(&mut self, time: Timestamp) {
+        self.plan.recheck_at = Some(time);
+    }
+
+    pub fn problem(&mut self, problem: Problem) {
+        if !self.plan.problems.contains(&problem) {
+            self.plan.problems.push(problem);
+        }
+    }
+
+    pub fn problems(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        problems.into_iter().for_each(|problem| self.problem(problem));
+    }
+
+    /// For a fault in a copy, which adds nothing if its original has the same.
+    pub fn problem_unless_told(&mut self, problem: Problem) {
+        if self.plan.problems.iter().all(|told| told.cause != problem.cause) {
+            self.plan.problems.push(problem);
+        }
+    }
+
+    /// `wanted` as it may be written over `stored`: never, if someone else made that.
+    pub fn over<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> Option<K> {
+        let Some(stored) = stored else { return Some(wanted) };
+        if !self.names.owns(stored.meta()) {
+            self.problem(Write::put(stored).locate(not_owned(step)));
+            return None;
+        }
+        let mut updated = stored.clone();
+        merge_metadata(updated.meta_mut(), wanted.meta());
+        updated.take_content(wanted);
+        Some(updated)
+    }
+
+    /// Returns whether `stored` is already as wanted.
+    pub fn ensure<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> bool {
+        let is_current = |stored: &K| has_metadata(stored.meta(), wanted.meta()) && stored.has_content(&wanted);
+        if stored.is_some_and(|stored| self.names.owns(stored.meta()) && is_current(stored)) {
+            return true;
+        }
+        if let Some(updated) = self.over(step, stored, wanted) {
+            self.write(step, Write::put(&updated));
+        }
+        false
+    }
+}

@@ -1,0 +1,196 @@
+//! What applications mount: `<cluster>-config`, and a Secret each.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::api::status::ClientStatus;
+use crate::cluster::desired::ClientSpec;
+use crate::cluster::names::{
+    ACCEPT_CLIENTS_ANNOTATION, CLUSTER_FILE_KEY, NAMESPACE_LABEL, RUNNING_VERSION_KEY, annotation,
+};
+use crate::cluster::official::MONITOR_CONFIG_PREFIX;
+use crate::cluster::plan::{Facts, Output, TlsState};
+use crate::cluster::resources::{self, pod::CA_FILE_KEY};
+use crate::cluster::snapshot::text_entries;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::{ActiveTls, Entries, bundle_entries, bundle_from};
+use crate::reconcile::{WaitReason, Write};
+use crate::tls::{self, Accepted, Bundle};
+
+const STEP: Step = Step::PublishClients;
+
+pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientStatus> {
+    publish_config(facts, out);
+    let admitted: Vec<&ClientSpec> =
+        facts.desired.tls.clients.iter().filter(|client| admit(facts, out, client)).collect();
+    withdraw_others(facts, out, &admitted);
+    let Some(cluster_file) = facts.record.published_connection_string() else { return Vec::new() };
+    let mut statuses = Vec::new();
+    for client in admitted {
+        let key = (client.namespace.clone(), client.secret.clone());
+        // Recorded first, so that a Secret can be withdrawn whenever the operator dies.
+        let is_recorded = client.field.is_none() || facts.record.client_secrets.contains(&key);
+        let stored = facts.snapshot.secrets.get(&key);
+        let (files, identity) = files(facts, tls, client, stored);
+        statuses.extend(identity.map(|Accepted { leaf, expires, .. }| ClientStatus {
+            secret: format!("{}/{}", client.namespace, client.secret),
+            serial: leaf.serial,
+            expires: Some(Time(expires)),
+        }));
+        if let Some(mut entries) = files.filter(|_| is_recorded) {
+            entries.insert(CLUSTER_FILE_KEY.into(), cluster_file.clone());
+            out.ensure(
+                STEP,
+                stored,
+                resources::secret(facts.stamp.in_namespace(&client.namespace, &client.secret), entries),
+            );
+        }
+        if stored.is_none() {
+            out.wait(
+                STEP,
+                WaitReason::WaitingForCertificates,
+                format!("publishing Secret {}/{}", client.namespace, client.secret),
+            );
+        }
+    }
+    statuses
+}
+
+fn publish_config(facts: &Facts, out: &mut Output) {
+    let mut entries = Entries::from([(RUNNING_VERSION_KEY.into(), facts.record.running_version.to_string())]);
+    entries.extend(facts.record.published_connection_string().map(|text| (CLUSTER_FILE_KEY.into(), text)));
+    entries.extend(facts.desired.spec.trusted_cas.as_ref().map(|roots| (CA_FILE_KEY.into(), roots.join("\n"))));
+    let name = facts.names.config();
+    let stored = facts.snapshot.config_maps.get(&name);
+    // The official operator's pods cannot restart without theirs.
+    let inherited = stored.filter(|_| facts.record.takeover.is_some()).and_then(|stored| stored.data.clone());
+    entries.extend(inherited.into_iter().flatten().filter(|(key, _)| key.starts_with(MONITOR_CONFIG_PREFIX)));
+    let mut metadata = facts.stamp.owned(&name);
+    if let Some(template) = &facts.desired.spec.config_map {
+        let (labels, annotations) = (template.metadata.labels.clone(), template.metadata.annotations.clone());
+        let ours = std::mem::take(&mut metadata.labels);
+        metadata.labels =
+            Some(labels.into_iter().chain(ours).flatten().filter(|(key, _)| key != NAMESPACE_LABEL).collect());
+        metadata.annotations = annotations;
+        entries = template
+            .data
+            .clone()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| key != CLUSTER_FILE_KEY)
+            .chain(entries)
+            .collect();
+    }
+    out.ensure(STEP, stored, resources::config_map(metadata, entries));
+}
+
+fn admit(facts: &Facts, out: &mut Output, client: &ClientSpec) -> bool {
+    let Some(field) = &client.field else { return true };
+    let tls = &facts.record.tls;
+    let names_us = |namespace| {
+        annotation(namespace, ACCEPT_CLIENTS_ANNOTATION)
+            .is_some_and(|list| list.split(',').any(|entry| entry.trim() == facts.names.to_string()))
+    };
+    let problem = if tls.in_use() && !tls.source.can_issue() {
+        Problem::new(
+            STEP,
+            Reason::CannotIssue,
+            "nothing can issue its certificate, and applications never get a server's key",
+        )
+        .help("Remove it and issue the certificate from your own CA, or use the operator's CA or cert-manager.")
+    } else if client.namespace != facts.names.namespace
+        && !facts.snapshot.namespaces.get(&client.namespace).is_some_and(names_us)
+    {
+        let cause =
+            format!("namespace {} does not exist, or does not accept Secrets from this cluster", client.namespace);
+        let help = format!(
+            "Its owner can run: kubectl annotate namespace {} {ACCEPT_CLIENTS_ANNOTATION}={}",
+            client.namespace, facts.names
+        );
+        Problem::new(STEP, Reason::NamespaceNotOptedIn, cause).help(help)
+    } else {
+        return true;
+    };
+    out.problem(problem.field(field));
+    false
+}
+
+fn withdraw_others(facts: &Facts, out: &mut Output, admitted: &[&ClientSpec]) {
+    let listed = admitted.iter().filter(|client| client.field.is_some());
+    let mut known = BTreeSet::from_iter(listed.map(|client| (client.namespace.clone(), client.secret.clone())));
+    for key in &facts.record.client_secrets {
+        if let Some(secret) = facts.snapshot.secrets.get(key).filter(|secret| facts.names.owns(&secret.metadata))
+            && known.insert(key.clone())
+        {
+            out.write(STEP, Write::delete(secret));
+        }
+    }
+    out.edit_record(|record| record.client_secrets.clone_from(&known));
+}
+
+/// The TLS entries of an application's Secret, or `None` if it should not be made yet; and the identity among them.
+fn files(
+    facts: &Facts,
+    tls: &TlsState,
+    client: &ClientSpec,
+    stored: Option<&Secret>,
+) -> (Option<Entries>, Option<Accepted>) {
+    let kept = stored.filter(|secret| facts.names.owns(&secret.metadata)).map(text_entries);
+    if !facts.record.tls.is_managed() {
+        let roots = facts
+            .members
+            .iter()
+            .find_map(|member| Some(&member.report()?.hand_wired.as_ref()?.ca).filter(|ca| !ca.is_empty()));
+        let is_turned_away = |entries: &Entries| {
+            let identity = bundle_from(entries).zip(roots).map(|(identity, ca)| Bundle { ca: ca.clone(), ..identity });
+            facts.record.tls.is_hand_wired()
+                && identity.is_some_and(|identity| tls::judge(identity.files(), "", facts.now).accepted.is_none())
+        };
+        // An application's variables may still name the files, so they stay unless they would fail.
+        return (Some(kept.filter(|entries| !is_turned_away(entries)).unwrap_or_default()), None);
+    }
+    let Some(active) = &tls.active else { return (kept, None) };
+    let roots = active.bundle.roots();
+    let admitted = |bundle: &Bundle| {
+        tls::judge(bundle.trusting(&roots).files(), &facts.record.tls.transport.peer_rules, facts.now).accepted
+    };
+    let old = kept.as_ref().and_then(bundle_from).as_ref().and_then(admitted);
+    // Under a new root, only once every server trusts that.
+    let is_safe = |new: &Accepted| tls.is_loaded || old.as_ref().unwrap_or(active).root == new.root;
+    let new = tls.issued.get(&client.holder).and_then(|issued| admitted(&issued.bundle)).filter(is_safe);
+    match new.or(old) {
+        Some(identity) => (Some(bundle_entries(&identity.bundle)), Some(identity)),
+        None if facts.record.tls.source.can_issue() => (kept, None),
+        None => (Some([("ca.crt".into(), active.bundle.ca.clone())].into()), None),
+    }
+}
+
+fn secrets<'a>(facts: &'a Facts) -> impl Iterator<Item = (String, Entries)> + 'a {
+    facts.desired.tls.clients.iter().filter_map(|client| {
+        let secret = facts.snapshot.secrets.get(&(client.namespace.clone(), client.secret.clone()))?;
+        facts
+            .names
+            .owns(&secret.metadata)
+            .then(|| (format!("{}/{}", client.namespace, client.secret), text_entries(secret)))
+    })
+}
+
+/// The identities that applications hold, by Secret.
+pub fn published(facts: &Facts) -> Vec<(String, Bundle)> {
+    secrets(facts).filter_map(|(name, entries)| Some((name, bundle_from(&entries)?))).collect()
+}
+
+/// The Secrets whose applications would be cut off if the servers went from `current` to `next`.
+pub fn not_prepared_for(facts: &Facts, current: &ActiveTls, next: &Accepted) -> Vec<String> {
+    let works_with = |identity: &Bundle, servers: &Bundle| {
+        tls::judge(identity.trusting(&servers.roots()).files(), "", facts.now).accepted.is_some()
+    };
+    let is_behind = |entries: &Entries| {
+        let loses_trust = bundle_from(entries)
+            .is_some_and(|identity| works_with(&identity, &current.bundle) && !works_with(&identity, &next.bundle));
+        entries.get("ca.crt") != Some(&current.bundle.ca) || loses_trust && facts.record.tls.source.can_issue()
+    };
+    secrets(facts).filter(|(_, entries)| is_behind(entries)).map(|(name, _)| name).collect()
+}

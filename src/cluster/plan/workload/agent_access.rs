@@ -1,0 +1,77 @@
+//! `<cluster>-agent`: who the agents are, and whom they admit.
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use crate::cluster::action::Issuance;
+use crate::cluster::member::Member;
+use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
+use crate::cluster::plan::{Facts, Output};
+use crate::cluster::resources;
+use crate::problem::Step;
+use crate::protocol::{Access, AccessList, Document};
+use crate::reconcile::Write;
+use crate::tls::issue::Request;
+use crate::tls::pinned::Identity;
+
+const LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+pub fn plan(facts: &Facts, out: &mut Output) {
+    let Some(operator_key) = facts.snapshot.operator.key.clone() else { return };
+    let stored = facts.access.clone();
+    let mut list = stored.as_ref().map(|access| access.list.clone()).unwrap_or_default();
+    let usable = stored.filter(|access| Identity::new(&access.identity).is_ok());
+    let Some((access, leaf)) = usable.and_then(|access| access.identity.leaf().map(|leaf| (access, leaf))) else {
+        list.operator_keys.insert(operator_key);
+        return issue(facts, out, list);
+    };
+
+    // A new key is listed before an old one is dropped. An agent that cannot be reached gets both from its mount.
+    let mut reports = facts.members.iter().filter_map(Member::report);
+    let everyone_has_it = reports.all(|report| report.generations.access >= list.generation);
+    if everyone_has_it {
+        list.agent_keys = [leaf.key_fingerprint.clone()].into();
+        if list.operator_keys.contains(&operator_key) {
+            list.operator_keys.clear();
+        }
+    }
+    list.operator_keys.insert(operator_key);
+    if facts.has_come(leaf.time_at_fraction(2, 3)) || list.rotation != rotations(facts) {
+        return issue(facts, out, list);
+    }
+    let is_put_back =
+        facts.members.iter().filter_map(Member::report).any(|one| one.generations.access > list.generation);
+    if list != access.list || is_put_back {
+        list.generation = facts.next_generation(Some(list.generation), |held| held.access);
+    }
+    let name = facts.names.agent();
+    let stored_generation = access.list.generation.to_string();
+    let wanted = resources::secret(facts.stamp.owned(&name), Access { list, ..access }.to_entries());
+    out.ensure(Step::AdmitOperator, facts.snapshot.secret(&name), wanted);
+    hasten_refresh(facts, out, &stored_generation);
+}
+
+fn rotations(facts: &Facts) -> u64 {
+    facts.record.tls.leaf_rotations.saturating_add(facts.record.tls.ca_rotations)
+}
+
+fn issue(facts: &Facts, out: &mut Output, mut list: AccessList) {
+    list.generation = facts.next_generation(Some(list.generation), |held| held.access);
+    list.rotation = rotations(facts);
+    let name = facts.names.agent();
+    let blank = resources::secret(facts.stamp.owned(&name), [].into());
+    if let Some(secret) = out.over(Step::AdmitOperator, facts.snapshot.secret(&name), blank) {
+        let issuance = Issuance { secret, request: Request::leaf(&name, LIFETIME), issuer: None, access: Some(list) };
+        out.issue(Step::AdmitOperator, issuance);
+    }
+}
+
+/// An agent that turns us away can learn the new list only from its mount.
+fn hasten_refresh(facts: &Facts, out: &mut Output, generation: &str) {
+    for member in facts.members.iter().filter(|member| member.contact.is_some_and(Result::is_err)) {
+        if let Some(pod) = member.pod.filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(generation)) {
+            let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: generation}}});
+            out.write(Step::AdmitOperator, Write::patch(pod, patch));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Spreads pods that came back in too few zones for the database to run, as they do on the first node to return
+//! from an outage when their volumes can follow them.
+//!
+//! A member that is to move has a note on its claim, which outlasts its pod. `placement` steers the next pod by it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::cluster::member::{Member, list, node_name};
+use crate::cluster::names::{LEAVE_ZONES_ANNOTATION, annotation};
+use crate::cluster::plan::placement::Zones;
+use crate::cluster::plan::{Exemption, Facts, Output, placement, pods, volumes};
+use crate::fdb::RedundancyMode;
+use crate::problem::Step;
+use crate::reconcile::{WaitReason, Write};
+
+const STEP: Step = Step::CreatePods;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Note {
+    zones: Zones,
+    /// Under another fault domain, the names mean nothing.
+    zone_digest: String,
+}
+
+fn note<'a>(member: &Member<'a>) -> Option<&'a str> {
+    annotation(&member.claim?.metadata, LEAVE_ZONES_ANNOTATION)
+}
+
+pub fn is_moving(member: &Member) -> bool {
+    note(member).is_some()
+}
+
+pub fn zones_to_leave(facts: &Facts, member: &Member) -> Option<Zones> {
+    let note: Note = serde_json::from_str(note(member)?).ok()?;
+    (note.zone_digest == facts.desired.zone_digest).then_some(note.zones)
+}
+
+fn set_note(member: &Member, note: Option<String>) -> Option<Write> {
+    Some(Write::patch(member.claim?, json!({"metadata": {"annotations": {LEAVE_ZONES_ANNOTATION: note}}})))
+}
+
+/// One whose claim is gone cannot run in any zone.
+pub fn can_hold_data(member: &Member) -> bool {
+    member.class.holds_data() && member.claim.is_some()
+}
+
+/// The redundancy, if the members that hold data were last seen in fewer zones than it has copies.
+fn unmet_redundancy(facts: &Facts) -> Option<RedundancyMode> {
+    let mode = facts.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    let holders = facts.members.iter().filter(|member| can_hold_data(member));
+    let zones = Zones::from_iter(holders.map(|member| facts.zone_of(member)));
+    (facts.live().is_none() && zones.len() < mode.replicas()).then_some(mode)
+}
+
+pub fn plan(facts: &Facts, out: &mut Output) {
+    let moving = Vec::from_iter(facts.members.iter().filter(|member| is_moving(member)));
+    if moving.is_empty() && facts.zone_shortfall.is_none() {
+        return;
+    }
+    let unmet = unmet_redundancy(facts);
+    if let Some(mode) = unmet.filter(|_| facts.zone_shortfall.is_some()) {
+        choose(facts, out, mode);
+    }
+    for member in &moving {
+        follow(facts, out, member, unmet.is_some());
+    }
+    let ids = list(moving.iter().map(|member| &member.id));
+    if !ids.is_empty() {
+        out.wait(STEP, WaitReason::WaitingForPods, format!("moving the pods of {ids} to other zones"));
+    }
+}
+
+/// Enough of each zone's members for the coordinators to be spread too, and some of each class. A pass that follows
+/// one which was cut short chooses the same.
+fn choose(facts: &Facts, out: &mut Output, mode: RedundancyMode) {
+    let mut by_zone = BTreeMap::<String, Vec<&Member>>::new();
+    for member in facts.members.iter().filter(|member| can_hold_data(member)) {
+        by_zone.entry(facts.zone_of(member)).or_default().push(member);
+    }
+    // Pods from before an edit of the fault domain are all made again, which may be the cure.
+    let can_move = |member: &&Member| {
+        member.live_pod().is_some() && !pods::changes_zone(facts, member) && placement::can_steer(facts, member)
+    };
+    if !by_zone.values().flatten().filter(|member| !is_moving(member)).all(can_move) {
+        return;
+    }
+    let one_in = mode.coordinators().div_ceil(by_zone.len().max(1));
+    let note = Note { zones: by_zone.keys().cloned().collect(), zone_digest: facts.desired.zone_digest.clone() };
+    for crowd in by_zone.values_mut() {
+        crowd.sort_by_key(|member| (member.class, member.index));
+        for (_, member) in crowd.iter().enumerate().filter(|(position, _)| position % one_in != 0) {
+            if !is_moving(member) && volumes::has_own_claim(facts, member) && !member.claim_is_being_deleted() {
+                set_note(member, serde_json::to_string(&note).ok())
+                    .into_iter()
+                    .for_each(|write| out.write(STEP, write));
+            }
+        }
+    }
+}
+
+/// A pod that finds no other node waits for one only while the database could not run with it where it was.
+fn follow(facts: &Facts, out: &mut Output, member: &Member, is_crowded: bool) {
+    let is_void = zones_to_leave(facts, member).is_none() || member.claim_is_being_deleted();
+    let is_over = match member.live_pod() {
+        _ if is_void => true,
+        Some(pod) if placement::is_steered(pod) && node_name(pod).is_none() => {
+            !is_crowded && placement::has_long_had_no_node(facts, member)
+        }
+        Some(pod) if is_crowded && !has_left(facts, member) && member.report().is_some() => {
+            if facts.zone_shortfall.is_some() {
+                out.write(STEP, Exemption::Repair.permit().delete(pod));
+            }
+            false
+        }
+        // Until its agent reports, it would count as being where it was.
+        Some(_) => !is_crowded || member.report().is_some(),
+        None => false,
+    };
+    set_note(member, None).filter(|_| is_over).into_iter().for_each(|write| out.write(STEP, write));
+}
+
+fn has_left(facts: &Facts, member: &Member) -> bool {
+    zones_to_leave(facts, member).is_some_and(|zones| !zones.contains(&facts.zone_of(member)))
+}

@@ -1,0 +1,111 @@
+//! Writes the orders, and pushes whatever is stored to the agents that lack it.
+
+use crate::cluster::member::Member;
+use crate::cluster::plan::options::Options;
+use crate::cluster::plan::{Facts, Output, Queue, TlsState, newest, node_labels, record_copy};
+use crate::cluster::resources;
+use crate::fdb::Version;
+use crate::problem::Step;
+use crate::protocol::{Command, Document, MemberOrders, MemberState, Orders, TlsFrom};
+use crate::reconcile::WaitReason;
+
+/// Returns whether the stored orders are already the wanted ones.
+pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
+    let (record, none) = (facts.record, Orders::default());
+    let stored = facts.orders.as_ref().unwrap_or(&none);
+    let is_running = || newest::latest_series(facts).map(Version::protocol) == Some(record.running_version.protocol());
+    let is_told = stored.version == Some(record.running_version) || !record.has_started() || is_running();
+    let mut orders = Orders {
+        generation: stored.generation,
+        cluster_id: record.cluster_id.clone(),
+        separated_from: record.separation.as_ref().map(|separation| separation.from.clone()),
+        version: Some(if is_told { record.running_version } else { record_copy::version(facts) }),
+        connection_string: record.connection_string.clone(),
+        superseded: record.superseded.clone(),
+        transport: record.tls.transport.clone(),
+        tls_from: record.tls.in_use().then_some(if record.tls.is_hand_wired() {
+            TlsFrom::HandWired
+        } else {
+            TlsFrom::Operator
+        }),
+        root_change: tls.root_change.clone(),
+        arguments: options.by_class.clone(),
+        earlier_arguments: options.earlier.clone(),
+        members: (facts.members.iter())
+            .map(|member| {
+                let before = stored.members.get(&member.id);
+                let (state, zone) =
+                    (state(facts, member, before, queue), node_labels::zone(facts, out, member, before));
+                let labels = node_labels::for_options(facts, out, stored, member);
+                let is_inherited = member.origin.is_some();
+                let arguments = options.by_member.get(&member.id).cloned();
+                let pod_uid = member.pod.map_or_else(|| before?.pod_uid.clone(), |pod| pod.metadata.uid.clone());
+                (
+                    member.id.clone(),
+                    MemberOrders {
+                        class: member.class,
+                        servers: member.servers,
+                        state,
+                        zone,
+                        arguments,
+                        is_inherited,
+                        labels,
+                        has_data: member.has_joined && member.class.is_stateful(),
+                        pod_uid,
+                        lacked_variable: options.lacked.get(&member.id).cloned(),
+                    },
+                )
+            })
+            .collect(),
+    };
+    let is_changed = orders != *stored;
+    if is_changed {
+        orders.generation = facts.next_generation(Some(stored.generation), |held| held.orders);
+    }
+    // Ready promises that a member comes back without the operator, which takes `run` in its orders.
+    if !facts.desired.is_stopped()
+        && queue.is_idle()
+        && facts
+            .members
+            .iter()
+            .any(|member| stored.members.get(&member.id).is_none_or(|own| own.state != MemberState::Run))
+        && is_changed
+    {
+        out.wait(Step::SendOrders, WaitReason::StartingProcesses, "recording which members have started");
+    }
+    let name = facts.names.orders();
+    let wanted = resources::config_map(facts.stamp.owned(&name), orders.to_entries());
+    out.ensure(Step::SendOrders, facts.snapshot.config_maps.get(&name), wanted)
+}
+
+fn state(facts: &Facts, member: &Member, before: Option<&MemberOrders>, queue: &Queue) -> MemberState {
+    // Once for all when the queue rests, not once for each start: every change is pushed to every agent.
+    let has_started = member.has_started() && queue.is_idle();
+    match before.map(|before| before.state) {
+        _ if facts.desired.is_stopped() => MemberState::Stopped,
+        Some(MemberState::Run) => MemberState::Run,
+        Some(MemberState::Stopped) => MemberState::New,
+        _ if has_started => MemberState::Run,
+        _ => MemberState::New,
+    }
+}
+
+pub fn push(facts: &Facts, out: &mut Output) {
+    for member in facts.members {
+        for command in lacked(facts, member) {
+            out.command(Step::SendOrders, member, command);
+        }
+    }
+}
+
+/// What is stored, and its agent does not have yet.
+pub fn lacked(facts: &Facts, member: &Member) -> Vec<Command> {
+    let Some(held) = member.report().map(|report| report.generations) else { return Vec::new() };
+    let orders = facts.orders.as_ref().filter(|orders| orders.generation > held.orders);
+    let commands = [
+        facts.access.as_ref().filter(|access| access.generation() > held.access).cloned().map(Command::Access),
+        facts.active.as_ref().filter(|tls| tls.generation > held.tls).cloned().map(Command::Tls),
+        orders.map(|orders| Command::Orders(orders.for_member(&member.id))),
+    ];
+    commands.into_iter().flatten().collect()
+}

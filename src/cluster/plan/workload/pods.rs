@@ -1,0 +1,267 @@
+//! The pods. None of it needs the database.
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use crate::cluster::member::{self, Member};
+use crate::cluster::names::{
+    INPUTS_ANNOTATION, MOUNTED_TLS_ANNOTATION, REFRESH_ANNOTATION, ZONE_INPUTS_ANNOTATION, annotation,
+};
+use crate::cluster::plan::tls::mounts;
+use crate::cluster::plan::{
+    Exemption, Facts, Output, TlsState, agent_updates, create, failures, health, last_template, placement, volumes,
+};
+use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder, has_stray_data};
+use crate::cluster::resources::{Marks, merge_metadata};
+use crate::cluster::snapshot::Snapshot;
+use crate::problem::{Problem, Reason, Step};
+use crate::protocol::MemberState;
+use crate::reconcile::{WaitReason, Write};
+
+pub const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
+
+pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState) {
+    volumes::watch(facts, out);
+    if facts.desired.is_stopped() {
+        return stop(facts, out);
+    }
+    delete_strays(facts, out);
+    volumes::delete_strays(facts, out);
+    let is_held_back = !facts.record.has_started() && (!tls.can_start || !create::has_sound_inputs(facts, tls));
+    if is_held_back || volumes::all_are_gone(facts, out) {
+        return;
+    }
+    let mut trying = Vec::new();
+    for member in facts.members {
+        let has_claim = !member.class.is_stateful() || volumes::ensure(facts, out, member);
+        // Pods are created together, so those that need no claim wait out the pass that makes the first claims.
+        ensure_pod(facts, out, member, has_claim && !facts.snapshot.claims.is_empty(), &mut trying);
+    }
+    // One zone at a time, as the next reconcile decides by how those fare.
+    for member in
+        trying.iter().filter(|member| trying.first().map(|one| facts.zone_of(one)) == Some(facts.zone_of(member)))
+    {
+        out.edit_member(member, |entry| entry.tries_template = true);
+    }
+}
+
+pub fn builder<'a>(facts: &'a Facts, member: &'a Member) -> PodBuilder<'a> {
+    PodBuilder {
+        stamp: &facts.stamp,
+        desired: facts.desired,
+        record: facts.record,
+        settings: &facts.snapshot.settings,
+        member,
+    }
+}
+
+/// Whether the member's pod is from before the last edit, or has an agent that is to be replaced.
+pub fn is_outdated(snapshot: &Snapshot, builder: &PodBuilder) -> bool {
+    let made_from = builder.member.pod.map(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
+    made_from.is_some_and(|made_from| made_from != Some(&builder.inputs_digest()))
+        || agent_updates::wants_newer_agent(snapshot, builder.member)
+}
+
+/// An outdated pod in which nothing works is replaced at once: the edit may well be its cure.
+pub fn is_due_for_replacement(facts: &Facts, member: &Member) -> bool {
+    facts.has_outdated_pod(member) && serves_nothing(facts, member) && would_get_another(facts, member)
+}
+
+/// Whether deleting its outdated pod could help.
+fn would_get_another(facts: &Facts, member: &Member) -> bool {
+    facts.snapshot.admission.refusals.is_empty()
+        && !needs_its_pod(member)
+        && (!last_template::is_on_it(facts, member) || last_template::may_be_cured(facts, member))
+}
+
+pub fn serves_nothing(facts: &Facts, member: &Member) -> bool {
+    match member.report() {
+        Some(report) => {
+            report.start.is_none()
+                || report.failure().is_some()
+                || !report.can_start && report.running().all(|run| !run.speaks(Some(facts.record.running_version)))
+                || failures::has_long_been_shut_out(facts, member)
+                || facts.zone_shortfall.is_some() && changes_zone(facts, member)
+        }
+        None => {
+            member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
+                || health::container_fault(member).is_some_and(|_| !member.main_container_runs())
+                || member.has_official_pod() && failures::has_been_given_up(facts, member)
+                || has_another_id(member)
+        }
+    }
+}
+
+/// Its data is not on its claim, so a new pod would come up without it.
+fn needs_its_pod(member: &Member) -> bool {
+    let running = member.live_pod().filter(|pod| member::phase(pod) == "Running");
+    member.has_joined && !member.has_official_pod() && running.is_some_and(has_stray_data)
+}
+
+/// Where a repair would make the same pod again, the record first says that this one is to try the edit.
+fn replace_outdated<'a>(
+    facts: &Facts,
+    out: &mut Output,
+    member: &'a Member<'a>,
+    deletion: Write,
+    trying: &mut Vec<&'a Member<'a>>,
+) {
+    if last_template::is_on_it(facts, member) && !member.tries_template {
+        trying.push(member);
+    } else {
+        out.write(Step::CreatePods, deletion);
+    }
+}
+
+/// The prefix was corrected before anything had started. Its agent is not listened to.
+fn has_another_id(member: &Member) -> bool {
+    let specs = member.live_pod().filter(|_| !member.has_official_pod()).into_iter().flat_map(|pod| &pod.spec);
+    let main = specs.flat_map(|spec| &spec.containers).filter(|container| container.name == MAIN_CONTAINER);
+    let mut ids = main.flat_map(|container| container.env.iter().flatten()).filter(|one| one.name == "FDB_INSTANCE_ID");
+    ids.any(|id| id.value.as_ref().is_some_and(|id| *id != member.id))
+}
+
+/// Whether its pod is outdated, and is to give way to another member rather than be made again.
+pub fn takes_successor(facts: &Facts, member: &Member) -> bool {
+    let is_asked_for =
+        facts.desired.automation.updates_by_replacing && !member.has_official_pod() && !changes_zone(facts, member);
+    facts.has_outdated_pod(member) && (is_asked_for || needs_its_pod(member))
+}
+
+pub fn changes_zone(facts: &Facts, member: &Member) -> bool {
+    member.pod.and_then(|pod| annotation(&pod.metadata, ZONE_INPUTS_ANNOTATION)) != Some(&facts.desired.zone_digest)
+}
+
+fn stop(facts: &Facts, out: &mut Output) {
+    let orders = facts.orders.iter().flat_map(|orders| orders.members.values());
+    let is_ordered = facts.orders.is_some() && orders.into_iter().all(|member| member.state == MemberState::Stopped);
+    if facts.snapshot.pods.is_empty() {
+        return out.wait(Step::StopProcesses, WaitReason::Stopped, "spec.stopped is set; the volumes are kept");
+    }
+    let message = match facts.members.iter().any(needs_its_pod) {
+        true => "spec.stopped is set, but pods whose data is not on their claims are kept, with no process running",
+        false => "spec.stopped is set, and the pods are being deleted",
+    };
+    out.wait(Step::StopProcesses, WaitReason::Stopping, message);
+    for (name, pod) in
+        facts.snapshot.pods.iter().filter(|(_, pod)| is_ordered && pod.metadata.deletion_timestamp.is_none())
+    {
+        let is_kept = |member: &Member| member.claim_is_being_deleted() || needs_its_pod(member);
+        if !facts.members.iter().any(|member| member.pod_name == *name && is_kept(member)) {
+            out.write(Step::StopProcesses, Exemption::AskedFor.permit().delete(pod));
+        }
+    }
+}
+
+/// Pods of members that were dropped before any process had started.
+fn delete_strays(facts: &Facts, out: &mut Output) {
+    for (name, pod) in &facts.snapshot.pods {
+        let is_member = facts.members.iter().chain(facts.released).any(|member| member.pod_name == *name);
+        let is_held = !facts.record.has_started()
+            || member::phase(pod) == "Pending"
+            || facts
+                .snapshot
+                .agents
+                .get(name)
+                .is_some_and(|contact| contact.as_ref().is_ok_and(|report| report.start.is_none()));
+        if !is_member && is_held && pod.metadata.deletion_timestamp.is_none() {
+            out.write(Step::CreatePods, Exemption::NotServing.permit().delete(pod));
+        }
+    }
+}
+
+/// A pod that the kubelet turns away fails at once, and so would its successor.
+fn replace_finished<'a>(
+    facts: &Facts,
+    out: &mut Output,
+    member: &'a Member<'a>,
+    pod: &Pod,
+    trying: &mut Vec<&'a Member<'a>>,
+) {
+    let status = pod.status.clone().unwrap_or_default();
+    let words = [status.reason, status.message].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let problem =
+        Problem::new(Step::CreatePods, Reason::PodFailed, format!("it has ended ({}) {words}", member::phase(pod)));
+    out.problem(
+        facts.at(problem, "Pod", &member.pod_name).help("It is made again; if that repeats, check the pod template."),
+    );
+    let created = pod.metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0);
+    if facts.has_outdated_pod(member) && would_get_another(facts, member) {
+        replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod), trying);
+    } else if facts.has_lasted(created, SHORTEST_POD_LIFE) {
+        out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod));
+    }
+}
+
+fn ensure_pod<'a>(
+    facts: &Facts,
+    out: &mut Output,
+    member: &'a Member<'a>,
+    may_create: bool,
+    trying: &mut Vec<&'a Member<'a>>,
+) {
+    if member.tries_template && member.pod.is_some() && (!facts.has_outdated_pod(member) || member.works()) {
+        out.edit_member(member, |entry| entry.tries_template = false);
+    }
+    if let Some(made) = member.pod.filter(|_| !member.works()).and_then(|pod| pod.metadata.creation_timestamp.as_ref())
+        && facts.last_template.is_some()
+    {
+        facts.has_lasted(made.0, last_template::START_PATIENCE);
+    }
+    match member.pod {
+        None if may_create && !placement::awaits_turn(facts, member) => create_pod(facts, out, member),
+        None => {}
+        Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
+        // A pod that has no node holds nothing but its claim back.
+        Some(pod) if member.claim_is_being_deleted() && member::node_name(pod).is_none() => {
+            out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod))
+        }
+        Some(_) if member.claim_is_being_deleted() => {}
+        Some(pod) if !facts.record.marks(&pod.metadata) => {
+            let problem =
+                Problem::new(Step::CreatePods, Reason::ObjectNotOwned, "it runs another database of this name");
+            out.problem(
+                facts.at(problem, "Pod", &member.pod_name).help("Delete it if that database is no longer wanted."),
+            );
+        }
+        Some(pod) if !member::is_live(pod) => replace_finished(facts, out, member, pod, trying),
+        // It may have come up since it was last heard of.
+        Some(pod) if is_due_for_replacement(facts, member) => {
+            replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod).if_unchanged(pod), trying)
+        }
+        Some(pod) => {
+            let write = marking(pod, &builder(facts, member).marks());
+            write.into_iter().for_each(|write| out.write(Step::CreatePods, write));
+        }
+    }
+}
+
+/// Only once the agent will find its orders and its access list in its mounts.
+fn create_pod(facts: &Facts, out: &mut Output, member: &Member) {
+    let orders = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
+    let is_ordered = orders.is_some_and(|orders| orders.state != MemberState::Stopped);
+    if let Some(access) =
+        facts.access.as_ref().filter(|_| is_ordered && member.has_service == member.service_ip.is_some())
+    {
+        let mut pod = last_template::builder(facts, member).build();
+        placement::steer(facts, member, &mut pod);
+        let annotations = pod.metadata.annotations.get_or_insert_default();
+        annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
+        annotations.extend(mounts::stamp(facts, member).map(|stamp| (MOUNTED_TLS_ANNOTATION.into(), stamp)));
+        out.write(Step::CreatePods, Write::put(&pod));
+    }
+}
+
+/// The write that an object needs to have these marks, if any.
+pub fn marking<K: Resource<DynamicType = ()>>(object: &K, marks: &Marks) -> Option<Write> {
+    (!marks.are_on(object.meta())).then(|| {
+        let mut merged = object.meta().clone();
+        merge_metadata(&mut merged, &marks.named(""));
+        let ObjectMeta { labels, annotations, owner_references, resource_version, .. } = merged;
+        let metadata = ObjectMeta { labels, annotations, owner_references, resource_version, ..ObjectMeta::default() };
+        Write::patch(object, json!({"metadata": metadata}))
+    })
+}

@@ -1,0 +1,50 @@
+//! The headless Service, and with `publicIPSource: service` one for each member.
+
+use k8s_openapi::api::core::v1::Service;
+
+use crate::cluster::member::list;
+use crate::cluster::plan::{Facts, Output};
+use crate::cluster::resources::service;
+use crate::problem::Step;
+use crate::reconcile::{WaitReason, Write};
+
+const STEP: Step = Step::CreateService;
+
+pub fn plan(facts: &Facts, out: &mut Output) {
+    let (snapshot, family, members) = (facts.snapshot, facts.record.ip_family, facts.members);
+    keep(facts, out, snapshot.service.as_ref(), service::headless(&facts.stamp, family));
+    let mut awaited = Vec::new();
+    for member in members.iter().filter(|member| member.has_service) {
+        let stored = snapshot.services.get(&member.pod_name);
+        let is_there = keep(facts, out, stored, service::of_member(&facts.stamp, member, family));
+        if is_there && member.service_ip.is_none() {
+            out.edit_member(member, |entry| entry.service_ip = stored.and_then(service::address));
+        }
+        awaited.extend((!is_there).then_some(&member.id));
+    }
+    if !awaited.is_empty() {
+        out.wait(STEP, WaitReason::WaitingForPods, format!("making the Services of {}", list(awaited)));
+    }
+    for (name, stored) in &snapshot.services {
+        // A released member may have a pod that the watch has yet to show.
+        let is_wanted =
+            members.iter().chain(facts.released).any(|member| member.has_service && member.pod_name == *name);
+        if !is_wanted && !snapshot.pods.contains_key(name) && facts.record.marks(&stored.metadata) {
+            out.write(STEP, Write::delete(stored));
+        }
+    }
+}
+
+/// Returns whether it exists, with the address and family that it should have.
+fn keep(facts: &Facts, out: &mut Output, stored: Option<&Service>, wanted: Service) -> bool {
+    let cannot_be_changed = |stored: &&Service| {
+        !service::has_family(stored, facts.record.ip_family)
+            || service::address(&wanted).is_some_and(|ip| service::address(stored) != Some(ip))
+    };
+    if let Some(wrong) = stored.filter(|stored| facts.names.owns(&stored.metadata)).filter(cannot_be_changed) {
+        out.write(STEP, Write::delete(wrong));
+        return false;
+    }
+    out.ensure(STEP, stored, wanted);
+    stored.is_some()
+}

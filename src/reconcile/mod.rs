@@ -1,0 +1,30 @@
+//! What every controller shares: writes to Kubernetes, waits, conditions, Events, and which operator manages a resource.
+
+pub mod conditions;
+pub mod events;
+pub mod kube_calls;
+pub mod manager;
+mod wait;
+mod write;
+
+use kube::api::ObjectMeta;
+
+pub use wait::{Wait, WaitReason};
+pub use write::{Deletable, Verb, Write, not_owned};
+
+/// An object that a reconcile read by name, and whose change should cause another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Input {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    object.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Status leaves an empty list out.
+pub fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
