@@ -24,6 +24,7 @@ mod disasters;
 mod fields;
 mod forecasts;
 mod full_disks;
+mod gate;
 mod halls;
 mod harmful_edits;
 mod lifecycle;

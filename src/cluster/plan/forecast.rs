@@ -221,7 +221,7 @@ impl Seer<'_> {
         let runs = |member: &Member| member.live_pod().is_some();
         let (running, wanted) = (self.facts.record.running_version, self.facts.desired.version);
         let is_upgrade = upgrade::is_due(self.facts);
-        let intends = |intents: &[Intent]| intents.iter().any(|intent| self.plan.intents.contains(intent));
+        let intends = |intents: &[Intent]| intents.iter().any(|intent| self.plan.intents.contains_key(intent));
         let is_rolling = intends(&[Intent::RollZone, Intent::RecreateAll]);
         let has_new_options = options::are_awaited(self.facts) && intends(&[Intent::TryOptions, Intent::Restart]);
         let has_new_transport = intends(&[Intent::OpenListener, Intent::CloseListener])

@@ -16,7 +16,7 @@ mod state;
 mod tls;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,8 +59,8 @@ pub struct Plan {
     pub actions: Vec<Action>,
     pub waits: Vec<Wait>,
     pub problems: Vec<Problem>,
-    /// What the steps asked of the gate, whatever its answer.
-    pub intents: BTreeSet<Intent>,
+    /// What the steps asked of the gate, and what blocked it.
+    pub intents: BTreeMap<Intent, Option<Blocker>>,
     /// When time alone will change the plan.
     pub recheck_at: Option<Timestamp>,
     /// A database that is about to be created, for which `fdb-admin` may get ready.

@@ -7,7 +7,7 @@
 mod blockers;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{Facts, TlsState};
 use crate::cluster::member::Member;
@@ -169,7 +169,7 @@ pub(super) struct Gate<'a> {
     tls: Option<&'a TlsState>,
     target: Option<Target>,
     is_record_current: bool,
-    asked: RefCell<BTreeSet<Intent>>,
+    asked: RefCell<BTreeMap<Intent, Option<Blocker>>>,
 }
 
 impl<'a> Gate<'a> {
@@ -190,8 +190,8 @@ impl<'a> Gate<'a> {
     }
 
     pub fn permit_for(&self, intent: Intent, subject: Subject) -> Result<Permit<'_>, Blocked> {
-        self.asked.borrow_mut().insert(intent);
         let blocked = intent.blockers().iter().find_map(|&by| Some(Blocked { by, why: by.find(self, subject)? }));
+        self.asked.borrow_mut().insert(intent, blocked.as_ref().map(|blocked| blocked.by));
         blocked.map_or(Ok(Permit { target: self.target() }), Err)
     }
 
@@ -200,7 +200,7 @@ impl<'a> Gate<'a> {
         self.target.as_ref()
     }
 
-    pub fn into_intents(self) -> BTreeSet<Intent> {
+    pub fn into_intents(self) -> BTreeMap<Intent, Option<Blocker>> {
         self.asked.into_inner()
     }
 }

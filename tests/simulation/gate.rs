@@ -1,0 +1,255 @@
+//! Each row of the gate's table. A cluster is brought to the moment when an intent is permitted, and then one fact is
+//! changed.
+
+use std::cell::RefCell;
+
+use Blocker::*;
+use fdb_operator::api::status::to_second;
+use fdb_operator::cluster::plan::gate::{Blocker, Intent};
+use fdb_operator::cluster::plan::plan;
+use fdb_operator::cluster::record::{Record, Roll, Trial};
+use fdb_operator::cluster::snapshot::{Cluster, Database, Snapshot};
+use fdb_operator::dns::{Failure, Fault};
+use fdb_operator::fdb::admin::{Answer, Request};
+use fdb_operator::fdb::{DataState, DatabaseStatus, ListedProcess, changes};
+use fdb_operator::problem::{Problem, Reason, Step};
+use fdb_operator::protocol::Report;
+use futures::FutureExt;
+use serde_json::{Value, json};
+
+use crate::model::database::Connection;
+use crate::model::world::World;
+use crate::support::*;
+
+fn does(snapshot: &Snapshot, action: &str) -> bool {
+    plan(snapshot).actions.iter().any(|planned| planned.to_string().contains(action))
+}
+
+/// What the operator sees when it first plans this action.
+fn just_before(mut world: World, action: &str) -> Snapshot {
+    for _ in 0..500 {
+        world.advance();
+        let mut snapshot = world.snapshot(false);
+        snapshot.cluster.status = world.status.clone();
+        if does(&snapshot, action) {
+            return *snapshot;
+        }
+        world.run_operator();
+    }
+    panic!("it never plans to {action}");
+}
+
+type Change = fn(&mut Snapshot);
+
+fn check(world: World, intent: Intent, action: &str, changes: &[(Blocker, Change)]) {
+    let permitted = just_before(world, action);
+    assert_eq!(plan(&permitted).intents[&intent], None);
+    for (blocker, change) in changes {
+        let mut snapshot = permitted.clone();
+        change(&mut snapshot);
+        assert_eq!(plan(&snapshot).intents.get(&intent), Some(&Some(*blocker)));
+        assert!(!does(&snapshot, action), "{blocker:?} does not stop it");
+    }
+}
+
+fn edited(start: Value, edit: Value) -> World {
+    let mut world = running(start);
+    world.run_for(40);
+    world.edit_spec(edit);
+    world
+}
+
+fn to_be_rolled(start: Value) -> World {
+    let mut world = edited(start, json!({}));
+    add_variable(&mut world);
+    world
+}
+
+fn status(snapshot: &mut Snapshot) -> &mut DatabaseStatus {
+    let Database::Status(status) = &mut snapshot.database else { panic!("there is no status") };
+    status
+}
+
+fn record(snapshot: &mut Snapshot) -> &mut Record {
+    snapshot.record.as_mut().unwrap().as_mut().unwrap()
+}
+
+fn report<'a>(snapshot: &'a mut Snapshot, member: &str) -> &'a mut Report {
+    snapshot.agents.get_mut(&format!("db-{member}")).unwrap().as_mut().unwrap()
+}
+
+fn edit(snapshot: &mut Snapshot, patch: Value) {
+    let Cluster { metadata, spec, status, .. } = snapshot.cluster.clone();
+    let mut object = json!({"metadata": metadata, "spec": spec.unwrap(), "status": status});
+    json_patch::merge(&mut object["spec"], &patch);
+    snapshot.cluster = Cluster::parse(&serde_json::from_value(object).unwrap());
+}
+
+fn error(reason: Reason) -> Problem {
+    Problem::new(Step::StartProcesses, reason, "it is wrong")
+}
+
+const DOWN: (Blocker, Change) = (Unavailable, |it| status(it).available = false);
+const NOT_SERVING: (Blocker, Change) = (NotServing, |it| report(it, "log-1").processes[0].running = None);
+const REFUSED: (Blocker, Change) = (PodsRefused, |it| it.admission.refusals.push(error(Reason::ObjectRefused)));
+const UPGRADING: (Blocker, Change) = (Upgrading, |it| edit(it, json!({"version": "7.4.6"})));
+const ROLLING: (Blocker, Change) = (Rolling, |it| record(it).roll = Some(Roll { zone: "other".into(), since: it.now }));
+const NO_DNS: (Blocker, Change) = (DnsFailing, |it| {
+    let fault = Fault { name: "db".into(), resolver: ([10, 0, 0, 10], 53).into(), failure: Failure::TimedOut };
+    report(it, "log-1").dns_faults.push(fault);
+});
+const CLAIM_DELETED: (Blocker, Change) = (DataAtRisk, |it| {
+    it.claims.get_mut("db-log-1-data").unwrap().metadata.deletion_timestamp = Some(to_second(it.now));
+});
+const RESTARTING: (Blocker, Change) =
+    (Restarting, |it| report(it, "log-1").processes[0].running.as_mut().unwrap().arguments.push("--old".into()));
+const NO_REMOVALS: (Blocker, Change) =
+    (RemovalsForbidden, |it| edit(it, json!({"automationOptions": {"removalMode": "None"}})));
+
+fn on_trial(snapshot: &mut Snapshot) {
+    edit(snapshot, parameters("log", json!(["knob_a=1"])));
+    let digest = fdb_operator::tls::digest(
+        snapshot.cluster.desired.as_ref().unwrap().arguments[&"log".parse().unwrap()].join("\0"),
+    );
+    record(snapshot).trial =
+        Some(Trial { member: "log-1".into(), digest, since: None, began_in_outage: false, rejection: None });
+}
+
+fn shared(snapshot: &mut Snapshot) {
+    let other = ListedProcess { member: "east-storage-1".into(), ..status(snapshot).processes[0].clone() };
+    status(snapshot).processes.push(other);
+}
+
+#[test]
+fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
+    let changes: [(Blocker, Change); _] = [
+        DOWN,
+        NOT_SERVING,
+        NO_DNS,
+        (PodErrors, |it| report(it, "log-1").problems.push(error(Reason::VariableUnset))),
+        (RecordChanging, |it| edit(it, json!({"processCounts": {"storage": 4}}))),
+        (Starting, |it| drop(it.config_maps.remove("db-orders"))),
+        (OptionsChanging, on_trial),
+        (TransportChanging, |it| {
+            edit(it, json!({"mainContainer": {"enableTls": true}}));
+            record(it).tls.enabled = true;
+            let files = settled(spec()).objects.secrets["db-tls-active"].clone();
+            it.secrets.insert(("prod".into(), "db-tls-active".into()), files);
+        }),
+        (NoTlsFiles, |it| record(it).tls.enabled = true),
+        (CoordinatorsChanging, |it| status(it).connection_string.as_mut().unwrap().coordinators.reverse()),
+        CLAIM_DELETED,
+        UPGRADING,
+        RESTARTING,
+        REFUSED,
+        (CannotLoseZone, |it| status(it).fault_tolerance = 0),
+        (CannotLoseZone, |it| status(it).data = DataState::Healing),
+    ];
+    check(to_be_rolled(json!({})), Intent::RollZone, "take down zone", &changes);
+}
+
+#[test]
+fn all_pods_are_recreated_only_if_they_can_come_back() {
+    let world = to_be_rolled(json!({"automationOptions": {"deletionMode": "All"}}));
+    check(world, Intent::RecreateAll, "delete Pod db-storage-1", &[CLAIM_DELETED, UPGRADING, REFUSED]);
+}
+
+#[test]
+fn an_upgrade_is_recorded_only_at_rest() {
+    let changes: [(Blocker, Change); _] = [
+        ROLLING,
+        (OptionsChanging, on_trial),
+        RESTARTING,
+        (NeitherServingNorDown, NOT_SERVING.1),
+        (StartedTooRecently, |it| edit(it, json!({"minimumUptimeSecondsForBounce": 5000}))),
+    ];
+    check(edited(json!({}), json!({"version": "7.4.6"})), Intent::Upgrade, "confirm the move", &changes);
+}
+
+#[test]
+fn the_configuration_changes_only_as_far_as_the_database_can_bear() {
+    let change = json!({"databaseConfiguration": {"storage_engine": "memory", "storage_migration_type": "aggressive"}});
+    let changes: [(Blocker, Change); _] = [
+        (FieldRefused, |it| it.cluster.spec_problems.push(error(Reason::FieldRefused))),
+        (CannotConfigure, |it| status(it).data = DataState::Healing),
+        ROLLING,
+    ];
+    check(edited(json!({}), change), Intent::Configure, "configure ", &changes);
+}
+
+#[test]
+fn coordinators_and_listeners_change_only_in_a_database_that_is_ours_and_can_be_reached() {
+    let removal = json!({"processGroupsToRemove": ["storage-1"]});
+    check(edited(json!({}), removal), Intent::ChangeCoordinators, "change the coordinators", &[DOWN, NO_DNS]);
+    let tls = json!({"mainContainer": {"enableTls": true}});
+    check(edited(json!({}), tls), Intent::CloseListener, "change the coordinators", &[DOWN, (Shared, shared)]);
+}
+
+#[test]
+fn a_member_is_excluded_and_removed_only_if_it_can_be_spared() {
+    let world = edited(json!({"processCounts": {"storage": 4}}), json!({"processCounts": {"storage": 3}}));
+    let one_zone: Change = |it| status(it).processes.iter_mut().for_each(|process| process.zone = "one".into());
+    check(world.clone(), Intent::Exclude, "exclude storage-4", &[(TooFewZones, one_zone)]);
+    let changes: [(Blocker, Change); _] = [
+        NO_REMOVALS,
+        (ForeignData, |it| report(it, "storage-4").problems.push(error(Reason::ForeignData))),
+        (Coordinating, |it| status(it).connection_string.as_mut().unwrap().id.push('x')),
+        (NotDrained, |it| status(it).processes.iter_mut().for_each(|process| process.has_roles = true)),
+    ];
+    check(world.clone(), Intent::RemoveDrained, "delete Pod db-storage-4", &changes);
+    check(world, Intent::DeleteVolume, "delete PersistentVolumeClaim", &[DOWN]);
+}
+
+#[test]
+fn a_member_that_serves_data_is_dropped_only_from_a_whole_database() {
+    let world = edited(json!({}), json!({"processGroupsToRemoveWithoutExclusion": ["storage-3"]}));
+    let changes: [(Blocker, Change); _] = [
+        NO_REMOVALS,
+        (SuccessorNotServing, |it| report(it, "storage-4").processes[0].running = None),
+        NOT_SERVING,
+        CLAIM_DELETED,
+        ROLLING,
+        (CannotDrop, |it| status(it).fault_tolerance = 0),
+    ];
+    check(world, Intent::DropWorking, "delete Pod db-storage-3", &changes);
+}
+
+#[test]
+fn a_database_is_created_only_on_its_own_claims_and_from_sound_inputs() {
+    let changes: [(Blocker, Change); _] = [
+        (ForeignClaim, |it| {
+            let labels = it.claims.get_mut("db-log-1-data").unwrap().metadata.labels.as_mut().unwrap();
+            labels.insert("foundationdb.org/cluster-id".into(), "other".into());
+        }),
+        (BadInputs, |it| it.operator.problems.push(error(Reason::FileMissing))),
+        (BadInputs, |it| drop(it.secrets.remove(&("prod".into(), "db-tls-active".into())))),
+    ];
+    check(World::new(spec()), Intent::CreateDatabase, "create the database", &changes);
+}
+
+/// The planner's status may be old, so these rest on `fdb-admin` alone.
+#[test]
+fn fdb_admin_clears_no_zone_that_the_database_cannot_spare() {
+    let ask = |mut world: World| {
+        let string = world.database.string.clone().unwrap();
+        let request = Request::ClearZone { zone: "elsewhere".into(), maintenance_seconds: None, counted: None };
+        changes::serve(&Connection(RefCell::new(&mut world), &string), &request).now_or_never().unwrap()
+    };
+    let whole = edited(json!({}), json!({}));
+    assert_eq!(ask(whole.clone()), Answer::Done);
+
+    let mut resting = whole.clone();
+    resting.database.maintenance = Some(("another".into(), jiff::Timestamp::MAX));
+    assert_eq!(ask(resting), Answer::NotYet("zone another is in maintenance".into()));
+
+    // For a minute, status leaves out a storage server that has died, and calls the data healthy.
+    let mut world = whole;
+    world.faults.insert("db-storage-3".into(), crate::model::world::Fault::Unschedulable);
+    world.delete("Pod", "db-storage-3");
+    let answers = Vec::from_iter((0..25).map(|_| {
+        world.advance();
+        ask(world.clone())
+    }));
+    let is_counted = |answer: &Answer| matches!(answer, Answer::NotYet(why) if why.contains("storage servers run"));
+    assert!(answers.iter().any(is_counted), "{answers:?}");
+}
