@@ -12,10 +12,9 @@ use miette::{Report, Result, miette};
 use tokio::process::Command;
 
 use super::flags::Flags;
-use crate::cluster::act;
-use crate::cluster::action::Write;
 use crate::cluster::resources::pod::MAIN_CONTAINER;
-use crate::operator::kube_calls::CallError;
+use crate::reconcile::kube_calls::CallError;
+use crate::reconcile::Write;
 
 /// A pod on a lost node never answers.
 const EXEC_DEADLINE: Duration = Duration::from_secs(40);
@@ -65,7 +64,7 @@ impl Kubectl {
 
     pub async fn write(&self, write: &Write) -> Result<()> {
         let help = "What was done before it stays, and the command can be run again.";
-        act::send(&self.client, write).await.map_err(|error| miette!(help = help, "could not {write}: {error}"))
+        write.send(&self.client).await.map_err(|error| miette!(help = help, "could not {write}: {error}"))
     }
 
     /// `kubectl exec` in a database pod's main container, up to the `--`.

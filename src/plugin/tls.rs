@@ -14,10 +14,10 @@ use super::output::{self, Output};
 use super::resource::{Choice, Seen};
 use crate::api::status::{ClientStatus, ProblemStatus};
 use crate::cluster::member::list;
-use crate::cluster::plan::WaitReason;
 use crate::cluster::record::TlsSource;
 use crate::problem::Step;
 use crate::protocol::layout;
+use crate::reconcile::WaitReason;
 use crate::terminal::bullets;
 use crate::tls::Certificate;
 

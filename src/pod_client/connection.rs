@@ -8,7 +8,7 @@ use crate::http::{self, Error, StatusCode};
 
 /// A connection stands open to every pod, so its buffer must not grow to the size of the largest report.
 /// This also limits the head of an answer.
-const READ_BUFFER_BYTES: usize = 4096;
+const READ_BUFFER_BYTES: usize = 1024;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}

@@ -7,6 +7,7 @@ mod model {
     pub mod agent;
     pub mod api;
     pub mod database;
+    pub mod effects;
     pub mod installations;
     pub mod kubernetes;
     pub mod network;
@@ -23,6 +24,7 @@ mod disasters;
 mod fields;
 mod forecasts;
 mod full_disks;
+mod gate;
 mod halls;
 mod harmful_edits;
 mod lifecycle;
