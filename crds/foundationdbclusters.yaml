@@ -105,7 +105,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   podUpdateStrategy:
-                    description: "`Replace` replaces the members whose pods are outdated. Otherwise the pods are made again on their volumes."
+                    description: "`Replace` replaces the members whose pods are outdated. Otherwise the pods are recreated on their volumes."
                     enum:
                     - Replace
                     - ReplaceTransactionSystem

@@ -84,7 +84,7 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
 }
 
 #[tokio::test]
-async fn a_client_folder_must_have_both_files_of_its_own_series() {
+async fn a_client_folder_must_have_both_files_of_its_own_minor_version() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {
         std::fs::write(folder.path().join(name), text).unwrap();

@@ -206,19 +206,20 @@ async fn an_inherited_volume_is_started_on_only_if_it_is_of_this_database() {
 }
 
 #[tokio::test]
-async fn an_image_of_another_series_is_never_started() {
+async fn an_image_of_another_minor_version_is_never_started() {
     let mut pod = Pod::new(MemberState::Run);
     fs::write(pod.path(layout::VERSION_FILE), "7.4.6\n").unwrap();
     pod.boot(0).await;
     assert!(pod.send(Command::Start(Timestamp::now())).await.unwrap_err().contains("the image has FoundationDB 7.4.6"));
 }
 
-fn stage(pod: &Pod, version: &str, on_trial: &str) {
+fn stage(pod: &Pod, version: &str, on_version_check: &str) {
     let folder = pod.path(layout::SHARED_BINARIES).join("bin").join(version);
     fs::create_dir_all(&folder).unwrap();
     for name in ["fdbserver", "fdbcli"] {
-        let script =
-            format!("#!/bin/sh\n[ $1 != --version ] || {{ {on_trial}; }}\nwhile kill -0 $PPID; do sleep 0.1; done\n");
+        let script = format!(
+            "#!/bin/sh\n[ $1 != --version ] || {{ {on_version_check}; }}\nwhile kill -0 $PPID; do sleep 0.1; done\n"
+        );
         fs::write(folder.join(name), script).unwrap();
         fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
@@ -367,7 +368,7 @@ async fn a_volume_that_has_lost_its_data_is_neither_marked_nor_started_on() {
 }
 
 #[tokio::test]
-async fn no_earlier_series_starts_on_a_volume_that_a_later_one_has_used() {
+async fn no_earlier_minor_version_starts_on_a_volume_that_a_later_one_has_used() {
     let mut pod = Pod::new(MemberState::Run);
     fs::write(pod.path(layout::VERSION_FILE), "7.4.6").unwrap();
     pod.mount(layout::ORDERS, &Orders { version: "7.4.6".parse().ok(), ..orders(2, MemberState::Run) });

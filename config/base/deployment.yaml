@@ -26,7 +26,7 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       initContainers:
-        # One for each FoundationDB series (x.y) that the operator is to manage.
+        # One for each FoundationDB minor version (x.y) that the operator is to manage.
         - name: client-7-3
           image: foundationdb/fdb-kubernetes-monitor:7.3.79
           command: [cp, /usr/bin/fdbcli, /usr/lib/libfdb_c.so, /clients]

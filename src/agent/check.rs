@@ -85,7 +85,7 @@ fn dial(name: &str, address: SocketAddr, identity: Option<&Bundle>) -> Result<()
     })?;
     let served: String = chain.iter().map(|link| link.pem.as_str()).collect();
     let files = Files { certificate: Some(served.as_bytes()), key: None, ..identity.files() };
-    if let Some(fault) = tls::judge(files, "", Timestamp::now()).findings.into_iter().find(tls::Finding::is_error) {
+    if let Some(fault) = tls::validate(files, "", Timestamp::now()).findings.into_iter().find(tls::Finding::is_error) {
         return Err(failed(format!("serves a certificate that this pod does not accept: {}", fault.cause), compare));
     }
     refusal.map_or(Ok(()), |alert| Err(failed(format!("turns this pod's certificate away ({alert})"), compare)))

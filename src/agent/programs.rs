@@ -16,7 +16,7 @@ pub const NAMES: [&str; 2] = ["fdbserver", "fdbcli"];
 
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(15);
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
+const VERSION_CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Programs {
@@ -24,7 +24,7 @@ pub struct Programs {
     pub version: Option<Version>,
 }
 
-/// Any of the series will do: within one, versions change with the image.
+/// Any of the minor version will do: within one, versions change with the image.
 pub fn find(settings: &Settings, image: Option<Version>, wanted: Option<Version>) -> Result<Programs, Problem> {
     let Some((image, wanted)) = image.zip(wanted).filter(|(image, wanted)| image.protocol() != wanted.protocol())
     else {
@@ -71,7 +71,7 @@ async fn try_out(folder: &Path) -> Result<(), String> {
             .stdin(Stdio::null())
             .kill_on_drop(true)
             .output();
-        let output = tokio::time::timeout(TRIAL_TIMEOUT, run).await.map_err(|_| format!("{name} hung"))?;
+        let output = tokio::time::timeout(VERSION_CHECK_TIMEOUT, run).await.map_err(|_| format!("{name} hung"))?;
         let output = output.map_err(|error| format!("{name} cannot be run: {error}"))?;
         if !output.status.success() {
             let words = String::from_utf8_lossy(&output.stderr);

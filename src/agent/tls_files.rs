@@ -1,4 +1,4 @@
-//! The TLS files that this pod's processes read: only ever the last that passed judgement.
+//! The TLS files that this pod's processes read: only ever the last that passed validation.
 
 use std::fs::{self, File};
 use std::io;
@@ -62,7 +62,7 @@ impl TlsFiles {
             self.problems.push(problem.file(self.link.display()));
             accepted = None;
         }
-        let accepted = accepted.or_else(|| tls::judge(self.installed.files(), rules, now).accepted);
+        let accepted = accepted.or_else(|| tls::validate(self.installed.files(), rules, now).accepted);
         self.usable = accepted.as_ref().map(ServedTls::of);
     }
 
@@ -105,9 +105,9 @@ impl TlsFiles {
     }
 }
 
-/// The operator's files, judged again: this node's clock may disagree. The operator gives the warnings itself.
-pub fn judge_delivered(bundle: &Bundle, mount: &Path, rules: &str, now: Timestamp) -> Loaded {
-    let verdict = tls::judge(bundle.files(), rules, now);
+/// The operator's files, validated again: this node's clock may disagree. The operator gives the warnings itself.
+pub fn validate_delivered(bundle: &Bundle, mount: &Path, rules: &str, now: Timestamp) -> Loaded {
+    let verdict = tls::validate(bundle.files(), rules, now);
     let problems = (verdict.findings.iter().filter(|finding| finding.is_error()))
         .map(|finding| match TLS_FILE_NAMES.get(finding.input as usize) {
             Some(name) => finding.problem(Step::LoadPodTls).file(mount.join(name).display()),

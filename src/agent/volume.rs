@@ -9,7 +9,7 @@ use crate::protocol::{LOW_SPACE_PERCENT, MemberOrders, Orders};
 
 pub const CLUSTER_FILE: &str = "fdb.cluster";
 const OWNER_FILE: &str = "cluster-id";
-/// Holds a version of the latest series that has run on the volume.
+/// Holds a version of the latest minor version that has run on the volume.
 const VERSION_FILE: &str = "fdb-version";
 /// fdbserver writes it into its folder before it joins.
 const PROCESS_ID_FILE: &str = "processId";
@@ -102,7 +102,7 @@ pub fn version(data: &Path) -> Option<Version> {
     fs::read_to_string(data.join(VERSION_FILE)).ok()?.trim().parse().ok()
 }
 
-/// Refuses a program of an earlier series than the last, which may have changed the files' format.
+/// Refuses a program of an earlier minor version than the last, which may have changed the files' format.
 pub fn check_version(data: &Path, program: Option<Version>) -> Result<(), Problem> {
     let Some((last, program)) = version(data).zip(program).filter(|(last, next)| last.protocol() > next.protocol())
     else {

@@ -27,7 +27,7 @@ pub struct AutomationOptions {
     pub maintenance_mode_options: Option<MaintenanceModeOptions>,
     #[schemars(range(min = 0))]
     pub max_concurrent_replacements: Option<i64>,
-    /// `Replace` replaces the members whose pods are outdated. Otherwise the pods are made again on their volumes.
+    /// `Replace` replaces the members whose pods are outdated. Otherwise the pods are recreated on their volumes.
     pub pod_update_strategy: Option<PodUpdateStrategy>,
     pub removal_mode: Option<BatchMode>,
     pub replacements: Option<Replacements>,

@@ -56,8 +56,8 @@ impl Builder<'_> {
             DeploymentSpec { replicas: Some(self.desired.pods()), selector, template, ..DeploymentSpec::default() };
 
         let asked = self.job.backup_spec().and_then(|spec| spec.backup_deployment_metadata.clone()).unwrap_or_default();
-        let mut metadata = ObjectMeta { labels: asked.labels, annotations: asked.annotations, ..self.job.stamp() };
-        merge_metadata(&mut metadata, &self.job.stamp());
+        let mut metadata = ObjectMeta { labels: asked.labels, annotations: asked.annotations, ..self.job.meta() };
+        merge_metadata(&mut metadata, &self.job.meta());
         metadata.annotations.get_or_insert_default().insert(INPUTS_ANNOTATION.into(), inputs_digest(&spec));
         Ok(Deployment { metadata, spec: Some(spec), status: None })
     }

@@ -223,7 +223,7 @@ impl Job {
     }
 
     /// For its Deployment and its Secret. While it is being deleted, what it owns could be collected before the work is done.
-    pub fn stamp(&self) -> ObjectMeta {
+    pub fn meta(&self) -> ObjectMeta {
         let resource = self.id.kind.resource();
         let owner = OwnerReference {
             api_version: resource.api_version,

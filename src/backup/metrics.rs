@@ -1,4 +1,4 @@
-//! The metrics of backups and restores, from each one's last pass.
+//! The metrics of backups and restores, from each one's last reconcile.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};

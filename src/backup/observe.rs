@@ -1,4 +1,4 @@
-//! Takes a job's snapshot. Jobs are few, so all is read afresh and the agents are called on each pass.
+//! Takes a job's snapshot. Jobs are few, so all is read afresh and the agents are called on each reconcile.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;

@@ -1,4 +1,4 @@
-//! Runs the stages of a pass over a job, carries out its plan, and decides when the next one is due.
+//! Runs the stages of a reconcile over a job, carries out its plan, and decides when the next one is due.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ const WHILE_WAITING: Duration = Duration::from_secs(5);
 const WHILE_SETTLED: Duration = Duration::from_secs(10);
 const ONCE_FINISHED: Duration = Duration::from_secs(600);
 
-/// Returns the longest wait before the next pass, or `None` if the resource is gone.
+/// Returns the longest wait before the next reconcile, or `None` if the resource is gone.
 pub async fn reconcile(context: &Context, jobs: &Jobs, id: &JobId, journal: &mut Journal) -> Option<Duration> {
     let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), &id.namespace, &id.kind.resource());
     let object = match within_deadline(api.get_opt(&id.name)).await {

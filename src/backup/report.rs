@@ -178,7 +178,7 @@ fn shared(
         ("Progressing", conditions::progressing(error, &plan.waits)),
         ("Degraded", conditions::degraded(error)),
     ];
-    // A pass that saw nothing knows no better than the last.
+    // A reconcile that saw nothing knows no better than the last.
     let is_blind = plan.problems.iter().any(|problem| problem.step == Step::Observe);
     let own = own.into_iter().map(|(kind, fresh)| {
         match earlier.conditions.iter().flatten().find(|one| is_blind && one.type_ == kind) {

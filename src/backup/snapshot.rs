@@ -1,4 +1,4 @@
-//! Everything that a pass over a job knows.
+//! Everything that a reconcile over a job knows.
 
 use std::collections::BTreeMap;
 

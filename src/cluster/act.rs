@@ -16,7 +16,7 @@ const LONGEST_RUN_OF_STARTS: SignedDuration = SignedDuration::from_secs(3);
 
 pub enum Outcome {
     Done,
-    /// It rested on a view that is out of date, or its agent fell silent. The next pass will see.
+    /// It rested on a view that is out of date, or its agent fell silent. The next reconcile will see.
     Overtaken,
     NotYet(String),
     Failed(Box<Problem>),

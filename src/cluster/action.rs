@@ -1,4 +1,4 @@
-//! What a plan asks for, as data. No action depends on another of the same pass, so any of them may fail.
+//! What a plan asks for, as data. No action depends on another of the same reconcile, so any of them may fail.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -24,7 +24,7 @@ pub enum Change {
         pod: String,
         commands: Vec<Command>,
     },
-    /// Starts each pod's processes once those of the last listen. It may stop after any, and leave the rest to the next pass.
+    /// Starts each pod's processes once those of the last listen. It may stop after any, and leave the rest to the next reconcile.
     StartInTurn(Vec<String>),
     Admin {
         target: admin_pool::Target,
@@ -77,7 +77,7 @@ impl Issuance {
 
 pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
     if let admin::Request::CheckUpgrade { to, .. } = request {
-        let cause = format!("these clients have no library for {}, and would be cut off: {words}", to.series());
+        let cause = format!("these clients have no library for {}, and would be cut off: {words}", to.major_minor());
         let help = "Give them one, or list their log groups in automationOptions.ignoreLogGroupsForUpgrade. \
                     Until then the version is unchanged.";
         return Problem::new(step, Reason::ClientsCannotFollow, cause).field("spec.version").help(help);

@@ -9,7 +9,7 @@ use super::member::{self, Member};
 use super::plan::{LastTemplate, has_last_valid_spec, is_copy, is_pod_outdated, last_valid_spec, working_spec};
 use super::record::{MemberRecord, Record};
 use super::resources::pod::PodBuilder;
-use super::resources::{Stamp, claim};
+use super::resources::{MetaBuilder, claim};
 use super::snapshot::{Admission, Snapshot};
 use crate::problem::{Problem, Reason};
 use crate::reconcile::Write;
@@ -80,7 +80,7 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
     let Some((record, desired)) = record.zip(working_spec(snapshot, &mut Vec::new())) else { return Vec::new() };
     let earlier = snapshot.cluster.desired.as_ref().and_then(|desired| last_valid_spec(snapshot, desired));
     let last_template = LastTemplate::read(snapshot, &desired, record);
-    let stamp = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id);
+    let meta = MetaBuilder::new(&snapshot.cluster, &desired.spec, &record.cluster_id);
 
     let mut with_newcomers = record.clone();
     for class in desired.counts.keys().filter(|class| record.count(**class) == 0) {
@@ -92,7 +92,7 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
     for class in BTreeSet::from_iter(members.iter().map(|member| member.class)) {
         let of_class = || members.iter().filter(|member| member.class == class && !member.is_released());
         let builder =
-            |member| PodBuilder { stamp: &stamp, desired: &desired, record, settings: &snapshot.settings, member };
+            |member| PodBuilder { meta: &meta, desired: &desired, record, settings: &snapshot.settings, member };
         let outdated = of_class().find(|member| is_pod_outdated(snapshot, &builder(member)));
         let Some(member) = outdated.or_else(|| of_class().next()) else { continue };
         let sample = |write, setting, purpose, is_larger| Sample {
@@ -105,14 +105,14 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
         let mut purpose = (outdated.is_some() || !has_last_valid_spec(snapshot)).then_some(Purpose::Roll);
         let mut is_larger = false;
         if let Some(earlier) = &earlier {
-            let earlier_stamp = Stamp::new(&snapshot.cluster, &earlier.spec, &record.cluster_id);
-            let before = PodBuilder { stamp: &earlier_stamp, desired: earlier, ..builder(member) }.build();
+            let earlier_meta = MetaBuilder::new(&snapshot.cluster, &earlier.spec, &record.cluster_id);
+            let before = PodBuilder { meta: &earlier_meta, desired: earlier, ..builder(member) }.build();
             let (after, is_new) = (builder(member).build(), earlier.count(class) == 0 && desired.count(class) > 0);
             purpose = (is_new || after != before).then_some(Purpose::Edit).or(purpose);
             is_larger = member.pod.is_some() && asks_for_more(&after, &before);
-            let claim_of = |stamp, desired: &Desired| claim::build(stamp, desired, member);
-            if class.is_stateful() && (is_new || claim_of(&stamp, &desired) != claim_of(&earlier_stamp, earlier)) {
-                let write = Write::put(&claim_of(&stamp, &desired));
+            let claim_of = |meta, desired: &Desired| claim::build(meta, desired, member);
+            if class.is_stateful() && (is_new || claim_of(&meta, &desired) != claim_of(&earlier_meta, earlier)) {
+                let write = Write::put(&claim_of(&meta, &desired));
                 samples.push(sample(write, "volumeClaimTemplate", Purpose::Edit, false));
             }
         }

@@ -1,4 +1,4 @@
-//! What every pass shares.
+//! What every reconcile shares.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -50,11 +50,11 @@ pub struct Context {
 pub struct Tracked {
     memory: Arc<tokio::sync::Mutex<Memory>>,
     inputs: BTreeSet<Input>,
-    /// Since its last pass began.
+    /// Since its last reconcile began.
     has_minor_news: bool,
 }
 
-/// A pass reads its own cluster afresh, so the cache keeps only what others need of it.
+/// A reconcile reads its own cluster afresh, so the cache keeps only what others need of it.
 pub fn trim_cluster(cluster: &mut DynamicObject) {
     cluster.data = cluster.data["status"]["tls"]["keyFingerprints"].clone();
 }
@@ -99,7 +99,7 @@ impl Context {
         let _ = self.wake.unbounded_send(names);
     }
 
-    /// Unless a pass begins meanwhile anyway.
+    /// Unless a reconcile begins meanwhile anyway.
     pub fn wake_soon(&self, names: Names) {
         match self.tracked().get_mut(&names) {
             Some(tracked) => tracked.has_minor_news = true,
@@ -131,7 +131,7 @@ impl Context {
         self.tracked().keys().for_each(|names| self.wake(names.clone()));
     }
 
-    pub fn begin_pass(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
+    pub fn begin_reconcile(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
         let mut tracked = self.tracked();
         let entry = tracked.entry(names.clone()).or_insert_with(|| {
             let (wake, woken) = (self.wake.clone(), names.clone());

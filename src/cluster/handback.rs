@@ -143,7 +143,7 @@ fn notes(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &[Mem
     let mut notes = vec!["Applications' Secrets will no longer follow the coordinators; the ConfigMap will.".into()];
     if desired.configuration.redundancy.replicas() == 1 {
         notes.push(
-            "There is one copy of the data, so the database will be unavailable while each pod is made again.".into(),
+            "There is one copy of the data, so the database will be unavailable while each pod is recreated.".into(),
         );
     }
     let unheeded = snapshot
@@ -181,15 +181,15 @@ fn unmarking(mut annotations: Value) -> Value {
 impl Handback {
     fn give_service(&mut self, snapshot: &Snapshot, desired: &Desired, member: &Member) {
         let Some(service) = snapshot.services.get(&member.pod_name) else { return };
-        let stamp = resources::Stamp::new(&snapshot.cluster, &desired.spec, "");
+        let meta = resources::MetaBuilder::new(&snapshot.cluster, &desired.spec, "");
         let mut patch = unmarking(json!({}));
         // The member's labels, less ours.
-        let mut selector = json!(stamp.for_member(member, None).labels);
+        let mut selector = json!(meta.for_member(member, None).labels);
         for key in [names::CLUSTER_LABEL, names::CLUSTER_ID_LABEL, names::MEMBER_LABEL] {
             selector[key] = Value::Null;
         }
         patch["spec"]["selector"] = selector;
-        patch["metadata"]["ownerReferences"] = json!(stamp.owned("").owner_references);
+        patch["metadata"]["ownerReferences"] = json!(meta.owned("").owner_references);
         self.writes.push(Write::patch(service, patch));
     }
 
@@ -237,8 +237,8 @@ impl Handback {
         }
         // Only then does the official operator need it, and it lets deleting the resource delete the data.
         if desired.spec.labels.as_ref().is_some_and(|labels| labels.filter_on_owner_reference == Some(true)) {
-            let stamp = resources::Stamp::new(&snapshot.cluster, &desired.spec, "");
-            patch["metadata"]["ownerReferences"] = json!(stamp.owned("").owner_references);
+            let meta = resources::MetaBuilder::new(&snapshot.cluster, &desired.spec, "");
+            patch["metadata"]["ownerReferences"] = json!(meta.owned("").owner_references);
         }
         self.writes.push(Write::patch(claim, patch));
     }

@@ -30,7 +30,7 @@ pub const DATABASE_ANNOTATION: &str = "foundationdb.org/database";
 pub const SEPARATE_ANNOTATION: &str = "foundationdb.org/separate-from-original";
 /// The same, for a copy that is to be the database from now on.
 pub const ORIGINAL_GONE_ANNOTATION: &str = "foundationdb.org/original-is-gone";
-/// On a cluster, from its user: pods with an agent older than this version are made again.
+/// On a cluster, from its user: pods with an agent older than this version are recreated.
 pub const UPDATE_AGENTS_ANNOTATION: &str = "foundationdb.org/update-agents";
 /// On a pod: the version of the operator that made it.
 pub const MADE_BY_ANNOTATION: &str = "foundationdb.org/operator-version";

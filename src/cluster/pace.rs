@@ -1,4 +1,4 @@
-//! When the next pass is due if no input changes.
+//! When the next reconcile is due if no input changes.
 
 use std::time::Duration;
 

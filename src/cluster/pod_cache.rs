@@ -63,7 +63,7 @@ impl PodCache {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether its cluster should have a pass at once.
+    /// Returns whether its cluster should have a reconcile at once.
     pub fn follow(&self, event: &Event<Pod>) -> bool {
         let mut lists = self.lists();
         match event {

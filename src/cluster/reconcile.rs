@@ -1,4 +1,4 @@
-//! Runs the stages of a pass, and decides when the next one is due.
+//! Runs the stages of a reconcile, and decides when the next one is due.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -26,14 +26,14 @@ use crate::reconcile::manager::{self, Admission};
 
 const KIND: &str = "FoundationDBCluster";
 
-/// What is kept between passes. None of it is progress: losing it costs only some log lines and a new connection.
+/// What is kept between reconciles. None of it is progress: losing it costs only some log lines and a new connection.
 pub struct Memory {
     pub agents: Agents,
     journal: Journal,
     pace: Pace,
     /// Of the last spec that status was written for.
     generation: Option<i64>,
-    /// Status lags, so a change to the database is often asked for again in the next pass.
+    /// Status lags, so a change to the database is often asked for again in the next reconcile.
     last_done: BTreeSet<String>,
 }
 
@@ -48,7 +48,7 @@ impl Memory {
         }
     }
 
-    /// For a pass that could not get as far as status.
+    /// For a reconcile that could not get as far as status.
     fn give_up(&mut self, context: &Context, names: &Names, problem: Problem) -> Duration {
         let problems = [problem];
         self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
@@ -68,7 +68,7 @@ impl Memory {
     }
 }
 
-/// Returns the longest wait before the next pass, or `None` if the cluster is gone. `generation` is the watch's.
+/// Returns the longest wait before the next reconcile, or `None` if the cluster is gone. `generation` is the watch's.
 pub async fn reconcile(
     context: &Context,
     names: &Names,
@@ -77,7 +77,7 @@ pub async fn reconcile(
 ) -> Option<Duration> {
     let is_edit = memory.generation.is_some() && memory.generation < generation;
     let turn = context.turns.take(if is_edit { Lane::Edit } else { Lane::Other }).await;
-    // Boxed, so that a pass takes no memory while it queues.
+    // Boxed, so that a reconcile takes no memory while it queues.
     Box::pin(run(context, names, turn, memory)).await
 }
 

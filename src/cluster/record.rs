@@ -61,8 +61,8 @@ pub struct Record {
     pub members: Vec<MemberRecord>,
     /// Applications' Secrets that may exist, as namespace and name. Those in other namespaces have no owner.
     pub client_secrets: BTreeSet<(String, String)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trial: Option<Trial>,
+    #[serde(default, rename = "trial", skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Canary>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probation: Option<Probation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -125,13 +125,13 @@ pub enum Origin {
 
 /// New options, on one member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct Canary {
     pub member: String,
     /// Of the options, which could hold a password.
     pub digest: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
-    /// If the trial ends the outage, the options were its cure.
+    /// If the canary ends the outage, the options were its cure.
     #[serde(default, rename = "beganInOutage", skip_serializing_if = "std::ops::Not::not")]
     pub began_in_outage: bool,
     /// What happened, if it failed.
@@ -151,7 +151,7 @@ pub struct Probation {
     pub has_passed: Option<bool>,
 }
 
-/// The zone whose pods are being made again, and that may be in maintenance.
+/// The zone whose pods are being recreated, and that may be in maintenance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Roll {
     pub zone: String,
@@ -253,7 +253,7 @@ pub struct MemberRecord {
     /// It is reached through a Service of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_service: bool,
-    /// That Service is made again with the same address.
+    /// That Service is recreated with the same address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_ip: Option<IpAddr>,
     /// It fails on the last template that worked, so its next pod is made from the new one.

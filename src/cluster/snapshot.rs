@@ -1,4 +1,4 @@
-//! Everything that a pass knows.
+//! Everything that a reconcile knows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

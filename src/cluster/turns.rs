@@ -1,4 +1,4 @@
-//! Shares the API server among the clusters. A pass makes a dozen calls, and each takes a connection.
+//! Shares the API server among the clusters. A reconcile makes a dozen calls, and each takes a connection.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use crate::cluster::pace::RESYNC;
 
 /// More would be no faster against a busy API server, and would slow the other lane.
 const READERS_IN_A_LANE: usize = 3;
-/// Other passes leave the API server to the edits that are being read, but a stream of edits must not stop them.
+/// Other reconciles leave the API server to the edits that are being read, but a stream of edits must not stop them.
 const LONGEST_GIVING_WAY: Duration = Duration::from_millis(250);
 /// However many clusters there are, those at rest are read no more often than this between them.
 const BETWEEN_RESYNCS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Someone is waiting for it, so it queues behind no other kind of pass.
+    /// Someone is waiting for it, so it queues behind no other kind of reconcile.
     Edit,
     Other,
 }

@@ -70,7 +70,7 @@ impl AdminPool {
 
     /// What keeps this operator from managing `version`, if anything does.
     pub async fn client_fault(&self, version: Version) -> Option<ClientFault> {
-        self.verdicts.fault(&self.program, &self.clients.join(version.series()), version).await
+        self.verdicts.fault(&self.program, &self.clients.join(version.major_minor()), version).await
     }
 
     pub async fn ask(&self, cluster: &str, target: &Target, request: &Request) -> Answer {
@@ -149,7 +149,7 @@ impl AdminPool {
         for (name, content) in cli::TLS_FILE_NAMES.into_iter().zip([bundle.certificate, bundle.key.0, bundle.ca]) {
             std::fs::write(files.path().join(name), content)?;
         }
-        let client = self.clients.join(target.version.series());
+        let client = self.clients.join(target.version.major_minor());
         let mut command = Command::new(&self.program);
         cli::use_tls_files(&mut command, files.path());
         cli::skip_search_domains(&mut command);

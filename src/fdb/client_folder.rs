@@ -1,4 +1,4 @@
-//! Checks that the operator's own `libfdb_c.so` and `fdbcli` for a series are there, run, and are of that series.
+//! Checks that the operator's own `libfdb_c.so` and `fdbcli` for a minor version are there, run, and are of that minor version.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 /// A fault may be the machine's, and so pass with no change to the files.
 const FAULT_REMEMBERED: Duration = Duration::from_secs(30);
 
-/// A file without which a series cannot be managed.
+/// A file without which a minor version cannot be managed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientFault {
     pub file: PathBuf,
@@ -51,7 +51,7 @@ impl Verdicts {
         }
         let holds =
             |known: &&Verdict| known.files == files && (known.fault.is_none() || known.at.elapsed() < FAULT_REMEMBERED);
-        // Held throughout, so that the passes of a fleet do not all run them at once.
+        // Held throughout, so that the reconciles of a fleet do not all run them at once.
         let mut verdicts = self.0.lock().await;
         if let Some(known) = verdicts.get(folder).filter(holds) {
             return known.fault.clone();

@@ -30,7 +30,7 @@ struct Sample {
 struct Library {
     version: Version,
     loaded_by: Sample,
-    /// Those that have none of a later series. They are all listed under one version of the series.
+    /// Those that have none of a later minor version. They are all listed under one version of the minor version.
     newest_of: Sample,
 }
 
@@ -79,20 +79,20 @@ pub fn parse(status: &[u8]) -> Result<Clients, String> {
 }
 
 impl Clients {
-    /// Those that are known to have no library of `version`'s series. One of a later series is no substitute.
+    /// Those that are known to have no library of `version`'s minor version. One of a later minor version is no substitute.
     pub fn left_behind(
         &self,
         version: Version,
         ignored_groups: &[String],
         status: &DatabaseStatus,
     ) -> BTreeSet<String> {
-        let names_all_users = self.of_series(version).all(|library| library.loaded_by.names_all());
+        let names_all_users = self.of_minor_version(version).all(|library| library.loaded_by.names_all());
         let is_certain = |library: &Library| library.version.protocol() < version.protocol() || names_all_users;
         let behind = self.not_seen_with(version, ignored_groups, status).filter(|(library, _)| is_certain(library));
         let describe = |(newest, client): (&Library, &Client)| {
             let libraries = match newest.version.protocol() < version.protocol() {
                 true => format!("up to {}", newest.version),
-                false => format!("with {} but not {}", newest.version, version.series()),
+                false => format!("with {} but not {}", newest.version, version.major_minor()),
             };
             format!("{} (log group {:.64}, {libraries})", client.ip, client.log_group)
         };
@@ -104,16 +104,16 @@ impl Clients {
         let (earlier, others): (Vec<&Library>, Vec<&Library>) =
             self.0.iter().partition(|library| library.version.protocol() < version.protocol());
         let could_have_it = others.iter().fold(0_usize, |sum, library| sum.saturating_add(library.newest_of.count));
-        // Counts are not added up, as a client can have two libraries of one series.
-        let is_shown_by_count = self.of_series(version).any(|library| library.loaded_by.count >= could_have_it);
+        // Counts are not added up, as a client can have two libraries of one minor version.
+        let is_shown_by_count = self.of_minor_version(version).any(|library| library.loaded_by.count >= could_have_it);
         let is_later = |library: &Library| library.version.protocol() > version.protocol();
         let is_shown_by_name = others.iter().all(|library| !is_later(library) || library.newest_of.names_all())
-            && (self.of_series(version).all(|library| library.loaded_by.names_all())
+            && (self.of_minor_version(version).all(|library| library.loaded_by.names_all())
                 || !self.not_seen_with(version, ignored_groups, status).any(|(newest, _)| is_later(newest)));
         earlier.iter().all(|library| library.newest_of.names_all()) && (is_shown_by_count || is_shown_by_name)
     }
 
-    fn of_series(&self, version: Version) -> impl Iterator<Item = &Library> {
+    fn of_minor_version(&self, version: Version) -> impl Iterator<Item = &Library> {
         self.0.iter().filter(move |library| library.version.protocol() == version.protocol())
     }
 
@@ -132,7 +132,7 @@ impl Clients {
             client.log_group != OWN_LOG_GROUP
                 && !ignored_groups.contains(&client.log_group)
                 && status.processes.iter().all(|process| process.ip != Some(client.ip))
-                && !self.of_series(version).any(|library| library.loaded_by.named.contains(*client))
+                && !self.of_minor_version(version).any(|library| library.loaded_by.named.contains(*client))
         });
         clients.into_iter().map(|(client, library)| (library, client))
     }

@@ -14,11 +14,11 @@ pub struct Version {
 
 impl Version {
     /// `x.y`. Versions that share it speak the same protocol.
-    pub fn series(self) -> String {
+    pub fn major_minor(self) -> String {
         format!("{}.{}", self.major, self.minor)
     }
 
-    /// Orders the series.
+    /// Orders the minor version.
     pub fn protocol(self) -> (u32, u32) {
         (self.major, self.minor)
     }

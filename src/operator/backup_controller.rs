@@ -1,4 +1,4 @@
-//! Turns changes to backups, restores and their inputs into passes.
+//! Turns changes to backups, restores and their inputs into reconciles.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -43,7 +43,7 @@ pub async fn run(
         })
         .applied_objects()
         .predicate_filter(predicates::generation, Default::default());
-    let pass = move |object: Arc<DynamicObject>, context: Arc<Context>| {
+    let run_once = move |object: Arc<DynamicObject>, context: Arc<Context>| {
         let id = JobId::of(kind, &object.metadata);
         let (journal, jobs) = (jobs.begin_reconcile(&id, &wake), jobs.clone());
         async move {
@@ -57,7 +57,7 @@ pub async fn run(
     };
     Controller::for_stream_with(changed, store, resource)
         .reconcile_on(woken.map(move |id| reference(&id)))
-        .run(pass, |_, _, _| Action::await_change(), context)
+        .run(run_once, |_, _, _| Action::await_change(), context)
         .for_each(|_| async {})
         .await;
 }

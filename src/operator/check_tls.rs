@@ -64,7 +64,7 @@ pub fn run(options: &Options) -> miette::Result<ExitCode> {
     let [certificate, key, ca, _] = given.each_ref().map(|given| given.content.as_deref());
     let files =
         Files { certificate, key, ca, password: password.as_deref().map(OsStrExt::as_bytes), client_only: false };
-    let mut verdict = tls::judge(files, &options.verify_peers, Timestamp::now());
+    let mut verdict = tls::validate(files, &options.verify_peers, Timestamp::now());
     verdict.findings.splice(0..0, unread);
 
     let text = match options.output {

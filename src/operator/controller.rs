@@ -1,4 +1,4 @@
-//! Turns changes to any input into passes.
+//! Turns changes to any input into reconciles.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -29,7 +29,7 @@ use crate::problem::cause_chain;
 use crate::reconcile::Input;
 use crate::runtime::OwnedTask;
 
-/// Gathers the events of one moment into one pass.
+/// Gathers the events of one moment into one reconcile.
 const DEBOUNCE: Duration = Duration::from_millis(5);
 /// A page is parsed at once, and a pod then takes some 70 kB.
 const WHOLE_OBJECTS_IN_A_PAGE: u32 = 50;
@@ -92,7 +92,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
             |_| true,
         ));
     }
-    // A pass with an empty cache would take every pod for missing.
+    // A reconcile with an empty cache would take every pod for missing.
     context.pods.filled().await;
 
     let clusters = namespace.map_or_else(
@@ -118,20 +118,20 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
     Controller::for_stream_with(clusters, context.cluster_store.clone(), cluster_resource())
         .with_config(controller::Config::default().debounce(DEBOUNCE))
         .reconcile_on(feeds.woken.map(|names| reference(&names)))
-        .run(pass, |_, _: &Infallible, _| Action::await_change(), context)
+        .run(run_once, |_, _: &Infallible, _| Action::await_change(), context)
         .for_each(|_| async {})
         .await;
 }
 
-async fn pass(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Infallible> {
+async fn run_once(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Infallible> {
     let names = Names::of(&cluster.metadata);
     // In a task of its own, so that clusters use both cores and a panic ends one pass only.
     let (done, outcome) = tokio::sync::oneshot::channel();
     let _task = OwnedTask::spawn(
         async move {
-            let (memory, began) = (context.begin_pass(&names), Instant::now());
+            let (memory, began) = (context.begin_reconcile(&names), Instant::now());
             let next = reconcile(&context, &names, cluster.metadata.generation, &mut *memory.lock().await).await;
-            context.metrics.record_pass(&names, began.elapsed());
+            context.metrics.record_reconcile(&names, began.elapsed());
             if next.is_none() {
                 context.retain(|other| *other != names);
             }

@@ -42,7 +42,7 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     let client = connect().await?;
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     let names = Names { namespace, cluster: options.cluster.clone() };
-    // Before anything is read, so that nothing read can be changed by a last pass.
+    // Before anything is read, so that nothing read can be changed by a last reconcile.
     let running = if options.dry_run { None } else { check_stopped(&client, &options.leader_election_id).await? };
     let snapshot = read(&client, &names).await?;
     if snapshot.record.is_none()

@@ -23,7 +23,7 @@ pub struct Options {
     /// Where the operator runs. It manages all namespaces.
     #[arg(long, short, default_value = "fdb-operator")]
     namespace: String,
-    /// A FoundationDB version of each series that it is to manage, in place of the default's.
+    /// A FoundationDB version of each minor version that it is to manage, in place of the default's.
     #[arg(long = "client", value_name = "VERSION", value_delimiter = ',')]
     clients: Vec<Version>,
 }
@@ -59,9 +59,12 @@ fn adapt(object: &mut Value, options: &Options) -> miette::Result<()> {
         let repository = copier["image"].as_str().and_then(|image| image.rsplit_once(':')).unwrap_or_default().0;
         copier["image"] = json!(format!("{repository}:{version}"));
         copier["name"] = json!(format!("client-{}-{}", version.major, version.minor));
-        copier["volumeMounts"][0]["subPath"] = json!(version.series());
+        copier["volumeMounts"][0]["subPath"] = json!(version.major_minor());
         if copiers.iter().any(|other| other["name"] == copier["name"]) {
-            return Err(miette!("--client has two versions of {}; one serves the whole series", version.series()));
+            return Err(miette!(
+                "--client has two versions of {}; one serves all of its patch releases",
+                version.major_minor()
+            ));
         }
         copiers.push(copier);
     }

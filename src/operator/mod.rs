@@ -1,4 +1,4 @@
-//! The `fdb-operator` program: its commands, and everything around the passes.
+//! The `fdb-operator` program: its commands, and everything around the reconciles.
 
 mod backup_controller;
 mod check_tls;

@@ -64,7 +64,7 @@ pub async fn self_issued_identity(client: &Client) -> Result<Identity, Problem> 
     Identity::new(&bundle).map_err(|error| failed(&error))
 }
 
-/// Judges the mounted files again whenever they may have changed, or expired.
+/// Validates the mounted files again whenever they may have changed, or expired.
 pub async fn follow_tls_files(context: Arc<Context>) {
     let mut journal = Journal::default();
     loop {

@@ -114,7 +114,7 @@ fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String
         ),
         (renames_coordinators, "But its coordinators are renamed on the way, after their new pods or Services.".into()),
         (cluster.is_skipped(), "Nothing begins while spec.skip is set.".into()),
-        (!rolled.is_empty(), format!("{} pods are made again on their volumes, {how}.", rolled.len())),
+        (!rolled.is_empty(), format!("{} pods are recreated on their volumes, {how}.", rolled.len())),
         (
             !replaced.is_empty(),
             format!(
@@ -123,7 +123,7 @@ fn forecast(cluster: &Cluster, desired: &Desired, record: &Record) -> Vec<String
             ),
         ),
         (!leaving.is_empty(), format!("The removal of {} goes on.", list(&leaving))),
-        (true, format!("The operator needs the client for {}.", desired.version.series())),
+        (true, format!("The operator needs the client for {}.", desired.version.major_minor())),
         (
             record.tls.enabled,
             "The operator needs the TLS files that the official one had, in Secret fdb-operator-tls. That is not checked here.".into(),

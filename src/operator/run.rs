@@ -46,7 +46,7 @@ pub struct Options {
     /// The image from which pods copy fdb-agent. The default is the operator's own.
     #[arg(long, env = "FDB_AGENT_IMAGE")]
     agent_image: Option<String>,
-    /// Holds <x.y>/libfdb_c.so and <x.y>/fdbcli for each FoundationDB series.
+    /// Holds <x.y>/libfdb_c.so and <x.y>/fdbcli for each FoundationDB minor version.
     #[arg(long, env = "FDB_BINARY_DIR", default_value = "/usr/bin/fdb")]
     client_dir: PathBuf,
     /// The fdb-admin program.
@@ -134,7 +134,7 @@ pub async fn run(options: Options) -> Result<(), Problem> {
             ended = lead(&options, &client, pod, metrics.clone()) => ended,
         }
     };
-    // A pass may be cut short anywhere, as it may by a crash.
+    // A reconcile may be cut short anywhere, as it may by a crash.
     tokio::select! {
         ended = work => return ended,
         () = shutdown => tracing::info!("shutting down"),

@@ -13,8 +13,8 @@ use tokio::process::Command;
 
 use super::flags::Flags;
 use crate::cluster::resources::pod::MAIN_CONTAINER;
-use crate::reconcile::kube_calls::CallError;
 use crate::reconcile::Write;
+use crate::reconcile::kube_calls::CallError;
 
 /// A pod on a lost node never answers.
 const EXEC_DEADLINE: Duration = Duration::from_secs(40);

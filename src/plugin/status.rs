@@ -150,7 +150,7 @@ fn progress(seen: &Seen, figures: &Figures) -> Vec<String> {
     }
     if let Some(began) = began(WaitReason::UpdatingPods) {
         let fresh = seen.pods.values().filter(|pod| pod.metadata.creation_timestamp.as_ref() >= Some(began)).count();
-        lines.push(format!("{fresh} of the cluster's {} pods have been made again", seen.members().len()));
+        lines.push(format!("{fresh} of the cluster's {} pods have been recreated", seen.members().len()));
     }
     for (group, _) in seen.members().into_iter().filter(|(group, _)| group.removal_cause.is_some()) {
         let stored = figures.of_member(group.id()).filter_map(|process| process.values.get("stored_bytes")).copied();

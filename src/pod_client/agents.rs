@@ -15,9 +15,9 @@ use crate::protocol::{COMMAND_PATH, Command, REPORT_PATH, Report, WATCH_SECONDS,
 use crate::runtime::OwnedTask;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-/// A pass gives a new pod's first call this long, so that a new operator does not take silence for an outage.
+/// A reconcile gives a new pod's first call this long, so that a new operator does not take silence for an outage.
 const FIRST_CALL_WAIT: Duration = Duration::from_secs(2);
-/// Longer than one poll and one pause between passes.
+/// Longer than one poll and one pause between reconciles.
 const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
 /// How long after the last action the database is polled often.
 const EAGER_FOR: Duration = Duration::from_secs(45);
@@ -268,7 +268,7 @@ impl Line {
             }
             true
         });
-        // A pass that still awaits the first call is about to read it.
+        // A reconcile that still awaits the first call is about to read it.
         if is_news && !(is_first && self.contact.receiver_count() > 0) {
             (self.wake)();
         }

@@ -1,4 +1,4 @@
-//! The operator's own TLS files, judged before they are used for anything.
+//! The operator's own TLS files, validated before they are used for anything.
 
 use std::path::Path;
 
@@ -21,13 +21,13 @@ pub enum IdentityKind {
     SelfIssuedBecauseShared,
 }
 
-/// What a pass knows of the operator's identity.
+/// What a reconcile knows of the operator's identity.
 #[derive(Clone, Debug, Default)]
 pub struct OperatorTls {
     /// The fingerprint of the key that the agents should admit. Without one, no pod is contacted.
     pub key: Option<String>,
     pub kind: IdentityKind,
-    /// The last mounted files that passed judgement, while they still do.
+    /// The last mounted files that passed validation, while they still do.
     pub files: Option<Bundle>,
     pub paths: [String; 3],
     pub problems: Vec<Problem>,
@@ -54,7 +54,7 @@ impl OperatorIdentity {
         &self.problems
     }
 
-    /// Judges the mounted files again, and returns whether anything changed.
+    /// Validates the mounted files again, and returns whether anything changed.
     pub fn reload(&mut self, now: Timestamp) -> bool {
         if !self.variables.any_set() {
             return false;
@@ -77,7 +77,7 @@ impl OperatorIdentity {
         });
         self.problems = self.problems.drain(..).map(|problem| problem.help(HOW_TO_MOUNT)).collect();
         let still_works = |(_, bundle): &(Identity, Bundle)| {
-            crate::tls::judge(crate::tls::Files { client_only: true, ..bundle.files() }, "", now).accepted.is_some()
+            crate::tls::validate(crate::tls::Files { client_only: true, ..bundle.files() }, "", now).accepted.is_some()
         };
         self.mounted = fresh.or_else(|| self.mounted.take().filter(still_works));
         if let Some((old, _)) =

@@ -21,7 +21,7 @@ struct Entry {
 pub enum News {
     Began(Problem),
     Changed(Problem),
-    /// With the number of passes that have met it.
+    /// With the number of reconciles that have met it.
     Continues(Problem, u64),
     Ended(Problem),
 }

@@ -29,7 +29,7 @@ pub enum Reason {
     KeyEncrypted,
     WrongPassword,
 
-    // Judging them.
+    // Validating them.
     KeyMismatch,
     KeyNotSupported,
     WeakCryptography,

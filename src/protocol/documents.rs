@@ -51,7 +51,7 @@ pub struct Orders {
     /// The ID of the database that this one is a copy of, while volumes may still have that mark.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub separated_from: Option<String>,
-    /// No program of another series may touch the data.
+    /// No program of another minor version may touch the data.
     pub version: Option<Version>,
     pub connection_string: Option<ConnectionString>,
     /// IDs of earlier connection strings. A volume that still has one gets the current string.
@@ -132,7 +132,7 @@ pub struct MemberOrders {
     /// Without it the zone is the pod's `FDB_ZONE_ID`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<NodeZone>,
-    /// Options of its own, as during a trial, in place of its class's.
+    /// Options of its own, as during a canary, in place of its class's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Vec<String>>,
     /// Its volume has this database's data, but may lack our mark.
@@ -229,7 +229,7 @@ pub struct ActiveTls {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stamp {
+struct MetaBuilder {
     generation: u64,
     grace_from: Option<Timestamp>,
 }
@@ -244,12 +244,12 @@ impl Document for ActiveTls {
     fn to_entries(&self) -> Entries {
         with_json::<Self>(
             bundle_entries(&self.bundle),
-            &Stamp { generation: self.generation, grace_from: self.grace_from },
+            &MetaBuilder { generation: self.generation, grace_from: self.grace_from },
         )
     }
 
     fn from_entries(entries: &Entries) -> Option<Self> {
-        let Stamp { generation, grace_from } = json::<Self, _>(entries)?;
+        let MetaBuilder { generation, grace_from } = json::<Self, _>(entries)?;
         Some(Self { generation, grace_from, bundle: bundle_from(entries)? })
     }
 }

@@ -61,6 +61,6 @@ pub enum Command {
     Access(Access),
     /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
     Start(Timestamp),
-    /// Restarts the processes whose [`Transport`], options, series or coordinators' addresses are not those of the orders.
+    /// Restarts the processes whose [`Transport`], options, minor version or coordinators' addresses are not those of the orders.
     Restart,
 }

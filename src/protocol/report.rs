@@ -27,7 +27,7 @@ pub struct Report {
     pub hall: String,
     /// What its volume holds. An agent of 0.1.0 tells it only where it names coordinators by address.
     pub cluster_file: Option<ConnectionString>,
-    /// A version of the latest series that has run on its volume.
+    /// A version of the latest minor version that has run on its volume.
     pub volume_version: Option<Version>,
     pub generations: Generations,
     /// Absent while the processes are held.

@@ -13,7 +13,7 @@ use crate::problem::{Problem, Step, shorten};
 
 const MAX_NOTE_BYTES: usize = 1024;
 /// Status and the log have the rest.
-const MOST_IN_A_PASS: usize = 8;
+const MOST_AT_ONCE: usize = 8;
 
 pub struct Note {
     kind: &'static str,
@@ -39,7 +39,7 @@ impl Note {
 /// An Event that cannot be written fails nothing.
 pub async fn publish(client: &Client, instance: &str, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
     let api = Api::<Event>::namespaced(client.clone(), object.namespace.as_deref().unwrap_or_default());
-    for note in notes.into_iter().take(MOST_IN_A_PASS) {
+    for note in notes.into_iter().take(MOST_AT_ONCE) {
         let event = Event {
             metadata: ObjectMeta {
                 generate_name: object

@@ -59,11 +59,11 @@ pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> R
     if !object.data["status"][FIELD].is_null() {
         return Ok(true);
     }
-    let mut trial = object.clone();
+    let mut probe = object.clone();
 
-    trial.data["status"] = serde_json::json!({FIELD: 1});
+    probe.data["status"] = serde_json::json!({FIELD: 1});
     let dry_run = PostParams { dry_run: true, field_manager: None };
-    match within_deadline(api.replace_status(&object.name_any(), &dry_run, &trial)).await {
+    match within_deadline(api.replace_status(&object.name_any(), &dry_run, &probe)).await {
         Ok(echo) if echo.data["status"][FIELD].is_null() => Err(Problem::new(
             Step::Observe,
             Reason::WrongCrd,

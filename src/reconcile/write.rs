@@ -57,7 +57,7 @@ pub struct Write {
     pub resource: ApiResource,
     pub namespace: String,
     pub name: String,
-    /// JSON. As a tree, a pass that makes a thousand pods would take ten times the memory.
+    /// JSON. As a tree, a reconcile that makes a thousand pods would take ten times the memory.
     pub json: String,
     /// Made only if this one succeeds.
     pub then: Option<Box<Write>>,

@@ -164,7 +164,7 @@ impl Verifier<'_> {
         } else if roots.iter().any(|root| root.subject == culprit.issuer) {
             (
                 format!("its {} has the name of the issuer of certificate {culprit}, but another key", culprit.issuer),
-                "The CA was probably made again. Use the root that signed the certificate, or issue a new certificate.",
+                "The CA has probably been replaced. Use the root that signed the certificate, or issue a new certificate.",
             )
         } else {
             let mut held: Vec<&str> = roots.iter().take(3).map(|root| root.subject.as_str()).collect();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Accepted, Files, Hidden, Input, MAX_FILE_BYTES, judge};
+use super::{Accepted, Files, Hidden, Input, MAX_FILE_BYTES, validate};
 use crate::problem::{Problem, Reason, Step};
 
 pub const CERTIFICATE_FILE: &str = "FDB_TLS_CERTIFICATE_FILE";
@@ -57,7 +57,7 @@ impl Variables {
         }
         let [certificate, key, ca] = contents.each_ref().map(|content| content.as_deref().ok());
         let password = self.password.as_ref().map(|password| password.0.as_bytes());
-        let verdict = judge(Files { certificate, key, ca, password, client_only: self.client_only }, rules, now);
+        let verdict = validate(Files { certificate, key, ca, password, client_only: self.client_only }, rules, now);
 
         let mut problems: Vec<Problem> = contents.iter().filter_map(|content| content.clone().err()).collect();
         problems.extend(verdict.findings.iter().map(|finding| {
@@ -85,7 +85,7 @@ impl Variables {
     }
 }
 
-/// Reads one byte more than the judge accepts, so that a huge or endless file is refused at once.
+/// Reads one byte more than validation accepts, so that a huge or endless file is refused at once.
 pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use crate::problem::{Problem, Reason, Severity, Step};
 
-/// What the judge is given.
+/// What validation is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Input {

@@ -1,4 +1,4 @@
-//! Remembers recent results. Every pass reads the same files, and OpenSSL takes a millisecond over each.
+//! Remembers recent results. Every reconcile reads the same files, and OpenSSL takes a millisecond over each.
 
 use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};

@@ -1,6 +1,6 @@
-//! Reads, judges and issues certificates. Knows nothing of Kubernetes.
+//! Reads, validates and issues certificates. Knows nothing of Kubernetes.
 //!
-//! FoundationDB leaves these decisions to OpenSSL, so the judge asks OpenSSL too. rustls, which is stricter,
+//! FoundationDB leaves these decisions to OpenSSL, so validation asks OpenSSL too. rustls, which is stricter,
 //! carries only our own connections to the agents.
 
 mod bundle;
@@ -9,18 +9,18 @@ mod chain;
 pub mod environment;
 mod finding;
 pub mod issue;
-mod judge;
 mod memo;
 mod pem;
 pub mod pinned;
 pub mod rotation;
 pub mod rules;
+mod validate;
 
 pub use bundle::{Bundle, Hidden, Roots};
 pub use certificate::Certificate;
 pub use finding::{Finding, Input};
-pub use judge::{Accepted, Files, Verdict, judge};
 pub use pem::{MAX_FILE_BYTES, read_roots};
+pub use validate::{Accepted, Files, Verdict, validate};
 
 /// SHA-256, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Accepted, Bundle, Finding, Input, judge};
+use super::{Accepted, Bundle, Finding, Input, validate};
 use crate::problem::Reason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
@@ -31,7 +31,7 @@ pub fn next_step(
     rules: &str,
     now: Timestamp,
 ) -> Result<Option<(Phase, Accepted)>, Finding> {
-    let works = |bundle: &Bundle| judge(bundle.files(), rules, now).accepted;
+    let works = |bundle: &Bundle| validate(bundle.files(), rules, now).accepted;
     let (trusted, wanted) = (current.roots(), target.bundle.roots());
     let both = trusted.union(&wanted);
     let new_leaf = works(&target.bundle.trusting(&both));

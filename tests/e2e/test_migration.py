@@ -49,7 +49,7 @@ def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_
 
         with tls.writer(servers) as tls_writer, plain.writer({}) as plain_writer:
             status, said = operator_pod.command("preflight")
-            assert status == 0 and said.count("7 pods are made again on their volumes, one zone at a time") == 2, said
+            assert status == 0 and said.count("7 pods are recreated on their volumes, one zone at a time") == 2, said
             assert "holds Lease official/fdb-kubernetes-operator" in said and "Each node stays a zone" in said
 
             # The steps are in the wrong order, to see that ours waits.

@@ -56,7 +56,7 @@ fn a_copy_starts_nothing_until_a_person_says_what_it_is() {
 }
 
 #[test]
-fn a_record_that_does_not_say_where_it_was_written_is_judged_by_its_coordinators() {
+fn a_record_that_does_not_say_where_it_was_written_is_validated_by_its_coordinators() {
     let mut world = running(json!({}));
     let forget = |world: &mut World, namespace: &str| {
         let record =
@@ -113,7 +113,7 @@ fn a_claim_that_the_record_lacks_becomes_a_member_again() {
 }
 
 #[test]
-fn a_record_from_before_an_upgrade_starts_nothing_on_the_earlier_series() {
+fn a_record_from_before_an_upgrade_starts_nothing_on_the_earlier_minor_version() {
     let mut world = running(json!({}));
     let older = world.save(&["ConfigMap"]);
     world.edit_spec(json!({"version": "7.4.6"}));

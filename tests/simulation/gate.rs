@@ -7,7 +7,7 @@ use Blocker::*;
 use fdb_operator::api::status::to_second;
 use fdb_operator::cluster::plan::gate::{Blocker, Intent};
 use fdb_operator::cluster::plan::plan;
-use fdb_operator::cluster::record::{Record, Roll, Trial};
+use fdb_operator::cluster::record::{Canary, Record, Roll};
 use fdb_operator::cluster::snapshot::{Cluster, Database, Snapshot};
 use fdb_operator::dns::{Failure, Fault};
 use fdb_operator::fdb::admin::{Answer, Request};
@@ -106,13 +106,13 @@ const RESTARTING: (Blocker, Change) =
 const NO_REMOVALS: (Blocker, Change) =
     (RemovalsForbidden, |it| edit(it, json!({"automationOptions": {"removalMode": "None"}})));
 
-fn on_trial(snapshot: &mut Snapshot) {
+fn has_canary(snapshot: &mut Snapshot) {
     edit(snapshot, parameters("log", json!(["knob_a=1"])));
     let digest = fdb_operator::tls::digest(
         snapshot.cluster.desired.as_ref().unwrap().arguments[&"log".parse().unwrap()].join("\0"),
     );
-    record(snapshot).trial =
-        Some(Trial { member: "log-1".into(), digest, since: None, began_in_outage: false, rejection: None });
+    record(snapshot).canary =
+        Some(Canary { member: "log-1".into(), digest, since: None, began_in_outage: false, rejection: None });
 }
 
 fn shared(snapshot: &mut Snapshot) {
@@ -129,7 +129,7 @@ fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
         (PodErrors, |it| report(it, "log-1").problems.push(error(Reason::VariableUnset))),
         (RecordChanging, |it| edit(it, json!({"processCounts": {"storage": 4}}))),
         (Starting, |it| drop(it.config_maps.remove("db-orders"))),
-        (OptionsChanging, on_trial),
+        (OptionsChanging, has_canary),
         (TransportChanging, |it| {
             edit(it, json!({"mainContainer": {"enableTls": true}}));
             record(it).tls.enabled = true;
@@ -158,7 +158,7 @@ fn all_pods_are_recreated_only_if_they_can_come_back() {
 fn an_upgrade_is_recorded_only_at_rest() {
     let changes: [(Blocker, Change); _] = [
         ROLLING,
-        (OptionsChanging, on_trial),
+        (OptionsChanging, has_canary),
         RESTARTING,
         (NeitherServingNorDown, NOT_SERVING.1),
         (StartedTooRecently, |it| edit(it, json!({"minimumUptimeSecondsForBounce": 5000}))),

@@ -39,13 +39,14 @@ fn options_that_came_during_a_stop_are_put_back_too() {
 }
 
 #[test]
-fn a_trial_vouches_only_for_its_own_template() {
+fn a_canary_vouches_only_for_its_own_template() {
     let mut world = running(json!({"processes": {"log": {"podTemplate": {"spec": {"priorityClassName": "logs"}}}}}));
     world.edit_spec(parameters("general", json!(["knob_a=1"])));
     let mut tried = std::collections::BTreeSet::new();
     for _ in 0..100 {
         world.pass();
-        tried.extend(world.record.as_ref().unwrap().trial.as_ref().map(|trial| trial.member[..3].to_owned()));
+        // By the key that released records have.
+        tried.extend(json!(world.record)["trial"]["member"].as_str().map(|member| member[..3].to_owned()));
     }
     assert_eq!(Vec::from_iter(tried), ["log", "sto"]);
     world.settle();

@@ -22,7 +22,7 @@ fn a_fault_domain_with_one_zone_is_named_and_healed_by_undoing_it() {
 }
 
 #[test]
-fn an_outage_after_new_options_is_put_down_to_them_and_undoing_them_takes_no_trial() {
+fn an_outage_after_new_options_is_put_down_to_them_and_undoing_them_takes_no_canary() {
     let mut world = running(json!({}));
     world.edit_spec(parameters("general", json!(["knob_harm=1"])));
     world.settle();

@@ -15,7 +15,7 @@ fn guest(change: Value) -> World {
     world.edit_spec(change);
     (world.now, world.tick, world.versions, world.database) = (host.now, host.tick, host.versions, host.database);
     (world.database.string, world.is_guest) = (seed.parse().ok(), true);
-    world.witness.latest_series = host.witness.latest_series;
+    world.witness.latest_minor_version = host.witness.latest_minor_version;
     for (pod, mut agent) in host.agents {
         agent.pod_uid = None;
         agent.keep(seed.parse().ok());

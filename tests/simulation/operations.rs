@@ -193,7 +193,7 @@ fn a_knob_restarts_only_its_class_once_wherever_the_operator_dies() {
 }
 
 #[test]
-fn a_trial_ends_once_the_data_is_open_and_need_not_wait_for_the_name() {
+fn a_canary_ends_once_the_data_is_open_and_need_not_wait_for_the_name() {
     let mut world = running(json!({}));
     (world.database.opening_seconds, world.database.nameless_seconds) = (30, 60);
     world.edit_spec(parameters("storage", json!(["knob_a=1"])));
@@ -207,7 +207,7 @@ fn a_trial_ends_once_the_data_is_open_and_need_not_wait_for_the_name() {
 }
 
 #[test]
-fn the_next_trial_waits_until_the_last_restart_is_over() {
+fn the_next_canary_waits_until_the_last_restart_is_over() {
     let mut world = running(json!({}));
     world.database.nameless_seconds = 15;
     let (storage, log) = (json!({"customParameters": ["knob_a=1"]}), json!({"customParameters": ["knob_b=1"]}));
@@ -224,7 +224,7 @@ fn the_next_trial_waits_until_the_last_restart_is_over() {
 }
 
 #[test]
-fn a_trial_outlasts_the_first_check_of_the_memory_limit() {
+fn a_canary_outlasts_the_first_check_of_the_memory_limit() {
     let mut world = running(json!({}));
     world.database.nameless_seconds = 60;
     world.edit_spec(parameters("storage", json!(["memory=16MiB"])));

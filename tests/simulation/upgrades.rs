@@ -185,7 +185,7 @@ fn clients_that_cannot_follow_are_named_until_they_can_or_are_ignored() {
 }
 
 #[test]
-fn a_library_of_a_later_series_is_no_substitute() {
+fn a_library_of_a_later_minor_version_is_no_substitute() {
     let mut world = running(json!({}));
     let (skips, has_all) = ((1, "billing", "7.3.79 7.5.0"), "7.3.79 7.4.1 7.5.0");
     world.database.clients = connected(&[skips, (1, "search", has_all)]);

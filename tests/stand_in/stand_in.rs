@@ -10,7 +10,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> std::process::ExitCode {
     let arguments: Vec<String> = std::env::args().collect();
-    // The operator asks a series' client for its version, with that series' folder as the library path.
+    // The operator asks a minor version' client for its version, with that minor version' folder as the library path.
     let folder = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
     let outcome = match arguments[0].rsplit('/').next() {
         _ if arguments.get(1).is_some_and(|flag| flag.ends_with("-version")) && !folder.is_empty() => {

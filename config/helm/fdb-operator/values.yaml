@@ -5,7 +5,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# A FoundationDB version of each series that the operator is to manage, and the image to copy its client from.
+# A FoundationDB version of each minor version that the operator is to manage, and the image to copy its client from.
 clients:
   versions: [7.3.79]
   repository: foundationdb/fdb-kubernetes-monitor

@@ -64,7 +64,12 @@ impl Access {
     }
 }
 
-pub async fn judge(settings: &Settings, store: &Store, identity: &Bundle, has_proxy: bool) -> Result<Access, Problem> {
+pub async fn validate(
+    settings: &Settings,
+    store: &Store,
+    identity: &Bundle,
+    has_proxy: bool,
+) -> Result<Access, Problem> {
     let location = store.location.clone();
     let keys = (!location.uses_sdk()).then(|| keys(settings, store)).transpose()?;
     let roots = location.uses_tls().then(|| roots(store)).transpose()?;

@@ -13,7 +13,7 @@ use super::tools::Tools;
 use super::worker::Worker;
 use super::{Settings, Shared};
 use crate::agent::documents::Newest;
-use crate::agent::tls_files::{TlsFiles, judge_delivered};
+use crate::agent::tls_files::{TlsFiles, validate_delivered};
 use crate::agent::{failed, replace_file};
 use crate::fdb::backup::Keys;
 use crate::fdb::{ConnectionString, Version};
@@ -91,7 +91,7 @@ impl Keeper {
         let mut problems = Vec::from_iter(self.check_image(orders.database.version).err());
         let has_programs = problems.is_empty();
         problems.extend(self.load_identity(&orders.database.identity));
-        let own = self.judge_stores(&orders, &mut problems).await;
+        let own = self.validate_stores(&orders, &mut problems).await;
         if self.has_two_keys() {
             self.worker.stop();
             let cause =
@@ -137,7 +137,7 @@ impl Keeper {
                 return Vec::new();
             }
             Identity::Files(bundle) => {
-                judge_delivered(bundle, &self.settings.path(layout::ORDERS), "", Timestamp::now())
+                validate_delivered(bundle, &self.settings.path(layout::ORDERS), "", Timestamp::now())
             }
             Identity::HandWired => Variables { client_only: true, ..Variables::from_environment() }.load(
                 Step::LoadPodTls,
@@ -150,12 +150,12 @@ impl Keeper {
     }
 
     /// Returns its own store, if that passed. The others' faults are for their own agents to tell.
-    async fn judge_stores(&mut self, orders: &Orders, problems: &mut Vec<Problem>) -> Option<Access> {
+    async fn validate_stores(&mut self, orders: &Orders, problems: &mut Vec<Problem>) -> Option<Access> {
         let identity = self.identity.clone().unwrap_or_default();
         let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
         let stores = Vec::from_iter(orders.other_stores.iter().chain(&orders.work.store));
         let verdicts = join_all(Vec::from_iter(
-            stores.iter().map(|store| access::judge(&self.settings, store, &identity, has_proxy)),
+            stores.iter().map(|store| access::validate(&self.settings, store, &identity, has_proxy)),
         ))
         .await;
         for passed in verdicts.iter().flatten() {

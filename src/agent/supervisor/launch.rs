@@ -89,7 +89,7 @@ impl Supervisor {
             self.processes.iter_mut().for_each(Process::stop);
         }
         self.processes.iter_mut().for_each(Process::retry_now);
-        self.judge_tls();
+        self.validate_tls();
         self.check_volume();
     }
 
@@ -150,7 +150,7 @@ impl Supervisor {
             tracing::info!("starting without word from the operator");
             let _ = self.begin(Start { at: Timestamp::now(), by_operator: false });
         }
-        // Orders of a new series are final, and the other processes may be on it already.
+        // Orders of a new minor version are final, and the other processes may be on it already.
         let mut runs = self.processes.iter().filter_map(|process| process.report.running.as_ref());
         if silent && runs.any(|running| !running.speaks(self.programs.version)) && self.restart().is_ok() {
             tracing::info!("restarting on the new version without word from the operator");

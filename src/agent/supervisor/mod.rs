@@ -70,7 +70,7 @@ pub struct Supervisor {
     staged: Vec<Staged>,
     _staging_watch: OwnedTask,
     last_word: Instant,
-    last_judged: Instant,
+    last_validated: Instant,
     last_reload_request: Instant,
     poller: Option<OwnedTask>,
     poll_until: Instant,
@@ -114,7 +114,7 @@ impl Supervisor {
             staged: Vec::new(),
             _staging_watch: OwnedTask::spawn(programs::watch_staged(settings.clone(), events.clone())),
             last_word: now,
-            last_judged: now,
+            last_validated: now,
             last_reload_request: now,
             poller: None,
             poll_until: now,
@@ -208,7 +208,7 @@ impl Supervisor {
     fn obey(&mut self, command: Command) -> Result<(), String> {
         match command {
             Command::Orders(orders) => self.orders.offer(orders).then(|| self.apply_orders()),
-            Command::Tls(tls) => self.delivered_tls.offer(tls).then(|| self.judge_tls()),
+            Command::Tls(tls) => self.delivered_tls.offer(tls).then(|| self.validate_tls()),
             Command::Access(access) => self.access.offer(access).then(|| self.apply_access()),
             Command::Start(at) => return self.begin(Start { at, by_operator: true }),
             Command::Restart => return self.restart(),
@@ -224,8 +224,8 @@ impl Supervisor {
             self.apply_orders();
         }
         // Files also go bad, or good, with nothing but time.
-        if self.delivered_tls.read_mount() || self.last_judged.elapsed() >= reload::JUDGE_EVERY {
-            self.judge_tls();
+        if self.delivered_tls.read_mount() || self.last_validated.elapsed() >= reload::VALIDATE_EVERY {
+            self.validate_tls();
             self.check_volume();
         }
         self.low_on_space = volume::is_low_on_space(&self.settings.path(layout::DATA));

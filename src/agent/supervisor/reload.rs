@@ -8,20 +8,20 @@ use jiff::Timestamp;
 use super::{Event, Supervisor};
 use crate::agent::handshake::served_serial;
 use crate::agent::process::Process;
-use crate::agent::tls_files::judge_delivered;
+use crate::agent::tls_files::validate_delivered;
 use crate::agent::trace::TraceEvent;
 use crate::fdb;
 use crate::problem::shorten;
 use crate::protocol::{ServedTls, TlsFrom, layout};
 use crate::tls::environment::{self, Loaded};
 
-pub const JUDGE_EVERY: Duration = Duration::from_secs(3);
+pub const VALIDATE_EVERY: Duration = Duration::from_secs(3);
 /// Longer than the lock-out after a failed handshake.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 impl Supervisor {
-    pub(super) fn judge_tls(&mut self) {
-        self.last_judged = Instant::now();
+    pub(super) fn validate_tls(&mut self) {
+        self.last_validated = Instant::now();
         let Some(orders) = self.orders.get() else { return };
         let rules = match orders.transport.peer_rules.as_str() {
             "" => std::env::var(environment::VERIFY_PEERS).unwrap_or_default(),
@@ -33,7 +33,7 @@ impl Supervisor {
                 self.hand_wired.offer(self.tls.installed().0, orders.root_change.as_ref(), &rules, now)
             }
             (Some(TlsFrom::Operator), Some(active)) => {
-                judge_delivered(&active.bundle, &self.settings.path(layout::ACTIVE_TLS), &rules, now)
+                validate_delivered(&active.bundle, &self.settings.path(layout::ACTIVE_TLS), &rules, now)
             }
             _ => Loaded::default(),
         };

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 
-use super::Pass;
+use super::Planner;
 use crate::backup::deployment::{Builder, has_agent};
 use crate::cluster::member::{containers_of, image_of};
 use crate::cluster::official::SPEC_HASH_ANNOTATION;
@@ -26,19 +26,19 @@ pub fn not_owned() -> Problem {
         .help("It has not been touched. Delete it, or give this resource another name.")
 }
 
-pub fn deploy(pass: &mut Pass) {
-    let (snapshot, job) = (pass.snapshot, pass.job);
-    let (Some(desired), Some(orders)) = (pass.desired, &pass.orders) else {
-        pass.plan.seen.is_deployed = snapshot.deployment.is_some() && pass.orders.is_some();
+pub fn deploy(planner: &mut Planner) {
+    let (snapshot, job) = (planner.snapshot, planner.job);
+    let (Some(desired), Some(orders)) = (planner.desired, &planner.orders) else {
+        planner.plan.seen.is_deployed = snapshot.deployment.is_some() && planner.orders.is_some();
         return;
     };
     let stored = snapshot.deployment.as_ref();
     if let Some(foreign) = stored.filter(|stored| !job.owns(&stored.metadata)) {
-        return pass.problem(Write::delete(foreign).locate(not_owned()));
+        return planner.problem(Write::delete(foreign).locate(not_owned()));
     }
     // The image and the wiring come from the cluster.
     if stored.is_some() && snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none()) {
-        pass.plan.seen.is_deployed = true;
+        planner.plan.seen.is_deployed = true;
         return;
     }
     let builder = Builder {
@@ -50,21 +50,21 @@ pub fn deploy(pass: &mut Pass) {
     };
     let wanted = match builder.build() {
         Ok(wanted) => wanted,
-        Err(problem) => return pass.problem(problem),
+        Err(problem) => return planner.problem(problem),
     };
 
     match stored {
         Some(stored) if is_as(stored, &wanted) || differs_only_in_agent(stored, &builder) => {
-            pass.plan.seen.is_deployed = true
+            planner.plan.seen.is_deployed = true
         }
         Some(stored) => {
             let mut metadata = stored.metadata.clone();
             merge_metadata(&mut metadata, &wanted.metadata);
             // Without its hash, the official operator puts its own pods back after a hand-back.
             metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(SPEC_HASH_ANNOTATION)));
-            pass.plan.writes.push((STEP, Write::put(&Deployment { metadata, ..wanted })));
+            planner.plan.writes.push((STEP, Write::put(&Deployment { metadata, ..wanted })));
         }
-        None => pass.plan.writes.push((STEP, Write::put(&wanted))),
+        None => planner.plan.writes.push((STEP, Write::put(&wanted))),
     }
 }
 
@@ -84,8 +84,8 @@ fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
     })
 }
 
-pub fn check(pass: &mut Pass) {
-    let (snapshot, namespace) = (pass.snapshot, &pass.job.id.namespace);
+pub fn check(planner: &mut Planner) {
+    let (snapshot, namespace) = (planner.snapshot, &planner.job.id.namespace);
     let template = snapshot.deployment.as_ref().and_then(|deployment| deployment.spec.as_ref()?.template.spec.as_ref());
     let deployed_image = template.and_then(|spec| spec.containers.first()?.image.as_deref());
     for (name, pod) in snapshot.pods.iter().filter(|(_, pod)| has_agent(pod)) {
@@ -94,28 +94,28 @@ pub fn check(pass: &mut Pass) {
                 // A pod of the last version is about to be replaced.
                 let is_told = |problem: &&Problem| {
                     problem.reason != Reason::WrongImageVersion
-                        || pass.plan.seen.is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
+                        || planner.plan.seen.is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
                 };
                 report.problems.iter().filter(is_told).cloned().collect()
             }
-            contact => Vec::from_iter(fault(pass, pod, contact.and_then(|contact| contact.as_ref().err()))),
+            contact => Vec::from_iter(fault(planner, pod, contact.and_then(|contact| contact.as_ref().err()))),
         };
         // Every pod would say the same of one bad file, so the first speaks for all.
         for problem in problems {
-            if !pass
+            if !planner
                 .plan
                 .problems
                 .iter()
                 .any(|told| (told.step, told.reason, &told.file) == (problem.step, problem.reason, &problem.file))
             {
                 let is_placed = problem.object.is_some() || problem.field.is_some();
-                pass.problem(if is_placed { problem } else { problem.object("Pod", namespace, name) });
+                planner.problem(if is_placed { problem } else { problem.object("Pod", namespace, name) });
             }
         }
     }
-    let Some(deployment) = snapshot.deployment.as_ref().filter(|one| pass.job.owns(&one.metadata)) else {
-        if pass.plan.waits.is_empty() && !pass.has_error() {
-            pass.wait(STEP, WaitReason::Preparing, "making the agents' Deployment");
+    let Some(deployment) = snapshot.deployment.as_ref().filter(|one| planner.job.owns(&one.metadata)) else {
+        if planner.plan.waits.is_empty() && !planner.has_error() {
+            planner.wait(STEP, WaitReason::Preparing, "making the agents' Deployment");
         }
         return;
     };
@@ -124,7 +124,7 @@ pub fn check(pass: &mut Pass) {
         status.conditions.iter().flatten().find(|one| one.type_ == "ReplicaFailure" && one.status == "True")
     {
         let cause = format!("its pods cannot be made: {}", failure.message.as_deref().unwrap_or_default());
-        pass.problem(
+        planner.problem(
             Write::delete(deployment)
                 .locate(Problem::new(STEP, Reason::ObjectRefused, cause))
                 .help("Check the pod template, and the namespace's quotas and admission policies."),
@@ -133,32 +133,32 @@ pub fn check(pass: &mut Pass) {
     let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or_default();
     let (all, updated) = (status.replicas.unwrap_or_default(), status.updated_replicas.unwrap_or_default());
     let ready = (status.ready_replicas.unwrap_or_default() - (all - updated)).max(0);
-    let is_current = pass.plan.seen.is_deployed && status.observed_generation == deployment.metadata.generation;
-    pass.plan.seen.ready_agents =
-        if is_current && pass.desired.is_some_and(|desired| desired.agent_count > 0) { ready.into() } else { 0 };
-    if (!is_current || ready < wanted || all > updated) && !pass.has_error() {
-        pass.wait(
+    let is_current = planner.plan.seen.is_deployed && status.observed_generation == deployment.metadata.generation;
+    planner.plan.seen.ready_agents =
+        if is_current && planner.desired.is_some_and(|desired| desired.agent_count > 0) { ready.into() } else { 0 };
+    if (!is_current || ready < wanted || all > updated) && !planner.has_error() {
+        planner.wait(
             STEP,
             WaitReason::WaitingForPods,
-            format!("waiting for the pods of Deployment {}", pass.job.id.agents()),
+            format!("waiting for the pods of Deployment {}", planner.job.id.agents()),
         );
     }
 }
 
 /// Only until it is Ready with its spec, so that each rotation does not make it unready.
-pub fn await_orders(pass: &mut Pass) {
-    let generation = pass
+pub fn await_orders(planner: &mut Planner) {
+    let generation = planner
         .orders
         .as_ref()
-        .filter(|_| pass.orders_are_current || pass.plan.writes.is_empty())
+        .filter(|_| planner.orders_are_current || planner.plan.writes.is_empty())
         .map(|orders| orders.generation);
-    let lags = pass.snapshot.reports().any(|(_, report)| Some(report.orders) != generation);
-    if lags && !pass.job.was_ready() && !pass.has_error() {
-        pass.wait(Step::SendOrders, WaitReason::Preparing, "the agents are getting their orders");
+    let lags = planner.snapshot.reports().any(|(_, report)| Some(report.orders) != generation);
+    if lags && !planner.job.was_ready() && !planner.has_error() {
+        planner.wait(Step::SendOrders, WaitReason::Preparing, "the agents are getting their orders");
     }
 }
 
-fn fault(pass: &Pass, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
+fn fault(planner: &Planner, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if let Some(unscheduled) = conditions.find(|one| one.type_ == "PodScheduled" && one.status == "False") {
         let cause = format!("it has no node: {}", unscheduled.message.as_deref().unwrap_or("it is held back"));
@@ -170,7 +170,7 @@ fn fault(pass: &Pass, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
     if let Some(fault) = pod_fault(pod) {
         return Some(Problem { step: STEP, ..fault });
     }
-    let has_lasted = |since: jiff::Timestamp, patience| pass.snapshot.now.duration_since(since) >= patience;
+    let has_lasted = |since: jiff::Timestamp, patience| planner.snapshot.now.duration_since(since) >= patience;
     let running_since = containers_of(pod)
         .filter_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref())
         .map(|time| time.0)
@@ -199,14 +199,14 @@ fn fault(pass: &Pass, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
     }
 }
 
-pub fn choose_leader(pass: &mut Pass) {
-    let able = pass.snapshot.reports().filter(|(_, report)| report.can_connect);
-    pass.leader =
+pub fn choose_leader(planner: &mut Planner) {
+    let able = planner.snapshot.reports().filter(|(_, report)| report.can_connect);
+    planner.leader =
         able.max_by_key(|(_, report)| (report.busy_with.is_some(), report.is_ready, report.store_works, report.leads));
-    for (pod, report) in pass.snapshot.reports() {
-        let should_lead = pass.leader.is_some_and(|(leader, _)| leader == pod);
+    for (pod, report) in planner.snapshot.reports() {
+        let should_lead = planner.leader.is_some_and(|(leader, _)| leader == pod);
         if report.leads != should_lead {
-            pass.plan.commands.push((pod.clone(), Command::Lead(should_lead)));
+            planner.plan.commands.push((pod.clone(), Command::Lead(should_lead)));
         }
     }
 }

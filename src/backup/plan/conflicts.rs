@@ -1,15 +1,15 @@
 //! A database's backups and restores share its agents. Where two cannot, the later one is held before it has any.
 
-use super::Pass;
+use super::Planner;
 use crate::api::backup::BackupState;
 use crate::backup::desired::{Desired, Encryption, Goal, STORE_FIELD};
 use crate::backup::job::Job;
 use crate::problem::{Problem, Reason, Step};
 
 /// Returns whether the job may go on.
-pub fn check(pass: &mut Pass) -> bool {
-    let (snapshot, job) = (pass.snapshot, pass.job);
-    let Some(desired) = pass.desired.filter(|_| job.is_active() && !job.wants(BackupState::Stopped)) else {
+pub fn check(planner: &mut Planner) -> bool {
+    let (snapshot, job) = (planner.snapshot, planner.job);
+    let Some(desired) = planner.desired.filter(|_| job.is_active() && !job.wants(BackupState::Stopped)) else {
         return true;
     };
     let rank =
@@ -31,13 +31,13 @@ pub fn check(pass: &mut Pass) -> bool {
             )
         });
     let Some(conflict) = conflict else { return true };
-    pass.problem(conflict);
+    planner.problem(conflict);
     // One that runs already goes on under its last orders.
-    pass.desired = None;
+    planner.desired = None;
     if job.is_under_way() {
-        pass.keep_agents();
+        planner.keep_agents();
     } else {
-        pass.remove_agents(true);
+        planner.remove_agents(true);
     }
     false
 }

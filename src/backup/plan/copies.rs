@@ -1,15 +1,15 @@
 //! A job that was copied along with its cluster would act on the original's database and backup, so it is held.
 
-use super::Pass;
+use super::Planner;
 use crate::backup::job::OWNER_LABEL;
 use crate::cluster::names::label;
 use crate::problem::{Reason, Step};
 use crate::reconcile::WaitReason;
 
 /// Returns whether nothing else may be done.
-pub fn hold(pass: &mut Pass) -> bool {
-    let (cluster, names) = (pass.snapshot.cluster.as_ref(), &pass.job.cluster);
-    let record = pass.snapshot.record.as_ref();
+pub fn hold(planner: &mut Planner) -> bool {
+    let (cluster, names) = (planner.snapshot.cluster.as_ref(), &planner.job.cluster);
+    let record = planner.snapshot.record.as_ref();
     let home = record.and_then(|record| record.home.as_ref());
     let mut problems = cluster.into_iter().flat_map(|cluster| cluster.status.problems.iter().flatten());
     let is_copy = home.is_some_and(|home| home.namespace != names.namespace)
@@ -17,9 +17,9 @@ pub fn hold(pass: &mut Pass) -> bool {
     let has_originals_backups = record.and_then(|record| record.separation.as_ref()).is_some_and(|one| one.has_backups);
     if is_copy || has_originals_backups {
         // What was copied has the UID of the original's job.
-        pass.remove_agents_where(true, |object| label(object, OWNER_LABEL).is_some());
-        if pass.job.is_being_deleted() {
-            pass.set_finalizer(false);
+        planner.remove_agents_where(true, |object| label(object, OWNER_LABEL).is_some());
+        if planner.job.is_being_deleted() {
+            planner.set_finalizer(false);
         }
     } else if record.zip(cluster).is_none_or(|(record, cluster)| {
         record.is_of(&cluster.metadata) || cluster.is_skipped() || cluster.is_being_deleted()
@@ -27,6 +27,6 @@ pub fn hold(pass: &mut Pass) -> bool {
         return false;
     }
     let message = format!("cluster {} may be a copy of another; its conditions say more", names.cluster);
-    pass.wait(Step::FindCluster, WaitReason::WaitingForCluster, message);
+    planner.wait(Step::FindCluster, WaitReason::WaitingForCluster, message);
     true
 }

@@ -51,7 +51,7 @@ pub struct Seen {
     pub request_digest: Option<String>,
 }
 
-struct Pass<'a> {
+struct Planner<'a> {
     snapshot: &'a Snapshot,
     job: &'a Job,
     desired: Option<&'a Desired>,
@@ -67,7 +67,7 @@ struct Pass<'a> {
 pub fn plan(snapshot: &Snapshot) -> Plan {
     let (job, mut plan) = (&snapshot.job, Plan::default());
     let desired = Desired::new(job, &snapshot.neighbours(), &snapshot.settings.pod_policy, &mut plan.problems);
-    let mut pass = Pass {
+    let mut planner = Planner {
         snapshot,
         job,
         desired: desired.as_ref(),
@@ -76,28 +76,28 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         leader: None,
         plan,
     };
-    if copies::hold(&mut pass) {
-        backup::watch(&mut pass);
+    if copies::hold(&mut planner) {
+        backup::watch(&mut planner);
     } else if job.is_being_deleted() {
-        deletion::plan(&mut pass);
+        deletion::plan(&mut planner);
     } else if job.is_finished() {
-        pass.retire();
-    } else if conflicts::check(&mut pass) {
-        pass.keep_agents();
+        planner.retire();
+    } else if conflicts::check(&mut planner) {
+        planner.keep_agents();
         match desired.as_ref().map(|desired| &desired.goal) {
-            Some(Goal::Backup(goal)) => backup::plan(&mut pass, goal),
-            Some(Goal::Restore(request)) => restore::plan(&mut pass, request),
-            Some(Goal::AgentsOnly) => pass.set_finalizer(false),
-            None => backup::watch(&mut pass),
+            Some(Goal::Backup(goal)) => backup::plan(&mut planner, goal),
+            Some(Goal::Restore(request)) => restore::plan(&mut planner, request),
+            Some(Goal::AgentsOnly) => planner.set_finalizer(false),
+            None => backup::watch(&mut planner),
         }
     } else {
-        backup::watch(&mut pass);
+        backup::watch(&mut planner);
     }
-    crate::cluster::report::in_order(&mut pass.plan.problems);
-    pass.plan
+    crate::cluster::report::in_order(&mut planner.plan.problems);
+    planner.plan
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Planner<'a> {
     fn keep_agents(&mut self) {
         self.plan.problems.extend(self.snapshot.operator.problems.iter().cloned());
         // The backup that lent it its credentials has been deleted.

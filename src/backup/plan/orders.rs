@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Pass, store};
+use super::{Planner, store};
 use crate::cluster::action::Issuance;
 use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
 use crate::cluster::record::Phase;
@@ -19,39 +19,39 @@ const STEP: Step = Step::RunBackupAgents;
 /// The operator checks only the key.
 const IDENTITY_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
-pub fn write(pass: &mut Pass) {
-    let (job, snapshot, stored) = (pass.job, pass.snapshot, pass.orders.clone());
-    let database = database(pass);
+pub fn write(planner: &mut Planner) {
+    let (job, snapshot, stored) = (planner.job, planner.snapshot, planner.orders.clone());
+    let database = database(planner);
     let known = database.clone().or_else(|| Some(stored.as_ref()?.database.clone()));
-    let work = known.as_ref().and_then(|database| work(pass, database));
+    let work = known.as_ref().and_then(|database| work(planner, database));
     let is_whole = work.is_some();
     let (Some(database), Some(work), Some(operator_key)) =
         (known, work.or_else(|| Some(stored.as_ref()?.work.clone())), &snapshot.operator.key)
     else {
         return;
     };
-    pass.plan.seen.uses_tls = Some(database.identity != Identity::PlainText);
+    planner.plan.seen.uses_tls = Some(database.identity != Identity::PlainText);
 
     let secret = snapshot.secrets.get(&job.id.agents());
     if let Some(foreign) = secret.filter(|secret| !job.owns(&secret.metadata)) {
-        return pass.problem(Write::delete(foreign).locate(super::agents::not_owned()));
+        return planner.problem(Write::delete(foreign).locate(super::agents::not_owned()));
     }
-    let mut metadata = secret.map_or_else(|| job.stamp(), |secret| secret.metadata.clone());
+    let mut metadata = secret.map_or_else(|| job.meta(), |secret| secret.metadata.clone());
     // Foreground deletion would take it before the finalizer's work, which needs it and then deletes it.
-    metadata.owner_references = job.stamp().owner_references.filter(|_| !job.has_finalizer());
+    metadata.owner_references = job.meta().owner_references.filter(|_| !job.has_finalizer());
     // A pod can outlive its Secret, and takes only a higher generation.
     let next = |last: u64| last.saturating_add(1).max(snapshot.now.as_millisecond().unsigned_abs());
     let list =
         |generation| AccessList { generation, operator_keys: [operator_key.clone()].into(), ..AccessList::default() };
     let Some(mut access) = snapshot.document::<Access>(job) else {
         let request = Request::leaf(&job.id.agents(), IDENTITY_LIFETIME);
-        pass.plan.issuance = Some(Issuance {
+        planner.plan.issuance = Some(Issuance {
             secret: resources::secret(metadata, [].into()),
             request,
             issuer: None,
             access: Some(list(next(0))),
         });
-        return pass.wait(STEP, WaitReason::Preparing, "making the agents' identity");
+        return planner.wait(STEP, WaitReason::Preparing, "making the agents' identity");
     };
     if !access.list.operator_keys.contains(operator_key) {
         access.list = AccessList { agent_keys: access.list.agent_keys, ..list(next(access.list.generation)) };
@@ -64,23 +64,24 @@ pub fn write(pass: &mut Pass) {
     }
     let entries: crate::protocol::Entries = access.to_entries().into_iter().chain(orders.to_entries()).collect();
     if secret.is_none_or(|secret| text_entries(secret) != entries || secret.metadata != metadata) {
-        return pass.plan.writes.push((STEP, Write::put(&resources::secret(metadata, entries))));
+        return planner.plan.writes.push((STEP, Write::put(&resources::secret(metadata, entries))));
     }
-    pass.orders_are_current = is_whole;
-    hasten_refresh(pass, &orders, &access);
+    planner.orders_are_current = is_whole;
+    hasten_refresh(planner, &orders, &access);
 }
 
-fn database(pass: &mut Pass) -> Option<Database> {
-    let (snapshot, name) = (pass.snapshot, &pass.job.cluster.cluster);
+fn database(planner: &mut Planner) -> Option<Database> {
+    let (snapshot, name) = (planner.snapshot, &planner.job.cluster.cluster);
     let Some(cluster) = snapshot.cluster.as_ref() else {
-        let field = if pass.job.backup_spec().is_some() { "spec.clusterName" } else { "spec.destinationClusterName" };
+        let field =
+            if planner.job.backup_spec().is_some() { "spec.clusterName" } else { "spec.destinationClusterName" };
         let problem = Problem::new(
             Step::FindCluster,
             Reason::ClusterMissing,
             format!("this namespace has no FoundationDBCluster {name}"),
         );
-        if !pass.job.is_being_deleted() {
-            pass.problem(problem.field(field).help("Create it, or create this resource again with the right name."));
+        if !planner.job.is_being_deleted() {
+            planner.problem(problem.field(field).help("Create it, or create this resource again with the right name."));
         }
         return None;
     };
@@ -105,7 +106,7 @@ fn database(pass: &mut Pass) -> Option<Database> {
     };
     let database = find();
     if database.is_none() {
-        pass.wait(
+        planner.wait(
             Step::FindCluster,
             WaitReason::WaitingForCluster,
             format!("cluster {name} has yet to be created or taken over"),
@@ -114,22 +115,22 @@ fn database(pass: &mut Pass) -> Option<Database> {
     database
 }
 
-fn work(pass: &mut Pass, database: &Database) -> Option<Work> {
-    let desired = pass.desired?;
-    let store = desired.store.as_ref().map(|spec| store::load(pass, spec, database.version)).transpose();
+fn work(planner: &mut Planner, database: &Database) -> Option<Work> {
+    let desired = planner.desired?;
+    let store = desired.store.as_ref().map(|spec| store::load(planner, spec, database.version)).transpose();
     let store = store.or_else(|problems| {
         // Secrets are often deleted along with the resource.
         let is_same_place = |kept: &_| desired.store.as_ref().is_some_and(|spec| spec.location == *kept);
-        let kept = pass
+        let kept = planner
             .orders
             .as_ref()
             .and_then(|orders| orders.work.store.clone())
-            .filter(|kept| pass.job.is_being_deleted() && is_same_place(&kept.location));
+            .filter(|kept| planner.job.is_being_deleted() && is_same_place(&kept.location));
         kept.map(Some).ok_or(problems)
     });
-    let store = store.map_err(|problems| pass.plan.problems.extend(problems)).ok()?;
+    let store = store.map_err(|problems| planner.plan.problems.extend(problems)).ok()?;
     Some(Work {
-        subject: desired.subject(pass.job),
+        subject: desired.subject(planner.job),
         store,
         runs_agent: desired.agent_count > 0,
         arguments: desired.arguments.clone(),
@@ -137,19 +138,19 @@ fn work(pass: &mut Pass, database: &Database) -> Option<Work> {
 }
 
 /// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
-fn hasten_refresh(pass: &mut Pass, orders: &Orders, access: &Access) {
-    for (name, contact) in &pass.snapshot.agents {
+fn hasten_refresh(planner: &mut Planner, orders: &Orders, access: &Access) {
+    for (name, contact) in &planner.snapshot.agents {
         // Its watch of the Secret can be behind its watch of the pod, so a pod that lags is nudged again.
         let mark = match contact {
             Ok(report) if report.orders == orders.generation => continue,
-            Ok(_) => format!("{}", pass.snapshot.now.as_second() / 5),
+            Ok(_) => format!("{}", planner.snapshot.now.as_second() / 5),
             Err(_) => format!("{}", orders.generation.max(access.list.generation)),
         };
         if let Some(pod) =
-            pass.snapshot.pods.get(name).filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(&mark))
+            planner.snapshot.pods.get(name).filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(&mark))
         {
             let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: mark}}});
-            pass.plan.writes.push((Step::SendOrders, Write::patch(pod, patch)));
+            planner.plan.writes.push((Step::SendOrders, Write::patch(pod, patch)));
         }
     }
 }

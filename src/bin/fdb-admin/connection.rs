@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 
 const SPECIAL_KEYS_FAILURE: i32 = 2117;
 const TRANSACTION_TIMEOUT_MS: i32 = 15_000;
-/// Short, as a pass waits for it while the database may be stalled.
+/// Short, as a reconcile waits for it while the database may be stalled.
 const COMMIT_TIMEOUT_MS: i32 = 4_000;
 const UNUSED_KEY: &[u8] = b"fdb-operator/commit-check";
 

@@ -49,7 +49,7 @@ impl<'a> MountedTls<'a> {
         self.files.iter().flatten().map(|file| file.secret).collect()
     }
 
-    /// The three files, if they are all that a pod judges by.
+    /// The three files, if they are all that a pod validates by.
     pub fn whole(&self) -> Option<[SecretFile<'a>; 3]> {
         let [certificate, key, ca] = self.files;
         Some([certificate?, key?, ca?]).filter(|_| !self.has_more_settings)

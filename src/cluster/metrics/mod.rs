@@ -1,4 +1,4 @@
-//! Keeps what each cluster's last pass found, for `/metrics`.
+//! Keeps what each cluster's last reconcile found, for `/metrics`.
 
 mod database;
 mod official;
@@ -23,7 +23,7 @@ pub struct Metrics {
 #[derive(Default)]
 struct ClusterMetrics {
     passes: u64,
-    time_in_passes: Duration,
+    time_reconciling: Duration,
     coordinator_changes: u32,
     /// Without its members, which `official` has counted.
     status: ClusterStatus,
@@ -46,11 +46,11 @@ impl Metrics {
         self.update(names, |kept| kept.figures = figures);
     }
 
-    pub fn record_pass(&self, names: &Names, took: Duration) {
+    pub fn record_reconcile(&self, names: &Names, took: Duration) {
         // The cluster may have gone meanwhile.
         if let Some(kept) = self.clusters().get_mut(names) {
             kept.passes += 1;
-            kept.time_in_passes += took;
+            kept.time_reconciling += took;
         }
     }
 
@@ -102,7 +102,7 @@ fn of_problem<'a>(scope: &'a mut Scope, (step, reason): &(Step, Reason)) -> Scop
 impl ClusterMetrics {
     fn expose(&self, scope: &mut Scope) {
         scope.counter("fdb_operator_passes", "Passes over the cluster", self.passes as f64);
-        scope.counter("fdb_operator_pass_seconds", "Time spent in them", self.time_in_passes.as_secs_f64());
+        scope.counter("fdb_operator_pass_seconds", "Time spent in them", self.time_reconciling.as_secs_f64());
         scope.counter("fdb_operator_coordinator_changes", "Changes of the connection string", self.coordinator_changes);
         for problem in &self.current {
             of_problem(scope, problem).gauge("fdb_operator_problems", "Problems that stand now", 1);

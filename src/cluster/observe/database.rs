@@ -26,7 +26,7 @@ pub async fn poll(context: &Context, snapshot: &Snapshot, record: &Record, agent
     }
 }
 
-/// Whether a later series is wanted, and a pod has it.
+/// Whether a later minor version is wanted, and a pod has it.
 fn is_staged(snapshot: &Snapshot, record: &Record) -> bool {
     let wanted = snapshot.cluster.desired.as_ref().map(|desired| desired.version);
     let later = wanted.filter(|wanted| wanted.protocol() > record.running_version.protocol());

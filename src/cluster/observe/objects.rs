@@ -49,7 +49,7 @@ impl Reader<'_> {
 
     async fn get<K: Kind>(&self, api: &Api<K>, name: &str) -> Result<Option<K>, Problem> {
         let (kind, namespace) = (K::kind(&()), api.namespace().unwrap_or_default());
-        // Noted before the read, so that a change at any later moment causes another pass.
+        // Noted before the read, so that a change at any later moment causes another reconcile.
         (self.note)(Input { kind: kind.to_string(), namespace: namespace.into(), name: name.into() });
         kube_calls::within_deadline(api.get_opt(name))
             .await

@@ -11,7 +11,7 @@ use crate::cluster::desired::Desired;
 use crate::cluster::member::Member;
 use crate::cluster::names::Names;
 use crate::cluster::record::{Phase, Record};
-use crate::cluster::resources::Stamp;
+use crate::cluster::resources::MetaBuilder;
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::DatabaseStatus;
 use crate::problem::Problem;
@@ -25,7 +25,7 @@ pub struct Facts<'a> {
     pub now: Timestamp,
     /// As stored.
     pub record: &'a Record,
-    pub stamp: Stamp,
+    pub meta: MetaBuilder,
     /// In start order, without the released ones.
     pub members: &'a [Member<'a>],
     /// The members that the database has let go, and whose objects may still exist.
@@ -63,7 +63,7 @@ impl<'a> Facts<'a> {
             names,
             now: snapshot.now,
             record,
-            stamp: Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id),
+            meta: MetaBuilder::new(&snapshot.cluster, &desired.spec, &record.cluster_id),
             members,
             released,
             outdated: BTreeSet::new(),
@@ -184,14 +184,14 @@ impl<'a> Facts<'a> {
         let doomed = self.members.iter().find(|member| member.claim_is_being_deleted());
         let dropped = self.released.iter().find(|member| member.skips_draining() && member.class.holds_data());
         (doomed.map(|member| format!("the claim of {} is being deleted", member.id)))
-            .or_else(|| dropped.map(|member| format!("the copies that {} held are still to be made again", member.id)))
+            .or_else(|| dropped.map(|member| format!("the copies that {} held are still to be restored", member.id)))
     }
 
     pub fn at(&self, problem: Problem, kind: &str, name: &str) -> Problem {
         problem.object(kind, &self.names.namespace, name)
     }
 
-    /// Whether `time` has come. If not, there will be a pass when it does.
+    /// Whether `time` has come. If not, there will be a reconcile when it does.
     pub fn has_come(&self, time: Timestamp) -> bool {
         if self.now < time {
             self.deadline.update(|earlier| Some(earlier.map_or(time, |earlier| earlier.min(time))));

@@ -126,21 +126,21 @@ pub fn describe(before: Option<&Record>, snapshot: &Snapshot) -> Forecast {
     };
     let mut members = member::members(snapshot, record);
     let facts = &Facts::new(snapshot, &desired, record, &mut members);
-    let mut seer = Seer { facts, plan, effects: Vec::new() };
-    seer.membership(before);
-    seer.processes();
-    seer.database();
-    Forecast { effects: seer.effects, problems }
+    let mut forecaster = Forecaster { facts, plan, effects: Vec::new() };
+    forecaster.membership(before);
+    forecaster.processes();
+    forecaster.database();
+    Forecast { effects: forecaster.effects, problems }
 }
 
 /// A step asks the gate only for work that it has not refused, so an intent means that there is an effect.
-struct Seer<'a> {
+struct Forecaster<'a> {
     facts: &'a Facts<'a>,
     plan: Plan,
     effects: Vec<Effect>,
 }
 
-impl Seer<'_> {
+impl Forecaster<'_> {
     fn on_members(&mut self, kind: Kind, description: &str, test: impl Fn(&Facts, &Member) -> bool) {
         let members =
             Vec::from_iter(self.facts.members.iter().filter(|one| test(self.facts, one)).map(|one| one.id.clone()));
@@ -237,9 +237,9 @@ impl Seer<'_> {
             });
         }
         if has_new_options {
-            // Classes with other options have a trial and a restart of their own.
+            // Classes with other options have a canary and a restart of their own.
             for wanted in BTreeSet::from_iter(self.facts.desired.arguments.values()) {
-                let what = "one as a trial of the new options, and then the rest at one moment";
+                let what = "one as a canary for the new options, and then the rest at one moment";
                 self.on_members(Kind::Restart, what, |facts, member| {
                     let mut running = member.report().into_iter().flat_map(Report::running);
                     facts.desired.arguments.get(&member.class) == Some(wanted)
@@ -256,7 +256,7 @@ impl Seer<'_> {
         let version = if is_upgrade { format!(" with {wanted}") } else { String::new() };
         self.on_members(
             Kind::Roll,
-            &format!("their pods are made again{version}, {pace}; no data moves"),
+            &format!("their pods are recreated{version}, {pace}; no data moves"),
             |facts, member| {
                 let is_due = is_upgrade
                     || facts.has_outdated_pod(member) && (is_rolling || pods::is_due_for_replacement(facts, member));

@@ -149,7 +149,7 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
 
     let (queue, startup) = start::queue(facts, out);
     let options = options::plan(facts, &gate, out, &tls, &queue);
-    let gate = gate.with_record_current(revised == facts.record && options.trial == facts.record.trial);
+    let gate = gate.with_record_current(revised == facts.record && options.canary == facts.record.canary);
     let orders_are_current = orders::write(facts, out, &tls, &queue, &options);
     services::plan(facts, out);
     pods::plan(facts, out, &tls);

@@ -2,13 +2,13 @@ use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec}
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::Stamp;
+use super::MetaBuilder;
 use crate::cluster::names::{CLUSTER_LABEL, MEMBER_LABEL, OPEN_ZONE_ANNOTATION};
 
 /// Lets `spare` of `members` be evicted. Pods with no scalable owner can only be given a least count, so the
 /// members are listed: a new pod must not count as one to spare.
 pub fn build(
-    stamp: &Stamp,
+    meta: &MetaBuilder,
     members: Vec<String>,
     spare: u32,
     open_zone: Option<&str>,
@@ -19,7 +19,7 @@ pub fn build(
     let spec = PodDisruptionBudgetSpec {
         min_available: Some(IntOrString::Int(least.try_into().unwrap_or(i32::MAX))),
         selector: Some(LabelSelector {
-            match_labels: Some([(CLUSTER_LABEL.into(), stamp.names.cluster.clone())].into()),
+            match_labels: Some([(CLUSTER_LABEL.into(), meta.names.cluster.clone())].into()),
             match_expressions: Some(vec![listed]),
         }),
         // Its loss has been counted already, and another node may be its cure. But a pod that is staging is not ready,
@@ -27,7 +27,7 @@ pub fn build(
         unhealthy_pod_eviction_policy: Some(if is_staging { "IfHealthyBudget" } else { "AlwaysAllow" }.into()),
         max_unavailable: None,
     };
-    let mut metadata = stamp.owned(&stamp.names.cluster);
+    let mut metadata = meta.owned(&meta.names.cluster);
     metadata.annotations = Some([(OPEN_ZONE_ANNOTATION.into(), open_zone.unwrap_or_default().into())].into());
     PodDisruptionBudget { metadata, spec: Some(spec), status: None }
 }

@@ -1,4 +1,4 @@
-use super::Stamp;
+use super::MetaBuilder;
 use crate::api::cert_manager::{self, Certificate, CertificateKey, CertificateSpec, SecretTemplate};
 use crate::api::tls::{IssuerRef, KeyAlgorithm};
 use crate::cluster::desired::DesiredTls;
@@ -6,8 +6,8 @@ use crate::cluster::names::CLUSTER_LABEL;
 use crate::tls::issue::{KeyKind, Request};
 
 /// Asks cert-manager for what the operator would otherwise issue itself.
-pub fn build(stamp: &Stamp, tls: &DesiredTls, issuer: &IssuerRef, holder: &str, request: &Request) -> Certificate {
-    let name = stamp.names.certificate(holder);
+pub fn build(meta: &MetaBuilder, tls: &DesiredTls, issuer: &IssuerRef, holder: &str, request: &Request) -> Certificate {
+    let name = meta.names.certificate(holder);
     let (algorithm, size) = match request.key {
         KeyKind::P256 => (KeyAlgorithm::Ecdsa, Some(256)),
         KeyKind::P384 => (KeyAlgorithm::Ecdsa, Some(384)),
@@ -36,8 +36,8 @@ pub fn build(stamp: &Stamp, tls: &DesiredTls, issuer: &IssuerRef, holder: &str, 
         private_key: Some(CertificateKey { algorithm: Some(algorithm), size, rotation_policy: Some("Always".into()) }),
         // So that `deletionPolicy: Delete` finds the key.
         secret_template: Some(SecretTemplate {
-            labels: Some([(CLUSTER_LABEL.into(), stamp.names.cluster.clone())].into()),
+            labels: Some([(CLUSTER_LABEL.into(), meta.names.cluster.clone())].into()),
         }),
     };
-    Certificate { metadata: stamp.owned(&name), spec, status: None }
+    Certificate { metadata: meta.owned(&name), spec, status: None }
 }

@@ -1,7 +1,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::{Marks, Stamp};
+use super::{Marks, MetaBuilder};
 use crate::cluster::desired::{Desired, Templates};
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION};
@@ -10,14 +10,14 @@ pub const MADE_FROM: [&str; 3] = [INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNO
 pub const STORAGE: &str = "storage";
 
 /// What can be brought up to date on a claim that exists.
-pub fn marks<'a>(stamp: &'a Stamp, desired: &'a Desired, member: &'a Member) -> Marks<'a> {
-    let mut marks = stamp.for_member(member, desired.claim_template(member.class).map(|template| &template.metadata));
+pub fn marks<'a>(meta: &'a MetaBuilder, desired: &'a Desired, member: &'a Member) -> Marks<'a> {
+    let mut marks = meta.for_member(member, desired.claim_template(member.class).map(|template| &template.metadata));
     marks.annotations.retain(|key, _| !MADE_FROM.contains(key));
     marks
 }
 
-pub fn build(stamp: &Stamp, desired: &Desired, member: &Member) -> PersistentVolumeClaim {
-    let mut metadata = marks(stamp, desired, member).named(&claim_name(&member.pod_name));
+pub fn build(meta: &MetaBuilder, desired: &Desired, member: &Member) -> PersistentVolumeClaim {
+    let mut metadata = marks(meta, desired, member).named(&claim_name(&member.pod_name));
     let templates = desired.templates(member.class);
     let made_from = [&templates.claim_digest, &templates.claim_shape, &templates.claim_size.0].map(String::clone);
     metadata.annotations.get_or_insert_default().extend(MADE_FROM.map(Into::into).into_iter().zip(made_from));

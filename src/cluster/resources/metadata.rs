@@ -12,14 +12,14 @@ use crate::cluster::snapshot::Cluster;
 use crate::protocol::Entries;
 
 /// What marks an object as one cluster's.
-pub struct Stamp {
+pub struct MetaBuilder {
     pub names: Names,
     owner: OwnerReference,
     labels: BTreeMap<String, String>,
     config: LabelConfig,
 }
 
-impl Stamp {
+impl MetaBuilder {
     pub fn new(cluster: &Cluster, spec: &ClusterSpec, cluster_id: &str) -> Self {
         let config = spec.labels.clone().unwrap_or_default();
         let name = &cluster.names.cluster;
@@ -79,7 +79,7 @@ impl Stamp {
         labels.extend(borrowed(&self.labels));
         let annotations =
             template.iter().flat_map(|template| borrowed(template.annotations.iter().flatten())).collect();
-        Marks { stamp: self, labels, annotations, is_owned: false }
+        Marks { meta: self, labels, annotations, is_owned: false }
     }
 }
 
@@ -89,9 +89,9 @@ fn borrowed<'a>(
     entries.into_iter().map(|(key, value)| (key.as_str(), value.as_str()))
 }
 
-/// The metadata of a member's pod or claim. It is borrowed, as every pass checks it for every member.
+/// The metadata of a member's pod or claim. It is borrowed, as every reconcile checks it for every member.
 pub struct Marks<'a> {
-    stamp: &'a Stamp,
+    meta: &'a MetaBuilder,
     pub labels: BTreeMap<&'a str, &'a str>,
     pub annotations: BTreeMap<&'a str, &'a str>,
     pub is_owned: bool,
@@ -101,14 +101,14 @@ impl Marks<'_> {
     pub fn are_on(&self, stored: &ObjectMeta) -> bool {
         self.labels.iter().all(|(key, value)| label(stored, key) == Some(value))
             && self.annotations.iter().all(|(key, value)| annotation(stored, key) == Some(value))
-            && (!self.is_owned || has_owner(stored, &self.stamp.owner))
+            && (!self.is_owned || has_owner(stored, &self.meta.owner))
     }
 
     pub fn named(&self, name: &str) -> ObjectMeta {
         let copy = |entries: &BTreeMap<&str, &str>| {
             (!entries.is_empty()).then(|| entries.iter().map(|(&key, &value)| (key.into(), value.into())).collect())
         };
-        let metadata = if self.is_owned { self.stamp.owned(name) } else { self.stamp.kept(name) };
+        let metadata = if self.is_owned { self.meta.owned(name) } else { self.meta.kept(name) };
         ObjectMeta { labels: copy(&self.labels), annotations: copy(&self.annotations), ..metadata }
     }
 }

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::api::cert_manager::Certificate;
 use crate::protocol::Entries;
-pub use metadata::{Marks, Stamp, has_metadata, merge_metadata};
+pub use metadata::{Marks, MetaBuilder, has_metadata, merge_metadata};
 
 pub fn config_map(metadata: ObjectMeta, entries: Entries) -> ConfigMap {
     ConfigMap { metadata, data: (!entries.is_empty()).then_some(entries), ..ConfigMap::default() }

@@ -1,13 +1,13 @@
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 
-use super::Stamp;
+use super::MetaBuilder;
 use crate::cluster::member::Member;
 use crate::cluster::names::{CLUSTER_LABEL, MEMBER_LABEL};
 use crate::fdb::{self, IpFamily};
 
-fn spec(stamp: &Stamp, family: Option<IpFamily>) -> ServiceSpec {
+fn spec(meta: &MetaBuilder, family: Option<IpFamily>) -> ServiceSpec {
     ServiceSpec {
-        selector: Some([(CLUSTER_LABEL.into(), stamp.names.cluster.clone())].into()),
+        selector: Some([(CLUSTER_LABEL.into(), meta.names.cluster.clone())].into()),
         // Coordinators must be found before anything can be ready.
         publish_not_ready_addresses: Some(true),
         ip_families: family.map(|family| vec![family.to_string()]),
@@ -16,13 +16,13 @@ fn spec(stamp: &Stamp, family: Option<IpFamily>) -> ServiceSpec {
 }
 
 /// Gives each pod its DNS name.
-pub fn headless(stamp: &Stamp, family: Option<IpFamily>) -> Service {
-    let spec = ServiceSpec { cluster_ip: Some("None".into()), ..spec(stamp, family) };
-    Service { metadata: stamp.owned(&stamp.names.cluster), spec: Some(spec), status: None }
+pub fn headless(meta: &MetaBuilder, family: Option<IpFamily>) -> Service {
+    let spec = ServiceSpec { cluster_ip: Some("None".into()), ..spec(meta, family) };
+    Service { metadata: meta.owned(&meta.names.cluster), spec: Some(spec), status: None }
 }
 
 /// It outlives the resource, as cluster files may have its address.
-pub fn of_member(stamp: &Stamp, member: &Member, family: Option<IpFamily>) -> Service {
+pub fn of_member(meta: &MetaBuilder, member: &Member, family: Option<IpFamily>) -> Service {
     let port = |number, tls| ServicePort {
         name: Some(format!("{}-{number}", if tls { "tls" } else { "non-tls" })),
         port: fdb::port(number, tls).into(),
@@ -31,10 +31,10 @@ pub fn of_member(stamp: &Stamp, member: &Member, family: Option<IpFamily>) -> Se
     let mut spec = ServiceSpec {
         cluster_ip: member.service_ip.map(|ip| ip.to_string()),
         ports: Some((1..=member.servers).flat_map(|number| [port(number, true), port(number, false)]).collect()),
-        ..spec(stamp, family)
+        ..spec(meta, family)
     };
     spec.selector.get_or_insert_default().insert(MEMBER_LABEL.into(), member.id.clone());
-    Service { metadata: stamp.for_member(member, None).named(&member.pod_name), spec: Some(spec), status: None }
+    Service { metadata: meta.for_member(member, None).named(&member.pod_name), spec: Some(spec), status: None }
 }
 
 pub fn address(service: &Service) -> Option<std::net::IpAddr> {

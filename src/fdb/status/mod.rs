@@ -219,7 +219,7 @@ fn logs_are_whole(cluster: &document::Cluster) -> bool {
         && current.log_interfaces.iter().all(|log| log.healthy && is_listed(&log.address))
 }
 
-/// A storage server that is made again, on any volume, has another ID.
+/// A storage server that is recreated, on any volume, has another ID.
 fn census(cluster: &document::Cluster) -> Option<String> {
     let mut servers = BTreeSet::new();
     for process in cluster.processes.values() {

@@ -23,10 +23,10 @@ pub struct LeaseState<'a> {
     pub is_answered: bool,
 }
 
-/// Each write is a compare-and-swap on the object that was read, and the decision is then made again.
+/// Each write is a compare-and-swap on the object that was read, and the decision is then recreated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision<'a> {
-    /// The only one that lets a pass go on.
+    /// The only one that lets a reconcile go on.
     Act,
     /// Put our name in the annotation.
     Annotate,

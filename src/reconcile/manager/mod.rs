@@ -39,7 +39,7 @@ pub struct Manager {
 struct Known {
     /// When the last list of Leases began, and the resources whose Leases were another's or unanswered.
     in_doubt: Option<(Instant, BTreeSet<String>)>,
-    in_pass: BTreeSet<String>,
+    reconciling: BTreeSet<String>,
     questions: BTreeMap<String, Question>,
 }
 
@@ -52,22 +52,22 @@ struct Question {
 }
 
 pub enum Admission<'a> {
-    Granted(PassGuard<'a>),
-    /// The resource or its Lease has changed, so the pass must begin again.
+    Granted(ReconcileGuard<'a>),
+    /// The resource or its Lease has changed, so the reconcile must begin again.
     Again,
     /// Nothing may be written, status included.
     Refused(Problem),
 }
 
 /// While it lives we go on answering, even if the resource has left our watch.
-pub struct PassGuard<'a> {
+pub struct ReconcileGuard<'a> {
     manager: &'a Manager,
     uid: String,
 }
 
-impl Drop for PassGuard<'_> {
+impl Drop for ReconcileGuard<'_> {
     fn drop(&mut self) {
-        self.manager.known().in_pass.remove(&self.uid);
+        self.manager.known().reconciling.remove(&self.uid);
     }
 }
 
@@ -109,8 +109,8 @@ impl Manager {
             Decision::Act => {
                 let mut known = self.known();
                 known.questions.remove(&uid);
-                known.in_pass.insert(uid.clone());
-                Ok(Admission::Granted(PassGuard { manager: self, uid }))
+                known.reconciling.insert(uid.clone());
+                Ok(Admission::Granted(ReconcileGuard { manager: self, uid }))
             }
             Decision::Annotate => self.annotate(api, resource).await,
             Decision::Hold => match write(&self.own_name, true).await? {
@@ -171,7 +171,7 @@ impl Manager {
     pub async fn keep_answering(&self, namespace: Option<&str>, watched: impl Fn() -> BTreeSet<String>) {
         loop {
             let began = Instant::now();
-            // Without a list, each pass reads its own Lease, and tells of any failure.
+            // Without a list, each reconcile reads its own Lease, and tells of any failure.
             if let Ok(leases) = lease::list(&self.client, namespace).await {
                 self.answer(began, leases, watched()).await;
             }
@@ -186,7 +186,7 @@ impl Manager {
             let mut known = self.known();
             known.in_doubt = Some((listed, leases.iter().map(|lease| lease::resource_uid(lease).into()).collect()));
             known.questions.retain(|uid, _| watched.contains(uid));
-            let is_managed = |uid: &str| watched.contains(uid) || known.in_pass.contains(uid);
+            let is_managed = |uid: &str| watched.contains(uid) || known.reconciling.contains(uid);
             leases.retain(|lease| is_ours(lease) && is_managed(lease::resource_uid(lease)));
         }
         let answer = async |lease| {

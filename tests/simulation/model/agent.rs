@@ -7,7 +7,7 @@ use fdb_operator::dns::{self, Failure};
 use fdb_operator::fdb::{ConnectionString, HALL_OPTION, Version};
 use fdb_operator::problem::{Problem, Reason, Step};
 use fdb_operator::protocol::*;
-use fdb_operator::tls::{Bundle, judge};
+use fdb_operator::tls::{Bundle, validate};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 
@@ -82,7 +82,7 @@ impl Agent {
     pub fn stage(&mut self, version: Option<Version>) -> bool {
         if let Some(version) = version.filter(|version| !self.report.has_version(*version)) {
             self.report.staged.iter_mut().for_each(|staged| staged.push(Staged { version, fault: None }));
-            self.judge_start();
+            self.validate_start();
         }
         version.is_some()
     }
@@ -148,7 +148,7 @@ impl Agent {
         }
     }
 
-    fn judge_start(&mut self) {
+    fn validate_start(&mut self) {
         self.mend_file();
         self.report.problems = Vec::from_iter(self.obstacle());
         let hall = self.hall();
@@ -183,7 +183,7 @@ impl Agent {
             }
             Command::Tls(active) => {
                 let accepted =
-                    judge(active.bundle.files(), "", now).accepted.expect("rule 5: it was handed files that fail");
+                    validate(active.bundle.files(), "", now).accepted.expect("rule 5: it was handed files that fail");
                 (self.report.generations.tls, self.report.tls) = (active.generation, Some(ServedTls::of(&accepted)));
                 self.installed = Some((active.bundle.clone(), now));
             }
@@ -206,7 +206,7 @@ impl Agent {
         }
         let own = self.orders.members.get(&self.report.member);
         let is_stopped = own.is_some_and(|member| member.state == MemberState::Stopped);
-        self.judge_start();
+        self.validate_start();
         if is_stopped {
             (self.report.start, self.report.processes[0].running, self.loaded) = (None, None, None);
         }

@@ -226,7 +226,7 @@ impl World {
             && database.survives_on(|member| database.up.contains(member))
     }
 
-    /// This knob does no harm on one process, and so passes its trial.
+    /// This knob does no harm on one process, and so passes its canary.
     pub fn is_stalled(&self) -> bool {
         let has_it =
             |agent: &&Agent| agent.report.running().any(|run| run.arguments.iter().any(|one| one == "--knob_stall=1"));

@@ -18,7 +18,7 @@ use super::world::World;
 pub struct Operator {
     /// To Kubernetes, an agent or the database.
     pub writes: usize,
-    /// It dies on making this write, before anything else of its pass.
+    /// It dies on making this write, before anything else of its reconcile.
     pub crash_at: Option<usize>,
     /// Of a hundred calls, how many fail, before or after they take effect; and how many passes see old pods.
     pub mishaps: u8,
@@ -34,7 +34,7 @@ pub struct Operator {
 #[derive(Clone, Copy)]
 struct Rest {
     versions: u64,
-    /// When time alone calls for the next pass.
+    /// When time alone calls for the next reconcile.
     until: Timestamp,
     /// The events that would have told it that its view is stale were dropped.
     is_deaf: bool,

@@ -8,7 +8,7 @@ use fdb_operator::cluster::record::{Phase, Record, Stage};
 use fdb_operator::cluster::resources::volume::claim_ref;
 use fdb_operator::cluster::snapshot::{Snapshot, text_entries};
 use fdb_operator::protocol::{Listeners, MemberState, Orders, bundle_from};
-use fdb_operator::tls::{Bundle, judge};
+use fdb_operator::tls::{Bundle, validate};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -47,10 +47,10 @@ pub struct Witness {
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
     /// Of any record that the operator has written.
-    pub latest_series: Option<(u32, u32)>,
+    pub latest_minor_version: Option<(u32, u32)>,
     /// The writes are those of `handback`, which leaves the volumes as the official operator would have them.
     pub is_handing_back: bool,
-    /// The latest series that each member has run.
+    /// The latest minor version that each member has run.
     protocols: std::collections::BTreeMap<String, (u32, u32)>,
     /// The files that were last found to go together.
     trusting: Vec<Bundle>,
@@ -172,7 +172,7 @@ impl World {
         let (record, member) = (self.record.as_ref().unwrap(), self.member_of(name));
         let stored = self.objects.secrets.get("db-last-valid-spec").map(text_entries).unwrap_or_default();
         let has_better = stored.get("worked.json").is_some_and(|worked| !is_bad(worked))
-            && stored["worked-version"].starts_with(&record.running_version.series());
+            && stored["worked-version"].starts_with(&record.running_version.major_minor());
         let entry = record.members.iter().find(|entry| record.member_id(entry) == member);
         let is_repair = entry.is_some_and(|entry| entry.has_joined && !entry.tries_template)
             && record.roll.as_ref().is_none_or(|roll| {
@@ -192,7 +192,8 @@ impl World {
             self.database.string.is_none() || self.is_guest || after.has_started(),
             "rule 1: a new record over old data"
         );
-        self.witness.latest_series = self.witness.latest_series.max(Some(after.running_version.protocol()));
+        self.witness.latest_minor_version =
+            self.witness.latest_minor_version.max(Some(after.running_version.protocol()));
         self.witness.connection_strings.extend(after.connection_string.iter().map(|string| string.id.clone()));
         for member in after
             .members
@@ -214,17 +215,19 @@ impl World {
         assert!(is_asked || !was_tls || after.tls.transport.listeners == Listeners::Tls, "rule 5: plain text, unasked");
     }
 
-    /// No process is ahead of the record, or goes back to an earlier series.
+    /// No process is ahead of the record, or goes back to an earlier minor version.
     pub fn check_versions(&mut self) {
         for (name, protocol) in self.agents.iter().filter_map(|(name, agent)| Some((name, agent.protocol()?))) {
             assert!(
-                self.witness.latest_series.max(self.record.as_ref().map(|record| record.running_version.protocol()))
+                self.witness
+                    .latest_minor_version
+                    .max(self.record.as_ref().map(|record| record.running_version.protocol()))
                     >= Some(protocol),
                 "{name} is ahead of the record"
             );
             if self.witness.protocols.get(name) != Some(&protocol) {
                 let earlier = self.witness.protocols.insert(name.clone(), protocol);
-                assert!(earlier < Some(protocol), "{name} goes back to an earlier series");
+                assert!(earlier < Some(protocol), "{name} goes back to an earlier minor version");
             }
         }
     }
@@ -297,8 +300,8 @@ impl World {
             return;
         }
         for (server, peer) in servers.iter().flat_map(|server| holders.iter().map(move |peer| (server, peer))) {
-            for (shown, judged_by) in [(server, peer), (peer, server)] {
-                let verdict = judge(shown.trusting(&judged_by.roots()).files(), "", self.now);
+            for (shown, validated_by) in [(server, peer), (peer, server)] {
+                let verdict = validate(shown.trusting(&validated_by.roots()).files(), "", self.now);
                 assert!(verdict.accepted.is_some(), "rule 5: {:?}", verdict.findings);
             }
         }

@@ -57,7 +57,7 @@ pub struct World {
     pub volumes: BTreeMap<String, String>,
     /// By claim.
     pub cluster_files: BTreeMap<String, ConnectionString>,
-    /// By claim: a version of the latest series that has run on its volume.
+    /// By claim: a version of the latest minor version that has run on its volume.
     pub volume_versions: BTreeMap<String, Version>,
     /// What the volumes that have lost their claims hold, by volume.
     pub retained: BTreeMap<String, Disk>,
@@ -208,7 +208,7 @@ impl World {
         panic!("rule 7: stuck: {:#?}\n{}\n{:?}", told(&self.status), json!(self.record), self.database);
     }
 
-    /// Until it is Ready, the database is at rest and a pass writes nothing.
+    /// Until it is Ready, the database is at rest and a reconcile writes nothing.
     pub fn settle(&mut self) {
         for _ in 0..200 {
             self.run_until(|status| status.is("Ready") && status.waiting_for.is_none());

@@ -35,7 +35,7 @@ impl Story {
                 "copy it to another Kubernetes cluster"
             }
             choice @ (3 | 4) if is_calm => {
-                // The copies of the record follow it by a pass.
+                // The copies of the record follow it by a reconcile.
                 let mishaps = std::mem::take(&mut world.operator.mishaps);
                 world.operator.crash_at = None;
                 world.run_for(12);

@@ -177,11 +177,11 @@ impl Story {
         );
     }
 
-    /// A patch that came while nothing ran was taken on trust, and must be mended within its series.
+    /// A patch that came while nothing ran was taken on trust, and must be mended within its minor version.
     fn mend_version(&mut self) {
         let running = self.world.record.as_ref().map(|record| record.running_version);
         if let Some(missing) = running.filter(|version| version.patch == 999 && version.minor == 3) {
-            self.world.edit_spec(json!({"version": format!("{}.80", missing.series())}));
+            self.world.edit_spec(json!({"version": format!("{}.80", missing.major_minor())}));
             self.world
                 .run_until(|status| status.running_version.as_ref().is_some_and(|version| !version.ends_with("999")));
             self.world.set_spec(self.sound.clone());
@@ -189,7 +189,7 @@ impl Story {
     }
 
     /// Two problems are left to the user: successors that crowded into too few zones while nodes were away, and good
-    /// options that were blamed for a fault during their trial.
+    /// options that were blamed for a fault during their canary.
     fn follow_help(&mut self) {
         let is_blamed = |status: &ClusterStatus| reasons(status).contains(&"OptionsRejected");
         let is_crowded = |status: &ClusterStatus| {

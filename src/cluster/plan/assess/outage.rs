@@ -31,7 +31,7 @@ pub fn explain(facts: &Facts, out: &mut Output, pods_have_errors: bool) {
     if let Some(shortfall) = facts.zone_shortfall.clone() {
         let problem = Problem::new(STEP, Reason::NotEnoughFaultDomains, shortfall).field("spec.faultDomain");
         let help = "Pods are moved as soon as a node in another zone can take them and their volumes. If you have \
-            changed the fault domain, restore it; the pods are then made again at once.";
+            changed the fault domain, restore it; the pods are then recreated at once.";
         return out.problem(problem.help(help));
     }
     let last_start = facts.members.iter().filter(|member| member.is_ready()).filter_map(Member::running_since).max();

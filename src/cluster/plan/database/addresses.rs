@@ -1,6 +1,6 @@
 //! Coordinators that are named by IP address. The record says whose each address is, before the database hears of it.
 //!
-//! A pod that is made again has another address, and a change of coordinators follows. That takes a quorum. Without
+//! A pod that is recreated has another address, and a change of coordinators follows. That takes a quorum. Without
 //! one, the connection string is rewritten under its old ID: the same volumes answer, so it is the same quorum.
 
 use std::collections::BTreeMap;
@@ -135,7 +135,7 @@ fn name_usurper(facts: &Facts, out: &mut Output, member: &Member) {
     out.problem(
         facts
             .at(problem, "Pod", &member.pod_name)
-            .help("It is made again, for another address. Bring that coordinator back."),
+            .help("It is recreated, for another address. Bring that coordinator back."),
     );
     let is_held = member.report().is_some_and(|report| report.start.is_none()) && !member.claim_is_being_deleted();
     if let Some(pod) = member.live_pod().filter(|_| is_held && !member.has_service)

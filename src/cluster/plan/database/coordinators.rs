@@ -14,7 +14,7 @@ use crate::fdb::{self, ConnectionString, Coordinator, DatabaseStatus, Redundancy
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
 
-/// A coordinator is replaced once it has been missing for this long. A pod that is made again is back sooner.
+/// A coordinator is replaced once it has been missing for this long. A pod that is recreated is back sooner.
 const ABSENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 /// The kubelet takes up to 90 s to give applications the new cluster file.
 const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_secs(120);

@@ -43,7 +43,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) -> bool {
         ids = guarded.iter().map(|member| member.id.clone()).collect();
     }
     let is_staging = facts.desired.version != facts.record.running_version;
-    out.ensure(STEP, stored, budget::build(&facts.stamp, ids, spare, open_zone.as_deref(), is_staging))
+    out.ensure(STEP, stored, budget::build(&facts.meta, ids, spare, open_zone.as_deref(), is_staging))
 }
 
 fn allowance(facts: &Facts, gate: &Gate, guarded: &[&Member]) -> (u32, Option<String>) {

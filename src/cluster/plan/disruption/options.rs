@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::changes::STOP_AND_START;
 use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, after, gate, node_labels, probation};
-use crate::cluster::record::{Phase, Trial};
+use crate::cluster::record::{Canary, Phase};
 use crate::fdb::{HALL_OPTION, ProcessClass, RedundancyMode};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Report, option_value, variable_in};
@@ -31,7 +31,7 @@ pub struct Options {
     /// What the classes that are on probation had before.
     pub earlier: BTreeMap<ProcessClass, Vec<String>>,
     /// What the record is to say.
-    pub trial: Option<Trial>,
+    pub canary: Option<Canary>,
 }
 
 enum Verdict {
@@ -44,16 +44,16 @@ pub fn digest(arguments: &[String]) -> String {
     crate::tls::digest(arguments.join("\0"))
 }
 
-/// New options may be waiting for new pods, so only their trial and probation hold up other changes.
+/// New options may be waiting for new pods, so only their canary and probation hold up other changes.
 pub fn are_changing(facts: &Facts) -> bool {
-    facts.record.trial.as_ref().is_some_and(|trial| trial.rejection.is_none())
+    facts.record.canary.as_ref().is_some_and(|canary| canary.rejection.is_none())
         || facts.orders.as_ref().is_some_and(|orders| !orders.earlier_arguments.is_empty())
 }
 
 /// Whether processes are still to get options that have not been refused.
 pub fn are_awaited(facts: &Facts) -> bool {
     let is_refused =
-        facts.record.trial.as_ref().is_some_and(|trial| trial.rejection.is_some()) || probation::bars(facts);
+        facts.record.canary.as_ref().is_some_and(|canary| canary.rejection.is_some()) || probation::bars(facts);
     let is_behind = |member: &Member| {
         let mut runs = member.report().into_iter().flat_map(Report::running);
         runs.any(|run| facts.desired.arguments.get(&member.class).is_some_and(|wanted| run.arguments != *wanted))
@@ -82,7 +82,7 @@ pub fn plan<'a>(facts: &Facts<'a>, gate: &Gate, out: &mut Output, tls: &TlsState
     if may_try {
         try_out(facts, gate, out, queue, &due, &mut options);
     }
-    out.edit_record(|record| record.trial.clone_from(&options.trial));
+    out.edit_record(|record| record.canary.clone_from(&options.canary));
     for member in members {
         let is_read = |name: &&String| options.by_class.get(&member.class).is_some_and(|all| reads(all, name));
         let Some(name) = known_to_lack(facts, member).filter(is_read) else { continue };
@@ -124,7 +124,7 @@ fn template_of<'a>(facts: &'a Facts, member: &Member) -> (bool, &'a str) {
     (is_outdated, &last.map_or(facts.desired, |last| &last.desired).templates(member.class).pod_json)
 }
 
-/// Whether a trial on `tried` would vouch for every pod of the class. A pod from before the edit may lack a variable
+/// Whether a canary on `tried` would vouch for every pod of the class. A pod from before the edit may lack a variable
 /// that only the new options read.
 fn vouches_for(facts: &Facts, tried: &Member, class: ProcessClass, wanted: &[String], in_outage: bool) -> bool {
     let peers = || facts.members.iter().filter(|member| member.class == class);
@@ -149,10 +149,10 @@ fn try_out(
     options: &mut Options,
 ) {
     let desired = facts.desired;
-    let trial =
-        facts.record.trial.as_ref().filter(|trial| due.iter().any(|(_, wanted)| digest(wanted) == trial.digest));
-    options.trial = trial.cloned();
-    if let Some(cause) = trial.and_then(|trial| trial.rejection.as_ref()) {
+    let canary =
+        facts.record.canary.as_ref().filter(|canary| due.iter().any(|(_, wanted)| digest(wanted) == canary.digest));
+    options.canary = canary.cloned();
+    if let Some(cause) = canary.and_then(|canary| canary.rejection.as_ref()) {
         let help = "That member has gone back to its old options, and no other was given them. Correct them, or undo the \
             edit. If something else ended it, undo the edit and make it again.";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
@@ -183,26 +183,26 @@ fn try_out(
             ),
         };
     }
-    let running = trial.and_then(|trial| {
-        due.iter().find(|(member, wanted)| member.id == trial.member && digest(wanted) == trial.digest)
+    let running = canary.and_then(|canary| {
+        due.iter().find(|(member, wanted)| member.id == canary.member && digest(wanted) == canary.digest)
     });
     let Some((member, wanted)) =
         running.filter(|(member, _)| member.report().is_some_and(|report| report.start.is_some()))
     else {
         let permit = gate.permit(Intent::TryOptions);
-        options.trial = choose(facts, queue, due).filter(|_| permit.is_ok());
-        let awaits_roll = options.trial.is_none() && due.iter().any(|(one, _)| facts.has_outdated_pod(one));
+        options.canary = choose(facts, queue, due).filter(|_| permit.is_ok());
+        let awaits_roll = options.canary.is_none() && due.iter().any(|(one, _)| facts.has_outdated_pod(one));
         let first = if awaits_roll { "the roll of their pods and " } else { "" };
         out.wait(
             STEP,
             WaitReason::ChangingOptions,
-            format!("{ids} get their new options after {first}a trial on one that works{}", gate::but(&permit)),
+            format!("{ids} get their new options after {first}a canary has run them{}", gate::but(&permit)),
         );
         return;
     };
-    match member.report().map_or(Verdict::Pending, |report| judge(facts, member, report, wanted)) {
+    match member.report().map_or(Verdict::Pending, |report| validate(facts, member, report, wanted)) {
         Verdict::Passed => {
-            let in_outage = facts.live().is_none() || trial.is_some_and(|trial| trial.began_in_outage);
+            let in_outage = facts.live().is_none() || canary.is_some_and(|canary| canary.began_in_outage);
             let alike =
                 BTreeSet::from_iter(due.iter().filter(|(_, theirs)| theirs == wanted).map(|(one, _)| one.class));
             for class in alike.into_iter().filter(|class| vouches_for(facts, member, *class, wanted, in_outage)) {
@@ -211,12 +211,12 @@ fn try_out(
                 options.earlier.extend(earlier.map(|earlier| (class, earlier)));
             }
             // Pods have changed since it was chosen.
-            options.trial.take_if(|_| options.by_class.get(&member.class) != Some(wanted));
+            options.canary.take_if(|_| options.by_class.get(&member.class) != Some(wanted));
         }
         Verdict::Pending => drop(options.by_member.insert(member.id.clone(), (*wanted).clone())),
         Verdict::Rejected(what) => {
             let rejection = Some(format!("with the new options, fdbserver of member {} {what}", member.id));
-            options.trial = trial.map(|trial| Trial { rejection, ..trial.clone() });
+            options.canary = canary.map(|canary| Canary { rejection, ..canary.clone() });
             // Until that is recorded, the evidence must stay.
             options.by_member.insert(member.id.clone(), (*wanted).clone());
         }
@@ -249,33 +249,33 @@ fn moves_halls(facts: &Facts, due: &[(&Member, &Vec<String>)], options: &Options
     mode == Some(RedundancyMode::ThreeDataHall) && facts.zone_shortfall.is_none() && due.iter().any(moves)
 }
 
-/// The options that a class may be started with. They skip the trial where nothing works that they could break,
+/// The options that a class may be started with. They skip the canary where nothing works that they could break,
 /// and in an outage if they are the ones from before.
 fn proven(facts: &Facts, class: ProcessClass) -> Vec<String> {
     let peers = || facts.members.iter().filter(|member| member.class == class);
-    let trial = facts.record.trial.as_ref();
+    let canary = facts.record.canary.as_ref();
     let wanted = facts.desired.arguments.get(&class);
     let stored = facts.orders.as_ref().and_then(|orders| orders.arguments.get(&class));
-    // With the orders lost, what runs outside the trial is what has been proven.
-    let outside = peers().filter(|member| trial.is_none_or(|trial| trial.member != member.id));
+    // With the orders lost, what runs outside the canary is what has been proven.
+    let outside = peers().filter(|member| canary.is_none_or(|canary| canary.member != member.id));
     let running =
         outside.filter_map(|member| member.report()?.running().next()).map(|running| &running.arguments).next();
     let kept = stored.or(running);
 
-    let is_on_trial =
-        trial.zip(wanted).is_some_and(|(trial, wanted)| trial.digest == digest(wanted)) || probation::bars(facts);
+    let is_has_canary =
+        canary.zip(wanted).is_some_and(|(canary, wanted)| canary.digest == digest(wanted)) || probation::bars(facts);
     let fails = |member: &Member| {
         member.report().is_some_and(|report| report.failure().is_some() || lacks_variable(report).is_some())
     };
-    let is_broken =
-        !peers().any(Member::works) && (facts.record.phase == Phase::Creating || trial.is_none() && peers().any(fails));
+    let is_broken = !peers().any(Member::works)
+        && (facts.record.phase == Phase::Creating || canary.is_none() && peers().any(fails));
     // The official operator's pods can try nothing, and are not given them.
     let is_inherited =
         peers().any(Member::has_official_pod) && peers().all(|member| member.has_official_pod() || !member.works());
     let is_undo =
         || facts.live().is_none() && wanted.is_some_and(|wanted| peers().all(|member| last_ran(member, wanted)));
-    let skips_trial = !is_on_trial && (facts.is_cold() || is_broken || is_inherited || is_undo());
-    if skips_trial { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
+    let skips_canary = !is_has_canary && (facts.is_cold() || is_broken || is_inherited || is_undo());
+    if skips_canary { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
 }
 
 /// Whether it ran well with these until it was restarted.
@@ -293,7 +293,7 @@ fn lacks_variable(report: &Report) -> Option<&String> {
 }
 
 /// A storage member that is no coordinator restarts with no recovery. Where it has the only copy, any other is better.
-fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Trial> {
+fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Canary> {
     let is_down = is_in_outage(facts);
     let has_copies = facts.live().and_then(|live| live.keeps_copies()) == Some(true);
     let is_spare = has_copies && facts.live().is_some_and(|live| live.check_whole().is_ok());
@@ -303,7 +303,7 @@ fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Opti
         .iter()
         .filter(|(member, wanted)| member.is_ready() && vouches_for(facts, member, member.class, wanted, is_down))
         .min_by_key(|(member, _)| (!is_cheap(member), facts.is_coordinator(member)))?;
-    (queue.is_idle() && due.iter().all(|(member, _)| node_labels::are_ordered(facts, member))).then(|| Trial {
+    (queue.is_idle() && due.iter().all(|(member, _)| node_labels::are_ordered(facts, member))).then(|| Canary {
         member: member.id.clone(),
         digest: digest(wanted),
         since: Some(facts.now),
@@ -312,7 +312,7 @@ fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Opti
     })
 }
 
-fn judge(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) -> Verdict {
+fn validate(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) -> Verdict {
     let is_ordered = facts.orders.as_ref().is_some_and(|orders| {
         orders.generation <= report.generations.orders
             && orders.members.get(&member.id).is_some_and(|own| orders.arguments_of(own) == wanted)
@@ -328,7 +328,7 @@ fn judge(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) -> 
         return Verdict::Pending;
     };
     // A pod that lacks a variable of the present options has run the new ones from its start.
-    let since = since.max(facts.record.trial.as_ref().and_then(|trial| trial.since).unwrap_or(since));
+    let since = since.max(facts.record.canary.as_ref().and_then(|canary| canary.since).unwrap_or(since));
     match facts.live() {
         Some(live) if member.serves(live) => Verdict::Passed,
         Some(live) if member.has_opened_storage(live) && report.running().all(|run| run.fits_in_memory) => {

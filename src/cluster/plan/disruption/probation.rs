@@ -1,4 +1,4 @@
-//! A trial shows only that a process starts and joins. So once a class has new options, the orders keep its earlier
+//! A canary shows only that a process starts and joins. So once a class has new options, the orders keep its earlier
 //! ones until a commit has succeeded, and otherwise go back to them.
 
 use std::collections::BTreeMap;

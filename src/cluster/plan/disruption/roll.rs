@@ -36,7 +36,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
     let ids = list(outdated.iter().map(|member| &member.id));
     if let Some(why) = why_never(facts, &outdated).filter(|_| !outdated.is_empty()) {
         let problem = if outdated.iter().all(|member| member.has_official_pod()) {
-            let cause = format!("the pods of {ids} must be made again for the take-over, and {why}");
+            let cause = format!("the pods of {ids} must be recreated for the take-over, and {why}");
             Problem::new(STEP, Reason::ChangeNotApplied, cause)
                 .help("At a time that can bear an outage, set spec.stopped, and clear it once the pods are gone.")
         } else {
@@ -73,7 +73,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
     let what = if outdated.is_empty() {
         "the roll is in its last turn".into()
     } else {
-        format!("the pods of {ids} are to be made again")
+        format!("the pods of {ids} are to be recreated")
     };
     out.wait(
         STEP,

@@ -65,7 +65,8 @@ fn refusal(facts: &Facts) -> Option<Problem> {
     let not_applied =
         |field, cause: String, help: &str| Problem::new(STEP, Reason::ChangeNotApplied, cause).field(field).help(help);
     Some(if wanted.protocol() < running.protocol() {
-        let cause = format!("the cluster runs {running}, and its data cannot be taken back to {}", wanted.series());
+        let cause =
+            format!("the cluster runs {running}, and its data cannot be taken back to {}", wanted.major_minor());
         not_applied(
             "spec.version",
             cause,
@@ -98,8 +99,11 @@ fn change_patch(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
 fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) -> String {
     let Some(live) = facts.live().filter(|_| !facts.desired.is_stopped()) else {
         let is_imageless = facts.members.iter().any(lacks_image);
-        let hint =
-            if is_imageless { "; if the present version cannot be had, first set another of its series" } else { "" };
+        let hint = if is_imageless {
+            "; if the present version cannot be had, first set another patch release of it"
+        } else {
+            ""
+        };
         return format!("the database is available{hint}");
     };
     let (staged, unstaged): (Vec<&Member>, Vec<&Member>) =

@@ -105,7 +105,7 @@ pub fn is_outdated(facts: &Facts, next: &Record, member: &Member) -> bool {
         || member.has_joined && pods::takes_successor(facts, member)
 }
 
-/// The members that stay as of this pass, highest index first. One that is returning must be included first.
+/// The members that stay as of this reconcile, highest index first. One that is returning must be included first.
 fn unmarked<'a>(facts: &Facts<'a>, next: &Record) -> Vec<&'a Member<'a>> {
     Vec::from_iter(facts.members.iter().filter(|one| next.member(one).is_some_and(|entry| entry.removal.is_none())))
 }

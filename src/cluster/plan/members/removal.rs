@@ -177,7 +177,7 @@ fn confirmation(facts: &Facts, members: &[&Member]) -> Request {
     }
 }
 
-/// Once a pass, as it takes a write to the record. Drained members go together: they hold nothing, and for some
+/// Once a reconcile, as it takes a write to the record. Drained members go together: they hold nothing, and for some
 /// seconds after each has gone the database's status is incomplete.
 fn release(facts: &Facts, gate: &Gate, out: &mut Output, live: &DatabaseStatus, members: Vec<&Member>) {
     let still_stores = |member: &&Member| {

@@ -29,7 +29,7 @@ fn origin(snapshot: &Snapshot, record: &Record) -> Option<String> {
     let is_same = |uid: fn(&Home) -> &Option<String>| {
         uid(home).as_ref().zip(snapshot.here.as_ref().and_then(|here| uid(here).as_ref())).map(|(a, b)| a == b)
     };
-    // A namespace that was made again in the same Kubernetes cluster has taken the place of the first.
+    // A namespace that was recreated in the same Kubernetes cluster has taken the place of the first.
     match (is_same(|home| &home.namespace_uid), is_same(|home| &home.kubernetes_uid)) {
         (Some(true), _) | (_, Some(true)) => None,
         (_, Some(false)) => Some("in another Kubernetes cluster".into()),
@@ -96,7 +96,7 @@ pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
 }
 
 /// With the copied cluster file and certificates, applications that were copied too would write to the original. All
-/// of these are made again. Returns whether they are gone.
+/// of these are recreated. Returns whether they are gone.
 fn withdraw_access(facts: &Facts, out: &mut Output) -> bool {
     let (snapshot, names) = (facts.snapshot, facts.names);
     let config = snapshot.config_maps.get(&names.config()).filter(|config| names.owns(&config.metadata));

@@ -29,7 +29,7 @@ pub struct LastTemplate {
 }
 
 impl LastTemplate {
-    /// Absent if it is `desired`, or is from an earlier series.
+    /// Absent if it is `desired`, or is from an earlier minor version.
     pub fn read(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Option<Self> {
         let text = last_valid::entry(snapshot, SPEC_KEY)?;
         let version: Version = last_valid::entry(snapshot, VERSION_KEY)?.parse().ok()?;

@@ -55,7 +55,7 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
 /// In a Secret, as a pod template can hold a password.
 pub fn store(facts: &Facts, out: &mut Output) {
     let refusals = &facts.snapshot.admission.refusals;
-    out.problems(refusals.iter().map(|one| one.clone().help("No pod is deleted until it could be made again.")));
+    out.problems(refusals.iter().map(|one| one.clone().help("No pod is deleted until it could be recreated.")));
     if facts.record.has_started() && (refusals.is_empty() || has_last_valid_spec(facts.snapshot)) {
         let name = facts.names.last_valid_spec();
         let mut entries = Entries::from([(KEY.into(), facts.desired.spec_json.clone())]);
@@ -63,7 +63,7 @@ pub fn store(facts: &Facts, out: &mut Output) {
         out.ensure(
             Step::WriteRecord,
             facts.snapshot.secret(&name),
-            resources::secret(facts.stamp.owned(&name), entries),
+            resources::secret(facts.meta.owned(&name), entries),
         );
     }
 }

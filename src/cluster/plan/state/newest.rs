@@ -23,7 +23,8 @@ pub fn catch_up(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
         return true;
     }
     let mut lacked = add_members(facts, next);
-    if let Some(version) = latest_series(facts).filter(|seen| seen.protocol() > facts.record.running_version.protocol())
+    if let Some(version) =
+        latest_minor_version(facts).filter(|seen| seen.protocol() > facts.record.running_version.protocol())
     {
         next.running_version = version;
         lacked.push(format!("the upgrade to {version}"));
@@ -41,7 +42,7 @@ pub fn catch_up(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
 }
 
 /// That processes run, have run, or have been told to run.
-pub fn latest_series(facts: &Facts) -> Option<Version> {
+pub fn latest_minor_version(facts: &Facts) -> Option<Version> {
     let shown =
         |report: &Report| Vec::from_iter(report.running().filter_map(|run| run.version).chain(report.volume_version));
     let orders = facts.orders.as_ref().filter(|orders| orders.cluster_id == facts.record.cluster_id);

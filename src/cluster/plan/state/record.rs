@@ -7,7 +7,7 @@ use crate::cluster::member::list;
 use crate::cluster::names::label;
 use crate::cluster::official::CLUSTER_NAME_LABEL;
 use crate::cluster::record::{self, Phase, Record, TlsRecord, TlsSource};
-use crate::cluster::resources::{self, Stamp};
+use crate::cluster::resources::{self, MetaBuilder};
 use crate::cluster::snapshot::Snapshot;
 
 use crate::cluster::plan::{Facts, Output, record_copy, restored, survey, takeover};
@@ -103,7 +103,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         earlier_coordinators: Vec::new(),
         home: snapshot.here.clone(),
         separation: None,
-        trial: None,
+        canary: None,
         probation: None,
         roll: None,
         count: None,
@@ -142,7 +142,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
 /// Over the ConfigMap as it was read, so it fails if another write has come first.
 pub fn write(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Write {
     let name = snapshot.names().record();
-    let wanted = Stamp::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&name);
+    let wanted = MetaBuilder::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&name);
     let mut metadata = snapshot.config_maps.get(&name).map_or_else(|| wanted.clone(), |stored| stored.metadata.clone());
     resources::merge_metadata(&mut metadata, &wanted);
     Write::put(&resources::config_map(metadata, record.entries()))
@@ -171,7 +171,7 @@ pub fn client_missing(version: crate::fdb::Version, fault: &crate::fdb::client_f
         Problem::new(Step::ValidateSpec, Reason::ClientMissing, format!("the operator cannot manage {version}{why}"));
     let help = format!(
         "Check the version, or add an init container for {} to the operator's Deployment, as docs/install.md shows.",
-        version.series()
+        version.major_minor()
     );
     problem.file(fault.file.display()).field("spec.version").help(help)
 }

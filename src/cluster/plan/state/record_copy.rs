@@ -53,10 +53,10 @@ pub fn keep(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// A volume's copy is read only once every pod is gone, so it need not follow a trial or a roll.
+/// A volume's copy is read only once every pod is gone, so it need not follow a canary or a roll.
 fn will_do(held: Option<&str>, wanted: Option<&str>, record: &Record) -> bool {
     let lasting =
-        |record: Record| Record { revision: 0, trial: None, probation: None, roll: None, count: None, ..record };
+        |record: Record| Record { revision: 0, canary: None, probation: None, roll: None, count: None, ..record };
     held == wanted
         || held.zip(wanted).and_then(|(held, _)| Record::parse(held).ok()).map(lasting) == Some(lasting(record.clone()))
 }
@@ -79,7 +79,7 @@ pub fn is_current(facts: &Facts) -> bool {
     newest(facts).is_none_or(|copy| copy.connection_string == facts.record.connection_string)
 }
 
-/// The newest copy's. A record that is restored must never take processes back to an earlier series.
+/// The newest copy's. A record that is restored must never take processes back to an earlier minor version.
 pub fn version(facts: &Facts) -> crate::fdb::Version {
     newest(facts).map_or(facts.record.running_version, |copy| copy.running_version)
 }

@@ -102,7 +102,7 @@ impl Survey<'_> {
         };
         let isolated = list(self.found.pods.iter().filter(is_isolated).map(|(name, _)| name));
         if !isolated.is_empty() {
-            let help = format!("Remove their annotation {ISOLATE_ANNOTATION}; they would be made again.");
+            let help = format!("Remove their annotation {ISOLATE_ANNOTATION}; they would be recreated.");
             self.obstacle("status.processGroups", format!("{isolated} are isolated for debugging"), &help);
         }
     }

@@ -90,7 +90,7 @@ fn free(facts: &Facts, member: &Member, stored: &PersistentVolumeClaim, labels: 
 
 fn relabel<K: Maintained>(facts: &Facts, stored: Option<&K>) -> Option<Write> {
     let mut object = stored.filter(|stored| !facts.names.owns(stored.meta()))?.clone();
-    merge_metadata(object.meta_mut(), &facts.stamp.kept(""));
+    merge_metadata(object.meta_mut(), &facts.meta.kept(""));
     Some(Write::put(&object))
 }
 

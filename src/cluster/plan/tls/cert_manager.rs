@@ -24,7 +24,7 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 /// After this, a Certificate that nothing has looked at means that no controller is running.
 const CONTROLLER_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
-/// What has been issued and passes judgement, by holder.
+/// What has been issued and passes validation, by holder.
 pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
     let mut issued = BTreeMap::new();
     let Some(objects) = &facts.snapshot.cert_manager else {
@@ -46,7 +46,7 @@ pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &R
         issued.values().max_by_key(|files| files.leaf.not_before).map(|files| tls::digest(&files.root.pem));
 
     for (holder, request) in &holders {
-        let mut wanted = certificate::build(&facts.stamp, &facts.desired.tls, issuer, holder, request);
+        let mut wanted = certificate::build(&facts.meta, &facts.desired.tls, issuer, holder, request);
         let stored = objects.certificates.get(&wanted.spec.secret_name);
         let rotation = facts.record.tls.leaf_rotations.to_string();
         let mut marks = BTreeMap::from([(ISSUED_FOR_ANNOTATION.to_owned(), rotation)]);

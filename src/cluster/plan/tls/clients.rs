@@ -44,7 +44,7 @@ pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientSta
             out.ensure(
                 STEP,
                 stored,
-                resources::secret(facts.stamp.in_namespace(&client.namespace, &client.secret), entries),
+                resources::secret(facts.meta.in_namespace(&client.namespace, &client.secret), entries),
             );
         }
         if stored.is_none() {
@@ -67,7 +67,7 @@ fn publish_config(facts: &Facts, out: &mut Output) {
     // The official operator's pods cannot restart without theirs.
     let inherited = stored.filter(|_| facts.record.takeover.is_some()).and_then(|stored| stored.data.clone());
     entries.extend(inherited.into_iter().flatten().filter(|(key, _)| key.starts_with(MONITOR_CONFIG_PREFIX)));
-    let mut metadata = facts.stamp.owned(&name);
+    let mut metadata = facts.meta.owned(&name);
     if let Some(template) = &facts.desired.spec.config_map {
         let (labels, annotations) = (template.metadata.labels.clone(), template.metadata.annotations.clone());
         let ours = std::mem::take(&mut metadata.labels);
@@ -146,7 +146,7 @@ fn files(
         let is_turned_away = |entries: &Entries| {
             let identity = bundle_from(entries).zip(roots).map(|(identity, ca)| Bundle { ca: ca.clone(), ..identity });
             facts.record.tls.is_hand_wired()
-                && identity.is_some_and(|identity| tls::judge(identity.files(), "", facts.now).accepted.is_none())
+                && identity.is_some_and(|identity| tls::validate(identity.files(), "", facts.now).accepted.is_none())
         };
         // An application's variables may still name the files, so they stay unless they would fail.
         return (Some(kept.filter(|entries| !is_turned_away(entries)).unwrap_or_default()), None);
@@ -154,7 +154,7 @@ fn files(
     let Some(active) = &tls.active else { return (kept, None) };
     let roots = active.bundle.roots();
     let admitted = |bundle: &Bundle| {
-        tls::judge(bundle.trusting(&roots).files(), &facts.record.tls.transport.peer_rules, facts.now).accepted
+        tls::validate(bundle.trusting(&roots).files(), &facts.record.tls.transport.peer_rules, facts.now).accepted
     };
     let old = kept.as_ref().and_then(bundle_from).as_ref().and_then(admitted);
     // Under a new root, only once every server trusts that.
@@ -185,7 +185,7 @@ pub fn published(facts: &Facts) -> Vec<(String, Bundle)> {
 /// The Secrets whose applications would be cut off if the servers went from `current` to `next`.
 pub fn not_prepared_for(facts: &Facts, current: &ActiveTls, next: &Accepted) -> Vec<String> {
     let works_with = |identity: &Bundle, servers: &Bundle| {
-        tls::judge(identity.trusting(&servers.roots()).files(), "", facts.now).accepted.is_some()
+        tls::validate(identity.trusting(&servers.roots()).files(), "", facts.now).accepted.is_some()
     };
     let is_behind = |entries: &Entries| {
         let loses_trust = bundle_from(entries)

@@ -52,9 +52,9 @@ pub fn plan(facts: &Facts, out: &mut Output, state: &mut TlsState) {
 
 fn mismatches(facts: &Facts, own: &Bundle, server: &Bundle) -> Vec<Problem> {
     let rules = &facts.record.tls.transport.peer_rules;
-    let refusal = |identity: &Bundle, judge: &Bundle, rules: &str| {
-        let files = Files { key: None, ca: Some(judge.ca.as_bytes()), client_only: true, ..identity.files() };
-        tls::judge(files, rules, facts.now).findings.into_iter().find(tls::Finding::is_error)
+    let refusal = |identity: &Bundle, peer: &Bundle, rules: &str| {
+        let files = Files { key: None, ca: Some(peer.ca.as_bytes()), client_only: true, ..identity.files() };
+        tls::validate(files, rules, facts.now).findings.into_iter().find(tls::Finding::is_error)
     };
     let [certificate, _, ca] = facts.snapshot.operator.paths.clone();
     let refusals = [

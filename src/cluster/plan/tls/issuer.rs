@@ -30,15 +30,15 @@ pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<St
         let name = facts.names.issued(&holder);
         let purpose =
             tls::digest(serde_json::json!([request, ca.certificate, facts.record.tls.leaf_rotations]).to_string());
-        // Judged without the peer rules: a new certificate would fail them just as this one does.
+        // Validated without the peer rules: a new certificate would fail them just as this one does.
         let sound =
-            stored(facts, &name, &purpose).and_then(|bundle| tls::judge(bundle.files(), "", facts.now).accepted);
+            stored(facts, &name, &purpose).and_then(|bundle| tls::validate(bundle.files(), "", facts.now).accepted);
         let renews_at = sound.map(|sound| match facts.desired.tls.renew_before {
             Some(before) => after(sound.leaf.not_after, -before),
             None => sound.leaf.time_at_fraction(2, 3),
         });
         if renews_at.is_none_or(|time| facts.has_come(time)) {
-            issue(facts, out, facts.stamp.owned(&name), purpose, request, Some(ca.clone()));
+            issue(facts, out, facts.meta.owned(&name), purpose, request, Some(ca.clone()));
         } else if let Some(accepted) = Source::usual(&name).load(facts, out, extra_roots) {
             issued.insert(holder, accepted);
         }
@@ -127,7 +127,7 @@ fn may_replace_missing(facts: &Facts, out: &mut Output) -> bool {
 
 fn issue_authority(facts: &Facts, out: &mut Output) -> Option<Bundle> {
     let request = Request::ca(&format!("{}.{} CA", facts.names.cluster, facts.names.namespace), CA_LIFETIME);
-    issue(facts, out, facts.stamp.kept(&facts.names.ca()), facts.record.ca_purpose(), request, None);
+    issue(facts, out, facts.meta.kept(&facts.names.ca()), facts.record.ca_purpose(), request, None);
     None
 }
 
@@ -158,7 +158,7 @@ fn authority(facts: &Facts, out: &mut Output) -> Option<Bundle> {
     }
     // A damaged CA is reported, not replaced: someone may have a copy, and every application trusts it.
     let ca = current?;
-    let verdict = tls::judge(Files { client_only: true, ..ca.files() }, "", facts.now);
+    let verdict = tls::validate(Files { client_only: true, ..ca.files() }, "", facts.now);
     for finding in verdict.findings.iter().filter(|finding| finding.reason != Reason::CertificateExpiring) {
         let problem = Source::usual(&name).locate(facts, finding);
         out.problem(problem.help("Restore the Secret, or delete it to have the cluster move to a new CA."));

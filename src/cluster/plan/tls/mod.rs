@@ -60,7 +60,7 @@ pub fn plan(facts: &Facts, out: &mut Output) -> TlsState {
     name_unused_settings(facts, out);
     let mut state = TlsState { can_start: !tls.in_use(), is_sound: !tls.in_use(), ..TlsState::default() };
     if tls.is_hand_wired() {
-        state.is_sound = mounts::judge(facts, out);
+        state.is_sound = mounts::validate(facts, out);
         mounts::hasten(facts, out);
         hand_wired::plan(facts, out, &mut state);
     } else if tls.is_managed() {

@@ -16,7 +16,7 @@ const TOUCH_AGAIN_AFTER: SignedDuration = SignedDuration::from_secs(2);
 
 /// A Secret or key that is missing is left to the pods, as something may make it for them. Returns whether all else
 /// passes.
-pub fn judge(facts: &Facts, out: &mut Output) -> bool {
+pub fn validate(facts: &Facts, out: &mut Output) -> bool {
     let (snapshot, desired, mut is_sound) = (facts.snapshot, facts.desired, true);
     for files in desired.all_mounted_tls().iter().filter_map(|mounted| mounted.whole()) {
         let [certificate @ Some(_), key @ Some(_), ca @ Some(_)] =
@@ -24,7 +24,7 @@ pub fn judge(facts: &Facts, out: &mut Output) -> bool {
         else {
             continue;
         };
-        let verdict = tls::judge(
+        let verdict = tls::validate(
             Files { certificate, key, ca, ..Files::default() },
             &facts.record.tls.transport.peer_rules,
             facts.now,
@@ -40,26 +40,28 @@ pub fn judge(facts: &Facts, out: &mut Output) -> bool {
 }
 
 /// It changes with the Secrets that the member's TLS files come from.
-pub fn stamp(facts: &Facts, member: &Member) -> Option<String> {
+pub fn versions_seen(facts: &Facts, member: &Member) -> Option<String> {
     let secrets = facts.desired.mounted_tls(member.class).secrets();
     let versions = Vec::from_iter(
         secrets.iter().filter_map(|name| facts.snapshot.secret(name)?.metadata.resource_version.as_deref()),
     );
-    Some(versions.join(",")).filter(|stamp| !stamp.is_empty() && facts.record.tls.is_hand_wired())
+    Some(versions.join(",")).filter(|versions_seen| !versions_seen.is_empty() && facts.record.tls.is_hand_wired())
 }
 
 /// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
 pub fn hasten(facts: &Facts, out: &mut Output) {
     for member in facts.members.iter().filter(|member| !member.has_official_pod()) {
-        let Some((pod, stamp)) = member.live_pod().zip(stamp(facts, member)) else { continue };
+        let Some((pod, versions_seen)) = member.live_pod().zip(versions_seen(facts, member)) else { continue };
         let stored = annotation(&pod.metadata, MOUNTED_TLS_ANNOTATION).unwrap_or_default();
-        let first_touch =
-            stored.split_once(' ').filter(|(of, _)| *of == stamp).and_then(|(_, at)| at.parse::<Timestamp>().ok());
+        let first_touch = stored
+            .split_once(' ')
+            .filter(|(of, _)| *of == versions_seen)
+            .and_then(|(_, at)| at.parse::<Timestamp>().ok());
         let next = match first_touch {
-            _ if stored == stamp => continue,
+            _ if stored == versions_seen => continue,
             Some(at) if !facts.has_lasted(at, TOUCH_AGAIN_AFTER) => continue,
-            Some(_) => stamp,
-            None => format!("{stamp} {}", facts.now),
+            Some(_) => versions_seen,
+            None => format!("{versions_seen} {}", facts.now),
         };
         let patch = json!({"metadata": {"annotations": {MOUNTED_TLS_ANNOTATION: next}}});
         out.write(Step::RotateTls, Write::patch(pod, patch));

@@ -21,7 +21,7 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
         }
         return;
     };
-    let verdict = tls::judge(stored.bundle.files(), rules, facts.now);
+    let verdict = tls::validate(stored.bundle.files(), rules, facts.now);
     let digest = ServedTls::digest_of(&stored.bundle);
     let lagging = lagging(facts, |_| Some(digest.clone()));
     state.can_start = verdict.accepted.is_some();
@@ -66,7 +66,7 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
         }
         _ => {}
     }
-    let wanted = resources::secret(facts.stamp.owned(&name), stored.to_entries());
+    let wanted = resources::secret(facts.meta.owned(&name), stored.to_entries());
     out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
     // The source's own faults are already told. These are of the files still in use, where they are others.
     for finding in &verdict.findings {
@@ -108,7 +108,7 @@ fn may_take(
 fn store(facts: &Facts, out: &mut Output, files: &Accepted, grace_from: Option<jiff::Timestamp>) {
     let generation = facts.next_generation(facts.active.as_ref().map(|active| active.generation), |held| held.tls);
     let (name, active) = (facts.names.active_tls(), ActiveTls { generation, grace_from, bundle: files.bundle.clone() });
-    let wanted = resources::secret(facts.stamp.owned(&name), active.to_entries());
+    let wanted = resources::secret(facts.meta.owned(&name), active.to_entries());
     out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
 }
 

@@ -51,7 +51,7 @@ fn refusals(facts: &Facts, holders: &[(String, Bundle)]) -> Vec<Finding> {
     let (mut seen, mut refusals) = (Vec::new(), Vec::new());
     for (holder, bundle) in holders {
         let files = Files { key: None, client_only: true, ..bundle.files() };
-        let found = tls::judge(files, &facts.desired.tls.peer_rules, facts.now).findings.into_iter().find(is_new);
+        let found = tls::validate(files, &facts.desired.tls.peer_rules, facts.now).findings.into_iter().find(is_new);
         if let Some(finding) = found.map(|finding| Finding { span: None, ..finding }).filter(|it| !seen.contains(it)) {
             refusals.push(Finding { cause: format!("for {holder}, {}", finding.cause), ..finding.clone() });
             seen.push(finding);

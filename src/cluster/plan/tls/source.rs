@@ -1,4 +1,4 @@
-//! Reads and judges the Secret that certificates come from.
+//! Reads and validates the Secret that certificates come from.
 
 use k8s_openapi::api::core::v1::Secret;
 
@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
             }
         }
         let files = Files { certificate, key, ca: ca.as_deref(), password: self.password, client_only: false };
-        let verdict = tls::judge(files, &facts.record.tls.transport.peer_rules, facts.now);
+        let verdict = tls::validate(files, &facts.record.tls.transport.peer_rules, facts.now);
         for finding in &verdict.findings {
             out.problem(self.locate(facts, finding));
         }

@@ -46,7 +46,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
     let name = facts.names.agent();
     let stored_generation = access.list.generation.to_string();
-    let wanted = resources::secret(facts.stamp.owned(&name), Access { list, ..access }.to_entries());
+    let wanted = resources::secret(facts.meta.owned(&name), Access { list, ..access }.to_entries());
     out.ensure(Step::AdmitOperator, facts.snapshot.secret(&name), wanted);
     hasten_refresh(facts, out, &stored_generation);
 }
@@ -59,7 +59,7 @@ fn issue(facts: &Facts, out: &mut Output, mut list: AccessList) {
     list.generation = facts.next_generation(Some(list.generation), |held| held.access);
     list.rotation = rotations(facts);
     let name = facts.names.agent();
-    let blank = resources::secret(facts.stamp.owned(&name), [].into());
+    let blank = resources::secret(facts.meta.owned(&name), [].into());
     if let Some(secret) = out.over(Step::AdmitOperator, facts.snapshot.secret(&name), blank) {
         let issuance = Issuance { secret, request: Request::leaf(&name, LIFETIME), issuer: None, access: Some(list) };
         out.issue(Step::AdmitOperator, issuance);

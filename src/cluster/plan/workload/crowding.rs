@@ -74,14 +74,14 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Enough of each zone's members for the coordinators to be spread too, and some of each class. A pass that follows
+/// Enough of each zone's members for the coordinators to be spread too, and some of each class. A reconcile that follows
 /// one which was cut short chooses the same.
 fn choose(facts: &Facts, out: &mut Output, mode: RedundancyMode) {
     let mut by_zone = BTreeMap::<String, Vec<&Member>>::new();
     for member in facts.members.iter().filter(|member| can_hold_data(member)) {
         by_zone.entry(facts.zone_of(member)).or_default().push(member);
     }
-    // Pods from before an edit of the fault domain are all made again, which may be the cure.
+    // Pods from before an edit of the fault domain are all recreated, which may be the cure.
     let can_move = |member: &&Member| {
         member.live_pod().is_some() && !pods::changes_zone(facts, member) && placement::can_steer(facts, member)
     };

@@ -13,7 +13,8 @@ use crate::reconcile::WaitReason;
 pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
     let (record, none) = (facts.record, Orders::default());
     let stored = facts.orders.as_ref().unwrap_or(&none);
-    let is_running = || newest::latest_series(facts).map(Version::protocol) == Some(record.running_version.protocol());
+    let is_running =
+        || newest::latest_minor_version(facts).map(Version::protocol) == Some(record.running_version.protocol());
     let is_told = stored.version == Some(record.running_version) || !record.has_started() || is_running();
     let mut orders = Orders {
         generation: stored.generation,
@@ -74,7 +75,7 @@ pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opt
         out.wait(Step::SendOrders, WaitReason::StartingProcesses, "recording which members have started");
     }
     let name = facts.names.orders();
-    let wanted = resources::config_map(facts.stamp.owned(&name), orders.to_entries());
+    let wanted = resources::config_map(facts.meta.owned(&name), orders.to_entries());
     out.ensure(Step::SendOrders, facts.snapshot.config_maps.get(&name), wanted)
 }
 

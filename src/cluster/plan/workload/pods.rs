@@ -37,7 +37,7 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState) {
     let mut trying = Vec::new();
     for member in facts.members {
         let has_claim = !member.class.is_stateful() || volumes::ensure(facts, out, member);
-        // Pods are created together, so those that need no claim wait out the pass that makes the first claims.
+        // Pods are created together, so those that need no claim wait out the reconcile that makes the first claims.
         ensure_pod(facts, out, member, has_claim && !facts.snapshot.claims.is_empty(), &mut trying);
     }
     // One zone at a time, as the next reconcile decides by how those fare.
@@ -50,7 +50,7 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState) {
 
 pub fn builder<'a>(facts: &'a Facts, member: &'a Member) -> PodBuilder<'a> {
     PodBuilder {
-        stamp: &facts.stamp,
+        meta: &facts.meta,
         desired: facts.desired,
         record: facts.record,
         settings: &facts.snapshot.settings,
@@ -124,7 +124,7 @@ fn has_another_id(member: &Member) -> bool {
     ids.any(|id| id.value.as_ref().is_some_and(|id| *id != member.id))
 }
 
-/// Whether its pod is outdated, and is to give way to another member rather than be made again.
+/// Whether its pod is outdated, and is to give way to another member rather than be recreated.
 pub fn takes_successor(facts: &Facts, member: &Member) -> bool {
     let is_asked_for =
         facts.desired.automation.updates_by_replacing && !member.has_official_pod() && !changes_zone(facts, member);
@@ -186,7 +186,7 @@ fn replace_finished<'a>(
     let problem =
         Problem::new(Step::CreatePods, Reason::PodFailed, format!("it has ended ({}) {words}", member::phase(pod)));
     out.problem(
-        facts.at(problem, "Pod", &member.pod_name).help("It is made again; if that repeats, check the pod template."),
+        facts.at(problem, "Pod", &member.pod_name).help("It is recreated; if that repeats, check the pod template."),
     );
     let created = pod.metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0);
     if facts.has_outdated_pod(member) && would_get_another(facts, member) {
@@ -250,7 +250,7 @@ fn create_pod(facts: &Facts, out: &mut Output, member: &Member) {
         placement::steer(facts, member, &mut pod);
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(REFRESH_ANNOTATION.into(), access.list.generation.to_string());
-        annotations.extend(mounts::stamp(facts, member).map(|stamp| (MOUNTED_TLS_ANNOTATION.into(), stamp)));
+        annotations.extend(mounts::versions_seen(facts, member).map(|seen| (MOUNTED_TLS_ANNOTATION.into(), seen)));
         out.write(Step::CreatePods, Write::put(&pod));
     }
 }

@@ -12,11 +12,11 @@ const STEP: Step = Step::CreateService;
 
 pub fn plan(facts: &Facts, out: &mut Output) {
     let (snapshot, family, members) = (facts.snapshot, facts.record.ip_family, facts.members);
-    keep(facts, out, snapshot.service.as_ref(), service::headless(&facts.stamp, family));
+    keep(facts, out, snapshot.service.as_ref(), service::headless(&facts.meta, family));
     let mut awaited = Vec::new();
     for member in members.iter().filter(|member| member.has_service) {
         let stored = snapshot.services.get(&member.pod_name);
-        let is_there = keep(facts, out, stored, service::of_member(&facts.stamp, member, family));
+        let is_there = keep(facts, out, stored, service::of_member(&facts.meta, member, family));
         if is_there && member.service_ip.is_none() {
             out.edit_member(member, |entry| entry.service_ip = stored.and_then(service::address));
         }

@@ -104,7 +104,7 @@ pub fn all_are_gone(facts: &Facts, out: &mut Output) -> bool {
 pub fn ensure(facts: &Facts, out: &mut Output, member: &Member) -> bool {
     let Some(claim) = member.claim else {
         if !member.has_volume || member.stays() && may_replace_lost(facts, out, member) {
-            out.write(STEP, Write::put(&claim::build(&facts.stamp, facts.desired, member)));
+            out.write(STEP, Write::put(&claim::build(&facts.meta, facts.desired, member)));
         }
         return false;
     };
@@ -122,7 +122,7 @@ pub fn ensure(facts: &Facts, out: &mut Output, member: &Member) -> bool {
         }
         return false;
     }
-    if let Some(write) = marking(claim, &claim::marks(&facts.stamp, facts.desired, member)) {
+    if let Some(write) = marking(claim, &claim::marks(&facts.meta, facts.desired, member)) {
         out.write(STEP, write);
     }
     !member.claim_is_being_deleted()

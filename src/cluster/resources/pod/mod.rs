@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodAffinityTerm, PodSpec, Weigh
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use strum::IntoEnumIterator;
 
-use super::{Marks, Stamp};
+use super::{Marks, MetaBuilder};
 use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
 use crate::cluster::member::Member;
 use crate::cluster::names::{
@@ -29,7 +29,7 @@ pub const SIDECAR_CONTAINER: &str = "foundationdb-kubernetes-sidecar";
 pub const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
 
 pub struct PodBuilder<'a> {
-    pub stamp: &'a Stamp,
+    pub meta: &'a MetaBuilder,
     pub desired: &'a Desired,
     pub record: &'a Record,
     pub settings: &'a Settings,
@@ -40,7 +40,7 @@ impl PodBuilder<'_> {
     /// What can be brought up to date on a running pod.
     pub fn marks(&self) -> Marks<'_> {
         let template = self.desired.pod_template(self.member.class).and_then(|template| template.metadata.as_ref());
-        let mut marks = self.stamp.for_member(self.member, template);
+        let mut marks = self.meta.for_member(self.member, template);
         marks.is_owned = true;
         // Pods of a class repel each other. One that is leaving must not, or its successor would shun its zone.
         let class = if self.member.stays() { self.member.class.into() } else { "leaving" };
@@ -85,7 +85,7 @@ impl PodBuilder<'_> {
         init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
         init_containers.push(installer);
         add_missing(&mut spec.volumes, self.volumes(), |volume| &volume.name);
-        (spec.hostname, spec.subdomain) = (Some(self.member.pod_name.clone()), Some(self.stamp.names.cluster.clone()));
+        (spec.hostname, spec.subdomain) = (Some(self.member.pod_name.clone()), Some(self.meta.names.cluster.clone()));
         spec.enable_service_links.get_or_insert(false);
         if spec.service_account_name.is_none() {
             spec.automount_service_account_token.get_or_insert(false);
@@ -131,7 +131,7 @@ impl PodBuilder<'_> {
             pod_affinity_term: PodAffinityTerm {
                 topology_key: self.desired.fault_domain_key.clone(),
                 label_selector: Some(LabelSelector {
-                    match_labels: Some([(CLUSTER_LABEL.into(), self.stamp.names.cluster.clone())].into()),
+                    match_labels: Some([(CLUSTER_LABEL.into(), self.meta.names.cluster.clone())].into()),
                     match_expressions: Some(vec![LabelSelectorRequirement {
                         key: CLASS_LABEL.into(),
                         operator: "In".into(),

@@ -1,4 +1,4 @@
-//! Release 0.1.0 let a template put a member's data elsewhere than at the top of its claim. A pod that is made again
+//! Release 0.1.0 let a template put a member's data elsewhere than at the top of its claim. A pod that is recreated
 //! from a corrected template would not find that data, so the planner replaces such a member and keeps its pod until then.
 
 use k8s_openapi::api::core::v1::{Pod, VolumeMount};

@@ -62,7 +62,7 @@ pub fn empty(name: &str, medium: Option<&str>) -> Volume {
     Volume { empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }), ..named(name) }
 }
 
-/// Optional, so that the kubelet keeps the pod going while a deleted one is being made again.
+/// Optional, so that the kubelet keeps the pod going while a deleted one is being recreated.
 pub fn secret(volume: &str, name: String) -> Volume {
     let source =
         SecretVolumeSource { secret_name: Some(name), optional: Some(true), default_mode: Some(0o440), items: None };
@@ -87,7 +87,7 @@ pub fn client_config(names: &Names) -> Volume {
 
 impl PodBuilder<'_> {
     pub(super) fn volumes(&self) -> Vec<Volume> {
-        let names = &self.stamp.names;
+        let names = &self.meta.names;
         let data = if self.member.class.is_stateful() {
             let claim =
                 PersistentVolumeClaimVolumeSource { claim_name: claim_name(&self.member.pod_name), read_only: None };

@@ -1,4 +1,4 @@
-//! The judge of TLS files, against a real FoundationDB's verdicts and against what people do to PEM.
+//! The validation of TLS files, against a real FoundationDB's verdicts and against what people do to PEM.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::process::Command;
 use fdb_operator::problem::Reason;
 use fdb_operator::tls::issue::{Request, issue};
 use fdb_operator::tls::rules::Rules;
-use fdb_operator::tls::{Bundle, Files, Hidden, Input, Verdict, judge};
+use fdb_operator::tls::{Bundle, Files, Hidden, Input, Verdict, validate};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -18,12 +18,12 @@ fn recordings() -> PathBuf {
 }
 
 /// As of the day of the recording, so that the test outlives the certificates.
-fn judge_recorded(case: &str, rules: &str) -> Verdict {
+fn validate_recorded(case: &str, rules: &str) -> Verdict {
     let read = |name| std::fs::read(recordings().join("files").join(case).join(name)).unwrap_or_default();
     let [certificate, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(read);
     let password = (case == "encrypted-key-with-password").then_some(b"secret".as_slice());
     let files = Files { certificate: Some(&certificate), key: Some(&key), ca: Some(&ca), password, client_only: false };
-    judge(files, rules, "2026-12-25T12:00:00Z".parse().unwrap())
+    validate(files, rules, "2026-12-25T12:00:00Z".parse().unwrap())
 }
 
 fn errors(verdict: &Verdict) -> Vec<(Input, Reason)> {
@@ -47,12 +47,12 @@ fn every_recorded_verdict_is_matched() {
         .as_object()
         .unwrap()
         .iter()
-        .map(|(case, recorded)| (case, judge_recorded(case, ""), recorded));
+        .map(|(case, recorded)| (case, validate_recorded(case, ""), recorded));
     let rules = verdicts["rules"]
         .as_object()
         .unwrap()
         .iter()
-        .map(|(rule, recorded)| (rule, judge_recorded("ecdsa-p256", rule), recorded));
+        .map(|(rule, recorded)| (rule, validate_recorded("ecdsa-p256", rule), recorded));
     let mut count = 0;
     for (name, verdict, recorded) in files.chain(rules) {
         assert_eq!(verdict.accepted.is_some(), recorded["verdict"] == "works", "{name}: {:?}", verdict.findings);
@@ -80,7 +80,7 @@ fn each_recorded_fault_has_its_own_reason_and_file() {
         ("rsa-1024", Key, Reason::WeakCryptography),
         ("encrypted-key-no-password", Key, Reason::KeyEncrypted),
     ] {
-        assert_eq!(errors(&judge_recorded(case, "")), [(input, reason)], "{case}");
+        assert_eq!(errors(&validate_recorded(case, "")), [(input, reason)], "{case}");
     }
 }
 
@@ -102,7 +102,7 @@ fn the_usual_slips_are_recognised() {
         (vec![b'x'; (1 << 20) + 1], "larger than 1 MiB"),
     ];
     for (bytes, words) in slips {
-        let verdict = judge(Files { certificate: Some(&bytes), ..good.files() }, "", Timestamp::now());
+        let verdict = validate(Files { certificate: Some(&bytes), ..good.files() }, "", Timestamp::now());
         assert!(
             verdict.accepted.is_none() && verdict.findings[0].cause.contains(words),
             "{words}: {:?}",
@@ -115,7 +115,7 @@ fn the_usual_slips_are_recognised() {
 fn all_faults_are_told_at_once() {
     let mixed = Bundle { key: fresh().key, ca: fresh().ca, ..fresh() };
     let reasons: Vec<Reason> =
-        errors(&judge(mixed.files(), "S.CN=web", Timestamp::now() + DAY * 2)).iter().map(|error| error.1).collect();
+        errors(&validate(mixed.files(), "S.CN=web", Timestamp::now() + DAY * 2)).iter().map(|error| error.1).collect();
     assert_eq!(
         reasons,
         [Reason::KeyMismatch, Reason::CertificateExpired, Reason::UntrustedCertificate, Reason::PeerRulesReject]
@@ -130,13 +130,13 @@ fn what_is_handed_on_holds_no_stray_key() {
         ca: good.key.0.clone() + &good.ca,
         key: Hidden(good.ca.clone() + &good.key.0),
     };
-    assert_eq!(judge(untidy.files(), "", Timestamp::now()).accepted.unwrap().bundle, good);
+    assert_eq!(validate(untidy.files(), "", Timestamp::now()).accepted.unwrap().bundle, good);
 }
 
 #[test]
 fn rules_that_let_everyone_in_get_a_warning() {
     for (rules, warns) in [("Check.Valid=0", true), ("S.CN=db|", true), ("S.CN=db", false), ("Check.Valid=1", false)] {
-        let verdict = judge(fresh().files(), rules, Timestamp::now());
+        let verdict = validate(fresh().files(), rules, Timestamp::now());
         assert!(verdict.accepted.is_some());
         assert_eq!(
             verdict.findings.iter().any(|finding| finding.reason == Reason::PeerRulesPermissive),
@@ -166,7 +166,7 @@ fn damaged_files_never_panic_leak_or_pass_for_others() {
             }
         }
         let [certificate, key, ca] = files.each_ref().map(|file| Some(file.as_slice()));
-        let verdict = judge(Files { certificate, key, ca, ..Files::default() }, "", Timestamp::now());
+        let verdict = validate(Files { certificate, key, ca, ..Files::default() }, "", Timestamp::now());
         assert_eq!(verdict.accepted.is_some(), errors(&verdict).is_empty(), "seed {seed}");
         for finding in &verdict.findings {
             let pointed_at = finding
@@ -230,9 +230,9 @@ fn an_escaped_name_matches_itself_and_no_other() {
         };
         let rule = format!("S.CN={}", name.chars().map(escape).collect::<String>());
         let leaf = issue(&Request::leaf(&name, DAY), Some(&ca), Timestamp::now()).unwrap();
-        assert_eq!(errors(&judge(leaf.files(), &rule, Timestamp::now())), [], "{rule}");
+        assert_eq!(errors(&validate(leaf.files(), &rule, Timestamp::now())), [], "{rule}");
         assert_eq!(
-            errors(&judge(leaf.files(), &format!("{rule}x"), Timestamp::now())),
+            errors(&validate(leaf.files(), &format!("{rule}x"), Timestamp::now())),
             [(Input::Rules, Reason::PeerRulesReject)]
         );
     }

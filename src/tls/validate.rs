@@ -1,4 +1,4 @@
-//! The one judge of TLS files: would FoundationDB connect with them?
+//! The one validation of TLS files: would FoundationDB connect with them?
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ use crate::problem::Reason;
 
 const LONGEST_EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// What to judge. A file that could not be read is `None`: the caller reports that, and the rest is still judged.
+/// What to validate. A file that could not be read is `None`: the caller reports that, and the rest is still validated.
 #[derive(Clone, Copy, Default)]
 pub struct Files<'a> {
     pub certificate: Option<&'a [u8]>,
@@ -44,12 +44,12 @@ pub struct Accepted {
     pub expires: Timestamp,
 }
 
-/// Judges `files` as the identity of a process whose peers have the same CA file and the peer rules `rules`.
-pub fn judge(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
+/// Validates `files` as the identity of a process whose peers have the same CA file and the peer rules `rules`.
+pub fn validate(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
     static VERDICTS: Memo<(Range<Timestamp>, Verdict)> = Memo::new();
     let Files { certificate, key, ca, password, client_only } = files;
     let inputs = [certificate, key, ca, password, Some(&[client_only.into()]), Some(rules.as_bytes())];
-    let afresh = || (now..next_turn(files, now), judge_afresh(files, rules, now));
+    let afresh = || (now..next_turn(files, now), validate_afresh(files, rules, now));
     VERDICTS.get_if(&inputs, |(holds, _)| holds.contains(&now), afresh).1
 }
 
@@ -65,7 +65,7 @@ fn next_turn(files: Files<'_>, now: Timestamp) -> Timestamp {
     turns.filter(|turn| *turn > now).min().unwrap_or(Timestamp::MAX)
 }
 
-fn judge_afresh(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
+fn validate_afresh(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
     let mut findings = Vec::new();
     let accepted = examine(files, rules, now, &mut findings).unwrap_or_else(|error| {
         let cause = format!("OpenSSL could not examine it: {error}");
@@ -163,7 +163,7 @@ fn check_key_kind(key: &PKey<Private>) -> Option<Finding> {
     Some(Finding::new(Input::Key, Reason::KeyNotSupported, cause, help))
 }
 
-/// Moves the key's own certificate to the front, so that the chain is judged as it will be once mended.
+/// Moves the key's own certificate to the front, so that the chain is validated as it will be once mended.
 fn check_pair(certificates: &mut [Certificate], key: &PKey<Private>) -> Option<Finding> {
     let owns_key = |certificate: &Certificate| certificate.x509.public_key().is_ok_and(|public| public.public_eq(key));
     let first = certificates.first()?.clone();
@@ -206,7 +206,11 @@ mod tests {
         let leaf = issue(&Request::leaf("leaf", seconds(60)), Some(&ca), start + seconds(10)).unwrap();
         let halves = -20..220;
         for now in halves.clone().chain(halves.rev()).map(|half| start + SignedDuration::from_millis(500 * half)) {
-            assert_eq!(judge(leaf.files(), "", now).findings, judge_afresh(leaf.files(), "", now).findings, "{now}");
+            assert_eq!(
+                validate(leaf.files(), "", now).findings,
+                validate_afresh(leaf.files(), "", now).findings,
+                "{now}"
+            );
         }
     }
 }
