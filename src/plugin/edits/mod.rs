@@ -17,7 +17,7 @@ use super::resource::{Seen, is_running};
 use crate::api::FoundationDBCluster;
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{list, node_name};
-use crate::operator::kube_calls::CallError;
+use crate::reconcile::kube_calls::CallError;
 use crate::terminal::say;
 use selection::{Chosen, Scope, Selection};
 
