@@ -160,6 +160,7 @@ fn an_upgrade_is_recorded_only_at_rest() {
         ROLLING,
         (OptionsChanging, has_canary),
         RESTARTING,
+        (RecordChanging, |it| edit(it, parameters("log", json!(["knob_a=1"])))),
         (NeitherServingNorDown, NOT_SERVING.1),
         (StartedTooRecently, |it| edit(it, json!({"minimumUptimeSecondsForBounce": 5000}))),
     ];
@@ -252,4 +253,13 @@ fn fdb_admin_clears_no_zone_that_the_database_cannot_spare() {
     }));
     let is_counted = |answer: &Answer| matches!(answer, Answer::NotYet(why) if why.contains("storage servers run"));
     assert!(answers.iter().any(is_counted), "{answers:?}");
+}
+
+#[test]
+fn no_database_is_created_while_an_applications_certificate_would_be_refused() {
+    let mut world = World::new(spec());
+    world.edit_spec(json!({"mainContainer": {"peerVerificationRules": "S.CN=db-server"}}));
+    world.run_for(60);
+    assert!(world.objects.secrets.contains_key("db-tls-active"), "the servers' files should pass");
+    assert!(world.objects.pods.is_empty() && world.status.is("Degraded"));
 }

@@ -223,9 +223,13 @@ impl Forecaster<'_> {
         let is_upgrade = upgrade::is_due(self.facts);
         let intends = |intents: &[Intent]| intents.iter().any(|intent| self.plan.intents.contains_key(intent));
         let is_rolling = intends(&[Intent::RollZone, Intent::RecreateAll]);
-        let has_new_options = options::are_awaited(self.facts) && intends(&[Intent::TryOptions, Intent::Restart]);
+        let restarts_for = |cause| restart::upcoming(self.facts) == Some(cause);
+        let has_new_options = intends(&[Intent::TryOptions])
+            || options::are_changing(self.facts)
+            || restarts_for(restart::Cause::Options);
         let has_new_transport = intends(&[Intent::OpenListener, Intent::CloseListener])
-            || restart::upcoming(self.facts) == Some(restart::Cause::Transport);
+            || self.plan.changes_peer_rules
+            || restarts_for(restart::Cause::Transport);
         if is_upgrade && running.protocol() != wanted.protocol() {
             let what =
                 format!("all at one moment, from {running} to {wanted}, once clients can follow; it cannot be undone");

@@ -61,6 +61,7 @@ pub struct Plan {
     pub problems: Vec<Problem>,
     /// What the steps asked of the gate, and what blocked it.
     pub intents: BTreeMap<Intent, Option<Blocker>>,
+    pub changes_peer_rules: bool,
     /// When time alone will change the plan.
     pub recheck_at: Option<Timestamp>,
     /// A database that is about to be created, for which `fdb-admin` may get ready.
@@ -184,6 +185,7 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
 
     Plan {
         intents: gate.into_intents(),
+        changes_peer_rules: tls.changes_peer_rules,
         soon_created: is_starting.then(|| create::upcoming(facts, &tls)).flatten(),
         startup: Some(startup),
         tls: Some(tls::status(facts, &tls, clients)),

@@ -163,7 +163,7 @@ fn try_out(
         return;
     }
     let ids = list(due.iter().map(|(member, _)| &member.id));
-    if gate.permit(Intent::Restart).is_err() {
+    if !desired.automation.may_restart {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for their new options"));
         out.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
         return;
@@ -183,13 +183,13 @@ fn try_out(
             ),
         };
     }
+    let permit = gate.permit(Intent::TryOptions);
     let running = canary.and_then(|canary| {
         due.iter().find(|(member, wanted)| member.id == canary.member && digest(wanted) == canary.digest)
     });
     let Some((member, wanted)) =
         running.filter(|(member, _)| member.report().is_some_and(|report| report.start.is_some()))
     else {
-        let permit = gate.permit(Intent::TryOptions);
         options.canary = choose(facts, queue, due).filter(|_| permit.is_ok());
         let awaits_roll = options.canary.is_none() && due.iter().any(|(one, _)| facts.has_outdated_pod(one));
         let first = if awaits_roll { "the roll of their pods and " } else { "" };

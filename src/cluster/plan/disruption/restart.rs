@@ -46,11 +46,18 @@ fn can_restart(member: &&&Member) -> bool {
     member.report().is_some_and(|report| report.can_start)
 }
 
-/// Of a restart that is to come. A process that cannot start with its new options may need a new pod first.
+/// The members that are to restart, and why, unless the spec forbids it.
+fn allowed<'a>(facts: &Facts<'a>) -> Option<(Vec<&'a Member<'a>>, Cause)> {
+    outdated(facts).filter(|(_, cause)| facts.desired.automation.may_restart || *cause == Cause::Version)
+}
+
 pub fn upcoming(facts: &Facts) -> Option<Cause> {
-    let (members, cause) = outdated(facts)?;
-    let is_allowed = facts.desired.automation.may_restart || cause == Cause::Version;
-    (is_allowed && (cause != Cause::Options || members.iter().any(|member| can_restart(&member)))).then_some(cause)
+    allowed(facts).map(|(_, cause)| cause)
+}
+
+/// A process that could not start again is not restarted, and may need a new pod first, so it holds nothing up.
+pub fn is_imminent(facts: &Facts) -> bool {
+    allowed(facts).is_some_and(|(members, _)| members.iter().any(|member| can_restart(&member)))
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, orders_are_current: bool) {

@@ -111,16 +111,20 @@ impl Blocker {
 
             (Self::RecordChanging, _) => when(!gate.is_record_current, "a change is still to be recorded"),
             (Self::Starting, _) => when(start::is_under_way(facts), "other members are still to start"),
-            (Self::Restarting, _) => when(restart::upcoming(facts).is_some(), "a restart comes first"),
+            (Self::Restarting, _) => when(restart::is_imminent(facts), "a restart comes first"),
             (Self::BetweenRuns, _) => {
                 when(any(&|member| options::is_between_runs(facts, member)), "the last restart has not ended")
             }
             (Self::OptionsChanging, _) => when(options::are_changing(facts), "the new options come first"),
             (Self::TransportChanging, _) => when(
-                transport::is_changing(facts) || tls.is_none_or(|tls| tls.changes_peer_rules),
+                transport::is_changing(facts)
+                    || restarts_for(Cause::Transport)
+                    || tls.is_none_or(|tls| tls.changes_peer_rules),
                 "the new TLS settings come first",
             ),
-            (Self::CoordinatorsChanging, _) => when(coordinators::are_changing(facts), "the coordinators move first"),
+            (Self::CoordinatorsChanging, _) => {
+                when(coordinators::are_changing(facts) || restarts_for(Cause::Addresses), "the coordinators move first")
+            }
             // So that one roll does for a new version and whatever came with it.
             (Self::Upgrading, _) => {
                 when(upgrade::is_due(facts) || restarts_for(Cause::Version), "the new version comes first")

@@ -70,7 +70,10 @@ impl Intent {
             Self::CloseListener => &[Unavailable, Shared],
             Self::TryOptions => &[RestartsForbidden, StartedTooRecently, BetweenRuns, RollingWhileUp],
             Self::Restart => &[RestartsForbidden],
-            Self::Upgrade => &[Unavailable, Rolling, OptionsChanging, Restarting, NeitherServingNorDown, StartedTooRecently],
+            Self::Upgrade => &[
+                Unavailable, Rolling, OptionsChanging, Restarting, RecordChanging, NeitherServingNorDown,
+                StartedTooRecently,
+            ],
             // Once it is recorded, an upgrade only goes forward.
             Self::FinishUpgrade => &[],
             Self::RollZone => &[

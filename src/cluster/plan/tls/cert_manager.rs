@@ -25,7 +25,12 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 const CONTROLLER_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// What has been issued and passes validation, by holder.
-pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
+pub fn plan(
+    facts: &Facts,
+    out: &mut Output,
+    issuer: &IssuerRef,
+    extra_roots: &Roots,
+) -> BTreeMap<String, Option<Accepted>> {
     let mut issued = BTreeMap::new();
     let Some(objects) = &facts.snapshot.cert_manager else {
         let problem =
@@ -37,20 +42,19 @@ pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &R
     for (holder, _) in &holders {
         let name = facts.names.certificate(holder);
         if objects.certificates.contains_key(&name) && facts.snapshot.secret(&name).is_some() {
-            issued
-                .extend(Source::usual(&name).load(facts, out, extra_roots).map(|accepted| (holder.clone(), accepted)));
+            issued.insert(holder.clone(), Source::usual(&name).load(facts, out, extra_roots));
         }
     }
     // cert-manager reissues nothing when a CA changes, so the first leaf under a new root brings the others along.
     let newest_root =
-        issued.values().max_by_key(|files| files.leaf.not_before).map(|files| tls::digest(&files.root.pem));
+        issued.values().flatten().max_by_key(|files| files.leaf.not_before).map(|files| tls::digest(&files.root.pem));
 
     for (holder, request) in &holders {
         let mut wanted = certificate::build(&facts.meta, &facts.desired.tls, issuer, holder, request);
         let stored = objects.certificates.get(&wanted.spec.secret_name);
         let rotation = facts.record.tls.leaf_rotations.to_string();
         let mut marks = BTreeMap::from([(ISSUED_FOR_ANNOTATION.to_owned(), rotation)]);
-        let own_root = issued.get(holder).map(|files| tls::digest(&files.root.pem));
+        let own_root = issued.get(holder).and_then(Option::as_ref).map(|files| tls::digest(&files.root.pem));
         if let Some(root) = newest_root.clone().filter(|root| own_root.is_some_and(|own| own != *root)) {
             marks.insert(FOLLOWS_ANNOTATION.into(), root);
         }

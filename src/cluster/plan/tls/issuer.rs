@@ -23,7 +23,7 @@ use crate::tls::{self, Accepted, Bundle, Files, Roots};
 const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 /// What has been issued and needs no renewal, by holder.
-pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
+pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<String, Option<Accepted>> {
     let mut issued = BTreeMap::new();
     let Some(ca) = authority(facts, out) else { return issued };
     for (holder, request) in holders(facts) {
@@ -39,8 +39,8 @@ pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<St
         });
         if renews_at.is_none_or(|time| facts.has_come(time)) {
             issue(facts, out, facts.meta.owned(&name), purpose, request, Some(ca.clone()));
-        } else if let Some(accepted) = Source::usual(&name).load(facts, out, extra_roots) {
-            issued.insert(holder, accepted);
+        } else {
+            issued.insert(holder, Source::usual(&name).load(facts, out, extra_roots));
         }
     }
     issued

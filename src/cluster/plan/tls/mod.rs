@@ -69,17 +69,16 @@ pub fn plan(facts: &Facts, out: &mut Output) -> TlsState {
             (TlsSource::Operator, Some(roots)) => issuer::plan(facts, out, roots),
             (TlsSource::CertManager { issuer_ref }, Some(roots)) => cert_manager::plan(facts, out, issuer_ref, roots),
             (TlsSource::Secret { secret_ref, password_ref }, Some(roots)) => {
-                source::users(facts, out, secret_ref, password_ref.as_ref(), roots)
-                    .map(|files| (SERVER.into(), files))
-                    .into_iter()
-                    .collect()
+                [(SERVER.into(), source::users(facts, out, secret_ref, password_ref.as_ref(), roots))].into()
             }
             _ => BTreeMap::new(),
         };
-        let target = issued.remove(SERVER);
-        state.issued = issued;
+        // A holder whose files have failed validation has `None`.
+        let all_pass = issued.values().all(Option::is_some);
+        let target = issued.remove(SERVER).flatten();
+        state.issued = issued.into_iter().filter_map(|(holder, files)| Some((holder, files?))).collect();
         rotate::plan(facts, out, target.as_ref(), &mut state);
-        state.is_sound = target.is_some() && state.can_start;
+        state.is_sound = all_pass && target.is_some() && state.can_start;
         rules::adopt_for_managed(facts, out, target.as_ref(), &mut state);
     }
     issuer::delete_unwanted(facts, out);

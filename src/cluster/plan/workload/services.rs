@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Service;
 
-use crate::cluster::member::list;
+use crate::cluster::member::{Member, list};
 use crate::cluster::plan::{Facts, Output};
 use crate::cluster::resources::service;
 use crate::problem::Step;
@@ -37,14 +37,22 @@ pub fn plan(facts: &Facts, out: &mut Output) {
 
 /// Returns whether it exists, with the address and family that it should have.
 fn keep(facts: &Facts, out: &mut Output, stored: Option<&Service>, wanted: Service) -> bool {
-    let cannot_be_changed = |stored: &&Service| {
-        !service::has_family(stored, facts.record.ip_family)
-            || service::address(&wanted).is_some_and(|ip| service::address(stored) != Some(ip))
-    };
-    if let Some(wrong) = stored.filter(|stored| facts.names.owns(&stored.metadata)).filter(cannot_be_changed) {
+    if let Some(wrong) = stored.filter(|stored| must_be_recreated(facts, stored, &wanted)) {
         out.write(STEP, Write::delete(wrong));
         return false;
     }
     out.ensure(STEP, stored, wanted);
     stored.is_some()
+}
+
+/// Kubernetes cannot change a Service's address or family in place.
+fn must_be_recreated(facts: &Facts, stored: &Service, wanted: &Service) -> bool {
+    let has_other_address = service::address(wanted).is_some_and(|ip| service::address(stored) != Some(ip));
+    facts.names.owns(&stored.metadata) && (has_other_address || !service::has_family(stored, facts.record.ip_family))
+}
+
+pub fn is_awaited(facts: &Facts, member: &Member) -> bool {
+    let wanted = || service::of_member(&facts.meta, member, facts.record.ip_family);
+    let stored = facts.snapshot.services.get(&member.pod_name);
+    member.has_service && stored.is_none_or(|stored| must_be_recreated(facts, stored, &wanted()))
 }

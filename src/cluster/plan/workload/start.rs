@@ -6,7 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::status::{StartsLast, StartupStatus, to_microsecond};
 use crate::cluster::member::Member;
-use crate::cluster::plan::{Facts, Output, Startup, addresses, after, crowding, health, node_labels, orders, pods};
+use crate::cluster::plan::{
+    Facts, Output, Startup, addresses, after, crowding, health, node_labels, orders, pods, services,
+};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Command, MemberState, Report};
 use crate::reconcile::WaitReason;
@@ -129,7 +131,7 @@ pub fn is_under_way(facts: &Facts) -> bool {
         let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
         !member.has_official_pod() && member.report().is_none_or(|report| report.start.is_none())
             || own.is_none_or(|own| own.state != MemberState::Run)
-            || member.has_service && !facts.snapshot.services.contains_key(&member.pod_name)
+            || services::is_awaited(facts, member)
             || crowding::is_moving(member)
     };
     facts.members.iter().any(is_on_its_way) || still_starting(facts).is_some()
