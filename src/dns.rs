@@ -1,4 +1,4 @@
-//! Asks the resolver directly, because the C library says neither which one failed nor how.
+//! A DNS client that asks the name servers directly, because the C library says neither which one failed nor how.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -40,7 +40,7 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    /// With no file it has no server, and finds no fault.
+    /// If the file is missing there are no servers, and every lookup succeeds with no addresses.
     pub fn read(resolv_conf: &Path) -> Self {
         let (config, _) = resolv_conf::Config::parse_with_errors(&std::fs::read(resolv_conf).unwrap_or_default());
         Self {
@@ -49,10 +49,10 @@ impl Resolver {
         }
     }
 
-    /// The kubelet gives every pod `svc.<domain>` to search.
+    /// The Kubernetes cluster's DNS domain, from the `svc.<domain>` that the kubelet puts in every pod's search path.
     pub fn cluster_domain(&self) -> Option<String> {
         let domains = self.search.iter().filter_map(|domain| domain.strip_prefix("svc."));
-        // In a namespace that is itself called `svc`, the first entry starts alike.
+        // In a namespace called `svc`, `svc.svc.<domain>` matches too, so take the shortest.
         domains.min_by_key(|domain| domain.len()).map(|domain| domain.trim_end_matches('.').to_lowercase())
     }
 

@@ -37,7 +37,7 @@ impl Exposition {
         Scope { exposition: self, labels: vec![("namespace", namespace.into()), ("name", name.into())] }
     }
 
-    /// As OpenMetrics text.
+    /// Encodes the metrics as OpenMetrics text.
     pub fn render(self) -> String {
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(self));
@@ -56,7 +56,7 @@ impl Scope<'_> {
         self.add(name, help, false, value.into());
     }
 
-    /// `_total` is added to its name.
+    /// The encoder appends `_total` to `name`.
     pub fn counter(&mut self, name: &str, help: &'static str, value: impl Into<f64>) {
         self.add(name, help, true, value.into());
     }

@@ -48,7 +48,7 @@ where
     }
 }
 
-/// One request.
+/// Serves one request, and closes the connection.
 pub async fn answer<F>(stream: impl AsyncRead + AsyncWrite + Unpin, handler: impl Fn(Request) -> F)
 where
     F: Future<Output = Response>,
@@ -56,7 +56,7 @@ where
     serve(stream, handler, false, std::future::pending()).await;
 }
 
-/// Any number of requests, until `end`. One that is under way then is still answered.
+/// Serves requests until `end` completes. A request that is under way then is still answered.
 pub async fn answer_until<F>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     handler: impl Fn(Request) -> F,
@@ -99,7 +99,7 @@ async fn serve<F>(
     }
 }
 
-/// One request, after which a borrowed stream can carry another. A `read_buffer` size also limits the answer's head.
+/// Sends one request, and leaves a borrowed stream open for the next. `read_buffer` also limits the response's head.
 pub async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: hyper::Request<impl Into<Bytes>>,
@@ -112,11 +112,11 @@ pub async fn send(
         let (head, body) = answer.await?.into_parts();
         Ok(hyper::Response::from_parts(head, read_body(body).await?))
     });
-    // `sender` outlives this, or hyper would shut the stream down.
+    // `sender` must stay alive here, or hyper would shut the stream down.
     let (end, exchange) = match select(exchange, connection).await {
         Either::Left((answer, _)) => return answer,
         Either::Right(ended) => ended,
     };
-    // A whole answer may have come before the end. If not, the connection knows the cause, such as a TLS alert.
+    // The response may have arrived before the connection ended. If not, the connection's error has the cause.
     exchange.await.map_err(|error| end.err().map_or(error, Error::from))
 }

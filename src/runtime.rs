@@ -39,7 +39,7 @@ pub fn shutdown_signal() -> std::io::Result<impl Future<Output = ()> + Send + Sy
     })
 }
 
-/// glibc otherwise gives each new thread an arena, and what is free in one is of no use to the others.
+/// Saves memory: glibc otherwise gives each thread a malloc arena, and one arena cannot use another's free space.
 pub fn use_one_arena() {
     // SAFETY: it takes no pointer, and only sets a limit.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -49,7 +49,7 @@ pub fn use_one_arena() {
     }
 }
 
-/// glibc otherwise keeps all that the busiest moment took.
+/// Gives freed heap back to the system. glibc otherwise keeps the process at its peak size.
 pub fn return_free_memory() {
     // SAFETY: it takes no pointer, and locks the allocator's arenas itself.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -59,12 +59,12 @@ pub fn return_free_memory() {
     }
 }
 
-/// PID 1 inherits what `kubectl exec` or a killed child leaves behind.
+/// Reaps the zombies that PID 1 inherits from `kubectl exec` or a killed child. Holds the one seen at the last call.
 #[derive(Default)]
 pub struct Orphans(Option<Pid>);
 
 impl Orphans {
-    /// A child that is awaited is reaped at once by tokio, so a zombie that lasts from one call to the next is nobody's.
+    /// Reaps a zombie only if the previous call saw it too, so as not to take a child that tokio is about to reap.
     pub fn reap_one(&mut self) {
         let peek = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT);
         let zombie = peek.ok().and_then(|status| status.pid());
@@ -75,7 +75,7 @@ impl Orphans {
     }
 }
 
-/// A task that ends with its owner.
+/// A task that is aborted when this handle is dropped.
 pub struct OwnedTask(tokio::task::JoinHandle<()>);
 
 impl OwnedTask {

@@ -1,4 +1,4 @@
-//! Output for people. A reader that has gone away must not stop a change midway.
+//! Output for people. `say` ignores write errors, so that a closed pipe cannot stop a command midway through a change.
 
 use std::io::Write;
 

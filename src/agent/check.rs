@@ -16,7 +16,7 @@ use crate::protocol::{Reach, layout};
 use crate::tls::environment::Variables;
 use crate::tls::{self, Bundle, Files};
 
-/// Nothing is tried before the pod has a cluster file.
+/// Returns an empty list if the pod has no cluster file yet.
 pub async fn coordinators(settings: &Settings) -> Vec<Reach> {
     let text = std::fs::read_to_string(settings.path(layout::RUN_CLUSTER_FILE)).unwrap_or_default();
     let line = text.lines().find_map(|line| line.parse::<ConnectionString>().ok());

@@ -19,7 +19,7 @@ pub struct Launch {
     pub programs: Programs,
     pub class: ProcessClass,
     pub servers: u16,
-    /// The data is at the top of the volume.
+    /// The data is at the top of the volume, and not in a folder for each process.
     pub is_flat: bool,
     pub zone: String,
     pub ip: IpAddr,
@@ -78,7 +78,7 @@ pub const SEED_FILE: &str = "seed.cluster";
 /// Options that `customParameters` may replace. The cache keeps FoundationDB's own ratio to the whole.
 fn defaults(memory_limit: u64) -> [String; 6] {
     let memory = (memory_limit - (memory_limit / 10).min(512 * MIB)).max(SMALLEST_MEMORY);
-    // The memory engine stops all transactions with under 100 MB of this free, so a small pod gets over an eighth.
+    // The memory engine stops all transactions with under 100 MB of this free, so a small pod gets more than an eighth.
     let storage_memory = (memory_limit / 8).max((memory / 2).min(1024 * MIB));
     [
         format!("--memory={}MiB", memory / MIB),

@@ -1,5 +1,5 @@
-//! TLS files that the pod template mounts. Each pod sees a change at its own time, so a change of CA is taken in
-//! steps, and the steps that could lock another pod out wait for the operator's word.
+//! Hand-wired TLS files: those that the pod template mounts. Each pod sees a change at its own time, so a change of CA
+//! is taken in steps, and the steps that could lock another pod out wait for the operator's word.
 
 use jiff::Timestamp;
 
@@ -29,7 +29,7 @@ impl HandWiredFiles {
             Ok(Some((phase, next))) => {
                 if matches!(phase, Phase::TrustBoth | Phase::SwapLeaves) {
                     self.grace_from = Some(now);
-                    // More steps may follow, and only the next look tells.
+                    // More steps may follow, and only the next call can tell.
                     self.awaits = Some(phase);
                 }
                 loaded.accepted = Some(next);

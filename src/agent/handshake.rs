@@ -15,7 +15,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Handshake {
     /// What the server presented, its leaf first. Nothing of it has been verified.
     pub chain: Vec<Certificate>,
-    /// The alert with which it turned us away after that.
+    /// The TLS alert with which the server then rejected our certificate, if it did.
     pub refusal: Option<String>,
 }
 

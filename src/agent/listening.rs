@@ -6,13 +6,13 @@ use std::os::unix::fs::FileTypeExt;
 
 const LISTEN: &str = "0A";
 
-/// Of the family of `ip`.
+/// The listening TCP ports in the address family of `ip`.
 pub fn ports(ip: IpAddr) -> BTreeSet<u16> {
     let table = if ip.is_ipv6() { "/proc/net/tcp6" } else { "/proc/net/tcp" };
     std::fs::read_to_string(table).unwrap_or_default().lines().filter_map(listening_port).collect()
 }
 
-/// A table takes milliseconds to read, however empty, and this takes microseconds.
+/// A cheap test before `ports`: the TCP table takes milliseconds to read, however empty, and this takes microseconds.
 pub fn may_have_a_socket(pid: u32) -> bool {
     let Ok(files) = std::fs::read_dir(format!("/proc/{pid}/fd")) else { return true };
     files.flatten().any(|file| std::fs::metadata(file.path()).is_ok_and(|opened| opened.file_type().is_socket()))

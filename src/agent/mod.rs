@@ -1,4 +1,4 @@
-//! PID 1 of a database container: holds, starts and supervises fdbserver, and reports to the operator.
+//! `fdb-agent`, PID 1 of a database container: starts fdbserver when told, supervises it, and reports to the operator.
 
 mod backup;
 mod check;

@@ -22,9 +22,9 @@ use crate::{fdb, runtime};
 pub const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// fdbserver first checks its memory limit one second after it listens.
 const MEMORY_CHECKED_AFTER: Duration = Duration::from_millis(1500);
-/// The next member's start waits on this one's listening.
+/// How often to check whether a first start is listening. Often, as the next member's start waits for that.
 const LOOK_AT_FIRST_START: Duration = Duration::from_millis(10);
-/// Nothing does after a restart, when all of a node's processes compete for its cores.
+/// The same for a restart. Nothing waits for it, and all of a node's processes may be competing for its cores.
 const LOOK_AT_OTHER_STARTS: Duration = Duration::from_millis(200);
 const KEPT_LINES: usize = 4;
 const MAX_LINE_BYTES: u64 = 4096;
@@ -36,11 +36,11 @@ pub struct Process {
     failures: u32,
     not_before: Instant,
     stderr: VecDeque<String>,
-    /// Of its last run.
+    /// The options of the last run.
     arguments: Vec<String>,
-    /// When it last began to reread its TLS files, in Unix time.
+    /// When the process last began to reread its TLS files, in Unix time.
     pub reload_began: f64,
-    /// A handshake that checks what it serves is under way.
+    /// A handshake is under way to check which certificate the process serves.
     pub being_checked: bool,
 }
 
@@ -48,7 +48,7 @@ struct Run {
     pid: Option<u32>,
     since: Instant,
     listening_since: Option<Instant>,
-    /// Dropping it ends the process.
+    /// Dropping this sender kills the process.
     keep_alive: Option<oneshot::Sender<()>>,
 }
 
@@ -94,7 +94,7 @@ impl Process {
         self.report.running.as_ref().is_some_and(|running| !running.listening)
     }
 
-    /// After a second it is not asked which process has the socket, as the program may be a wrapper.
+    /// Whether the ports are worth reading. After 1 s they always are, as `pid` may be a wrapper that has no socket.
     pub fn may_have_begun_listening(&self) -> bool {
         let may_listen =
             |run: &Run| run.since.elapsed().as_secs() >= 1 || run.pid.is_none_or(listening::may_have_a_socket);
@@ -142,7 +142,7 @@ impl Process {
         });
     }
 
-    /// fdbserver has no clean shutdown: it is built to be killed at any moment.
+    /// Kills the process. fdbserver has no clean shutdown: it is built to be killed at any moment.
     pub fn stop(&mut self) {
         if let Some(run) = &mut self.run {
             run.keep_alive = None;

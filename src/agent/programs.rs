@@ -24,7 +24,7 @@ pub struct Programs {
     pub version: Option<Version>,
 }
 
-/// Any of the minor version will do: within one, versions change with the image.
+/// Any release of the wanted minor version will do: patch releases change with the image.
 pub fn find(settings: &Settings, image: Option<Version>, wanted: Option<Version>) -> Result<Programs, Problem> {
     let Some((image, wanted)) = image.zip(wanted).filter(|(image, wanted)| image.protocol() != wanted.protocol())
     else {
@@ -47,7 +47,7 @@ fn staged(settings: &Settings) -> Vec<(Version, PathBuf)> {
     folders.into_iter().filter_map(|folder| Some((folder.file_name()?.to_str()?.parse().ok()?, folder))).collect()
 }
 
-/// A program from another image may need a library, or a processor, that this container lacks.
+/// Reports the staged versions, and tries each: another image's program may need a library or CPU that we lack.
 pub async fn watch_staged(settings: Settings, events: mpsc::Sender<Event>) {
     let mut told: Vec<Staged> = Vec::new();
     loop {

@@ -1,4 +1,4 @@
-//! The agent's two ports.
+//! The agent's two ports: mutual TLS for the operator, and plain HTTP for the kubelet's readiness probe.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub async fn serve_pinned<F: Future<Output = Response> + Send + 'static>(
         async move {
             let Some(config) = config else { return };
             match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(stream)).await {
-                // Whoever is still admitted after a change shakes hands again.
+                // Hang up when the admitted keys change, so that the client must pass a new handshake.
                 Ok(Ok(stream)) => http::answer_until(stream, route, async { drop(admitted.changed().await) }).await,
                 Ok(Err(error)) => tracing::debug!(%error, "refused a connection"),
                 Err(_) => tracing::debug!("a connection did not shake hands in time"),

@@ -49,12 +49,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Absent if the pod has none of the wanted family.
+    /// The address for fdbserver to listen on. `None` if the pod has none of the wanted family.
     pub fn server_ip(&self) -> Option<IpAddr> {
         self.ip_family.map_or(Some(self.ip), |family| self.ips.iter().copied().find(|ip| family.has(*ip)))
     }
 
-    /// One of the paths in [`crate::protocol::layout`].
+    /// Resolves one of the paths in [`crate::protocol::layout`] under `root`.
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))
     }

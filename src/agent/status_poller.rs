@@ -19,7 +19,7 @@ const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
 const WHILE_AWAITED: Duration = Duration::from_millis(200);
-/// A poll that meets a process which is restarting waits seconds for it, and the database answers no other meanwhile.
+/// The pause before the first poll after a change. One that meets a restarting process blocks all polls for seconds.
 const AFTER_A_CHANGE: Duration = Duration::from_millis(800);
 
 pub async fn poll(
@@ -38,12 +38,12 @@ pub async fn poll(
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
         let is_slow = status.as_ref().map_or(!was_available, |status| status.is_out_of_space);
         timeout = if is_slow { TIMEOUT_WHILE_SILENT } else { TIMEOUT };
-        // One poll can meet a recovery that lasts a moment; an outage is told when the next agrees.
+        // One poll can meet a brief recovery, so an outage is reported only when the next poll agrees.
         if (available || !was_available) && events.send(Event::Database(status.into(), figures)).await.is_err() {
             return;
         }
         was_available = available;
-        // The two polls that tell an outage stay apart.
+        // Never cut the pause short while unavailable, so that the two polls that establish an outage stay apart.
         if available {
             let _ = tokio::time::timeout(pause, until_awaited(&mut changed_at)).await;
         } else {
@@ -52,7 +52,7 @@ pub async fn poll(
     }
 }
 
-/// Never ends while the operator awaits nothing.
+/// Completes when an early poll is due because the operator awaits a change. Never completes while it awaits none.
 async fn until_awaited(changed_at: &mut watch::Receiver<Option<Timestamp>>) {
     let mut pause = WHILE_AWAITED;
     loop {
@@ -74,7 +74,7 @@ async fn read(
     cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
     // With this set, every poll would leave a trace file behind.
     fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");
-    // Behind a Service, its address is no process's, and it would be taken for an application.
+    // Marks fdbcli as ours. With Services, its address is no process's, and it would be taken for an application.
     fdbcli.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
     let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", timeout).await?;
     let status = DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {

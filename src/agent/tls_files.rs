@@ -14,7 +14,7 @@ use crate::protocol::{self, ServedTls};
 use crate::tls::environment::Loaded;
 use crate::tls::{self, Accepted, Bundle};
 
-/// The key and the roots always have this modification time, so only the certificate's can start a reload.
+/// The key and CA files always have this modification time, so only the certificate's time can start a reload.
 const FIXED_TIME: Duration = Duration::from_secs(1);
 
 pub struct TlsFiles {
@@ -22,7 +22,7 @@ pub struct TlsFiles {
     link: PathBuf,
     installed: Bundle,
     installed_at: Timestamp,
-    /// Absent when the installed files would not work.
+    /// `None` if the installed files would not work.
     usable: Option<ServedTls>,
     problems: Vec<Problem>,
 }
@@ -94,7 +94,7 @@ impl TlsFiles {
         self.ask_for_reload()
     }
 
-    /// fdbserver compares whole seconds, so the time moves on by at least one.
+    /// Raises the certificate's modification time, by at least a second as fdbserver compares whole seconds.
     pub fn ask_for_reload(&self) -> io::Result<()> {
         let next = (self.certificate_time()? + Duration::from_secs(1)).max(SystemTime::now());
         File::open(self.link.join(TLS_FILE_NAMES[0]))?.set_modified(next)
@@ -105,7 +105,7 @@ impl TlsFiles {
     }
 }
 
-/// The operator's files, validated again: this node's clock may disagree. The operator gives the warnings itself.
+/// Validates the operator's files again, as this node's clock may disagree. Warnings are left to the operator.
 pub fn validate_delivered(bundle: &Bundle, mount: &Path, rules: &str, now: Timestamp) -> Loaded {
     let verdict = tls::validate(bundle.files(), rules, now);
     let problems = (verdict.findings.iter().filter(|finding| finding.is_error()))

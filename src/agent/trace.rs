@@ -9,10 +9,10 @@ use crate::problem::{Problem, Reason, Step};
 
 #[derive(Debug, PartialEq)]
 pub enum TraceEvent {
-    /// At this Unix time.
+    /// The process began to reload its TLS files at this Unix time.
     ReloadBegan(f64),
     Reloaded,
-    /// The whole line.
+    /// The whole line of an event with severity 40.
     Error(String),
 }
 
@@ -80,7 +80,7 @@ fn parse(line: &str) -> Option<TraceEvent> {
     }
 }
 
-/// fdbserver runs on without its traces, and says nothing of it.
+/// Checks that the trace folder is writable. If it is not, fdbserver runs on without traces and says nothing.
 pub fn check_folder(folder: &Path) -> Result<(), Problem> {
     tempfile::tempfile_in(folder).and_then(|mut file| std::io::Write::write_all(&mut file, b" ")).map_err(|error| {
         let cause = format!("fdbserver's traces cannot be written: {}", error.kind());

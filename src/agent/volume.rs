@@ -9,7 +9,7 @@ use crate::protocol::{LOW_SPACE_PERCENT, MemberOrders, Orders};
 
 pub const CLUSTER_FILE: &str = "fdb.cluster";
 const OWNER_FILE: &str = "cluster-id";
-/// Holds a version of the latest minor version that has run on the volume.
+/// Holds the latest minor version that has run on the volume, as one of its releases.
 const VERSION_FILE: &str = "fdb-version";
 /// fdbserver writes it into its folder before it joins.
 const PROCESS_ID_FILE: &str = "processId";
@@ -46,13 +46,13 @@ fn write(data: &Path, name: &str, content: &str) -> Result<(), Problem> {
     super::replace_file(&data.join(name), content.as_bytes()).map_err(|error| unusable(&data.join(name), &error))
 }
 
-/// Marks the volume as ours. While it is `idle`, also replaces a cluster file that names retired coordinators, or
-/// names the present ones where they no longer are.
+/// Marks the volume with our cluster ID. If `idle` (no process runs), also replaces a cluster file that names retired
+/// coordinators, or names the present ones at old addresses.
 pub fn prepare(data: &Path, orders: &Orders, member: Option<&MemberOrders>, idle: bool) -> Result<(), Problem> {
     let kept = cluster_file(data);
     let strings = kept.as_ref().zip(orders.connection_string.as_ref());
     let is_known = strings.is_some_and(|(kept, current)| kept.id == current.id || orders.superseded.contains(&kept.id));
-    // The ID changes with the coordinators, so only the description can be compared.
+    // A connection string's ID changes with the coordinators, so only the description can be compared.
     let is_inherited = member.is_some_and(|member| member.is_inherited)
         && strings.is_some_and(|(kept, current)| kept.description == current.description);
     if orders.separated_from.as_ref().is_some_and(|original| is_marked(data, original)) {
@@ -77,7 +77,7 @@ pub fn prepare(data: &Path, orders: &Orders, member: Option<&MemberOrders>, idle
     Ok(())
 }
 
-/// Its coordinators would point a process to the original's.
+/// For a copied volume whose cluster file the operator does not know: it would lead a process to the original database.
 fn newer_than_record(data: &Path) -> Problem {
     let cause = "the volume was copied after the record, and names coordinators of the original that the record lacks";
     Problem::new(Step::StartProcesses, Reason::ForeignData, cause)
@@ -85,7 +85,7 @@ fn newer_than_record(data: &Path) -> Problem {
         .help("Make the copy again, with the objects and the volumes from one moment.")
 }
 
-/// On an empty volume, a coordinator would answer that there is no database.
+/// Refuses a used volume that has become empty: on one, a coordinator would answer that there is no database.
 fn check_has_run(data: &Path) -> Result<(), Problem> {
     for folder in [data.join("1"), data.into()] {
         if folder.join(PROCESS_ID_FILE).try_exists().map_err(|error| unusable(&folder, &error))? {
@@ -102,7 +102,7 @@ pub fn version(data: &Path) -> Option<Version> {
     fs::read_to_string(data.join(VERSION_FILE)).ok()?.trim().parse().ok()
 }
 
-/// Refuses a program of an earlier minor version than the last, which may have changed the files' format.
+/// Refuses a program of an earlier minor version than the volume's last, which may have changed the files' format.
 pub fn check_version(data: &Path, program: Option<Version>) -> Result<(), Problem> {
     let Some((last, program)) = version(data).zip(program).filter(|(last, next)| last.protocol() > next.protocol())
     else {
@@ -114,7 +114,7 @@ pub fn check_version(data: &Path, program: Option<Version>) -> Result<(), Proble
         .help(format!("Set spec.version to {last}.")))
 }
 
-/// Before a program is started on the volume.
+/// Notes the program's version on the volume, if it is of a later minor version. Call it before the program starts.
 pub fn note_version(data: &Path, program: Option<Version>) -> Result<(), Problem> {
     match program.filter(|next| version(data).is_none_or(|last| last.protocol() < next.protocol())) {
         Some(next) => write(data, VERSION_FILE, &next.to_string()),
@@ -122,7 +122,7 @@ pub fn note_version(data: &Path, program: Option<Version>) -> Result<(), Problem
     }
 }
 
-/// Whether the data is at the top, where the split image keeps that of a pod's only process.
+/// Whether the data is at the top of the volume, where the official split image keeps that of a pod's only process.
 pub fn is_flat(data: &Path) -> Result<bool, Problem> {
     let has_data = |folder: &Path| {
         let is_data = |entry: fs::DirEntry| {

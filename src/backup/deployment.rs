@@ -1,4 +1,5 @@
-//! The Deployment of a job's agents. It has the official operator's name and selector, so one of theirs is rolled in place.
+//! The Deployment of a job (a backup or a restore). It has the official operator's name and selector, so that one of
+//! that operator's is updated in place.
 
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
 use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, PodSpec, Volume, VolumeMount};
@@ -21,10 +22,10 @@ use crate::protocol::backup::{CREDENTIALS_VARIABLE, Database, Identity, STORE_CA
 use crate::protocol::layout;
 use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE, FILE_VARIABLES, KEY_FILE, PASSWORD};
 
-/// On a pod that runs our agent, and so has our port.
+/// Marks a pod that runs our agent, and so has our port, unlike the official operator's pods.
 const AGENT_LABEL: &str = "foundationdb.org/managed-backup-agent";
 const IDENTITY_VARIABLES: [&str; 4] = [CERTIFICATE_FILE, KEY_FILE, CA_FILE, PASSWORD];
-/// The cluster's hand-wired mounts go under it, clear of the template's own.
+/// The cluster's hand-wired TLS volumes are mounted under this path, clear of the template's own mounts.
 pub(super) const CLUSTER_MOUNTS: &str = "/var/fdb/cluster";
 pub(super) const CLUSTER_VOLUME_PREFIX: &str = "cluster-tls-";
 
@@ -121,7 +122,7 @@ impl Builder<'_> {
         Ok(image(theirs, version, self.cluster_template().and_then(main_of).and_then(|main| non_empty(&main.image))))
     }
 
-    /// Only a hand-wired cluster takes the template's identity, and gives its own where the template has none.
+    /// Drops the template's `FDB_TLS_*` unless the cluster is hand-wired, and then copies the cluster's if need be.
     fn wire_identity(&self, spec: &mut PodSpec, main: &mut Container) {
         let env = main.env.get_or_insert_default();
         let store_ca = env
@@ -141,7 +142,7 @@ impl Builder<'_> {
         }
     }
 
-    /// They also let `fdbbackup` work in `kubectl exec`.
+    /// The agent's variables, which also let `fdbbackup` work in `kubectl exec`.
     fn variables(&self) -> Vec<EnvVar> {
         let mut variables = vec![
             from_field("FDB_POD_IP", "status.podIP"),
@@ -164,7 +165,7 @@ impl Builder<'_> {
     }
 }
 
-/// The official operator's name, which templates' own containers count on.
+/// The official operator's name for the trace volume, which templates' own containers count on.
 const LOGS: &str = "logs";
 
 pub(super) fn own_mounts() -> Vec<VolumeMount> {

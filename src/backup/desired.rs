@@ -1,4 +1,4 @@
-//! What a job's spec asks for, with its defaults, once it is known to be valid.
+//! What the spec of a job (a backup or a restore) asks for, with its defaults, once it is known to be valid.
 
 use std::collections::BTreeSet;
 
@@ -20,16 +20,16 @@ use crate::protocol::option_name;
 pub const STORE_FIELD: &str = "spec.blobStoreConfiguration";
 const POD_FIELD: &str = "spec.podTemplateSpec.spec";
 const MAX_LABEL_BYTES: usize = 63;
-/// FoundationDB keeps it in 32 bits.
+/// FoundationDB keeps the snapshot period in 32 bits.
 const LONGEST_PERIOD: i64 = i32::MAX as i64;
 
 pub struct Desired {
     pub goal: Goal,
     pub store: Option<StoreSpec>,
     pub template: PodTemplateSpec,
-    /// The template is that of a backup of another cluster, and so is any identity in it.
+    /// The template is borrowed from a backup of another cluster, so any TLS identity in it is that cluster's.
     pub has_foreign_template: bool,
-    /// A restore that names no way to its store, and has no backup to borrow one from.
+    /// True for a restore that names no credentials for its store, and has no backup to borrow them from.
     pub lacks_access: bool,
     pub agent_count: i32,
     pub arguments: Vec<String>,
@@ -49,7 +49,7 @@ pub struct BackupGoal {
 
 pub struct StoreSpec {
     pub location: Location,
-    /// Those written out in `accountName`.
+    /// The keys that are written out in `accountName`, if any.
     pub keys: Option<Keys>,
     pub credentials: Option<String>,
     pub ca: Option<SecretKey>,
@@ -71,13 +71,13 @@ impl Encryption {
     }
 }
 
-/// It needs no more of the spec to be valid than the place.
+/// The URL of the job's backup, without credentials. It works even if the rest of the spec is invalid.
 pub fn container(job: &Job) -> Option<String> {
     Some(locate(job, job.store()?, &mut Vec::new())?.0.container())
 }
 
 impl Desired {
-    /// `others` are the jobs of its namespace.
+    /// `others` are the other jobs of the namespace. Returns `None` if the spec has an error.
     pub fn new(job: &Job, others: &[Job], policy: &PodPolicy, problems: &mut Vec<Problem>) -> Option<Self> {
         let mut found = Vec::new();
         let desired = match &job.spec {
@@ -190,7 +190,7 @@ impl Desired {
         desired
     }
 
-    /// The official operator's restores have no field for credentials: they count on a backup's agents.
+    /// Takes credentials and template from a backup of the same account, as the official operator's restores have none.
     fn borrow_access(&mut self, job: &Job, others: &[Job]) {
         let Some(store) = self.store.as_mut().filter(|store| store.keys.is_none() && store.credentials.is_none())
         else {

@@ -1,4 +1,4 @@
-//! Finds what the pod template of a backup or a restore would displace.
+//! Finds where the pod template of a backup or a restore would override the operator's own mounts or variables.
 
 use k8s_openapi::api::core::v1::PodSpec;
 
@@ -8,7 +8,7 @@ use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::cluster::resources::pod::reserved::{Identity, Reserved, ReservedContainer, cleaned};
 use crate::problem::Problem;
 
-/// `path` is that of the pod's spec in the manifest.
+/// `path` is the field path of `pod` in the manifest.
 pub fn check(pod: &PodSpec, path: &str) -> Vec<Problem> {
     let variables = vec![
         Identity::new("FDB_POD_IP", Some("status.podIP")),

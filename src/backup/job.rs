@@ -1,4 +1,4 @@
-//! A FoundationDBBackup or a FoundationDBRestore, parsed a part at a time so that a bad spec can still be given a status.
+//! A job: a FoundationDBBackup or a FoundationDBRestore, parsed in parts so that a bad spec can still get a status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
@@ -13,9 +13,9 @@ use crate::cluster::snapshot::parse_spec;
 use crate::fdb::backup::RestoreState;
 use crate::problem::Problem;
 
-/// On a Deployment and a Secret, with the resource's UID. It and the next are the official operator's.
+/// Labels a job's Deployment and Secret with its UID. This label and the next are the official operator's.
 pub const OWNER_LABEL: &str = "foundationdb.org/backup-for";
-/// On a pod, with its Deployment's name.
+/// Labels a pod with its Deployment's name.
 pub const POD_LABEL: &str = "foundationdb.org/deployment-name";
 pub const DEFAULT_TAG: &str = "default";
 
@@ -34,7 +34,7 @@ impl Kind {
         }
     }
 
-    /// A backup's is the official operator's, so that either operator can remove it.
+    /// A backup's finalizer is the official operator's, so that either operator can remove it.
     pub fn finalizer(self) -> &'static str {
         match self {
             Self::Backup => "foundationdb.org/fdb-kubernetes-operator",
@@ -59,7 +59,7 @@ impl JobId {
         }
     }
 
-    /// Of its Deployment, and of the Secret with their orders.
+    /// The name of the job's Deployment, and of the Secret with its agents' orders.
     pub fn agents(&self) -> String {
         format!("{}-{}-agents", self.name, self.kind)
     }
@@ -71,7 +71,7 @@ impl std::fmt::Display for JobId {
     }
 }
 
-/// Public, as a backup's `status.state`.
+/// The names are public: they appear in a backup's `status.state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum BackupPhase {
     Running,
@@ -92,7 +92,7 @@ pub struct Job {
     pub metadata: ObjectMeta,
     pub cluster: Names,
     pub spec: Result<Spec, Problem>,
-    /// Both are read from its status, and only that of its kind has more than they share.
+    /// The stored status, read as both kinds. The other kind's has only the fields that the two share.
     pub backup: BackupStatus,
     pub restore: RestoreStatus,
 }
@@ -145,13 +145,13 @@ impl Job {
         self.status().observed_generation == self.metadata.generation
     }
 
-    /// With the spec that it has now.
+    /// Whether the stored status says Ready, for the present spec.
     pub fn was_ready(&self) -> bool {
         self.is_status_current()
             && self.status().conditions.iter().flatten().any(|one| one.type_ == "Ready" && one.status == "True")
     }
 
-    /// It needs no agents any more. A restore is never run again, whatever becomes of its cluster.
+    /// Whether the job needs no more agents. A restore is never run again, whatever becomes of its cluster.
     pub fn is_finished(&self) -> bool {
         match (self.id.kind, self.restore_state()) {
             (Kind::Restore, RestoreState::Refused) => self.is_status_current(),
@@ -166,7 +166,7 @@ impl Job {
         }
     }
 
-    /// The database has tasks for it.
+    /// Whether, by the job's status, the database has backup or restore tasks for it.
     pub fn is_under_way(&self) -> bool {
         matches!(self.phase(), Some(BackupPhase::Running | BackupPhase::Paused)) || self.restore_state().is_under_way()
     }
@@ -175,7 +175,7 @@ impl Job {
         self.backup_spec().is_some_and(|spec| spec.backup_state.unwrap_or(BackupState::Running) == state)
     }
 
-    /// It is under way, or means to be.
+    /// Whether the job is under way, or is still to start.
     pub fn is_active(&self) -> bool {
         self.is_under_way() || !self.is_finished() && !self.wants(BackupState::Stopped) && !self.is_being_deleted()
     }
@@ -188,7 +188,7 @@ impl Job {
         self.metadata.finalizers.iter().flatten().any(|name| name == self.id.kind.finalizer())
     }
 
-    /// A restore's is its own, so that no other restore is taken for it. The official operator's all have the default.
+    /// A restore's tag is its UID, so that no other is taken for it. The official operator's have the default.
     pub fn tag(&self) -> String {
         match self.id.kind {
             Kind::Backup => self
@@ -222,7 +222,7 @@ impl Job {
         label(object, OWNER_LABEL) == Some(self.uid())
     }
 
-    /// For its Deployment and its Secret. While it is being deleted, what it owns could be collected before the work is done.
+    /// Metadata for the job's Deployment and Secret. Once it is being deleted they have no owner, to outlast its work.
     pub fn meta(&self) -> ObjectMeta {
         let resource = self.id.kind.resource();
         let owner = OwnerReference {

@@ -17,7 +17,7 @@ pub struct JobMetrics(Mutex<BTreeMap<JobId, Figures>>);
 pub struct Figures {
     pub job: JobStatus,
     pub backup: BackupStatus,
-    /// Done, and in all.
+    /// A restore's blocks: those done, and the total.
     pub restored_blocks: Option<(i64, i64)>,
 }
 

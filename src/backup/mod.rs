@@ -1,4 +1,4 @@
-//! One pass over one backup or restore, in the same stages as a cluster's. "Job" stands for either.
+//! The controller for jobs ("job" stands for a backup or a restore). A reconcile has the same stages as a cluster's.
 
 pub mod deployment;
 pub mod desired;

@@ -1,4 +1,4 @@
-//! Takes a job's snapshot. Jobs are few, so all is read afresh and the agents are called on each reconcile.
+//! Takes the snapshot of a job (a backup or a restore). Jobs are few, so each reconcile reads all and calls the agents.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -66,7 +66,7 @@ pub async fn call(credentials: &Credentials, pod: &Pod, command: &Command) -> Re
     credentials.ask(SocketAddr::new(ip, AGENT_PORT), PATH, command, CALL_TIMEOUT).await
 }
 
-/// Kubernetes' client would put any other into a URL as it is.
+/// Whether `text` is safe as an object's name: kube's client puts a name into the URL unescaped.
 fn is_name(text: &str) -> bool {
     text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
         && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
@@ -100,7 +100,7 @@ async fn pods(context: &Context, job: &Job) -> Result<Vec<Pod>, Problem> {
     let api = Api::<Pod>::namespaced(context.client.clone(), &job.id.namespace);
     match within_deadline(api.list(&ListParams::default().labels(&format!("{POD_LABEL}={}", job.id.agents())))).await {
         Ok(list) => Ok(list.items),
-        // Its name is too long for a label, which the plan says.
+        // The job's name is too long for a label, which the plan reports.
         Err(error) if error.code() == Some(400) => Ok(Vec::new()),
         Err(error) => Err(error.problem(Step::Observe, "list the agents' pods")),
     }

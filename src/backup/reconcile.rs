@@ -1,4 +1,4 @@
-//! Runs the stages of a reconcile over a job, carries out its plan, and decides when the next one is due.
+//! Reconciles a job (a backup or a restore): runs the stages, carries out the plan, and decides when to run again.
 
 use std::time::Duration;
 
@@ -113,7 +113,7 @@ fn failed(problem: Problem) -> Plan {
     Plan { problems: vec![problem], ..Plan::default() }
 }
 
-/// The agents do not call, so this bounds how late their news is.
+/// The time until the next reconcile. Agents never call the operator, so this bounds how late their news is.
 fn pause(job: &Job, plan: &Plan) -> Duration {
     let is_long =
         |reason| matches!(reason, WaitReason::TakingFirstSnapshot | WaitReason::Expiring | WaitReason::Restoring);
@@ -141,7 +141,7 @@ async fn act(context: &Context, snapshot: &Snapshot, credentials: &Credentials, 
     for (pod, command) in &plan.commands {
         let Some(pod) = snapshot.pods.get(pod) else { continue };
         let is_taken = observe::call(credentials, pod, command).await.is_ok();
-        // A task that keeps failing is told as a problem.
+        // Retries of a failing task get no Event here: the plan has a problem for them, and no wait.
         if let Command::Run { task, .. } = command
             && is_taken
             && plan.waits.iter().any(|wait| wait.step == task.step())

@@ -1,4 +1,4 @@
-//! From a job's snapshot and its plan to status.
+//! Makes the status of a job (a backup or a restore) from its snapshot and its plan.
 
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -88,7 +88,7 @@ pub fn of_backup(snapshot: &Snapshot, plan: &Plan) -> BackupStatus {
     status
 }
 
-/// Whether it differs from what is stored by more than figures that were written a moment ago.
+/// Whether `status` is worth writing. Changes to the drifting figures alone count only every [`DRIFT_WRITTEN_EVERY`].
 pub fn is_news(status: &BackupStatus, stored: &BackupStatus) -> bool {
     let written_at = |status: &BackupStatus| {
         Some(status.latest_restorable_time.as_ref()?.0.as_second().saturating_add(status.lag_seconds?))
@@ -132,7 +132,7 @@ fn generations(job: &Job, plan: &Plan) -> BackupGenerations {
 pub fn of_restore(snapshot: &Snapshot, plan: &Plan) -> RestoreStatus {
     let (job, seen) = (&snapshot.job, &plan.seen);
     let mut status = RestoreStatus { tag: Some(job.tag()), ..job.restore.clone() };
-    // A refusal holds for the spec that met it.
+    // `Refused` holds only for the spec that was refused, so an edit tries again.
     let kept = Some(job.restore_state()).filter(|state| *state != RestoreState::Refused || job.is_finished());
     let state = seen.restore_state.or(kept).unwrap_or_default();
     if seen.restore_state.is_some() {
@@ -157,7 +157,7 @@ pub fn of_restore(snapshot: &Snapshot, plan: &Plan) -> RestoreStatus {
     status
 }
 
-/// `ready` holds if nothing is wrong or awaited.
+/// The status that both kinds share. `ready` becomes the Ready condition if nothing is wrong or awaited.
 fn shared(
     snapshot: &Snapshot,
     plan: &Plan,
@@ -178,7 +178,7 @@ fn shared(
         ("Progressing", conditions::progressing(error, &plan.waits)),
         ("Degraded", conditions::degraded(error)),
     ];
-    // A reconcile that saw nothing knows no better than the last.
+    // A reconcile that could observe nothing keeps the earlier values of the `own` conditions.
     let is_blind = plan.problems.iter().any(|problem| problem.step == Step::Observe);
     let own = own.into_iter().map(|(kind, fresh)| {
         match earlier.conditions.iter().flatten().find(|one| is_blind && one.type_ == kind) {

@@ -1,4 +1,4 @@
-//! Everything that a reconcile over a job knows.
+//! Everything that a reconcile of a job (a backup or a restore) knows.
 
 use std::collections::BTreeMap;
 
@@ -13,27 +13,27 @@ use crate::pod_client::OperatorTls;
 use crate::protocol::Document;
 use crate::protocol::backup::Report;
 
-/// It holds keys, so it has no `Debug`.
+/// This holds secret keys, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Snapshot {
     pub now: Timestamp,
     pub settings: Settings,
     pub operator: OperatorTls,
     pub job: Job,
-    /// Those of its namespace, and of every namespace where it may delete files.
+    /// The namespace's other jobs. If this job may delete files, also those in other namespaces that could use them.
     pub others: Vec<Job>,
     pub cluster: Option<Cluster>,
     pub record: Option<Record>,
-    /// By name: the cluster's active TLS files, the store's, and the orders of the cluster's jobs.
+    /// By name: the cluster's active TLS files, the store's Secrets, and the orders of the cluster's jobs.
     pub secrets: BTreeMap<String, Secret>,
     pub deployment: Option<Deployment>,
     pub pods: BTreeMap<String, Pod>,
-    /// By pod name.
+    /// Each agent's report, or why there is none, by pod name.
     pub agents: BTreeMap<String, Result<Report, String>>,
 }
 
 impl Snapshot {
-    /// A job with no objects.
+    /// A snapshot in which nothing but the job has been read.
     pub fn new(job: Job, settings: Settings, now: Timestamp) -> Self {
         Self {
             now,
@@ -59,7 +59,7 @@ impl Snapshot {
         self.others.iter().filter(|other| other.cluster == self.job.cluster && other.is_active())
     }
 
-    /// From the Secret of this job's agents, or of a sibling's.
+    /// Reads a document from the agents' Secret of `of`, which is this job or a sibling.
     pub fn document<D: Document>(&self, of: &Job) -> Option<D> {
         D::from_entries(&text_entries(self.secrets.get(&of.id.agents()).filter(|secret| of.owns(&secret.metadata))?))
     }

@@ -1,4 +1,4 @@
-//! What is kept of backups and restores between reconciles. None of it is progress.
+//! What is kept in memory for each job (a backup or a restore) between reconciles. No progress is lost with it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -45,7 +45,7 @@ impl Jobs {
 
     pub fn wake_readers_of(&self, input: &Input) {
         for (id, tracked) in self.tracked().iter().filter(|(_, tracked)| tracked.inputs.contains(input)) {
-            // It fails only while shutting down.
+            // Sending fails only while the operator is shutting down.
             let _ = tracked.wake.unbounded_send(id.clone());
         }
     }

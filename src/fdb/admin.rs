@@ -12,58 +12,58 @@ use super::{Configuration, Coordinator, Place, ProcessClass, Version};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
-    /// Is answered with the status.
+    /// Answered with [`Answer::Status`].
     Status,
-    /// With the members that listen.
+    /// Runs `configure new` once enough of these members, whose processes are listening, have joined.
     CreateDatabase(Configuration, Vec<Listener>),
-    /// Is done once someone else has created it.
+    /// Answered `Done` once someone else has created the database.
     CheckCreated,
-    /// Is done if the database is available, and no ID in it starts with this prefix.
+    /// Answered `Done` if the database is available, and none of its members has an ID with this prefix.
     CheckJoinable(String),
     Configure(Configuration),
-    /// Only while the connection string has the ID `from`, so that a decision on old news undoes no later change.
+    /// Applies only while the connection string has the ID `from`, so that a stale decision undoes no later change.
     SetCoordinators {
         from: String,
         to: Vec<Coordinator>,
     },
-    /// Is done if the connection string has this ID.
+    /// Answered `Done` if the connection string has this ID.
     CheckCoordinators(String),
-    /// Is done if a transaction like an application's commits.
+    /// Answered `Done` if a transaction like an application's commits.
     CheckCommits,
     /// Drops every backup and restore that the database knows of, and touches none of their files.
     ForgetBackups,
-    /// By member ID, all or none, and never by force.
+    /// Excludes the members with these IDs: all or none, and never by force.
     Exclude(Vec<String>),
     Include(Vec<String>),
-    /// Includes members that are gone, once the database has no storage server left on them.
+    /// Clears the exclusions of removed members, once the database has no storage server left on them.
     Forget(Vec<String>),
-    /// Is done once none of the members is a coordinator and, with `drained`, none holds anything that the database needs.
+    /// Answered `Done` once none of them is a coordinator and, with `drained`, none holds what the database needs.
     CheckRemovable {
-        /// The host of each, by its ID.
+        /// Each member's host, by its ID.
         members: BTreeMap<String, String>,
-        /// The ID of the connection string in which they were found to be none.
+        /// The ID of the connection string in which the operator found that none of them is a coordinator.
         coordinators: String,
         drained: bool,
     },
-    /// Is done once the database can bear to lose the zone, and has put it in maintenance if that is asked for.
+    /// Answered `Done` once the database can bear to lose the zone, and has put it in maintenance if that is asked for.
     ClearZone {
         zone: String,
         maintenance_seconds: Option<u32>,
-        /// The census with which it last had every copy.
+        /// The [`super::DatabaseStatus::census`] from when the database last had every copy of its data.
         counted: Option<String>,
     },
-    /// Leaves the maintenance of any other zone alone.
+    /// Ends this zone's maintenance, and leaves any other zone's alone.
     EndMaintenance(String),
-    /// Ends maintenance that others began, once each member that they listed has started since. Times are in Unix seconds.
+    /// Ends another tool's maintenance, once each member that it listed has restarted. `started` is in Unix seconds.
     ResetMaintenance {
         zone: String,
         started: Vec<(String, i64)>,
     },
-    /// Is done if the database has no process outside the `staged` members, and its clients can follow.
+    /// Answered `Done` if every process is of a `staged` member (one with the new programs), and clients can follow.
     CheckUpgrade {
         to: Version,
         staged: Vec<String>,
-        /// Absent when no client is to be checked.
+        /// The log groups of clients to leave out of the check. `None` skips the check of clients altogether.
         ignored_log_groups: Option<Vec<String>>,
     },
 }
@@ -83,7 +83,7 @@ impl Listener {
 }
 
 impl Request {
-    /// It only reads, or takes back what the operator did.
+    /// Whether the request only reads, or takes back what the operator did, and so needs no permit from the gate.
     pub fn is_harmless(&self) -> bool {
         use Request::*;
         matches!(self, Status | CheckJoinable(_) | CheckCommits | Include(_) | Forget(_) | EndMaintenance(_))
@@ -131,7 +131,7 @@ pub enum Answer {
     NotYet(String),
     /// The database turned it down, in these words.
     Refused(String),
-    /// The change may have been made all the same.
+    /// The request failed, but its change may have been made all the same.
     Failed(String),
 }
 

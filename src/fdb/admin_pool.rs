@@ -1,4 +1,4 @@
-//! The `fdb-admin` children. libfdb_c holds one TLS identity and one protocol a process, so each cluster has its own.
+//! The `fdb-admin` children, one for each cluster, as libfdb_c allows one TLS identity and one protocol per process.
 
 use std::collections::HashMap;
 use std::io;
@@ -19,7 +19,7 @@ use crate::tls::{Bundle, environment};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const IDLE_LIFE: Duration = Duration::from_secs(20);
-/// The cluster's pass sees no edit while it queues.
+/// The longest wait for a free child. It is short because a reconcile sees no edit to its cluster while it waits.
 const LONGEST_QUEUE: Duration = Duration::from_millis(500);
 const TROUBLE_REMEMBERED: Duration = Duration::from_secs(600);
 
@@ -47,7 +47,7 @@ pub struct AdminPool {
 struct Admin {
     target: Target,
     child: Child,
-    /// Its `fdbcli` is in it too, and must not go on with a change that nobody awaits.
+    /// The child's process group. It is killed whole, so that no `fdbcli` goes on with a change that nobody awaits.
     group: Pid,
     requests: ChildStdin,
     answers: Lines<BufReader<ChildStdout>>,
@@ -106,7 +106,7 @@ impl AdminPool {
         }
     }
 
-    /// Only where there is room. A child that cannot be started is reported when it is needed.
+    /// Starts a child early, if the pool has room, to speed up `configure new`. A failure is reported by the request.
     pub async fn prepare_to_create(&self, cluster: &str, target: &Target) {
         let mut idle = self.idle.lock().await;
         if !idle.contains_key(cluster)
@@ -117,7 +117,7 @@ impl AdminPool {
         }
     }
 
-    /// An idle child would go on dialling the addresses that it last knew.
+    /// Ends the cluster's idle child, which would go on dialling the addresses that it last knew.
     pub async fn end_idle(&self, cluster: &str) {
         self.idle.lock().await.remove(cluster);
     }

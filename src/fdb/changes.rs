@@ -8,25 +8,25 @@ use super::admin::{Listener, Request};
 use super::clients::Clients;
 use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
-/// An error is any answer but `Done`.
+/// `Ok` stands for `Done`, and the error is any other answer.
 pub type Outcome<T = ()> = Result<T, Answer>;
 
 /// A database's bare operations: libfdb_c in `fdb-admin`, and a model in the simulation.
 #[expect(async_fn_in_trait, reason = "it is used on one thread")]
 pub trait Database {
     async fn status(&self) -> Outcome<DatabaseStatus>;
-    /// Whether, within some seconds, the processes that have registered with the cluster controller are enough.
+    /// Waits some seconds for the processes registered with the cluster controller to be enough. False on a timeout.
     async fn comes_to_list_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool;
     async fn clients(&self) -> Outcome<Clients>;
-    /// As the database has stored it.
+    /// The connection string that is stored in the database itself.
     async fn connection_string(&self) -> Outcome<ConnectionString>;
     /// The last addresses of the excluded storage servers that still hold data.
     async fn still_draining(&self) -> Outcome<Vec<String>>;
-    /// How many there are, whether or not they run.
+    /// How many storage servers the database has, whether or not they run.
     async fn storage_servers(&self) -> Outcome<usize>;
-    /// The first of `members` that has one, whether or not it runs.
+    /// The first of `members` that has a storage server, whether or not it runs.
     async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>>;
-    /// At the default priority, and writing nothing.
+    /// Commits a transaction that writes nothing, at the default priority.
     async fn commit(&self) -> Outcome;
     async fn forget_backups(&self) -> Outcome;
     async fn create(&self, configuration: &Configuration) -> Outcome;
@@ -34,9 +34,9 @@ pub trait Database {
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
     async fn exclude(&self, members: &[String]) -> Outcome;
     async fn include(&self, members: &[String]) -> Outcome;
-    /// With no time, ends it if it is that zone's.
+    /// Puts the zone in maintenance. With `seconds` of `None`, ends that zone's maintenance if it has any.
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome;
-    /// The members that others have listed as about to restart, each with the time in Unix seconds.
+    /// The members that another tool has listed as about to restart, each with the time of listing in Unix seconds.
     async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>>;
     async fn forget_restarts(&self, members: &[String]) -> Outcome;
 }
@@ -171,7 +171,7 @@ async fn check_removable(
         return if status.relies_on(member) { check_storage_runs(database, &status).await } else { Ok(()) };
     }
     members.keys().try_for_each(|member| status.check_idle(member)).map_err(NotYet)?;
-    // It lists a member that is down by its last address, which may be another's by now. So it must be empty.
+    // A member that is down is listed by its last address, which may be another's by now. So the list must be empty.
     let draining = database.still_draining().await?;
     if !draining.is_empty() {
         return Err(NotYet(format!("data is still to be moved from {}", draining.join(", "))));

@@ -39,12 +39,12 @@ pub enum ProcessClass {
 }
 
 impl ProcessClass {
-    /// Whether its members have a volume.
+    /// Whether members of this class have a volume.
     pub fn is_stateful(self) -> bool {
         self.holds_data() || self == Self::Coordinator
     }
 
-    /// Whether FoundationDB will put logs and storage servers on its volumes.
+    /// Whether FoundationDB will put logs and storage servers on the volumes of this class.
     pub fn holds_data(self) -> bool {
         matches!(self, Self::Storage | Self::Log | Self::Transaction)
     }

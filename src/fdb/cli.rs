@@ -21,7 +21,7 @@ pub fn use_tls_files(command: &mut Command, folder: &Path) {
     command.env_remove(environment::PASSWORD);
 }
 
-/// Our names are complete. Without this, each miss would be tried again under every domain of the search path.
+/// Our host names are fully qualified. Without this, a failed lookup would be retried under every search domain.
 pub fn skip_search_domains(command: &mut Command) {
     command.env("LOCALDOMAIN", ".");
 }
@@ -63,18 +63,18 @@ async fn within(
     }
 }
 
-/// An fdbcli that has yet to be given its command. Where there is no database, each spends its first 3 s looking for one.
+/// An fdbcli started ahead of its command. Where there is no database, fdbcli spends its first 3 s looking for one.
 pub struct Standby(Child);
 
 impl Standby {
     pub fn start(mut fdbcli: Command, cluster_file: &Path) -> io::Result<Self> {
         for_database(&mut fdbcli, cluster_file).arg("--no-status");
-        // It keeps a history in its home.
+        // fdbcli writes a history file in `HOME`.
         fdbcli.env("HOME", cluster_file.parent().unwrap_or(cluster_file));
         fdbcli.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Self)
     }
 
-    /// Returns what it said, as its exit status tells nothing.
+    /// Returns fdbcli's output, as its exit status does not tell whether the command worked.
     pub async fn run(mut self, command: &str, timeout: Duration) -> Result<String, String> {
         if let Some(mut input) = self.0.stdin.take() {
             let _ = input.write_all(format!("{command}\n").as_bytes()).await;

@@ -1,4 +1,4 @@
-//! Checks that the operator's own `libfdb_c.so` and `fdbcli` for a minor version are there, run, and are of that minor version.
+//! Checks that the operator's `libfdb_c.so` and `fdbcli` for a minor version exist, run, and report that minor version.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,14 +12,14 @@ use super::Version;
 use super::admin::CLIENT_VERSION_FLAG;
 
 const DEADLINE: Duration = Duration::from_secs(20);
-/// A fault may be the machine's, and so pass with no change to the files.
+/// A fault is cached only briefly, as its cause may be the machine and go away with no change to the files.
 const FAULT_REMEMBERED: Duration = Duration::from_secs(30);
 
 /// A file without which a minor version cannot be managed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientFault {
     pub file: PathBuf,
-    /// What is wrong with it, if it is there.
+    /// What is wrong with the file. `None` means that it is missing.
     pub flaw: Option<String>,
 }
 
@@ -30,18 +30,18 @@ impl From<&str> for ClientFault {
 }
 
 struct Verdict {
-    /// The size and time of each file.
+    /// The size and modification time of each file when it was checked.
     files: Vec<(u64, Option<SystemTime>)>,
     fault: Option<ClientFault>,
     at: Instant,
 }
 
-/// By folder.
+/// Cached results of the check, by client folder.
 #[derive(Default)]
 pub struct Verdicts(Mutex<HashMap<PathBuf, Verdict>>);
 
 impl Verdicts {
-    /// The programs are run only when a file has changed.
+    /// `None` if the folder works. The programs are run again only when a file has changed, or to retry after a fault.
     pub async fn fault(&self, admin: &Path, folder: &Path, version: Version) -> Option<ClientFault> {
         let (library, fdbcli) = (folder.join("libfdb_c.so"), folder.join("fdbcli"));
         let mut files = Vec::new();
@@ -51,7 +51,7 @@ impl Verdicts {
         }
         let holds =
             |known: &&Verdict| known.files == files && (known.fault.is_none() || known.at.elapsed() < FAULT_REMEMBERED);
-        // Held throughout, so that the reconciles of a fleet do not all run them at once.
+        // The lock is held throughout, so that many clusters' reconciles do not all run the programs at once.
         let mut verdicts = self.0.lock().await;
         if let Some(known) = verdicts.get(folder).filter(holds) {
             return known.fault.clone();

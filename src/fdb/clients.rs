@@ -6,20 +6,20 @@ use std::net::IpAddr;
 use super::status::{document, ip_of};
 use super::{DatabaseStatus, Version};
 
-/// Of `fdb-admin`, as of the official operator's clients.
+/// The trace log group that marks our own clients as no applications. The official operator's clients use it too.
 pub const OWN_LOG_GROUP: &str = "fdb-kubernetes-operator";
-/// The version of clients that load no library, such as backup agents.
+/// The version that status gives for clients that load no client library, such as backup agents.
 const NO_LIBRARY: &str = "Unknown";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Client {
     ip: IpAddr,
-    /// With its port, as a pod can have several.
+    /// The address with its port, as one pod can have several clients.
     address: String,
     log_group: String,
 }
 
-/// Each coordinator counts all of its clients, and names only 20 for each version.
+/// A number of clients, and some of them by name: each coordinator counts all, but names only 20 for each version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Sample {
     count: usize,
@@ -30,11 +30,11 @@ struct Sample {
 struct Library {
     version: Version,
     loaded_by: Sample,
-    /// Those that have none of a later minor version. They are all listed under one version of the minor version.
+    /// The clients with no library of a later minor version. Status lists them all under one release of this one.
     newest_of: Sample,
 }
 
-/// One that has gone stays until the next recovery, or for up to 10 minutes.
+/// The connected clients, by library. One that has gone stays listed until the next recovery, or for up to 10 minutes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Clients(Vec<Library>);
 
@@ -79,7 +79,7 @@ pub fn parse(status: &[u8]) -> Result<Clients, String> {
 }
 
 impl Clients {
-    /// Those that are known to have no library of `version`'s minor version. One of a later minor version is no substitute.
+    /// The clients known to have no library of `version`'s minor version. A later minor version is no substitute.
     pub fn left_behind(
         &self,
         version: Version,
@@ -117,7 +117,7 @@ impl Clients {
         self.0.iter().filter(move |library| library.version.protocol() == version.protocol())
     }
 
-    /// Each with its newest library. What runs in a database pod is no application.
+    /// The clients not listed with `version`'s library, each with its newest. A database pod's are no applications.
     fn not_seen_with(
         &self,
         version: Version,

@@ -63,7 +63,7 @@ pub enum StorageEngine {
 }
 
 impl StorageEngine {
-    /// What `configure` calls it in `version`, if that version has it.
+    /// The engine's name for `configure` in `version`, or `None` if that version lacks it.
     pub fn token(self, version: Version) -> Option<&'static str> {
         match self {
             Self::Ssd | Self::Ssd2 => Some("ssd-2"),
@@ -119,7 +119,7 @@ pub struct Configuration {
     pub logs: u32,
     pub proxies: Proxies,
     pub resolvers: u32,
-    /// These two are left as they are unless given.
+    /// `None`, here and in `wiggle`, leaves the database's setting as it is.
     pub migration: Option<StorageMigration>,
     pub wiggle: Option<bool>,
 }
@@ -137,7 +137,7 @@ impl Configuration {
         Some(format!("{redundancy} {engine} logs={logs} resolvers={resolvers} {proxies}{migration}{wiggle}"))
     }
 
-    /// Whether status means this configuration's engine by `name`.
+    /// Whether `name`, as status reports it, is this configuration's engine.
     pub fn has_engine(&self, name: &str) -> bool {
         let canonical = |name: &str| name.replace("memory-1", "memory").replace("memory-2", "memory");
         self.engine.token(self.version).is_some_and(|engine| canonical(engine) == canonical(name))

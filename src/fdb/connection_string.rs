@@ -15,7 +15,7 @@ pub fn port(number: u16, tls: bool) -> u16 {
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
 )]
 pub enum IpFamily {
-    /// Each is shown as Kubernetes names it.
+    /// Displayed as Kubernetes spells it.
     #[strum(serialize = "IPv4")]
     V4,
     #[strum(serialize = "IPv6")]
@@ -32,7 +32,7 @@ impl IpFamily {
     }
 }
 
-/// An address as it stands before a port.
+/// Formats an address to stand before `:port`.
 pub fn host_for(ip: IpAddr) -> String {
     if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() }
 }
@@ -74,7 +74,7 @@ impl ConnectionString {
 }
 
 impl Coordinator {
-    /// If it is not named by DNS.
+    /// `None` if the coordinator is named by DNS.
     pub fn ip(&self) -> Option<IpAddr> {
         self.host.trim_matches(['[', ']']).parse().ok()
     }
@@ -83,7 +83,7 @@ impl Coordinator {
         self.ip().is_some()
     }
 
-    /// The same process, on its other listener if need be.
+    /// The same process, on its TLS or its plain-text port.
     pub fn with_tls(&self, tls: bool) -> Self {
         let port = match (self.tls, tls) {
             (true, false) => self.port.saturating_add(1),

@@ -1,4 +1,4 @@
-//! The numbers of `status json` that drift. They become metrics, and decide nothing.
+//! The numbers of `status json` that keep changing. They become metrics, and no decision rests on them.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub struct Figure {
-    /// Of its metric, after `fdb_database_` or `fdb_process_`.
+    /// The metric's name, after `fdb_database_` or `fdb_process_`.
     pub name: &'static str,
     /// A JSON pointer.
     source: &'static str,
@@ -18,7 +18,7 @@ const fn figure(name: &'static str, source: &'static str, help: &'static str) ->
     Figure { name, source, help }
 }
 
-/// Rates are the database's own. Its counters are sums over the roles of the moment, and fall when one moves.
+/// These use the database's own rates: its counters are sums over the current roles, and fall when a role moves.
 #[rustfmt::skip]
 pub const OF_DATABASE: &[Figure] = &[
     figure("clients", "/clients/count", "Connected clients"),
@@ -64,7 +64,7 @@ pub const OF_PROCESS: &[Figure] = &[
     figure("stored_bytes", "/roles/*/stored_bytes", "Keys and values on its storage servers"),
 ];
 
-/// By [`Figure::name`]. One that the database has not told is absent.
+/// Keyed by [`Figure::name`]. A figure that the status lacks is absent.
 pub type Values = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ impl ProcessFigures {
 }
 
 impl Figures {
-    /// From fdbcli's output. A large document is taken a part at a time, as this runs beside a database process.
+    /// Parses fdbcli's output a part at a time, to save memory: this runs in the container of a database process.
     pub fn parse(output: &[u8]) -> Option<Self> {
         fn parts(text: &str) -> Option<BTreeMap<String, &RawValue>> {
             serde::Deserialize::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()

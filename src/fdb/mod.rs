@@ -23,5 +23,5 @@ pub use spread::{HALL_OPTION, Place};
 pub use status::{DataState, DatabaseStatus, ListedProcess, LiveConfiguration, command_digest, ip_of};
 pub use version::Version;
 
-/// Before a member's ID, in an exclusion.
+/// The prefix that makes a member's ID into a locality that can be excluded.
 pub const MEMBER_LOCALITY: &str = "locality_instance_id:";

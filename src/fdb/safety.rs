@@ -1,4 +1,4 @@
-//! Whether a database can bear a change. Each answer is the reason why not.
+//! Whether a database can bear a change. A failed check gives the reason why not.
 //!
 //! The planner asks these of the polled status, and `fdb-admin` again of a fresh one just before it acts.
 
@@ -34,7 +34,7 @@ impl DatabaseStatus {
         require(self.available, "the database is not available")
     }
 
-    /// For a check that needs no more than this, so that a repair does not wait for the rest of the status.
+    /// A weaker `check_complete`, for checks that need only the processes: a repair should not wait for the rest.
     pub fn check_lists_processes(&self) -> Check {
         require(!self.processes.is_empty(), "the database's status lists no process")?;
         require(!self.lacks_process_details, "a process has not told the database who and where it is yet")
@@ -46,7 +46,7 @@ impl DatabaseStatus {
         self.check_lists_processes()
     }
 
-    /// Neither one that runs nor one that is excluded has an ID with this prefix.
+    /// Fails if any member, running or excluded, has an ID with this prefix.
     pub fn check_has_no_member(&self, prefix: &str) -> Check {
         match self.member_with(prefix) {
             Some(id) => Err(format!("it has a member called {id:.80}")),
@@ -63,17 +63,17 @@ impl DatabaseStatus {
         require(self.logs_are_whole, "the database has not finished recovering")
     }
 
-    /// Every copy of everything is there.
+    /// Checks that every copy of all data is there.
     pub fn check_whole(&self) -> Check {
         self.check_whole_since(None)
     }
 
-    /// Present if the database says that these storage servers hold every copy.
+    /// The [`Self::census`] of the storage servers, if the database says that they hold every copy.
     pub fn counted_census(&self) -> Option<&str> {
         self.census.as_deref().filter(|_| matches!(self.data, DataState::Healthy | DataState::Draining))
     }
 
-    /// `counted` is an earlier [`Self::counted_census`]. It speaks only while the database cannot.
+    /// `counted` is an earlier [`Self::counted_census`]. If it still matches, it stands in for an unknown data state.
     fn check_whole_since(&self, counted: Option<&str>) -> Check {
         self.check_recovered()?;
         require(self.unreachable_coordinators.is_empty(), "a coordinator does not answer")?;
@@ -88,7 +88,7 @@ impl DatabaseStatus {
         }
     }
 
-    /// Maintenance of `zone` itself lowers the figure, and was begun only after this check.
+    /// If `zone` is in maintenance, fault tolerance is not checked: that lowers it, and began only after this check.
     pub fn check_can_lose(&self, zone: &str, counted: Option<&str>) -> Check {
         self.check_whole_since(counted)?;
         match self.maintenance_zone.as_deref() {
@@ -97,7 +97,7 @@ impl DatabaseStatus {
         }
     }
 
-    /// How many zones could fail, by all that the status says.
+    /// How many zones could fail. It is 0 unless every copy of the data is known to be there.
     pub fn spare_zones(&self) -> u32 {
         self.check_whole().map_or(0, |()| self.tolerance())
     }
@@ -141,7 +141,7 @@ impl DatabaseStatus {
         if adds_copies || rewrites_data { self.check_whole() } else { Ok(()) }
     }
 
-    /// A database that is available on these members alone recovers on them, whatever else is down.
+    /// Checks that the database is available on these members alone, so that it will recover on them after a restart.
     pub fn check_can_restart_on(&self, members: &[String]) -> Check {
         self.check_available()?;
         require(self.data != DataState::MissingData, "some of the data is out of reach")?;
@@ -157,7 +157,7 @@ impl DatabaseStatus {
         self.processes_of(member).any(|process| process.has_roles && holds_data(process))
     }
 
-    /// For a member that goes undrained. One that is down already takes nothing more with it.
+    /// Checks that a member can be deleted undrained. One that is already down takes nothing more with it.
     pub fn check_can_drop(&self, member: &str) -> Check {
         self.check_lists_processes()?;
         if !self.relies_on(member) {
@@ -169,8 +169,8 @@ impl DatabaseStatus {
         self.check_can_do_without(&[member.into()])
     }
 
-    /// As far as status can tell. A process that is down has no roles and may still hold data, so storage servers
-    /// must also be looked up in the database itself.
+    /// Checks that the member is drained, as far as status can tell. A process that is down has no roles and may still
+    /// hold data, so storage servers must also be looked up in the database itself.
     pub fn check_idle(&self, member: &str) -> Check {
         self.check_recovered()?;
         require(self.excluded.contains(member), format!("{member} is not excluded"))?;

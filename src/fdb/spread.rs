@@ -10,11 +10,11 @@ pub const HALL_OPTION: &str = "locality_data_hall";
 pub struct Place<'a> {
     pub class: ProcessClass,
     pub zone: &'a str,
-    /// Empty if it has none.
+    /// The data hall, or empty if the process has none.
     pub hall: &'a str,
 }
 
-/// One thing that a redundancy needs several of.
+/// One requirement of a redundancy mode, such as storage servers in three zones, and how far it is met.
 pub struct Need {
     what: &'static str,
     unit: &'static str,
@@ -27,7 +27,7 @@ impl Need {
         self.found >= self.needed
     }
 
-    /// `having` leads up to the number found, as "has" does.
+    /// `having` is the verb before the number found, such as "has" or "would have".
     pub fn describe(&self, mode: RedundancyMode, having: &str) -> String {
         format!("{mode} redundancy needs {} in {} {}, and {having} {}", self.what, self.needed, self.unit, self.found)
     }
@@ -67,14 +67,14 @@ impl Spread<'_> {
         ]
     }
 
-    /// Without these the database cannot run at all.
+    /// The needs without which the database cannot run at all.
     pub fn to_run(&self, mode: RedundancyMode) -> Vec<Need> {
         let mut needs = vec![self.zones("storage or log processes", mode.replicas(), ProcessClass::holds_data)];
         needs.extend(self.hall_needs(mode, ProcessClass::holds_data));
         needs
     }
 
-    /// FoundationDB puts storage servers on other classes only when it has no process of that class.
+    /// The needs of storage servers and coordinators. Other classes get storage servers only if none is `storage`.
     pub fn to_be_sound(&self, mode: RedundancyMode, has_storage_class: bool) -> Vec<Need> {
         let stores =
             |class: ProcessClass| if has_storage_class { class == ProcessClass::Storage } else { class.holds_data() };
@@ -86,7 +86,7 @@ impl Spread<'_> {
         needs
     }
 
-    /// With fewer, the database can spare fewer zones than its redundancy promises, as logs could not be recruited.
+    /// The need for the full fault tolerance of `mode`. With fewer zones, logs could not be recruited after a failure.
     pub fn to_tolerate_faults(&self, mode: RedundancyMode) -> Need {
         match mode {
             RedundancyMode::ThreeDataHall => {

@@ -18,7 +18,7 @@ impl Version {
         format!("{}.{}", self.major, self.minor)
     }
 
-    /// Orders the minor version.
+    /// The major and minor numbers, for comparing minor versions.
     pub fn protocol(self) -> (u32, u32) {
         (self.major, self.minor)
     }

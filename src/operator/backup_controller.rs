@@ -18,7 +18,7 @@ use crate::backup::reconcile::reconcile;
 use crate::backup::tracking::Jobs;
 use crate::cluster::context::Context;
 
-/// Runs until it is dropped. Its watch fails until the CRD is installed, which costs the clusters nothing.
+/// Runs until it is dropped. The watch fails until the CRD is installed, which does not affect the clusters.
 pub async fn run(
     context: Arc<Context>,
     jobs: Arc<Jobs>,

@@ -75,7 +75,7 @@ pub fn run(options: &Options) -> miette::Result<ExitCode> {
     Ok(if verdict.accepted.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Counted from 1.
+/// The line that the finding points at, counted from 1.
 fn line_of(finding: &Finding, given: &Given) -> Option<usize> {
     let before = given.content.as_ref()?.get(..finding.span.as_ref()?.start)?;
     Some(before.iter().filter(|byte| **byte == b'\n').count() + 1)

@@ -1,4 +1,4 @@
-//! Turns changes to any input into reconciles.
+//! The clusters' controller: turns changes to a cluster, or to any object that it reads, into reconciles.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -31,12 +31,12 @@ use crate::runtime::OwnedTask;
 
 /// Gathers the events of one moment into one reconcile.
 const DEBOUNCE: Duration = Duration::from_millis(5);
-/// A page is parsed at once, and a pod then takes some 70 kB.
+/// Small, as a page of a list is parsed all at once, and a parsed pod takes some 70 kB.
 const WHOLE_OBJECTS_IN_A_PAGE: u32 = 50;
 
 pub struct Feeds {
     pub namespace: Option<String>,
-    /// Of the clusters.
+    /// The label selector for the clusters.
     pub selector: String,
 
     pub clusters: Writer<DynamicObject>,
@@ -58,7 +58,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         OwnedTask::spawn(context.clone().pass_on_minor_news()),
         wake_on(&context, pods, move |event| {
             let is_urgent = cache.pods.follow(event);
-            // A new list tells of no pod that has gone.
+            // A fresh list gives no event for a pod that went meanwhile, so wake every cluster.
             if matches!(event, Event::InitDone) {
                 cache.wake_all();
             }
@@ -70,7 +70,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         }),
         wake_on_kind::<Service>(&context, namespace, &ours, true),
         wake_on_kind::<PodDisruptionBudget>(&context, namespace, &ours, true),
-        // Only their metadata is seen, and none of it is kept.
+        // Every Secret and ConfigMap is watched, but only by its metadata, and none is cached.
         wake_on_kind::<Secret>(&context, namespace, &all, true),
         wake_on_kind::<ConfigMap>(&context, namespace, &all, true),
         // These fail until cert-manager is installed. Each watch backs off by itself, so that costs the others nothing.
@@ -125,7 +125,7 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
 
 async fn run_once(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<Action, Infallible> {
     let names = Names::of(&cluster.metadata);
-    // In a task of its own, so that clusters use both cores and a panic ends one pass only.
+    // In a task of its own, so that clusters use both worker threads and a panic ends one reconcile only.
     let (done, outcome) = tokio::sync::oneshot::channel();
     let _task = OwnedTask::spawn(
         async move {
@@ -155,7 +155,7 @@ fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
     )
 }
 
-/// Logs a failure once, when it begins.
+/// A watch that retries by itself. With `must_work`, a failure is logged once, when it begins.
 pub(super) fn watch<K>(
     api: Api<K>,
     config: watcher::Config,
@@ -168,7 +168,7 @@ where
     let mut last_error = String::new();
     watcher::watcher(api, config).modify(|object| object.meta_mut().managed_fields = None).default_backoff().inspect(
         move |event| match event {
-            // The server ends a watch whose place is too old as a matter of course.
+            // 410 Gone is routine: the server ends a watch whose resource version is too old.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
             Err(error) if must_work && cause_chain(error) != last_error => {
                 last_error = cause_chain(error);
@@ -192,7 +192,7 @@ where
     wake_on(context, watch(api::<PartialObjectMeta<K>>(context, namespace), config.clone(), must_work), |_| true)
 }
 
-/// `is_urgent` is shown every event.
+/// Wakes the clusters that read or own a changed object; the owner at once if `is_urgent`, which sees every event.
 fn wake_on<K>(
     context: &Arc<Context>,
     events: impl Stream<Item = watcher::Result<Event<K>>> + Send + 'static,

@@ -42,7 +42,7 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     let client = connect().await?;
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
     let names = Names { namespace, cluster: options.cluster.clone() };
-    // Before anything is read, so that nothing read can be changed by a last reconcile.
+    // Check first that the operator has stopped, so that no last reconcile can change what is read below.
     let running = if options.dry_run { None } else { check_stopped(&client, &options.leader_election_id).await? };
     let snapshot = read(&client, &names).await?;
     if snapshot.record.is_none()
@@ -150,7 +150,7 @@ async fn read(client: &Client, names: &Names) -> Result<Snapshot, Problem> {
     Ok(snapshot)
 }
 
-/// The official monitor starts no process until it can watch its pod.
+/// Checks the pods' service accounts: the official operator's monitor starts no process until it can watch its pod.
 async fn check_service_accounts(client: &Client, names: &Names, desired: &Desired) -> Result<Vec<Problem>, Problem> {
     let specs =
         || desired.counts.keys().map(|class| desired.pod_template(*class).and_then(|template| template.spec.as_ref()));

@@ -25,7 +25,7 @@ pub struct Election {
 }
 
 impl Election {
-    /// Returns when the last successful write was begun.
+    /// Waits until we hold the Lease. Returns when the write that took it was begun.
     pub async fn acquire(&self) -> Instant {
         let mut seen: Option<(Option<LeaseSpec>, Instant)> = None;
         let mut told = String::new();
@@ -85,7 +85,7 @@ impl Election {
         }
     }
 
-    /// Lets the next operator begin at once.
+    /// Gives the Lease up, so that the next operator can begin at once.
     pub async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.name).await.ok().filter(|lease| self.other_holder(lease).is_none())?;

@@ -23,7 +23,7 @@ pub struct Options {
     /// Where the operator runs. It manages all namespaces.
     #[arg(long, short, default_value = "fdb-operator")]
     namespace: String,
-    /// A FoundationDB version of each minor version that it is to manage, in place of the default's.
+    /// One FoundationDB release for each minor version that it is to manage, in place of the default ones.
     #[arg(long = "client", value_name = "VERSION", value_delimiter = ',')]
     clients: Vec<Version>,
 }

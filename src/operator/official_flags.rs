@@ -47,7 +47,7 @@ pub const WITHOUT_EFFECT: &[&str] = &[
     "zap-time-encoding",
 ];
 
-/// Those that were given.
+/// The flags of [`WITHOUT_EFFECT`] that were given.
 #[derive(Debug)]
 pub struct Idle(pub Vec<&'static str>);
 

@@ -25,7 +25,7 @@ use crate::tls::pinned::Identity;
 
 pub const CONTAINER: &str = "operator";
 const IDENTITY_SECRET: &str = "fdb-operator-identity";
-/// Agents check only the key.
+/// In effect for ever: agents check only the operator's key, and no dates.
 const IDENTITY_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
 pub async fn read(client: &Client, name: &str) -> Result<Pod, Problem> {
@@ -38,7 +38,7 @@ pub async fn read(client: &Client, name: &str) -> Result<Pod, Problem> {
     })
 }
 
-/// Stored, so that a new operator is admitted by the agents at once. If it is lost, they are told of the next.
+/// Stored in a Secret, so that agents admit a restarted operator at once. If it is lost, they are told of a new one.
 pub async fn self_issued_identity(client: &Client) -> Result<Identity, Problem> {
     let api = Api::<Secret>::default_namespaced(client.clone());
     let at_secret = |problem: Problem| problem.object("Secret", client.default_namespace(), IDENTITY_SECRET);

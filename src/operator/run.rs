@@ -81,7 +81,7 @@ pub struct Options {
     pod_policy: crate::cluster::pod_policy::PodPolicy,
 }
 
-/// Also as Go has them: `:8080`, and `0` for one that no other pod can reach.
+/// Also accepts Go's forms: `:8080`, and `0`, which here gives an address that no other pod can reach.
 fn parse_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
     match text.split_once(':') {
         None if text == "0" => "127.0.0.1:0".parse(),

@@ -10,7 +10,7 @@ use crate::terminal::say;
 
 /// The first argument of a call that asks what could come next.
 pub const REQUEST: &str = "__complete";
-/// In the protocol that kubectl speaks.
+/// The directive against completing file names, in the completion protocol that kubectl speaks.
 const OFFER_NO_FILES: u8 = 4;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -46,7 +46,7 @@ fn choose<'a>(seen: &'a Seen, options: &Options) -> Result<&'a Pod> {
     })
 }
 
-/// In place of this process, so that signals, the terminal and the exit status are the command's.
+/// Replaces this process with `kubectl exec`, so that signals, the terminal and the exit status are the command's.
 fn become_kubectl(kubectl: &Kubectl, pod: &Pod, words: Vec<String>) -> Result<ExitCode> {
     let mut command = kubectl.enter(&pod.namespace().unwrap_or_default(), &pod.name_any());
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();

@@ -46,7 +46,7 @@ pub struct Flags {
     request_timeout: Option<Duration>,
 }
 
-/// It goes into URLs.
+/// Accepts only a plain Kubernetes name, as it goes into URLs unescaped.
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     is_name.then(|| text.into()).ok_or("a name has only lower-case letters, digits and dashes")
@@ -58,7 +58,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 impl Flags {
-    /// For kubectl itself.
+    /// These flags as arguments for kubectl itself.
     pub fn arguments(&self) -> Vec<String> {
         let single = [
             ("namespace", &self.namespace),
@@ -80,7 +80,7 @@ impl Flags {
         given.chain(self.as_group.iter().map(|group| format!("--as-group={group}"))).collect()
     }
 
-    /// For kube's client, which must reach the same server as the same user as kubectl does with `arguments`.
+    /// The configuration for kube's client, which must reach the same server as the same user as kubectl does.
     pub fn config(&self) -> Result<Config> {
         let (context, mut cluster, user) = self.choose(self.read_kubeconfig()?)?;
         if self.server.is_some() {
@@ -107,12 +107,12 @@ impl Flags {
         config.tls_server_name = self.tls_server_name.clone().or(config.tls_server_name);
         config.read_timeout = Some(self.request_timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero());
         config.connect_timeout = config.connect_timeout.into_iter().chain(config.read_timeout).min();
-        // The time that a connection lay idle is not the next request's.
+        // The time that a connection lay idle must not count towards the next request's timeout.
         config.reset_reader_on_write = true;
-        // It would retry for minutes, and say nothing meanwhile.
+        // kube would retry for minutes, and say nothing meanwhile.
         config.default_retry = false;
         self.override_user(&mut config.auth_info);
-        // Like kubectl, it never sends credentials in the clear.
+        // Like kubectl, never send credentials over plain HTTP.
         if config.cluster_url.scheme() != Some(&Scheme::HTTPS) {
             let user = &mut config.auth_info;
             (user.token, user.token_file, user.password, user.exec, user.auth_provider) = Default::default();

@@ -1,4 +1,4 @@
-//! The backups and restores of a namespace.
+//! The jobs (backups and restores) of a namespace.
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -27,7 +27,7 @@ pub struct JobView {
     problems: Vec<ProblemStatus>,
 }
 
-/// With a note for each kind that could not be listed.
+/// Returns the jobs, and a note for each kind that could not be listed.
 pub async fn list(kubectl: &Kubectl, namespace: Option<&str>) -> (Vec<Job>, Vec<String>) {
     let (backups, restores) = tokio::join!(
         list_kind::<FoundationDBBackup>(kubectl, namespace),

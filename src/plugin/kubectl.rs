@@ -30,7 +30,7 @@ pub struct Kubectl {
 #[derive(Debug, thiserror::Error)]
 #[error("{words}")]
 pub struct Failure {
-    /// For `exec`, that of the command in the pod, if it ran.
+    /// For `exec`, the exit code of the command in the pod, if it ran.
     pub exit_code: Option<i32>,
     pub words: String,
 }
@@ -86,7 +86,7 @@ pub fn cannot_run(error: std::io::Error) -> String {
     format!("kubectl cannot be run, and this plugin needs it on the PATH: {error}")
 }
 
-/// What it printed, or else what it complained of.
+/// Runs kubectl, and returns its standard output, or its standard error if it failed.
 pub async fn output_of(command: &mut Command) -> Result<Vec<u8>, Failure> {
     let output = command.output().await.map_err(|error| Failure { exit_code: None, words: cannot_run(error) })?;
     let words = match String::from_utf8_lossy(&output.stderr).trim() {

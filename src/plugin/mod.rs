@@ -83,7 +83,7 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic();
     runtime.and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
         let _ = write!(std::io::stderr(), "{}", output::render(error.as_ref(), &std::io::stderr()));
-        // 1 is a verdict on the cluster.
+        // Exit code 1 is kept for errors found in a cluster.
         ExitCode::from(2)
     })
 }

@@ -41,7 +41,7 @@ impl Output {
     }
 }
 
-/// In kubectl's style. Cells hold what pods and users said, so no control character gets through.
+/// A table in kubectl's style. Cells hold what pods and users said, so control characters are removed.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = tabwriter::TabWriter::new(Vec::new()).padding(3);
     let _ = writeln!(table, "{}", header.join("\t"));

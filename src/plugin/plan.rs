@@ -1,4 +1,4 @@
-//! `plan`.
+//! `kubectl fdb plan`: runs the operator's planner on a manifest, and changes nothing.
 
 use std::process::{ExitCode, Stdio};
 

@@ -1,4 +1,4 @@
-//! `recover` and `discard`: the two ends of a retained volume that has lost its claim.
+//! `recover` and `discard`: put a retained PersistentVolume that has lost its PVC back to use, or let it go.
 
 use std::collections::BTreeSet;
 
@@ -68,7 +68,7 @@ pub async fn recover(kubectl: &Kubectl, options: &Options) -> Result<()> {
         say(format!("Every volume of {names} has its claim, so there is nothing to recover."));
         return Ok(());
     }
-    // One who may not read it learns of it from the first write.
+    // A user who may not read the namespace learns that it is missing from the first write.
     if let Ok(None) = Api::<Namespace>::all(client).get_opt(&names.namespace).await {
         let help = format!("The volumes are there. First run: kubectl create namespace {}", names.namespace);
         return Err(miette!(help = help, "namespace {} does not exist", names.namespace));

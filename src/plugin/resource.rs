@@ -35,11 +35,11 @@ impl Choice {
 
 pub struct Seen {
     pub cluster: Cluster,
-    /// By name.
+    /// The cluster's pods, by name.
     pub pods: BTreeMap<String, Pod>,
 }
 
-/// Untyped, so that one that does not parse is still seen. With no namespace, all are searched.
+/// Lists untyped objects, so that one that does not parse is still seen. With no namespace, all are searched.
 pub async fn list_kind<K: Resource<DynamicType = ()>>(
     kubectl: &Kubectl,
     namespace: Option<&str>,
@@ -101,7 +101,7 @@ impl Seen {
         &self.cluster.names
     }
 
-    /// Each with its pod, if it has one.
+    /// Each member in the status, with its pod if it has one.
     pub fn members(&self) -> Vec<(&ProcessGroup, Option<&Pod>)> {
         let pods: BTreeMap<&str, &Pod> =
             self.pods.values().filter_map(|pod| Some((label(&pod.metadata, MEMBER_LABEL)?, pod))).collect();
@@ -114,7 +114,7 @@ impl Seen {
             .collect()
     }
 
-    /// The pods that can be entered, the best first: one that works, and whose memory no data depends on.
+    /// The running pods, the best for `exec` first: ready, staying and stateless, as a command there takes memory.
     pub fn hosts(&self) -> Vec<&Pod> {
         let mut members = self.members();
         members.sort_by_key(|(group, _)| {
@@ -133,7 +133,7 @@ impl Seen {
         self.hosts().first().copied().ok_or_else(none)
     }
 
-    /// From an upgrade's restart until its roll, the image's own fdbcli speaks the earlier protocol.
+    /// The fdbcli to run in `pod`. From an upgrade's restart until the pod is recreated, the image's own is too old.
     pub fn fdbcli_in(&self, pod: &Pod) -> String {
         let staged = annotation(&pod.metadata, STAGING_ANNOTATION)
             .and_then(|note| note.split(' ').next()?.parse::<Version>().ok());

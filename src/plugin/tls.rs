@@ -72,7 +72,7 @@ fn links(pem: &[u8]) -> Vec<Link> {
         .collect()
 }
 
-/// Hand-wired files are only in the pods, and so are any for a user who may not read Secrets.
+/// The certificate and CA files. They are read from a pod if they are hand-wired, or if the user may not read Secrets.
 async fn public_files(kubectl: &Kubectl, seen: &Seen) -> Result<[Vec<u8>; 2]> {
     let source = seen.cluster.status.tls.as_ref().and_then(|tls| tls.source.as_deref());
     let (names, is_hand_wired) = (seen.names(), source == Some(TlsSource::HandWired.into()));

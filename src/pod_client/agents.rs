@@ -1,4 +1,4 @@
-//! Keeps a standing call open to each of a cluster's agents, so that news ends any wait at once.
+//! Keeps a long poll open to each of a cluster's agents, so that any change in a report wakes the reconciler at once.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ use crate::runtime::OwnedTask;
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A reconcile gives a new pod's first call this long, so that a new operator does not take silence for an outage.
 const FIRST_CALL_WAIT: Duration = Duration::from_secs(2);
-/// Longer than one poll and one pause between reconciles.
+/// How long a new poller has to deliver a status. Longer than one poll and one pause between reconciles.
 const FIRST_STATUS_WAIT: Duration = Duration::from_secs(100);
 /// How long after the last action the database is polled often.
 const EAGER_FOR: Duration = Duration::from_secs(45);
@@ -35,16 +35,16 @@ pub enum Database {
     Status(Box<DatabaseStatus>),
 }
 
-/// What the polling agent last sent, and when. It is shared with the metrics, as it must wake no pass.
+/// The polling agent's last figures, and their time. The metrics read them directly, so that they wake no reconcile.
 pub type LatestFigures = Arc<watch::Sender<Option<(Instant, Box<Figures>)>>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub pod_uid: String,
     pub address: SocketAddr,
-    /// An agent that answers for any other member has inherited the address.
+    /// The member that should answer. An agent that answers for any other has inherited the address.
     pub member: Option<String>,
-    /// Polling costs memory and CPU, which a pod with no data can best spare.
+    /// Whether to prefer this pod as the poller. Polling costs memory and CPU, which a pod with no data can best spare.
     pub prefers_polling: bool,
 }
 
@@ -165,7 +165,7 @@ impl Agents {
         }
     }
 
-    /// While an action's effect is awaited, the usual pause between polls would be most of the wait.
+    /// Speeds up polls while an action's effect is awaited, when the usual pause would be most of the wait.
     pub fn pace_polls(&mut self, has_acted: bool, is_waiting: bool) {
         self.changed_at = if has_acted { Some(Timestamp::now()) } else { self.changed_at.filter(|_| is_waiting) };
         if let Some(link) = self.poller.as_ref().and_then(|(pod, _)| self.links.get(pod)) {
@@ -173,7 +173,7 @@ impl Agents {
         }
     }
 
-    /// False once it is clear that they will not, or that it cannot be known.
+    /// Waits for the pod's processes to listen. False once it is clear that they will not, or that it cannot be known.
     pub async fn comes_to_listen(&self, pod: &str) -> bool {
         let Some(link) = self.links.get(pod) else { return false };
         let verdict = |contact: &Option<Contact>| match contact {
@@ -220,8 +220,8 @@ impl Line {
                 let heard = self
                     .note(credentials.ask_on(&mut connection, self.peer.address, REPORT_PATH, &watch, deadline).await);
                 failures = if heard.is_ok() { 0 } else { failures + 1 };
-                // Quickly at first, as a new pod's agent is about to listen. Even news gets a pause, which bounds
-                // what a chattering agent can cost.
+                // Retry quickly at first, as a new pod's agent is about to listen. Even a success gets a pause, which
+                // bounds what a chattering agent can cost.
                 tokio::time::sleep(Duration::from_millis(match failures {
                     0 => 20,
                     1..=100 => 100,
@@ -231,7 +231,7 @@ impl Line {
             };
             tokio::select! {
                 () = round => {}
-                // The agent may no longer be one that is trusted.
+                // The credentials may have changed, so the agent must pass a new handshake.
                 _ = settings.changed() => connection = None,
             }
         }
@@ -261,14 +261,14 @@ impl Line {
                 }
                 (_, Err(error)) => *contact = Some(Err(Silence { since: Timestamp::now(), error })),
                 (_, Ok(mut report)) => {
-                    // It is kept for every pod, and parsing leaves room for four.
+                    // A report is kept for every pod, and parsing leaves the `Vec` room for four.
                     report.processes.shrink_to_fit();
                     *contact = Some(Ok(report));
                 }
             }
             true
         });
-        // A reconcile that still awaits the first call is about to read it.
+        // A reconcile that still awaits the first call is about to read its result, and needs no waking.
         if is_news && !(is_first && self.contact.receiver_count() > 0) {
             (self.wake)();
         }

@@ -25,7 +25,7 @@ type Answered = (Connection, (StatusCode, Bytes));
 /// Who we are to a cluster's agents, and who they must be.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Credentials {
-    /// Tried in order. The later ones reach agents that have not learnt of the first yet.
+    /// Tried in order. The later identities reach agents that have not learnt of the first yet.
     pub identities: Vec<Identity>,
     pub agent_keys: BTreeSet<String>,
 }
@@ -51,7 +51,7 @@ impl Credentials {
         self.ask_on(&mut None, address, path, body, deadline).await
     }
 
-    /// `kept` saves the next call a handshake, which would be most of what a settled cluster costs.
+    /// Reuses the connection in `kept`, and leaves one there. Handshakes would be most of what a settled cluster costs.
     pub async fn ask_on<T: serde::de::DeserializeOwned>(
         &self,
         kept: &mut Option<Connection>,
@@ -63,13 +63,13 @@ impl Credentials {
         let body = Bytes::from(serde_json::to_vec(body).map_err(|error| error.to_string())?);
         let mut answered = None;
         if let Some(mut connection) = kept.take() {
-            // The agent may have closed it, and every call is safe to repeat.
+            // If the agent has closed the connection, dial again: every call is safe to repeat.
             let answer = timeout(deadline, connection.post(path, body.clone())).await.map_err(|_| TIMED_OUT)?;
             answered = answer.ok().map(|answer| (connection, answer));
         }
         let (connection, (status, bytes)) = match answered {
             Some(answered) => answered,
-            // Boxed, so that a standing call does not keep the room that a handshake takes.
+            // Boxed, so that the future of a long poll does not keep the memory that a handshake takes.
             None => Box::pin(self.dial(address, path, body, deadline)).await?,
         };
         *kept = Some(connection);
@@ -81,12 +81,12 @@ impl Credentials {
         }
     }
 
-    /// An agent's verdict on an identity arrives only with its first answer.
+    /// Makes the whole request with each identity in turn, as an agent's rejection of one arrives only with its answer.
     async fn dial(&self, address: SocketAddr, path: &str, body: Bytes, deadline: Duration) -> Result<Answered, String> {
         let mut first_error = None;
         for identity in &self.identities {
             let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
-            // A lost node gives each of these in turn, and is one problem.
+            // A lost node gives these errors by turns. One message for both keeps it one problem.
             let stream = match connected.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
                 Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::HostUnreachable) => {
                     return Err("its address cannot be reached".into());

@@ -21,11 +21,11 @@ impl Connection {
         Self(Box::new(stream))
     }
 
-    /// After an error, or if it is not awaited to the end, the connection must be dropped.
+    /// After an error, or if the call is cancelled, the connection must be dropped.
     pub async fn post(&mut self, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Error> {
         let request = hyper::Request::post(path).header(HOST, "fdb-agent").body(body)?;
         let answer = http::send(&mut self.0, request, Some(READ_BUFFER_BYTES)).await?;
-        // An agent always gives one. Without it, an answer that was cut short could pass for a whole one.
+        // An agent always sends a length. Without one, an answer that was cut short could pass for a whole one.
         answer.headers().get(CONTENT_LENGTH).ok_or("the answer has no length")?;
         Ok((answer.status(), answer.into_body()))
     }
@@ -53,7 +53,7 @@ mod tests {
         }
     }
 
-    /// To an agent that expects the very bytes that the last release sent, answers with `rest` and hangs up.
+    /// A connection to a mock agent that expects the last release's exact request, answers with `rest` and hangs up.
     async fn answered_with(rest: &str) -> Connection {
         const REQUEST: &[u8] = b"POST /v1/report HTTP/1.1\r\nhost: fdb-agent\r\ncontent-length: 2\r\n\r\n{}";
         let ((ours, mut theirs), answer) = (tokio::io::duplex(1 << 16), format!("HTTP/1.1 200 OK\r\n{rest}"));

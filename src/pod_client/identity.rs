@@ -37,7 +37,7 @@ pub struct OperatorIdentity {
     variables: Variables,
     self_issued: Identity,
     mounted: Option<(Identity, Bundle)>,
-    /// Reaches the agents that have not learnt of the mounted key's successor.
+    /// The previous mounted identity, for the agents that have not learnt of the new key yet.
     retired: Option<Identity>,
     problems: Vec<Problem>,
 }

@@ -21,7 +21,7 @@ struct Entry {
 pub enum News {
     Began(Problem),
     Changed(Problem),
-    /// With the number of reconciles that have met it.
+    /// An error that persists, with the number of reconciles that have met it.
     Continues(Problem, u64),
     Ended(Problem),
 }
@@ -37,7 +37,7 @@ impl Journal {
         for problem in problems {
             let Problem { step, reason, object, file, variable, field, .. } = problem;
             let place = format!("{:?}", (step, reason, object, file, variable, field));
-            // One place can have several faults of a kind, as two expired roots in one file.
+            // One place can have several faults with the same reason, such as two expired roots in one file.
             let key =
                 (0..).map(|number| format!("{place}{number}")).find(|key| !self.0.contains_key(key)).unwrap_or(place);
             let before = earlier.remove(&key);

@@ -1,4 +1,4 @@
-//! The one error type. It reaches status, Events, the log and metrics unchanged.
+//! `Problem`, the project's one error type. The same value reaches status, Events, the log and metrics.
 
 pub mod journal;
 mod reason;

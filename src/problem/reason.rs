@@ -20,7 +20,7 @@ pub enum Reason {
     FileMissing,
     FileUnreadable,
 
-    // Reading them.
+    // Reading TLS files.
     FileEmpty,
     FileTooLarge,
     InvalidPem,
@@ -29,7 +29,7 @@ pub enum Reason {
     KeyEncrypted,
     WrongPassword,
 
-    // Validating them.
+    // Validating TLS files.
     KeyMismatch,
     KeyNotSupported,
     WeakCryptography,
@@ -44,7 +44,7 @@ pub enum Reason {
     PeerRulesReject,
     PeerRulesPermissive,
 
-    // Issuing and rotating them.
+    // Issuing and rotating certificates.
     IssueFailed,
     CannotIssue,
     CertManagerMissing,

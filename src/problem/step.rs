@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// What was being done. The names are public: they appear in status and in metrics.
+/// What was being done when a problem or a wait arose. The names are public: they appear in status and in metrics.
 #[derive(
     Clone,
     Copy,

@@ -1,4 +1,4 @@
-//! What the operator and the agents of a backup or a restore say to each other. Their orders come only by the mount.
+//! The protocol for the agents of a backup or a restore. Their orders (what to run) are only mounted, never pushed.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::tls::{Bundle, Hidden};
 /// `POST` a [`Command`]; the answer is a [`Report`].
 pub const PATH: &str = "/v1/backup";
 pub const CREDENTIALS_VARIABLE: &str = "FDB_BLOB_CREDENTIALS";
-/// Has what the pod template gave as `FDB_TLS_CA_FILE`, which is the official operator's way to trust a store.
+/// Holds the pod template's `FDB_TLS_CA_FILE`, which is the official operator's way to trust a store.
 pub const STORE_CA_VARIABLE: &str = "FDB_STORE_CA_FILE";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Database {
     pub version: Version,
     pub connection_string: ConnectionString,
     pub identity: Identity,
-    /// Each poll counts as a client for minutes, and too many keep an upgrade from checking the applications.
+    /// An upgrade is pending, so agents poll rarely: each poll counts as a client for minutes, and too many hold it up.
     pub awaits_upgrade: bool,
 }
 
@@ -49,9 +49,9 @@ pub enum Identity {
 pub struct Work {
     pub subject: Subject,
     pub store: Option<Store>,
-    /// Without it the pod only runs commands.
+    /// Whether to run `backup_agent`. If false, the pod only runs commands.
     pub runs_agent: bool,
-    /// For `backup_agent`. The knobs among them go to the commands too.
+    /// The options of `backup_agent`. The knobs among them also go to `fdbbackup` and `fdbrestore`.
     pub arguments: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ pub enum Subject {
     Restore { tag: String },
 }
 
-/// What is absent is looked for in the pod.
+/// A blob store and the means to use it. Without `keys` or `roots`, the agent looks for them in the pod's own files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Store {
     pub location: Location,
@@ -83,7 +83,7 @@ pub struct Sourced<T> {
     pub source: Source,
 }
 
-/// Where the user can mend something.
+/// Where a value came from, so that a problem can tell the user what to mend.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub object: Option<ObjectName>,
@@ -138,18 +138,18 @@ pub enum Command {
     Report,
     /// Whether this is the agent that polls the database and keeps our notes in the store.
     Lead(bool),
-    /// Ignored while a task runs, and under other orders than these.
+    /// Ignored while another task runs, or unless the agent's orders have the generation `orders`.
     Run {
         task: Task,
         orders: u64,
     },
 }
 
-/// Each looks at the database afresh before it acts, so each is safe to repeat.
+/// Each task looks at the database afresh before it acts, so each is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "camelCase")]
 pub enum Task {
-    /// Only while the tag's latest backup is `after`. If that is under way elsewhere, it is ended.
+    /// Applies only while the tag's latest backup has the ID `after`. If that one is under way, it is ended first.
     Start {
         after: Option<String>,
         snapshot_seconds: i64,
@@ -173,7 +173,7 @@ pub enum Task {
 pub struct RestoreRequest {
     pub version: Option<i64>,
     pub time: Option<Timestamp>,
-    /// Each as `start end`.
+    /// The key ranges to restore, each as `start end`.
     pub ranges: Vec<String>,
 }
 
@@ -211,7 +211,7 @@ impl std::fmt::Display for Task {
 pub struct Report {
     /// The generation of the orders that the rest is about.
     pub orders: u64,
-    /// It has the files and the programs to reach the database.
+    /// The agent has the files and the programs to reach the database.
     pub can_connect: bool,
     /// The store of these orders has passed its checks.
     pub store_works: bool,
@@ -239,7 +239,7 @@ pub struct Progress {
 pub struct Contents {
     pub container: String,
     pub earliest: Option<Point>,
-    /// It cannot be restored as far as the database believes.
+    /// The store cannot be restored up to the version that the database believes it has backed up.
     pub falls_short: bool,
     pub is_encrypted: bool,
     pub keep: Option<SignedDuration>,

@@ -1,4 +1,4 @@
-//! The three things that the operator stores for a pod to mount, and also pushes. The higher generation wins.
+//! The three documents that the operator stores for a pod to mount, and also pushes. The higher generation wins.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::tls::{Bundle, Hidden};
 pub type Entries = BTreeMap<String, String>;
 
 pub trait Document: Clone + Serialize + DeserializeOwned {
-    /// The entry that holds everything but PEM.
+    /// The name of the entry that holds the document's JSON, which is everything but the PEM files.
     const FILE: &str;
 
     fn generation(&self) -> u64;
@@ -42,13 +42,13 @@ fn json<D: Document, T: DeserializeOwned>(entries: &Entries) -> Option<T> {
     serde_json::from_str(entries.get(D::FILE)?).ok()
 }
 
-/// `<cluster>-orders`.
+/// ConfigMap `<cluster>-orders`, which tells each agent whether to run and with which options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Orders {
     pub generation: u64,
     pub cluster_id: String,
-    /// The ID of the database that this one is a copy of, while volumes may still have that mark.
+    /// If this database is a copy of another, the original's cluster ID, which its volumes may still be marked with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub separated_from: Option<String>,
     /// No program of another minor version may touch the data.
@@ -60,12 +60,12 @@ pub struct Orders {
     pub transport: Transport,
     /// Absent while the cluster neither uses TLS nor is about to.
     pub tls_from: Option<TlsFrom>,
-    /// For hand-wired files: how far every pod may go towards these roots.
+    /// For hand-wired files (mounted by the pod template): how far every pod may go in a change of CA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_change: Option<RootChange>,
     /// Options beyond those that the agent derives from the pod. A value of `$NAME` is read from the environment.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
-    /// What classes go back to unless commits succeed under their `arguments`. Agents do not read it.
+    /// The options that each class goes back to unless commits succeed under `arguments`. Agents do not read this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub earlier_arguments: BTreeMap<ProcessClass, Vec<String>>,
     pub members: BTreeMap<String, MemberOrders>,
@@ -129,37 +129,37 @@ pub struct MemberOrders {
     pub class: ProcessClass,
     pub servers: u16,
     pub state: MemberState,
-    /// Without it the zone is the pod's `FDB_ZONE_ID`.
+    /// If `None`, the zone is the pod's `FDB_ZONE_ID`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<NodeZone>,
-    /// Options of its own, as during a canary, in place of its class's.
+    /// Options for this member alone, as when it is a canary, in place of its class's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Vec<String>>,
-    /// Its volume has this database's data, but may lack our mark.
+    /// The member was taken over: its volume has this database's data, but may lack our cluster ID file.
     #[serde(default, rename = "isInherited", skip_serializing_if = "std::ops::Not::not")]
     pub is_inherited: bool,
-    /// For options that read a label of its node.
+    /// The labels of the member's node that its options read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labels: Option<NodeLabels>,
-    /// The database has used its volume, so an empty one is a loss.
+    /// The database has used the member's volume, so finding it empty means that data was lost.
     #[serde(default, rename = "hasData", skip_serializing_if = "std::ops::Not::not")]
     pub has_data: bool,
-    /// Only this pod starts by itself. Any other may be a copy that a backup tool has made.
+    /// Only this pod may start without the operator's word. Any other may be a copy that a backup tool has made.
     #[serde(default, rename = "podUid", skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<String>,
-    /// For the operator: that pod does not have this variable, which its class's options read.
+    /// For the operator alone: a variable that the class's options read, and that the pod `pod_uid` does not have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lacked_variable: Option<String>,
 }
 
-/// By variable. They hold only on that node.
+/// A node's labels, by the variable that stands for each. An agent on any other node ignores them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeLabels {
     pub node: String,
     pub values: BTreeMap<String, String>,
 }
 
-/// A zone read from a node's label. It holds only on that node.
+/// A zone read from a node's label. An agent on any other node ignores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeZone {
     pub node: String,
@@ -170,15 +170,15 @@ pub struct NodeZone {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MemberState {
-    /// Starts only when told to.
+    /// The agent starts the processes only when the operator tells it to.
     New,
-    /// Also starts by itself when the operator is silent.
+    /// The agent also starts the processes by itself when the operator is silent.
     Run,
     Stopped,
 }
 
 impl Orders {
-    /// An agent reads no other member's entry, and sending all to all would grow with the square of their number.
+    /// The orders with only one member's entry. An agent reads no other, and sending all to all would be quadratic.
     pub fn for_member(&self, id: &str) -> Self {
         Self {
             generation: self.generation,
@@ -217,7 +217,7 @@ impl Document for Orders {
     }
 }
 
-/// `<cluster>-tls-active`.
+/// Secret `<cluster>-tls-active`: the last TLS files that passed validation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ActiveTls {
@@ -254,7 +254,7 @@ impl Document for ActiveTls {
     }
 }
 
-/// `<cluster>-agent`.
+/// Secret `<cluster>-agent`: the agents' identity, and the operator keys that they admit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Access {
     /// What the agents present to the operator.
@@ -270,7 +270,7 @@ pub struct AccessList {
     pub operator_keys: BTreeSet<String>,
     /// Fingerprints of the keys that the operator expects of agents: two, while the identity is being replaced.
     pub agent_keys: BTreeSet<String>,
-    /// The count of requested rotations that `identity` answers.
+    /// How many rotations had been requested when the agents' identity was issued. Another request reissues it.
     #[serde(default)]
     pub rotation: u64,
 }

@@ -1,4 +1,4 @@
-//! What the operator and the agents say to each other.
+//! What the operator and the agents (`fdb-agent`, PID 1 of each database or backup container) say to each other.
 //!
 //! Old agents outlive operator upgrades, so within `/v1` fields may be added, with defaults, and never changed.
 
@@ -36,11 +36,11 @@ pub const WATCH_SECONDS: u64 = 10;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Watch {
-    /// The boot and revision of the report that the caller already has.
+    /// The `boot` and `revision` of the report that the caller already has. The agent waits for a different one.
     pub seen: Option<(String, u64)>,
     /// Makes this the agent that polls the database's status.
     pub poll_database: bool,
-    /// When the operator made a change whose effect it awaits. That agent then polls often.
+    /// When the operator made a change whose effect it awaits. While this is set, the polling agent polls often.
     pub changed_at: Option<Timestamp>,
 }
 
@@ -59,8 +59,8 @@ pub enum Command {
     Orders(Orders),
     Tls(ActiveTls),
     Access(Access),
-    /// Ends the hold. The time is the operator's, so that starts on different nodes can be compared.
+    /// Lets the processes start. The time is the operator's, so that starts on different nodes can be compared.
     Start(Timestamp),
-    /// Restarts the processes whose [`Transport`], options, minor version or coordinators' addresses are not those of the orders.
+    /// Restarts the processes whose [`Transport`], options, minor version or coordinator addresses are out of date.
     Restart,
 }

@@ -18,34 +18,34 @@ pub struct Report {
     pub agent_version: String,
     /// The FoundationDB version of the image.
     pub version: String,
-    /// What the second container has put beside it. Absent from an agent that can run no other version.
+    /// The versions that the second container has staged for an upgrade. `None` from an agent that cannot run any.
     pub staged: Option<Vec<Staged>>,
     pub member: String,
-    /// The zone that its processes are, or would be, started in.
+    /// The zone that the member's processes are, or would be, started in.
     pub zone: String,
     /// The same for the data hall. It is empty if there is none.
     pub hall: String,
-    /// What its volume holds. An agent of 0.1.0 tells it only where it names coordinators by address.
+    /// The cluster file on the volume. An agent of 0.1.0 reports it only if it names coordinators by address.
     pub cluster_file: Option<ConnectionString>,
-    /// A version of the latest minor version that has run on its volume.
+    /// The latest minor version that has run on the volume, as one of its releases.
     pub volume_version: Option<Version>,
     pub generations: Generations,
-    /// Absent while the processes are held.
+    /// `None` while the processes may not start.
     pub start: Option<Start>,
     pub processes: Vec<ProcessReport>,
     /// The files that a process would be started with.
     pub tls: Option<ServedTls>,
     pub hand_wired: Option<HandWired>,
-    /// Whether a start would be obeyed.
+    /// Whether [`super::Command::Start`] would be obeyed.
     pub can_start: bool,
     pub problems: Vec<Problem>,
     /// The data volume has under [`super::LOW_SPACE_PERCENT`] free. A full database may give no status.
     pub low_on_space: bool,
-    /// Only from the agent that was asked to poll it.
+    /// The database's status, only from the agent that was asked to poll it.
     pub database: Option<Result<DatabaseStatus, String>>,
     /// The coordinators' names that do not resolve in this pod.
     pub dns_faults: Vec<crate::dns::Fault>,
-    /// Of the last poll. They drift, so they are added to an answer as it is sent, and are no change of the report.
+    /// The figures of the last poll. They keep changing, so they are added on sending and do not raise `revision`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub figures: Option<Box<crate::fdb::figures::Figures>>,
 }
@@ -53,7 +53,7 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Staged {
     pub version: Version,
-    /// Why its fdbserver does not run in this container.
+    /// Why this version's programs do not run in the main container. `None` if they do.
     pub fault: Option<String>,
 }
 
@@ -87,17 +87,17 @@ pub struct ProcessReport {
 pub struct Running {
     /// As in the orders, with `$NAME` unexpanded.
     pub arguments: Vec<String>,
-    /// Matches the database's list once this run has joined.
+    /// Equals the digest of a process in the database's status once this run has joined.
     pub command_digest: String,
     pub version: Option<Version>,
     pub transport: Transport,
     pub since: Timestamp,
     pub listening: bool,
-    /// It has listened for long enough to have checked itself against its memory limit.
+    /// The process has listened for long enough to have checked itself against its memory limit.
     pub fits_in_memory: bool,
-    /// It has run for long enough that its start counts as a success.
+    /// The process has run for long enough that its start counts as a success.
     pub stable: bool,
-    /// The files that it has loaded.
+    /// The TLS files that the process has loaded.
     pub tls: Option<ServedTls>,
 }
 
@@ -106,9 +106,9 @@ pub struct Exit {
     pub at: Timestamp,
     pub how: String,
     pub stderr: String,
-    /// It failed before it was stable.
+    /// The process failed before it was [`Running::stable`].
     pub early: bool,
-    /// What it ran with, as in [`Running`].
+    /// The options that the process ran with, as in [`Running`].
     #[serde(default)]
     pub arguments: Vec<String>,
 }
@@ -116,14 +116,14 @@ pub struct Exit {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServedTls {
-    /// Of the certificate and the roots together.
+    /// A digest of the certificate and the roots together.
     pub digest: String,
     pub serial: String,
     pub key_fingerprint: String,
     pub expires: Timestamp,
 }
 
-/// What the operator cannot read for itself of a pod's hand-wired files. The key is not among it.
+/// A pod's hand-wired TLS files (mounted by the pod template), which the operator cannot read. The key is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HandWired {
@@ -152,7 +152,7 @@ impl ServedTls {
 }
 
 impl Running {
-    /// Where either version is unknown, it is taken to.
+    /// Whether the process speaks the protocol of `version`. True if either version is unknown.
     pub fn speaks(&self, version: Option<Version>) -> bool {
         self.version.zip(version).is_none_or(|(own, other)| own.protocol() == other.protocol())
     }
@@ -163,7 +163,7 @@ impl Running {
 }
 
 impl ProcessReport {
-    /// The exit that marks it as failing, until it has run for long enough again.
+    /// The exit that marks the process as failing, until a later run is stable.
     pub fn failure(&self) -> Option<&Exit> {
         self.last_exit.as_ref().filter(|exit| exit.early && !self.running.as_ref().is_some_and(|run| run.stable))
     }
@@ -174,12 +174,12 @@ impl Report {
         self.processes.iter().filter_map(|process| process.running.as_ref())
     }
 
-    /// Whether it dials the coordinators of `current` at addresses that they have left.
+    /// Whether the volume's cluster file has the coordinators of `current`, but at addresses that they have left.
     pub fn has_old_addresses(&self, current: Option<&ConnectionString>) -> bool {
         self.cluster_file.as_ref().zip(current).is_some_and(|(kept, current)| kept.is_readdressed_in(current))
     }
 
-    /// In its image, or staged and found to run.
+    /// Whether `version` is the image's, or is staged and has been found to run.
     pub fn has_version(&self, version: Version) -> bool {
         self.version.parse() == Ok(version)
             || self.staged.iter().flatten().any(|one| one.version == version && one.fault.is_none())

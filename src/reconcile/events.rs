@@ -12,7 +12,7 @@ use crate::api::FoundationDBCluster;
 use crate::problem::{Problem, Step, shorten};
 
 const MAX_NOTE_BYTES: usize = 1024;
-/// Status and the log have the rest.
+/// The most Events that one call publishes. Status and the log have the rest.
 const MOST_AT_ONCE: usize = 8;
 
 pub struct Note {
@@ -36,7 +36,7 @@ impl Note {
     }
 }
 
-/// An Event that cannot be written fails nothing.
+/// A failure is only logged: no reconcile fails for want of an Event.
 pub async fn publish(client: &Client, instance: &str, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
     let api = Api::<Event>::namespaced(client.clone(), object.namespace.as_deref().unwrap_or_default());
     for note in notes.into_iter().take(MOST_AT_ONCE) {

@@ -52,8 +52,8 @@ pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> 
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(late)??)
 }
 
-/// The official CRD drops our fields, so under it we would act and could tell nobody. Nothing is written.
-/// Returns false if the resource has changed meanwhile.
+/// Checks by a dry run that the installed CRD is ours. The official one drops our status fields, so under it we would
+/// act and could tell nobody. Returns false if the resource has changed meanwhile.
 pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<bool, Problem> {
     const FIELD: &str = "observedGeneration";
     if !object.data["status"][FIELD].is_null() {
@@ -92,7 +92,7 @@ pub async fn write_status(
     }
 }
 
-/// By the kubeconfig, or else by the pod's service account.
+/// Connects by the kubeconfig, or else by the pod's service account.
 pub async fn connect() -> Result<kube::Client, Problem> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     kube::Client::try_default().await.map_err(|error| {

@@ -24,7 +24,7 @@ pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     object.annotations.as_ref()?.get(key).map(String::as_str)
 }
 
-/// Status leaves an empty list out.
+/// `None` for an empty list, so that status leaves it out.
 pub fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }

@@ -9,7 +9,7 @@ pub struct Wait {
     pub message: String,
 }
 
-/// Public, as the reasons of `Ready` and `Progressing`.
+/// The names are public: they are the reasons of the conditions `Ready` and `Progressing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 pub enum WaitReason {
     Preparing,
@@ -49,7 +49,7 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    /// These can take days, during which the cluster serves as it should.
+    /// False for the waits that can take days, during which the cluster serves as it should.
     pub fn blocks_ready(self) -> bool {
         !matches!(
             self,

@@ -12,7 +12,7 @@ use super::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
 use crate::api::cert_manager::Certificate;
 use crate::problem::{Problem, Reason, Step};
 
-/// What may be deleted. Pods and claims are not: the cluster's gate wraps one when it permits that.
+/// What may be deleted. A pod or a PVC qualifies only in the wrapper that the cluster's gate gives with its permission.
 pub trait Deletable {
     type Kind: Resource<DynamicType = ()>;
 
@@ -57,9 +57,9 @@ pub struct Write {
     pub resource: ApiResource,
     pub namespace: String,
     pub name: String,
-    /// JSON. As a tree, a reconcile that makes a thousand pods would take ten times the memory.
+    /// The body, as text. As a `Value`, a reconcile that creates a thousand pods would take ten times the memory.
     pub json: String,
-    /// Made only if this one succeeds.
+    /// A further write, made only if this one succeeds.
     pub then: Option<Box<Write>>,
 }
 
@@ -71,8 +71,8 @@ impl Write {
         Self { verb, resource: ApiResource::erase::<K>(&()), namespace, name, json, then: None }
     }
 
-    /// Its `metadata.uid` keeps a write from reaching a later object of the same name, and its
-    /// `metadata.resourceVersion` one that has changed.
+    /// The body's `metadata.uid` keeps the write from reaching a later object of the same name, and its
+    /// `metadata.resourceVersion` from reaching one that has changed.
     pub fn body(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
@@ -104,7 +104,7 @@ impl Write {
         Self::aimed_at(Verb::Delete, deletable.object(), json!({}))
     }
 
-    /// Fails if the object has changed since it was read.
+    /// Makes the write fail if the object has changed since it was read.
     pub fn if_unchanged<K: Resource>(self, object: &K) -> Self {
         let mut body = self.body();
         body["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
@@ -134,7 +134,7 @@ impl Write {
         serde_json::from_str(&self.json).map_err(kube::Error::SerdeError)
     }
 
-    /// Of the object that has its name now.
+    /// Reads the metadata of whichever object has this write's name at present.
     pub async fn stored_metadata(&self, client: &Client) -> Result<ObjectMeta, CallError> {
         Ok(within_deadline(self.api(client).get_metadata(&self.name)).await?.metadata)
     }
@@ -143,7 +143,7 @@ impl Write {
     pub async fn dry_run(self, client: &Client) -> Result<(), Problem> {
         let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: true };
         match within_deadline(async { self.api(client).create(&post, &self.object()?).await }).await {
-            // The name is looked at last, after validation and admission.
+            // A 409 is a success: the API server checks that the name is free only after validation and admission.
             Err(error) if error.code() != Some(409) => {
                 Err(error.problem(Step::ValidateSpec, &format!("make a {} from it in a dry run", self.resource.kind)))
             }
@@ -151,7 +151,7 @@ impl Write {
         }
     }
 
-    /// This one alone, without any that follow it.
+    /// Sends this write alone, without any in `then`.
     pub async fn send(&self, client: &Client) -> Result<(), CallError> {
         let (api, name) = (self.api(client), self.name.as_str());
         let post = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };

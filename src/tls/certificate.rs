@@ -13,7 +13,7 @@ use crate::problem::shorten;
 #[derive(Clone, Debug)]
 pub struct Certificate {
     pub(super) x509: X509,
-    /// Its `BEGIN` line in the file that it was read from.
+    /// The bytes of its `BEGIN` line in the file that it was read from, for a finding to point at.
     pub(super) span: Option<Range<usize>>,
     pub pem: String,
     pub subject: String,
@@ -52,7 +52,7 @@ impl Certificate {
         issuer.x509.public_key().and_then(|key| self.x509.verify(&key)).unwrap_or(false)
     }
 
-    /// When `numerator / denominator` of its life has passed.
+    /// The time at which `numerator / denominator` of its validity period has passed.
     pub fn time_at_fraction(&self, numerator: i32, denominator: i32) -> Timestamp {
         let life = self.not_after.duration_since(self.not_before);
         self.not_before.checked_add(life / denominator * numerator).unwrap_or(self.not_after)

@@ -10,7 +10,7 @@ use openssl::x509::{X509PurposeId, X509StoreContext, X509VerifyResult};
 use super::{Certificate, Finding, Input};
 use crate::problem::Reason;
 
-/// 112 bits: RSA of 2048 bits or more, and no SHA-1.
+/// OpenSSL's level for 112 bits of security: RSA of 2048 bits or more, and no SHA-1.
 const SECURITY_LEVEL: i32 = 2;
 
 /// Every fdbserver both accepts and opens connections.
@@ -43,7 +43,7 @@ impl Chain {
 pub(super) struct Verifier<'a> {
     pub leaf: &'a Certificate,
     pub intermediates: &'a [Certificate],
-    /// Absent when the CA file is itself at fault.
+    /// `None` if the CA file could not be read or parsed.
     pub roots: Option<&'a [Certificate]>,
     pub client_only: bool,
 }

@@ -27,7 +27,7 @@ pub struct Variables {
     pub client_only: bool,
 }
 
-/// Files with their verdict. Warnings may stand beside accepted files.
+/// The outcome of loading the files. `accepted` is `None` unless they work, and `problems` includes warnings.
 #[derive(Clone, Debug, Default)]
 pub struct Loaded {
     pub accepted: Option<Accepted>,

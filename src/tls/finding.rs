@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use crate::problem::{Problem, Reason, Severity, Step};
 
-/// What validation is given.
+/// Which input of a validation a finding is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Input {

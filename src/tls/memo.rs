@@ -1,4 +1,4 @@
-//! Remembers recent results. Every reconcile reads the same files, and OpenSSL takes a millisecond over each.
+//! A cache of recent results. Every reconcile reads the same files, and OpenSSL takes a millisecond over each.
 
 use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -8,7 +8,7 @@ use openssl::sha::Sha256;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
 
-/// By a digest of the inputs, so that it holds no password.
+/// Keyed by a digest of the inputs, so that the keys hold no password.
 pub(super) struct Memo<T>(LazyLock<Mutex<LruCache<[u8; 32], T>>>);
 
 impl<T: Clone> Memo<T> {

@@ -24,7 +24,7 @@ pub use validate::{Accepted, Files, Verdict, validate};
 
 /// SHA-256, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    // The one-shot function looks the algorithm up each time, under a lock.
+    // OpenSSL's one-shot function would look the algorithm up on every call, under a lock.
     let mut digest = openssl::sha::Sha256::new();
     digest.update(bytes.as_ref());
     hex::encode(digest.finish())

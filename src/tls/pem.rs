@@ -1,4 +1,4 @@
-//! Reads PEM as FoundationDB does and, when that fails, works out which slip was made.
+//! Reads PEM as FoundationDB does and, when that fails, works out which mistake was made.
 
 use std::ops::Range;
 
@@ -80,7 +80,7 @@ pub(super) fn read_key(bytes: &[u8], password: Option<&[u8]>) -> Result<PKey<Pri
     })
 }
 
-/// OpenSSL passes over an indented certificate in silence, which loses a root or an intermediate.
+/// OpenSSL silently skips an indented certificate, which loses a root or an intermediate.
 pub(super) fn ignored_certificate(input: Input, bytes: &[u8]) -> Option<Finding> {
     let block = blocks(bytes).into_iter().find(|block| block.indented && block.is_certificate())?;
     let cause = format!("the certificate at line {} does not start its line, so it is ignored", block.line);

@@ -45,10 +45,10 @@ impl Identity {
         Ok(Self { certified: Arc::new(CertifiedKey::new(vec![leaf], key)), key_fingerprint })
     }
 
-    /// A connection keeps it, so those to one cluster share it.
+    /// Cached: every open connection holds on to its configuration, so those to one cluster should share one.
     pub fn client(&self, server_keys: &BTreeSet<String>) -> Result<Arc<rustls::ClientConfig>, Error> {
         static BUILT: Memo<Result<Arc<rustls::ClientConfig>, Error>> = Memo::new();
-        // What is remembered holds the identity, so no other can take its address.
+        // The pointer is a safe cache key: the cached value keeps the identity alive, so its address is not reused.
         let identity = Arc::as_ptr(&self.certified).addr().to_le_bytes();
         let inputs = Vec::from_iter(server_keys.iter().map(String::as_bytes).chain([&identity[..]]).map(Some));
         BUILT.get(&inputs, || self.build_client(server_keys))
@@ -99,7 +99,7 @@ impl PinnedKeys {
     }
 }
 
-/// The two verifier traits share these methods by name only.
+/// rustls' two verifier traits each declare these methods, and have no common trait in which to write them once.
 macro_rules! check_signatures {
     () => {
         fn verify_tls12_signature(

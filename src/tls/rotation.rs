@@ -1,4 +1,4 @@
-//! The steps from one set of files to another, such that processes a step apart still trust each other.
+//! The steps of rotating from one set of TLS files to another, such that processes a step apart still trust each other.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use crate::problem::Reason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 pub enum Phase {
-    /// The current files no longer work, so there is nothing to be careful of.
+    /// The current files do not work, so they are replaced in one step.
     Replace,
     TrustBoth,
     /// A new leaf under the same root.
@@ -18,13 +18,13 @@ pub enum Phase {
 }
 
 impl Phase {
-    /// Whether everyone must first have had time to take the step before.
+    /// Whether this step must wait until every process and client has had time to take the previous one.
     pub fn needs_grace(self) -> bool {
         matches!(self, Self::SwapLeaves | Self::DropOldRoots)
     }
 }
 
-/// The next files on the way from `current` to `target`, or `None` on arrival.
+/// The next files on the way from `current` to `target`, or `None` if `current` is already there.
 pub fn next_step(
     current: &Bundle,
     target: &Accepted,

@@ -1,4 +1,4 @@
-//! The one validation of TLS files: would FoundationDB connect with them?
+//! Validates TLS files: would FoundationDB connect with them? Every part of the project asks that here.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub struct Files<'a> {
     pub key: Option<&'a [u8]>,
     pub ca: Option<&'a [u8]>,
     pub password: Option<&'a [u8]>,
-    /// They only ever open connections, so they need no server usage.
+    /// The files' owner only opens connections, so the certificate needs no server usage.
     pub client_only: bool,
 }
 
@@ -36,7 +36,7 @@ pub struct Verdict {
 /// Files that work.
 #[derive(Clone, Debug)]
 pub struct Accepted {
-    /// Written out afresh: the key is decrypted, and no file holds anything but what belongs in it.
+    /// The files, re-encoded: the key is decrypted, and each file holds only what belongs in it.
     pub bundle: Bundle,
     pub leaf: Certificate,
     pub root: Certificate,
@@ -53,12 +53,12 @@ pub fn validate(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
     VERDICTS.get_if(&inputs, |(holds, _)| holds.contains(&now), afresh).1
 }
 
-/// When time alone could next change the verdict.
+/// When the passing of time alone could next change the verdict, which is cached until then.
 fn next_turn(files: Files<'_>, now: Timestamp) -> Timestamp {
     let read = |(input, bytes): (Input, Option<&[u8]>)| pem::read_certificates(input, bytes?).ok();
     let certificates = [(Input::Certificate, files.certificate), (Input::Ca, files.ca)].into_iter().filter_map(read);
     let turns = certificates.flatten().flat_map(|link| {
-        // OpenSSL counts whole seconds, and its releases differ on the last one.
+        // OpenSSL counts whole seconds, and its releases differ on whether `not_after` itself is still valid.
         let surely_expired = link.not_after.checked_add(SignedDuration::from_secs(1)).unwrap_or(Timestamp::MAX);
         [link.not_before, warned_of_from(&link), link.not_after, surely_expired]
     });
@@ -163,7 +163,8 @@ fn check_key_kind(key: &PKey<Private>) -> Option<Finding> {
     Some(Finding::new(Input::Key, Reason::KeyNotSupported, cause, help))
 }
 
-/// Moves the key's own certificate to the front, so that the chain is validated as it will be once mended.
+/// Checks that the key is the first certificate's. If it is a later one's, that one is moved to the front, so that the
+/// chain is validated as it will be once mended.
 fn check_pair(certificates: &mut [Certificate], key: &PKey<Private>) -> Option<Finding> {
     let owns_key = |certificate: &Certificate| certificate.x509.public_key().is_ok_and(|public| public.public_eq(key));
     let first = certificates.first()?.clone();
@@ -182,7 +183,7 @@ fn check_pair(certificates: &mut [Certificate], key: &PKey<Private>) -> Option<F
     }
 }
 
-/// In the last fifth of a certificate's life, by when a renewal at two thirds is overdue.
+/// Warnings start in the last fifth of a certificate's life, when a renewal at two thirds is overdue, up to a limit.
 fn warned_of_from(link: &Certificate) -> Timestamp {
     link.time_at_fraction(4, 5).max(link.not_after.checked_sub(LONGEST_EXPIRY_WARNING).unwrap_or(Timestamp::MIN))
 }

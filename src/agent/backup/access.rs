@@ -18,7 +18,7 @@ const PUBLIC_ROOTS: [&str; 2] = ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/c
 pub const KEY_PREFIX: &str = "key-";
 pub const LABEL_FILE: &str = "label.json";
 
-/// Kept beside a backup. FoundationDB would write another database's data into it, and decrypt it with any key.
+/// A note in the store of a backup's writer and key. FoundationDB would let another database write, or any key decrypt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Label {
@@ -26,14 +26,14 @@ pub struct Label {
     pub key_check: Option<String>,
 }
 
-/// What has passed.
+/// A store's location and secrets, once they have passed validation.
 #[derive(Clone)]
 pub struct Access {
     pub location: Location,
     pub keys: Option<Keys>,
     pub roots: Option<String>,
     pub key: Option<Key>,
-    /// Absent where only FoundationDB can call the store.
+    /// `None` where only FoundationDB can call the store: with `sdk_auth` or a proxy.
     pub client: Option<Client>,
     pub label: Option<Label>,
     pub warning: Option<Problem>,
@@ -41,10 +41,10 @@ pub struct Access {
 
 #[derive(Clone, PartialEq)]
 pub struct Key {
-    /// The database remembers it. A Secret's key is named by its check, so no later key is taken for it.
+    /// The database remembers this path. A Secret's key gets a path made from `check`, so no later key is taken for it.
     pub path: PathBuf,
     pub check: String,
-    /// Absent if the pod template mounts the file.
+    /// The bytes to write to `path`. `None` if the pod template mounts the file.
     pub content: Option<Vec<u8>>,
 }
 

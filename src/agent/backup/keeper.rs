@@ -1,4 +1,4 @@
-//! Follows the orders: installs the files that pass, keeps the last good ones otherwise, and runs `backup_agent` on them.
+//! Follows the orders (what the operator says to run): installs only files that validate, and runs `backup_agent`.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -34,9 +34,9 @@ pub struct Keeper {
     admitted: Newest<protocol::Access>,
     files: TlsFiles,
     identity: Option<Bundle>,
-    /// The last that passed, by container.
+    /// For each backup location, the last access that passed validation.
     stores: BTreeMap<String, Access>,
-    /// A backup goes on under its old account or in its old store until it has been told of the new.
+    /// Each account's keys. None is dropped, as a backup goes on with its old account until it is told of the new.
     accounts: BTreeMap<String, Keys>,
     connection_string: Option<ConnectionString>,
     worker: Worker,
@@ -149,7 +149,7 @@ impl Keeper {
         loaded.problems
     }
 
-    /// Returns its own store, if that passed. The others' faults are for their own agents to tell.
+    /// Returns the access to our own store, if it passed. Other stores' faults are for their own agents to report.
     async fn validate_stores(&mut self, orders: &Orders, problems: &mut Vec<Problem>) -> Option<Access> {
         let identity = self.identity.clone().unwrap_or_default();
         let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
@@ -176,7 +176,7 @@ impl Keeper {
             Ok(present) if present == content => Ok(false),
             _ => replace_file(path, content).map(|()| true),
         };
-        // FoundationDB reads this again for each new connection.
+        // FoundationDB rereads the credentials file for each new connection, so a change needs no restart.
         put(&self.settings.path(layout::RUN_CREDENTIALS), Keys::file(&self.accounts).as_bytes())?;
         let keys = self.keys();
         for entry in std::fs::read_dir(self.settings.path(layout::RUN))? {
@@ -191,7 +191,7 @@ impl Keeper {
         for key in &keys {
             must_restart |= key.content.as_ref().map_or(Ok(false), |content| put(&key.path, content))?;
         }
-        // It has one file of roots for the database and the stores. Only this pod's copy has the stores'.
+        // FoundationDB has one CA file for the database and the stores. Only this pod's copy gets the stores' roots.
         let mut bundle = self.identity.clone().unwrap_or_default();
         bundle.ca.extend(std::collections::BTreeSet::from_iter(
             self.stores.values().filter_map(|access| access.roots.as_deref()),
@@ -200,7 +200,7 @@ impl Keeper {
             self.files.install(bundle)?;
             must_restart = true;
         }
-        // It follows a change of coordinators by itself, and may be ahead of the orders.
+        // `backup_agent` updates its cluster file itself, and may be ahead. So write only when the orders change.
         let wanted = &orders.database.connection_string;
         if self.connection_string.as_ref() != Some(wanted) {
             must_restart |= put(&self.settings.path(layout::RUN_CLUSTER_FILE), wanted.to_string().as_bytes())?;
@@ -216,12 +216,12 @@ impl Keeper {
         self.stores.values().filter_map(|access| access.key.clone()).collect()
     }
 
-    /// A process opens the key of every tag, even one that has ended, and then uses the last that it read for all.
+    /// `backup_agent` opens the encryption key of every tag, even an ended one, and uses the last that it read for all.
     fn has_two_keys(&self) -> bool {
         self.keys().windows(2).any(|pair| pair[0].check != pair[1].check)
     }
 
-    /// Returns whether the pod does its work.
+    /// Starts or stops `backup_agent` as needed. Returns whether the pod is ready.
     fn supervise(&mut self, tools: &Tools) -> bool {
         let work = &tools.orders.work;
         if !work.runs_agent || self.has_two_keys() || work.store.is_some() && self.stores.is_empty() {

@@ -1,4 +1,4 @@
-//! What one agent of each backup or restore does for all. It goes on with the operator away.
+//! What a backup's or a restore's leading agent does, even without the operator: poll, and keep notes in the store.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -39,7 +39,7 @@ pub async fn poll(shared: Arc<Shared>) {
             {
                 let before = shared.report.borrow().last_task.clone();
                 let progress = tools.progress().await;
-                // A task that ended meanwhile has left a later view.
+                // A task that ended meanwhile has stored fresher progress, which must not be overwritten.
                 shared.report.send_modify(|report| {
                     if report.last_task == before {
                         report.progress = Some(progress);
@@ -55,11 +55,11 @@ pub async fn poll(shared: Arc<Shared>) {
 
 #[derive(Default)]
 struct Upkeep {
-    /// Of the backup that the rest is about.
+    /// The ID of the backup that the other fields are about.
     run: String,
     looked: Option<Instant>,
     times_saved_until: Option<Timestamp>,
-    /// When the label was last made ours.
+    /// When we last wrote our label (the note of who writes the backup) to the store.
     labelled: Option<Instant>,
 }
 
@@ -124,7 +124,7 @@ impl Upkeep {
         })
     }
 
-    /// A backup that was taken over has none, or another cluster ID. Only a rival changes it back.
+    /// Writes our label, which a backup that was taken over lacks. If it changes again, another database writes too.
     async fn keep_label(
         &mut self,
         tools: &Tools,

@@ -45,10 +45,10 @@ impl Settings {
 #[derive(Default)]
 struct Shared {
     report: watch::Sender<Report>,
-    /// Absent while the database cannot be reached.
+    /// `None` while the agent lacks the files or the programs to reach the database.
     tools: watch::Sender<Option<Arc<Tools>>>,
     server_config: watch::Sender<Option<Arc<rustls::ServerConfig>>>,
-    /// Has the leader look at the store again.
+    /// Makes the leading agent list the store's contents again.
     store_changed: Notify,
 }
 

@@ -45,7 +45,7 @@ fn problem(reason: Reason, cause: impl std::fmt::Display) -> Problem {
 }
 
 impl Client {
-    /// FoundationDB shows the store the database's certificate, and some stores ask for one.
+    /// `identity` is the client certificate: FoundationDB presents the database's, and some stores ask for one.
     pub fn new(
         location: Location,
         keys: Sourced<Keys>,
@@ -62,7 +62,7 @@ impl Client {
         Ok(Self { location, keys, tls: roots.map(context).transpose()?, saw_wrong_name })
     }
 
-    /// FoundationDB does not check the name, so that is no error.
+    /// A certificate for another host name is only a warning, as FoundationDB does not check the name.
     pub fn name_warning(&self) -> Option<Problem> {
         self.saw_wrong_name.load(Ordering::Relaxed).then(|| {
             let cause = format!("the store's certificate is not for {}", self.location.host);
@@ -87,7 +87,7 @@ impl Client {
         }
     }
 
-    /// FoundationDB's own code for this reads freed memory, and can crash.
+    /// Creates the bucket if it is missing. FoundationDB's own code for this reads freed memory, and can crash.
     pub async fn ensure_bucket(&self) -> Result<(), Problem> {
         let path = Some(self.location.bucket_path()).filter(|path| !path.is_empty()).unwrap_or("/".into());
         if self.call(Method::HEAD, &path, Vec::new()).await?.0.is_success() {
@@ -105,7 +105,7 @@ impl Client {
         })
     }
 
-    /// The status is a success or 404.
+    /// Any status but a success or 404 becomes a problem.
     async fn call(&self, method: Method, path: &str, body: Vec<u8>) -> Result<(StatusCode, Bytes), Problem> {
         let request = self.sign(method, path, body).map_err(|_| {
             self.keys.source.blame(problem(Reason::CredentialsInvalid, "it holds characters that no request can carry"))
@@ -127,7 +127,7 @@ impl Client {
         let parameters =
             aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(self.location.region()).name("s3");
         let parameters = parameters.time(SystemTime::now()).settings(settings).build()?.into();
-        // With no port, as FoundationDB sends it. The further headers, such as of encryption, are for writing objects.
+        // As in FoundationDB, `host` has no port. The URL's own headers, as for encryption, are for object writes.
         let is_object_write = method == Method::PUT && path.contains("/fdb-operator/");
         let headers = Vec::from_iter(
             self.location.headers().filter(|_| is_object_write).chain([("host", self.location.host.as_str())]),
@@ -184,9 +184,9 @@ impl Client {
         Source::field(ACCOUNT_FIELD).blame(problem(Reason::StoreUnreachable, cause)).help("It is tried again. Check the host and port, that the store runs, and that network policies let the agents out.")
     }
 
-    /// Only the code is quoted: the rest can hold the access key, and differs each time.
+    /// Only the S3 error code is quoted: the rest of the body can hold the access key, and differs each time.
     fn refusal(&self, status: StatusCode, body: &[u8]) -> Problem {
-        // A proxy may answer with no XML at all, and the status then speaks alone.
+        // A proxy may answer with no XML at all, and then only the HTTP status is quoted.
         let ErrorDocument { code } = quick_xml::de::from_reader(body).unwrap_or_default();
         let words = format!("{} {code:.64}", status.as_u16());
         if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {

@@ -1,4 +1,4 @@
-//! Carries out one task at a time, whether or not the operator stays to hear of it.
+//! Carries out one backup or restore task at a time, whether or not the operator stays to hear the outcome.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -117,7 +117,7 @@ impl Performer<'_> {
             .collect())
     }
 
-    /// `discontinue` drops the changes that have not reached the store, so they are given time to.
+    /// Waits for the latest changes to reach the store, as `discontinue` drops those that have not.
     async fn catch_up(&self) -> Result<(), Problem> {
         let began = Timestamp::now();
         let goal = self.tools.present_version().await.map_err(|words| self.failed(words))?;
@@ -166,7 +166,7 @@ impl Performer<'_> {
             client.ensure_bucket().await?;
             client.write_note(LABEL_FILE, &label).await?;
         }
-        // `modify` could point it at the new store, where it would call itself restorable with half a snapshot.
+        // Not `modify`: pointed at the new store, the old backup would call itself restorable with half a snapshot.
         if let Some(old) = last.filter(Run::is_under_way) {
             self.end(old.restorable.is_some()).await?;
         }
@@ -185,14 +185,14 @@ impl Performer<'_> {
             arguments.extend(["--active-snapshot-interval", &seconds]);
         }
         if run.url_digest != crate::tls::digest(&url) {
-            // A new URL takes the key that comes with it, or none, whatever the files so far have.
+            // With a new URL, FoundationDB uses the given key or none, however the existing files are encrypted.
             self.check_encryption(&self.describe().await?.unwrap_or_default())?;
             arguments.extend(["-d", &url].into_iter().chain(self.key_arguments()?));
         }
         self.fdbbackup(&arguments, MEDIUM).await
     }
 
-    /// With no `--force`, FoundationDB too refuses unless that snapshot can be restored.
+    /// Without `--force`, FoundationDB also refuses unless the snapshot that stays can be restored.
     async fn expire(&self, cut: &Cut) -> Result<(), Problem> {
         if self.own_run().await?.is_none() {
             return Ok(());

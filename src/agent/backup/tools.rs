@@ -16,20 +16,20 @@ use crate::fdb::{cli, clients};
 use crate::protocol::backup::{CREDENTIALS_VARIABLE, Orders, Progress, Subject};
 use crate::protocol::{layout, option_name};
 
-/// For what needs only the database.
+/// The timeout for commands that need only the database.
 pub const SHORT: Duration = Duration::from_secs(30);
-/// For what also makes a few calls to the store.
+/// The timeout for commands that also make a few calls to the store.
 pub const MEDIUM: Duration = Duration::from_secs(120);
-/// For what lists a backup's files.
+/// The timeout for commands that list a backup's files.
 pub const LONG: Duration = Duration::from_secs(3600);
 const MISSING: &str = "Backup does not exist";
 
 pub struct Tools {
     pub settings: Settings,
     pub orders: Orders,
-    /// Absent unless the store of these orders has passed.
+    /// `None` unless the store of these orders has passed validation.
     pub access: Option<Access>,
-    /// A backup's latest point changes less often than it is polled.
+    /// The last result of `dated`, cached because a backup's latest point changes less often than it is polled.
     last_dated: Mutex<Option<Point>>,
 }
 
@@ -112,7 +112,7 @@ impl Tools {
         if let Some(run) = &mut progress.backup.run
             && let Some(point) = run.restorable
         {
-            // One more client in each poll could hold up the upgrade.
+            // `dated` runs fdbcli, and one more client in each poll could hold up the upgrade.
             let must_guess = run.is_under_way() && self.orders.database.awaits_upgrade;
             run.restorable = Some(if must_guess { not_after_now(point) } else { self.dated(point).await? });
         }
@@ -138,7 +138,7 @@ impl Tools {
         Ok(Some(description))
     }
 
-    /// With a time that it is sure to cover, in place of fdbbackup's estimate.
+    /// Gives `point` a time that it is sure to cover, in place of fdbbackup's estimate.
     async fn dated(&self, point: Point) -> Result<Point, String> {
         let Some(estimate) = point.epoch_seconds else { return Ok(point) };
         let known = self.last_dated.lock().ok().and_then(|last| *last);

@@ -10,7 +10,7 @@ use super::tools::{Tools, failure_words};
 use crate::problem::{Problem, Reason, Step};
 use crate::runtime::{OwnedTask, backoff};
 
-/// It ends within this if it does not like its options or its files.
+/// `backup_agent` exits within this time if it rejects its options or its files.
 const STARTED_AFTER: Duration = Duration::from_secs(2);
 const STABLE_AFTER: Duration = Duration::from_secs(30);
 
@@ -35,7 +35,7 @@ impl Worker {
         (self.run, self.failures, self.last_exit) = (None, 0, None);
     }
 
-    /// Returns whether it runs.
+    /// Starts the process if it is due. Returns whether it has run for long enough to count as started.
     pub fn keep_running(&mut self, tools: &Tools, keys: Vec<Key>) -> bool {
         if (&self.arguments, &self.keys) != (&tools.orders.work.arguments, &keys) {
             (self.arguments, self.keys) = (tools.orders.work.arguments.clone(), keys);

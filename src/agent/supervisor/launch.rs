@@ -14,7 +14,7 @@ use crate::fdb::{HALL_OPTION, cli};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, MemberState, NODE_LABEL_PREFIX, Start, layout, option_value, variable_in};
 
-/// In the memory volume: tells a restarted container that this pod was already released.
+/// A marker in the memory volume, which tells a restarted container that this pod was already allowed to start.
 const RELEASED_FILE: &str = "released";
 
 fn variable_unset(name: &str) -> Problem {
@@ -126,7 +126,7 @@ impl Supervisor {
                 }
             }
         }
-        // Found now, so that no process is stopped for options that it could not start with.
+        // Unset variables are found here, so that no process is stopped for options that it could not start with.
         let options = self.member().map_or(&[][..], |member| orders.arguments_of(member));
         let mut variables = options.iter().filter_map(|option| variable_in(option));
         let unset = variables.find(|name| !name.starts_with(NODE_LABEL_PREFIX) && self.variable(name).is_none());
@@ -182,7 +182,7 @@ impl Supervisor {
                     || !running.speaks(launch.programs.version)
             }) {
                 process.stop();
-                // What it last read is about the processes as they were.
+                // The last polled status is about the processes from before the restart.
                 (self.poller, self.database) = (None, None);
             }
         }
@@ -191,13 +191,13 @@ impl Supervisor {
 
     pub(super) fn spawn_due(&mut self) {
         let servers = self.member().map_or(0, |member| member.servers);
-        // Their number can be corrected until the first start.
+        // The number of processes can still shrink until the first start.
         if self.start.is_none() && servers > 0 && !self.processes.iter().any(Process::is_alive) {
             self.processes.truncate(servers.into());
         }
         let missing = self.processes.len() as u16 + 1..=servers;
         self.processes.extend(missing.map(Process::new));
-        // The cluster file is replaced only while none of them runs.
+        // Wait for stopping processes, as the cluster file is replaced only while none runs.
         let is_stopping = self.processes.iter().any(Process::is_stopping);
         if self.start.is_none() || is_stopping || !self.processes.iter().any(Process::is_due) {
             return;

@@ -76,11 +76,11 @@ pub struct Supervisor {
     poll_until: Instant,
     changed_at: watch::Sender<Option<Timestamp>>,
     database: Option<Result<DatabaseStatus, String>>,
-    /// With the names that it looks up.
+    /// The task that looks up the coordinators' names, with those names.
     dns_check: Option<(Vec<String>, OwnedTask)>,
     dns_faults: Vec<dns::Fault>,
     low_on_space: bool,
-    /// Its volume has the layout of the split image.
+    /// The data is at the top of the volume, as the official operator's split image leaves it.
     is_flat: bool,
     cluster_file: Option<ConnectionString>,
     volume_version: Option<Version>,
@@ -223,7 +223,7 @@ impl Supervisor {
         if self.orders.read_mount() {
             self.apply_orders();
         }
-        // Files also go bad, or good, with nothing but time.
+        // TLS files also expire, or become valid, with no change to them.
         if self.delivered_tls.read_mount() || self.last_validated.elapsed() >= reload::VALIDATE_EVERY {
             self.validate_tls();
             self.check_volume();

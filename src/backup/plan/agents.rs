@@ -1,4 +1,4 @@
-//! Keeps the Deployment, names what is wrong with its pods, and chooses the one that leads.
+//! Keeps the Deployment of a job (a backup or a restore), reports its pods' faults, and chooses the pod that leads.
 
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -36,7 +36,7 @@ pub fn deploy(planner: &mut Planner) {
     if let Some(foreign) = stored.filter(|stored| !job.owns(&stored.metadata)) {
         return planner.problem(Write::delete(foreign).locate(not_owned()));
     }
-    // The image and the wiring come from the cluster.
+    // The image and the TLS mounts come from the cluster, so without a valid one the Deployment stays as it is.
     if stored.is_some() && snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none()) {
         planner.plan.seen.is_deployed = true;
         return;
@@ -60,7 +60,7 @@ pub fn deploy(planner: &mut Planner) {
         Some(stored) => {
             let mut metadata = stored.metadata.clone();
             merge_metadata(&mut metadata, &wanted.metadata);
-            // Without its hash, the official operator puts its own pods back after a hand-back.
+            // With its hash annotation gone, the official operator puts its own pods back after a hand-back.
             metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(SPEC_HASH_ANNOTATION)));
             planner.plan.writes.push((STEP, Write::put(&Deployment { metadata, ..wanted })));
         }
@@ -73,7 +73,7 @@ fn is_as(stored: &Deployment, wanted: &Deployment) -> bool {
     has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(wanted)
 }
 
-/// Upgrading the operator restarts nothing. The new agent comes with the next edit, or when the cluster asks for it.
+/// Upgrading the operator restarts no pod. The new agent image comes with the next edit, or when the cluster asks.
 fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
     let pod = stored.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
     let mut init_containers = pod.into_iter().flat_map(|pod| pod.init_containers.iter().flatten());
@@ -91,7 +91,7 @@ pub fn check(planner: &mut Planner) {
     for (name, pod) in snapshot.pods.iter().filter(|(_, pod)| has_agent(pod)) {
         let problems = match snapshot.agents.get(name) {
             Some(Ok(report)) => {
-                // A pod of the last version is about to be replaced.
+                // A wrong version goes unreported for a pod with the previous image, which is about to be replaced.
                 let is_told = |problem: &&Problem| {
                     problem.reason != Reason::WrongImageVersion
                         || planner.plan.seen.is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
@@ -145,7 +145,7 @@ pub fn check(planner: &mut Planner) {
     }
 }
 
-/// Only until it is Ready with its spec, so that each rotation does not make it unready.
+/// Waits for the agents to have the latest orders, unless the job is already Ready: a TLS rotation must not undo that.
 pub fn await_orders(planner: &mut Planner) {
     let generation = planner
         .orders

@@ -1,4 +1,4 @@
-//! Leads the tag's backup to what the spec asks for, one task at a time, and notices when it stalls.
+//! Brings a backup job's tag to what the spec asks for, one task at a time, and notices when the backup stalls.
 
 use jiff::Timestamp;
 
@@ -19,7 +19,7 @@ pub fn plan(planner: &mut Planner, goal: &BackupGoal) {
     let own = progress.and_then(|progress| own_run(planner, progress));
     if let Some((progress, location)) = progress.zip(location) {
         note(planner, goal, progress, own, location);
-        // The finalizer comes first, and only with agents that work: removing it takes them.
+        // Set the finalizer before any task, but only once agents work: it cannot be removed without them.
         let needs_finalizer = deletion::needs_finalizer(planner.job);
         planner.set_finalizer(needs_finalizer);
         if planner.job.has_finalizer() == needs_finalizer {
@@ -31,7 +31,7 @@ pub fn plan(planner: &mut Planner, goal: &BackupGoal) {
     check_lag(planner, own);
 }
 
-/// For one that runs on its last orders, as its spec cannot be acted on.
+/// Only follows a backup that runs on its last orders, as its spec cannot be acted on.
 pub fn watch(planner: &mut Planner) {
     if planner.job.id.kind != Kind::Backup || !planner.job.is_under_way() {
         return;
@@ -75,7 +75,7 @@ pub fn who_pauses<'a>(planner: &Planner<'a>) -> Option<&'a Job> {
 }
 
 fn note(planner: &mut Planner, goal: &BackupGoal, progress: &Progress, own: Option<&Run>, location: &Location) {
-    // One from before this resource was made is not the snapshot that it asks for.
+    // A backup that completed before this resource was created is not the one-time backup that it asks for.
     let created = planner.job.metadata.creation_timestamp.as_ref().map(|time| time.0);
     let is_done = |run: &Run| {
         run.state == RunState::Completed
@@ -158,7 +158,7 @@ fn steer(planner: &mut Planner, goal: &BackupGoal, progress: &Progress, own: Opt
     if !must_stop && run.container != location.container() {
         return planner.run(start, WaitReason::StartingBackup);
     }
-    // Until an agent has taken it up, its status has no settings.
+    // Until a backup agent has started on the backup, its status has no settings.
     let has_settings = run.state == RunState::Running;
     // The official operator's agents may need the secret that is in the present URL.
     let has_only_our_agents = planner.snapshot.pods.values().all(crate::backup::deployment::has_agent);
@@ -206,7 +206,7 @@ fn expire(planner: &mut Planner, goal: &BackupGoal) {
     }
 }
 
-/// It also works from status alone, as a backup whose agents or database are gone has stalled too.
+/// Reports a stalled backup. It also works from status alone, as one whose agents or database are gone has stalled too.
 fn check_lag(planner: &mut Planner, own: Option<&Run>) {
     let (job, now) = (planner.job, planner.snapshot.now);
     let phase = if planner.plan.seen.progress.is_some() { planner.plan.seen.phase } else { job.phase() };
@@ -215,7 +215,7 @@ fn check_lag(planner: &mut Planner, own: Option<&Run>) {
     }
     let reached = own.and_then(|run| run.restorable.or(run.logged)).and_then(Point::time);
     let known = job.backup.last_progress_time.as_ref().map(|time| time.0).filter(|_| job.phase() == phase);
-    // After a start or a pause, it has that long again.
+    // After a start or a pause, the lag counts from now.
     let last: Timestamp = reached.max(Some(known.unwrap_or(now))).unwrap_or(now);
     planner.plan.seen.last_progress = Some(last);
     if now.duration_since(last).as_secs()

@@ -1,4 +1,4 @@
-//! A database's backups and restores share its agents. Where two cannot, the later one is held before it has any.
+//! A database's jobs (backups and restores) share its backup agents. Of two that conflict, the later gets no agents.
 
 use super::Planner;
 use crate::api::backup::BackupState;
@@ -32,7 +32,7 @@ pub fn check(planner: &mut Planner) -> bool {
         });
     let Some(conflict) = conflict else { return true };
     planner.problem(conflict);
-    // One that runs already goes on under its last orders.
+    // A job that is already running goes on under its last orders.
     planner.desired = None;
     if job.is_under_way() {
         planner.keep_agents();

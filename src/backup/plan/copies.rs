@@ -1,4 +1,4 @@
-//! A job that was copied along with its cluster would act on the original's database and backup, so it is held.
+//! Holds a job (a backup or a restore) copied with its cluster: it would act on the original's database and backup.
 
 use super::Planner;
 use crate::backup::job::OWNER_LABEL;
@@ -6,7 +6,7 @@ use crate::cluster::names::label;
 use crate::problem::{Reason, Step};
 use crate::reconcile::WaitReason;
 
-/// Returns whether nothing else may be done.
+/// Returns whether the job is held, in which case nothing else may be done.
 pub fn hold(planner: &mut Planner) -> bool {
     let (cluster, names) = (planner.snapshot.cluster.as_ref(), &planner.job.cluster);
     let record = planner.snapshot.record.as_ref();
@@ -16,7 +16,7 @@ pub fn hold(planner: &mut Planner) -> bool {
         || problems.any(|problem| problem.reason == Reason::CopyOfAnother.to_string());
     let has_originals_backups = record.and_then(|record| record.separation.as_ref()).is_some_and(|one| one.has_backups);
     if is_copy || has_originals_backups {
-        // What was copied has the UID of the original's job.
+        // A copied Deployment or Secret is labelled with the UID of the original's job, so match any UID.
         planner.remove_agents_where(true, |object| label(object, OWNER_LABEL).is_some());
         if planner.job.is_being_deleted() {
             planner.set_finalizer(false);

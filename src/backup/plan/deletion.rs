@@ -1,4 +1,4 @@
-//! What deleting a job's resource does: a backup follows its policy, and a restore is aborted.
+//! What deleting a job (a backup or a restore) does: a backup follows its deletion policy, and a restore is aborted.
 
 use super::{Planner, backup};
 use crate::api::backup::BackupDeletionPolicy;
@@ -13,7 +13,7 @@ fn policy(job: &Job) -> BackupDeletionPolicy {
     managed.and_then(|spec| spec.deletion_policy).unwrap_or(BackupDeletionPolicy::Noop)
 }
 
-/// For a backup, or a restore that has ended.
+/// Whether the deletion policy needs a finalizer. Always false for a restore, so ask only of one that has ended.
 pub fn needs_finalizer(job: &Job) -> bool {
     policy(job) != BackupDeletionPolicy::Noop
 }
@@ -55,7 +55,7 @@ fn end_restore(planner: &mut Planner) -> bool {
     !progress.restore.state.is_under_way() && is_idle(planner)
 }
 
-/// A start that was sent before the deletion may still take effect.
+/// Whether no agent is running a task. A start that was sent before the deletion may still take effect.
 fn is_idle(planner: &Planner) -> bool {
     planner.snapshot.reports().all(|(_, report)| report.busy_with.is_none())
 }
@@ -70,7 +70,7 @@ fn end_backup(planner: &mut Planner) -> bool {
     }
     let may_run = planner.snapshot.cluster.is_some() && !job.is_finished();
     let wants_erasing = policy(job) == BackupDeletionPolicy::Cleanup;
-    // Never a place that it only names: that may hold another database's backup.
+    // Never erase a location that the spec merely names: it may hold another database's backup.
     let container = desired::container(job);
     let mut wrote_there = container.is_some() && job.backup.destination == container;
     if !(may_run || wants_erasing && wrote_there) {
@@ -80,10 +80,10 @@ fn end_backup(planner: &mut Planner) -> bool {
     if may_run {
         let Some(progress) = planner.progress() else { return false };
         let own = backup::own_run(planner, progress);
-        // While it is under way, the other jobs' agents keep its store.
+        // Keep the phase current: while this backup is under way, the other jobs' agents keep its store's secrets.
         planner.plan.seen.phase = own.map(|run| backup::phase_of(progress, run));
         wrote_there |= own.is_some_and(|run| Some(&run.container) == container.as_ref());
-        // First, so that the changes since the pause reach the store.
+        // Resume first, so that the changes since the pause reach the store.
         if progress.backup.is_paused && backup::who_pauses(planner).is_none() {
             planner.run(Task::Resume, WaitReason::Deleting);
             return false;

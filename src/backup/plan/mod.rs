@@ -1,4 +1,4 @@
-//! From a job's snapshot to what should be done, with no I/O.
+//! From the snapshot of a job (a backup or a restore) to what should be done, with no I/O.
 
 mod agents;
 mod backup;
@@ -27,7 +27,7 @@ const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(20);
 pub struct Plan {
     pub writes: Vec<(Step, Write)>,
     pub issuance: Option<Issuance>,
-    /// Each for a pod.
+    /// Each command, with the name of the pod that gets it.
     pub commands: Vec<(String, Command)>,
     pub waits: Vec<Wait>,
     pub problems: Vec<Problem>,
@@ -36,7 +36,7 @@ pub struct Plan {
     pub seen: Seen,
 }
 
-/// What the plan has learnt. Where it is silent, status stays as it was.
+/// What the plan has learnt, for the status. What it could not learn stays there as it was.
 #[derive(Default)]
 pub struct Seen {
     pub ready_agents: i64,
@@ -55,9 +55,9 @@ struct Planner<'a> {
     snapshot: &'a Snapshot,
     job: &'a Job,
     desired: Option<&'a Desired>,
-    /// As stored.
+    /// The agents' orders, as stored in the job's Secret.
     orders: Option<Orders>,
-    /// They are what the spec and the cluster ask for.
+    /// The stored orders are what the spec and the cluster ask for.
     orders_are_current: bool,
     /// The pod that polls the database and runs tasks.
     leader: Option<(&'a String, &'a Report)>,
@@ -100,7 +100,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 impl<'a> Planner<'a> {
     fn keep_agents(&mut self) {
         self.plan.problems.extend(self.snapshot.operator.problems.iter().cloned());
-        // The backup that lent it its credentials has been deleted.
+        // If the backup that lent a running restore its credentials is gone, keep the stored work and pods.
         let put_aside =
             self.desired.take_if(|desired| desired.lacks_access && self.job.is_under_way() && self.orders.is_some());
         orders::write(self);
@@ -111,7 +111,8 @@ impl<'a> Planner<'a> {
         agents::choose_leader(self);
     }
 
-    /// A backup with a finalizer keeps its orders, as deleting its files takes them and the store's Secrets may be gone by then.
+    /// Removes a finished job's agents. A backup with a finalizer keeps its orders, which have the store's secrets for
+    /// erasing its files even if the user's Secrets are gone by then.
     fn retire(&mut self) {
         self.plan.problems.clear();
         self.plan.seen.is_deployed = true;
@@ -120,7 +121,7 @@ impl<'a> Planner<'a> {
         self.plan.problems.extend(restore::ending(self.job.restore_state()));
     }
 
-    /// Returns whether they are gone.
+    /// Deletes the agents' Deployment and, `with_orders`, their Secret. Returns whether those are already gone.
     fn remove_agents(&mut self, with_orders: bool) -> bool {
         let job = self.job;
         self.remove_agents_where(with_orders, |object| job.owns(object))

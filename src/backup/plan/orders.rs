@@ -1,4 +1,5 @@
-//! The Secret that a job's agents mount. A part that is at fault stays as it last was, so a bad edit stops no backup.
+//! The orders of a job (a backup or a restore): the Secret that tells its agents what to run. A part that is at fault
+//! stays as it last was, so a bad edit stops no backup.
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -16,7 +17,7 @@ use crate::reconcile::{WaitReason, Write};
 use crate::tls::issue::Request;
 
 const STEP: Step = Step::RunBackupAgents;
-/// The operator checks only the key.
+/// In effect for ever: the operator checks only an agent's key, and no dates.
 const IDENTITY_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
 pub fn write(planner: &mut Planner) {
@@ -37,9 +38,9 @@ pub fn write(planner: &mut Planner) {
         return planner.problem(Write::delete(foreign).locate(super::agents::not_owned()));
     }
     let mut metadata = secret.map_or_else(|| job.meta(), |secret| secret.metadata.clone());
-    // Foreground deletion would take it before the finalizer's work, which needs it and then deletes it.
+    // With a finalizer, the Secret has no owner: foreground deletion would take it while the finalizer still needs it.
     metadata.owner_references = job.meta().owner_references.filter(|_| !job.has_finalizer());
-    // A pod can outlive its Secret, and takes only a higher generation.
+    // Generations follow the clock, as a pod can outlive its Secret and accepts only a higher one.
     let next = |last: u64| last.saturating_add(1).max(snapshot.now.as_millisecond().unsigned_abs());
     let list =
         |generation| AccessList { generation, operator_keys: [operator_key.clone()].into(), ..AccessList::default() };
@@ -119,7 +120,7 @@ fn work(planner: &mut Planner, database: &Database) -> Option<Work> {
     let desired = planner.desired?;
     let store = desired.store.as_ref().map(|spec| store::load(planner, spec, database.version)).transpose();
     let store = store.or_else(|problems| {
-        // Secrets are often deleted along with the resource.
+        // Secrets are often deleted along with the resource, so a job being deleted falls back on its stored orders.
         let is_same_place = |kept: &_| desired.store.as_ref().is_some_and(|spec| spec.location == *kept);
         let kept = planner
             .orders
@@ -140,7 +141,7 @@ fn work(planner: &mut Planner, database: &Database) -> Option<Work> {
 /// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
 fn hasten_refresh(planner: &mut Planner, orders: &Orders, access: &Access) {
     for (name, contact) in &planner.snapshot.agents {
-        // Its watch of the Secret can be behind its watch of the pod, so a pod that lags is nudged again.
+        // The kubelet may see the nudge before the Secret's change, so a pod that lags is nudged again every 5 s.
         let mark = match contact {
             Ok(report) if report.orders == orders.generation => continue,
             Ok(_) => format!("{}", planner.snapshot.now.as_second() / 5),

@@ -15,7 +15,7 @@ pub fn plan(planner: &mut Planner, request: &RestoreRequest) {
     let (job, restore) = (planner.job, &progress.restore);
     let mut state = restore.state;
     if state == RestoreState::Uninitialized && job.restore.running == Some(true) {
-        // The database that had it is gone, and nobody has asked for it in this one.
+        // The database that ran the restore is gone, and nobody has asked for a restore into this one.
         state = RestoreState::Aborted;
     } else if state == RestoreState::Uninitialized {
         state = start(planner, request);
@@ -44,7 +44,7 @@ fn start(planner: &mut Planner, request: &RestoreRequest) -> RestoreState {
     if was_refused {
         return RestoreState::Refused;
     }
-    // It locks the database, so deleting the resource must be able to end it.
+    // A restore locks the database, so it starts only with the finalizer that lets a deletion abort it.
     if planner.job.has_finalizer() {
         planner.run(task, WaitReason::Restoring);
     } else {

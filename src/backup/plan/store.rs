@@ -1,4 +1,4 @@
-//! Reads the Secrets that a job names for its store. What only the store can validate is left to the agents.
+//! Reads the Secrets that a backup or a restore names for its store. The agents then try them against the store.
 
 use super::Planner;
 use crate::backup::desired::{Encryption, STORE_FIELD, StoreSpec};

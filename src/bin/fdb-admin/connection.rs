@@ -49,7 +49,7 @@ impl Connection {
         }
     }
 
-    /// Tried once: the checks that went before would be out of date for a second try.
+    /// Commits `edit` with no retry: the checks that went before would be out of date for a second try.
     pub async fn change(&self, edit: impl FnOnce(&Transaction)) -> Outcome {
         let transaction = self.transaction()?;
         edit(&transaction);
@@ -65,7 +65,7 @@ impl Connection {
         }
     }
 
-    /// A conflict range alone takes a transaction through the proxies and the logs.
+    /// Proves that commits work without writing: a conflict range alone takes a transaction through proxies and logs.
     pub async fn commit_nothing(&self) -> Outcome {
         let commit = async {
             let transaction = self.0.create_trx()?;

@@ -1,4 +1,4 @@
-//! The bare operations, by special keys where there are any. The checks are in `fdb::changes`.
+//! The bare operations on a real database, by special keys where there are any. The checks are in `fdb::changes`.
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -22,7 +22,7 @@ const EXCLUDED: &[u8] = b"\xff\xff/management/excluded_locality/";
 const STILL_DRAINING: &[u8] = b"\xff\xff/management/in_progress_exclusion/";
 const MAINTENANCE: &[u8] = b"\xff\xff/management/maintenance/";
 const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
-/// The official operator's list, which tools that drain nodes write to.
+/// The official operator's list of processes that are about to restart, which tools that drain nodes write to.
 const ANNOUNCED_RESTARTS: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/";
 /// Which changes are logged for backups and for disaster recovery, that log, and the agents' tasks and settings.
 const BACKUP_STATE: [&[u8]; 6] = [
@@ -96,7 +96,7 @@ impl Database for RealDatabase {
         Ok(self.connection.under(STORAGE_SERVERS).await?.len())
     }
 
-    /// Each server's entry holds its localities, as strings that follow their length.
+    /// Searches each server's binary entry for the member's ID: localities are stored there as length-prefixed strings.
     async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>> {
         let servers = self.connection.under(STORAGE_SERVERS).await?;
         Ok(members.iter().copied().find(|member| {
@@ -146,7 +146,7 @@ impl Database for RealDatabase {
         self.connection.change(|change| change.set(SET_COORDINATORS, addresses.join(",").as_bytes())).await
     }
 
-    /// The special key would do, but the `foundationdb` crate cannot read the words of its refusal.
+    /// Uses fdbcli. The special key would do, but the `foundationdb` crate cannot read the message of a refusal.
     async fn exclude(&self, members: &[String]) -> Outcome {
         if !members.iter().flat_map(|member| member.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
             return Err(Failed("a member's ID has a character that fdbcli would misread".into()));
@@ -174,7 +174,7 @@ impl Database for RealDatabase {
 
     async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {
         let entries = self.connection.under(ANNOUNCED_RESTARTS).await?.into_iter();
-        // One that cannot be read never counts as done.
+        // An unreadable time becomes the far future, so that the restart never counts as done.
         Ok(entries.map(|(member, time)| (member, time.try_into().map_or(i64::MAX, i64::from_le_bytes))).collect())
     }
 
@@ -184,7 +184,7 @@ impl Database for RealDatabase {
     }
 }
 
-/// Only its first line: the others advise force.
+/// Keeps only the first line of fdbcli's error: the others advise using force.
 fn complaint(words: String) -> fdb_operator::fdb::admin::Answer {
     match words.find("ERROR").and_then(|start| words[start..].lines().next()) {
         Some(line) if line.contains("Could not calculate") || line.contains("unavailable") => NotYet(line.into()),

@@ -28,13 +28,13 @@ fn main() -> Result<(), Error> {
     served
 }
 
-/// The `foundationdb` crate does not offer it.
+/// The version of the loaded libfdb_c, which the `foundationdb` crate does not offer.
 #[allow(unsafe_code)]
 fn client_version() -> String {
     unsafe extern "C" {
         fn fdb_get_client_version() -> *const c_char;
     }
-    // SAFETY: `main` has selected the API version, and it returns a string that the library keeps for as long as it is loaded.
+    // SAFETY: `main` has selected the API version, and the string lives for as long as the library is loaded.
     unsafe { CStr::from_ptr(fdb_get_client_version()) }.to_string_lossy().into_owned()
 }
 

@@ -25,7 +25,7 @@ struct Snapshot {
     restorable: bool,
 }
 
-/// The versions of the oldest snapshot that stays.
+/// Where retention cuts a backup: the start and end versions of the oldest snapshot that stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cut {
     pub start: i64,
@@ -37,7 +37,7 @@ impl Description {
         super::status::json_in(output)
     }
 
-    /// `keep` counts back from the latest restorable time, so a backup that has stalled loses nothing by it.
+    /// `None` if nothing can expire. `keep` counts back from the latest restorable time, so a stall loses nothing.
     pub fn cut(&self, keep: SignedDuration) -> Option<Cut> {
         let horizon = self.latest?.time()?.checked_sub(keep).ok()?;
         let whole = || self.snapshots.iter().filter(|snapshot| snapshot.restorable);

@@ -1,4 +1,4 @@
-//! `blobstore://` URLs. FoundationDB decodes no escape in them, so what could end a part early is refused.
+//! `blobstore://` URLs. FoundationDB decodes no escapes in them, so characters that could end a part early are refused.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::tls::Hidden;
 
-/// FoundationDB signs with a region, and stores that have none take this one.
+/// FoundationDB needs a region to sign requests, and stores that have no regions accept this one.
 const DEFAULT_REGION: &str = "us-east-1";
 
 /// One backup in one store. It holds no secret key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
-    /// Empty if the credentials give it.
+    /// Empty if the access key comes from the credentials and not from the URL.
     pub access_key: String,
     pub host: String,
     pub port: u16,
@@ -35,7 +35,7 @@ pub struct Keys {
 /// `[key][:secret[:token]]@host[:port]`.
 pub struct Account {
     pub access_key: String,
-    /// Present if the secret is written out.
+    /// Present if the account's text includes the secret key.
     pub keys: Option<Keys>,
     pub host: String,
     pub port: Option<u16>,
@@ -46,7 +46,7 @@ fn consists_of(text: &str, others: &str) -> bool {
 }
 
 impl Account {
-    /// A message never quotes the text.
+    /// The error never quotes `text`, which can hold a secret.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (credentials, address) = text.split_once('@').unwrap_or(("", text));
         let (host, port) = address.split_once(':').map_or((address, None), |(host, port)| (host, Some(port)));
@@ -76,7 +76,7 @@ impl Location {
         location
     }
 
-    /// Of a URL that anyone may have given the database.
+    /// Parses a URL that the database reports, which another tool may have given it.
     pub fn parse(url: &str) -> Option<Self> {
         let rest = url.strip_prefix("blobstore://")?;
         let (address, rest) = rest.split_once('@').map_or(rest, |(_, rest)| rest).split_once('/')?;
@@ -127,7 +127,7 @@ impl Location {
         self.parameter(&["region"]).or_else(|| self.region_in_host()).unwrap_or(DEFAULT_REGION)
     }
 
-    /// As FoundationDB guesses it: the label after the service's.
+    /// The region as FoundationDB guesses it from the host: usually the label after the service's, as in `s3.<region>`.
     fn region_in_host(&self) -> Option<&str> {
         let labels: Vec<&str> = self.host.split('.').collect();
         let after = |service| labels.windows(2).find(|pair| pair[0] == service).map(|pair| pair[1]);
@@ -139,12 +139,12 @@ impl Location {
         self.parameters.iter().filter(|(name, _)| name == "header").filter_map(|(_, value)| value.split_once(':'))
     }
 
-    /// Its entry in a credentials file.
+    /// The name of this location's entry in a credentials file.
     pub fn account(&self) -> String {
         format!("{}@{}", self.access_key, self.host)
     }
 
-    /// For FoundationDB. The parameters are in the official operator's order, so a backup of its making needs no change.
+    /// The URL for FoundationDB. Parameters are in the official operator's order, so that its backups need no change.
     pub fn url(&self) -> String {
         let mut parameters = self.parameters.clone();
         parameters.insert(("bucket".into(), self.bucket.clone()));
@@ -152,29 +152,29 @@ impl Location {
         format!("blobstore://{}:{}/{}?{query}", self.account(), self.port, self.name)
     }
 
-    /// For people, and for telling whether two locations hold the same files.
+    /// The URL without credentials or options: for people, and for telling whether two locations hold the same files.
     pub fn container(&self) -> String {
         format!("blobstore://{}:{}/{}?bucket={}", self.host.to_lowercase(), self.port, self.name, self.bucket)
     }
 
-    /// Empty where the host's name has the bucket.
+    /// The bucket's part of a request's path. Empty if the bucket is part of the host name.
     pub fn bucket_path(&self) -> String {
         if self.host.starts_with(&format!("{}.", self.bucket)) { String::new() } else { format!("/{}", self.bucket) }
     }
 
-    /// Of the empty file by which FoundationDB tells that the backup exists.
+    /// The path of the empty file by which FoundationDB tells that the backup exists.
     pub fn index_path(&self) -> String {
         format!("{}/backups/{}", self.bucket_path(), self.name)
     }
 
-    /// Of a file of ours beside the backup's own. FoundationDB ignores it, and deletes it with them.
+    /// The path of a note: a file of ours beside the backup's. FoundationDB ignores it, and deletes it with the backup.
     pub fn note_path(&self, file: &str) -> String {
         format!("{}/data/{}/fdb-operator/{file}", self.bucket_path(), self.name)
     }
 }
 
 impl Keys {
-    /// From FoundationDB's credentials file. A message never quotes the file.
+    /// Finds the location's keys in FoundationDB's credentials file. The error never quotes the file.
     pub fn find(file: &[u8], location: &Location) -> Result<Self, String> {
         let file = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file);
         let document: serde_json::Value =
@@ -200,7 +200,7 @@ impl Keys {
     }
 }
 
-/// FoundationDB quotes URLs whole, and one from someone else can hold a secret.
+/// Removes credentials and headers from URLs. FoundationDB quotes URLs whole, and another tool's can hold a secret.
 pub fn redact(text: &str) -> String {
     static HIDDEN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://)[^@\s]*@|(header=)[^&\s']*").ok());
     HIDDEN.as_ref().map(|hidden| hidden.replace_all(text, "$1$2").into()).unwrap_or_default()

@@ -16,7 +16,7 @@ use super::Version;
 /// FoundationDB reads this many bytes of an encryption key's file.
 pub const KEY_BYTES: usize = 32;
 
-/// Earlier versions take a key, and do not record that a backup needs it.
+/// Whether `version` can encrypt backups. Earlier ones accept a key, but do not record that the backup needs it.
 pub fn can_encrypt(version: Version) -> bool {
     match version.protocol() {
         (7, 3) => version.patch >= 73,
@@ -25,12 +25,12 @@ pub fn can_encrypt(version: Version) -> bool {
     }
 }
 
-/// A key, as FoundationDB's programs take it.
+/// Escapes a database key for FoundationDB's programs.
 pub fn escape(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect()
 }
 
-/// A key, as they print it.
+/// Decodes a database key as FoundationDB's programs print it.
 pub fn unescape(text: &str) -> Option<Vec<u8>> {
     let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
     loop {

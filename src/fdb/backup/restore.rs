@@ -1,8 +1,8 @@
-//! `fdbrestore status`, which has no JSON.
+//! Parses `fdbrestore status`, which has no JSON output.
 
 use serde::{Deserialize, Serialize};
 
-/// Public, as a restore's `status.state`.
+/// The names are public: they appear in a restore's `status.state`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum RestoreState {
@@ -14,12 +14,12 @@ pub enum RestoreState {
     Running,
     Completed,
     Aborted,
-    /// Ours: the destination was not empty.
+    /// Our own state, which FoundationDB lacks: the destination was not empty.
     Refused,
 }
 
 impl RestoreState {
-    /// The database is locked meanwhile.
+    /// The database is locked while a restore is under way.
     pub fn is_under_way(self) -> bool {
         matches!(self, Self::Queued | Self::Starting | Self::Running)
     }
@@ -33,7 +33,7 @@ pub struct RestoreProgress {
     pub blocks: i64,
     pub bytes_written: i64,
     pub version: i64,
-    /// Of the last two minutes.
+    /// The last error, if it is under two minutes old.
     pub error: Option<String>,
 }
 

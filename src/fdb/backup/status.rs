@@ -8,7 +8,7 @@ use super::{Location, redact};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BackupProgress {
-    /// It holds for every backup and restore of the database.
+    /// A pause applies to every backup and restore of the database, not only to this tag.
     pub is_paused: bool,
     pub run: Option<Run>,
 }
@@ -19,7 +19,7 @@ pub struct Run {
     pub id: String,
     pub state: RunState,
     pub container: String,
-    /// The URL itself can hold a secret.
+    /// Only a digest is kept, as the URL can hold a secret.
     pub url_digest: String,
     pub snapshot_seconds: Option<i64>,
     pub stops_when_restorable: bool,
@@ -31,7 +31,7 @@ pub struct Run {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RunState {
-    /// No agent has taken it up yet.
+    /// No backup agent has started on the backup yet.
     Submitted,
     Running,
     Completed,
@@ -59,7 +59,7 @@ impl Run {
     }
 }
 
-/// Warnings can stand before and after it.
+/// Parses the line of JSON in a program's output, which can have warnings before and after it.
 pub(super) fn json_in<T: serde::de::DeserializeOwned>(output: &str) -> Result<T, String> {
     let line = output.lines().find(|line| line.starts_with('{')).ok_or("its output holds no JSON")?;
     serde_json::from_str(line).map_err(|error| redact(&format!("its output cannot be parsed: {error}")))
@@ -111,7 +111,7 @@ impl BackupProgress {
     }
 }
 
-/// From the status in words, as the list of errors in its JSON is always empty. Their ages are left out.
+/// The errors in plain `fdbbackup status`, without their ages. The list of errors in its JSON is always empty.
 pub fn recent_errors(output: &str) -> Option<String> {
     let section = output.lines().skip_while(|line| !line.starts_with("Recent Errors")).skip(1);
     let errors = Vec::from_iter(section.map_while(|line| Some(line.split_once(" ago : ")?.1)));

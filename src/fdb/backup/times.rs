@@ -1,5 +1,5 @@
-//! Which version the database had at which time. It notes that every 10 s, but a backup does not, and a restore must not
-//! need the database that was lost. So its notes are copied to the store, a file a day.
+//! Maps times to database versions. The database notes its version every 10 s, but a backup lacks those notes, and a
+//! restore must not need the database that was lost. So the notes are copied to the store, a file a day.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ const DAY_SECONDS: i64 = 86_400;
 /// A time that is further than this past the last note is not covered by it.
 const LONGEST_STEP_SECONDS: i64 = 15;
 const VERSIONS_PER_SECOND: i64 = 1_000_000;
-/// A locked database answers too.
+/// `READ_LOCK_AWARE` makes the reads work on a locked database too.
 const OPTIONS: &str = "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE";
 
 /// Versions, by the Unix second in which they were read.
@@ -32,17 +32,17 @@ fn key_of(second: i64) -> String {
     escape(&[PREFIX, &[0x18], &second].concat())
 }
 
-/// For fdbcli.
+/// The fdbcli script that reads one day's notes.
 pub fn command_for(day: i64) -> String {
     format!("{OPTIONS}; getrange {} {} {DAY_SECONDS}", key_of(day * DAY_SECONDS), key_of((day + 1) * DAY_SECONDS))
 }
 
-/// For fdbcli.
+/// The fdbcli script that reads the present version.
 pub fn version_command() -> String {
     format!("{OPTIONS}; getversion")
 }
 
-/// For fdbcli: the present version, and the notes from well before `second` to a little after it.
+/// The fdbcli script that reads the present version, and the notes from well before `second` to a little after it.
 pub fn command_around(second: i64) -> String {
     format!("{}; getrange {} {} 200", version_command(), key_of(second.saturating_sub(1800)), key_of(i64::MAX))
 }

@@ -1,5 +1,5 @@
-//! The parts of `status json` that are read. They come and go, so every field has a default.
-//! Where the default would be good news, it is `None`.
+//! The parts of `status json` that are read. Any of them can be missing, so every field has a default. Where a default
+//! would read as good news, the field is an `Option`.
 
 use std::collections::BTreeMap;
 

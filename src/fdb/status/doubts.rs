@@ -1,4 +1,4 @@
-//! What a status does not tell, whether the database says so or a section is simply absent.
+//! Finds the gaps in a status, whether the database reports them or a section is simply absent.
 
 use super::document::{Client, Cluster, Message, Process};
 
@@ -66,7 +66,7 @@ fn is_doubt(message: &Message) -> bool {
     }
 }
 
-/// A process that someone else runs may have no ID and no hall, and then has no option for them either.
+/// Whether status has all of a process's details. Its ID and hall are needed only if its command line sets them.
 pub fn is_described(process: &Process) -> bool {
     let Some(command_line) = &process.command_line else { return false };
     let is_given =

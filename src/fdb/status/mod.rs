@@ -13,7 +13,7 @@ use document::Document;
 
 /// A storage server this far behind is no stand-in for another.
 const LONGEST_LAG_SECONDS: f64 = 30.0;
-/// Within this, one counts as up to date. In an idle database it is about two seconds.
+/// Within this lag, a storage server counts as up to date. An idle database has a lag of about two seconds.
 const CENSUS_LAG_SECONDS: f64 = 5.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,16 +22,16 @@ pub struct DatabaseStatus {
     pub available: bool,
     pub healthy: bool,
     pub full_replication: bool,
-    /// How many zones could fail with no loss of data or availability. It lags a storage failure by 60 s, counts
-    /// a zone in maintenance as failed, and takes no news of the data for good news.
+    /// How many zones could fail with no loss of data or availability. FoundationDB's figure lags a storage failure by
+    /// 60 s, counts a zone in maintenance as failed, and takes an unknown data state for a healthy one.
     pub fault_tolerance: u32,
     pub data: DataState,
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
     pub storage_lags: bool,
-    /// A digest of the redundancy, and of the listed storage servers and their places. Absent unless all are up to date.
+    /// A digest of the redundancy mode and the storage servers' IDs and places. `None` unless all are up to date.
     pub census: Option<String>,
-    /// It starts no transaction, as a storage server or log has no room. It then does not count as available.
+    /// The database starts no transaction, as a storage server or log has no room. `available` is then false.
     pub is_out_of_space: bool,
     /// What the database says that it could not find out, and the sections that it left out.
     pub doubts: Vec<String>,
@@ -43,11 +43,11 @@ pub struct DatabaseStatus {
     pub quorum_reachable: bool,
     pub unreachable_coordinators: Vec<String>,
     pub connection_string: Option<ConnectionString>,
-    /// Its absence does not mean that the database is new.
+    /// `None` does not mean that the database is new.
     pub configuration: Option<LiveConfiguration>,
     /// Sorted by member.
     pub processes: Vec<ListedProcess>,
-    /// What the client had to say about reaching the database.
+    /// The messages of fdbcli or the client library about reaching the database.
     pub messages: Vec<String>,
 }
 
@@ -58,7 +58,7 @@ pub enum DataState {
     Draining,
     Healing,
     MissingData,
-    /// As it is for some seconds after each recovery.
+    /// The state for some seconds after each recovery.
     #[default]
     #[serde(other)]
     Unknown,
@@ -91,13 +91,13 @@ pub struct ListedProcess {
     pub excluded: bool,
     pub has_roles: bool,
     pub storage_servers: usize,
-    /// It has storage servers, and each gives figures, as it does once it has opened its data and joined.
+    /// The process has storage servers, and each reports its lag, as it does once it has opened its data and joined.
     pub storage_is_open: bool,
-    /// Of its storage server, if it has one.
+    /// The engine of the process's storage server, if it has one.
     pub storage_engine: Option<String>,
 }
 
-/// Of a process's program and options.
+/// A digest of a process's program and options, by which a run that an agent reports is found in the status.
 pub fn command_digest(command_line: &str) -> String {
     crate::tls::digest(command_line)
 }
@@ -179,7 +179,7 @@ impl DatabaseStatus {
         self.processes[first..].iter().take_while(move |process| process.member == member)
     }
 
-    /// Of the processes that may be given work, but for those of the members in `without`.
+    /// The places of the processes that are not excluded, leaving out the members in `without`.
     pub fn places<'a>(&'a self, without: &'a [String]) -> impl Iterator<Item = Place<'a>> {
         let usable = self.processes.iter().filter(|process| !process.excluded && !without.contains(&process.member));
         usable.filter_map(|process| {
@@ -187,12 +187,12 @@ impl DatabaseStatus {
         })
     }
 
-    /// How many zones have a usable process of this class, but for those of the members in `without`.
+    /// How many zones have a process of this class that is not excluded, leaving out the members in `without`.
     pub fn zones_with(&self, class: ProcessClass, without: &[String]) -> usize {
         BTreeSet::from_iter(self.places(without).filter(|place| place.class == class).map(|place| place.zone)).len()
     }
 
-    /// Whether it is configured for more than one copy, if it has said.
+    /// Whether the database is configured for more than one copy. `None` if the status does not say.
     pub fn keeps_copies(&self) -> Option<bool> {
         self.redundancy().map(|mode| mode.replicas() > 1)
     }
@@ -219,7 +219,7 @@ fn logs_are_whole(cluster: &document::Cluster) -> bool {
         && current.log_interfaces.iter().all(|log| log.healthy && is_listed(&log.address))
 }
 
-/// A storage server that is recreated, on any volume, has another ID.
+/// A recreated storage server has a new ID, on any volume. So an unchanged digest means that no copy has been lost.
 fn census(cluster: &document::Cluster) -> Option<String> {
     let mut servers = BTreeSet::new();
     for process in cluster.processes.values() {

@@ -19,7 +19,7 @@ const MOST_UNWELL: usize = 3;
 /// How an agent exits when it does not know a subcommand. Its other failures, and kubectl's own, exit with 1.
 const USAGE_ERROR: i32 = 2;
 
-/// Pods that work, on different nodes, and some that do not: the fault may be theirs alone.
+/// The pods to test from: some that work, on different nodes, and some that do not, as the fault may be theirs alone.
 fn vantage_points(seen: &Seen) -> Vec<&Pod> {
     let is_ready = |pod: &&Pod| {
         seen.members()
@@ -32,7 +32,7 @@ fn vantage_points(seen: &Seen) -> Vec<&Pod> {
     spread.take(MOST_WELL).chain(unwell.iter().take(MOST_UNWELL)).copied().collect()
 }
 
-/// Status tells of such a member already, and its name is rightly not in DNS.
+/// A coordinator with no running pod is skipped: status already reports it, and its name is rightly not in DNS.
 fn has_no_pod(seen: &Seen, coordinator: &Coordinator) -> bool {
     let name = coordinator.host.split('.').next().unwrap_or_default();
     seen.names().member_of_pod(name).is_some() && !seen.pods.get(name).is_some_and(is_running)

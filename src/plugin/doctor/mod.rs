@@ -1,4 +1,4 @@
-//! `doctor` and `analyze`.
+//! `kubectl fdb doctor` and `analyze`, which examine clusters and their jobs (backups and restores).
 
 mod inside;
 pub mod operator;
@@ -62,7 +62,7 @@ struct Finding {
     problem: ProblemStatus,
 }
 
-/// What the three kinds have in common.
+/// The status fields that clusters, backups and restores have in common.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
@@ -130,7 +130,7 @@ impl Examination {
         }
     }
 
-    /// A status that nobody keeps up can have the latest generation.
+    /// Checks a Ready status against the pods, as one that no operator keeps up can still have the latest generation.
     fn compare_with_pods(&mut self, subject: &str, seen: &Seen) {
         let members = seen.members();
         let podless = members.iter().filter(|(group, pod)| group.removal_cause.is_none() && !pod.is_some_and(is_live));
@@ -173,7 +173,7 @@ async fn resources(kubectl: &Kubectl, options: &Options) -> Result<Resources> {
         return Err(no_such_cluster(kubectl, Some(name), &clusters));
     }
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    // One that names no cluster may have been meant for any.
+    // A job whose cluster does not exist may have been meant for any, so it is kept.
     jobs.retain(|job| is_wanted(job.cluster()) || clusters.iter().all(|object| object.name_any() != job.cluster()));
     clusters.retain(|object| is_wanted(&object.name_any()));
     if clusters.is_empty() && jobs.is_empty() && namespace.is_some() {

@@ -19,7 +19,7 @@ async fn deployments(kubectl: &Kubectl) -> Result<Vec<Deployment>> {
     let ours = ListParams::default().labels(SELECTOR);
     match Api::all(kubectl.reader()).list(&ours).await {
         Ok(found) => Ok(found.items),
-        // It may be one that runs in the user's own namespace.
+        // A user who cannot list all namespaces may still find the operator in their own.
         Err(error) => {
             let local = Api::<Deployment>::default_namespaced(kubectl.reader()).list(&ours).await;
             local

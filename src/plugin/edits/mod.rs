@@ -21,7 +21,7 @@ use crate::reconcile::kube_calls::CallError;
 use crate::terminal::say;
 use selection::{Chosen, Scope, Selection};
 
-/// Needs nothing of the image but a shell. It fails if there is no such process.
+/// Kills a pod's fdbservers, and fails if there are none. It needs nothing of the image but a shell.
 const END_SERVERS: &str = r#"ended=; for p in /proc/[0-9]*; do read -r name <"$p/comm" && [ "$name" = fdbserver ] && kill "${p#/proc/}" && kill -CONT "${p#/proc/}"; [ "$name" = fdbserver ] && ended=1; name=; done 2>/dev/null
 [ -n "$ended" ] || { echo "no fdbserver is running" >&2; exit 1; }"#;
 
@@ -163,7 +163,7 @@ async fn list_for_removal(kubectl: &Kubectl, chosen: &[Chosen<'_>], removal: &Re
         } else {
             spec.process_groups_to_remove_without_exclusion
         };
-        // The list is bounded, and the ID of a member that has gone is never used again.
+        // Drop the IDs of members that have gone: the list's length is limited, and an ID is never used again.
         let kept = listed.into_iter().flatten().filter(|id| cluster.status.member(id).is_some());
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": cluster.metadata.uid},

@@ -67,7 +67,7 @@ impl Scope {
     }
 }
 
-/// Only the clusters in which some member passes.
+/// The members that pass `test`, by cluster. Clusters with none are left out.
 pub fn filter(clusters: &[Seen], test: impl Fn(&ProcessGroup, Option<&Pod>) -> bool) -> Vec<Chosen<'_>> {
     let chosen = clusters.iter().map(|seen| Chosen {
         seen,

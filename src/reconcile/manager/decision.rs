@@ -1,11 +1,11 @@
-//! Which installation of the operator acts on a resource, with no I/O.
+//! Decides, with no I/O, which installation of the operator is a resource's manager: the one that acts on it.
 
 use std::time::Duration;
 
 /// How long a manager has to answer before another installation takes its place.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-/// An installation goes by the namespace and name of the Lease on which its replicas elect their leader.
+/// An installation is named by the namespace and name of the Lease on which its replicas elect their leader.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
     pub own_name: &'a str,
@@ -13,7 +13,7 @@ pub struct Facts<'a> {
     pub annotated: Option<&'a str>,
     /// The resource's Lease, which exists only once a second installation has met the resource.
     pub lease: Option<LeaseState<'a>>,
-    /// For how long we have known the manager to leave one question unanswered. Absent if we know of none.
+    /// How long we have seen the manager leave our question in the Lease unanswered. `None` if we know of none.
     pub silence: Option<Duration>,
 }
 
@@ -23,10 +23,10 @@ pub struct LeaseState<'a> {
     pub is_answered: bool,
 }
 
-/// Each write is a compare-and-swap on the object that was read, and the decision is then recreated.
+/// Each write is a compare-and-swap on the object that was read, and the decision is then made afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision<'a> {
-    /// The only one that lets a reconcile go on.
+    /// The only decision that lets a reconcile go on.
     Act,
     /// Put our name in the annotation.
     Annotate,

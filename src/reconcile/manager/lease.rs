@@ -1,4 +1,4 @@
-//! A resource's Lease. It is in the resource's namespace, the one place where every operator that sees the resource has rights.
+//! The Lease that says which installation manages a resource. It is in the resource's namespace, where all have rights.
 //!
 //! Another installation asks by clearing `renewTime`, and the holder answers by setting it. So nothing is written
 //! while only one installation runs, and no clock is compared with another's.
@@ -12,7 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use super::decision::{LeaseState, PATIENCE};
 use crate::reconcile::kube_calls::{CallError, within_deadline};
 
-/// With the resource's UID.
+/// The label that holds the resource's UID.
 const LABEL: &str = "foundationdb.org/manager-of";
 
 pub fn state(lease: &Lease) -> LeaseState<'_> {
@@ -27,12 +27,12 @@ pub fn resource_uid(lease: &Lease) -> &str {
     crate::cluster::names::label(&lease.metadata, LABEL).unwrap_or_default()
 }
 
-/// It goes by the UID, so a Lease that is restored from a backup says nothing of the restored resource.
+/// The name has the UID, so that a Lease restored from a backup says nothing of the restored resource.
 fn name(resource: &DynamicObject) -> String {
     format!("fdb-manager-{}", resource.uid().unwrap_or_default())
 }
 
-/// One that is not stored yet.
+/// A Lease for `resource` that is not stored yet.
 pub fn blank(resource: &DynamicObject) -> Lease {
     let (types, uid) = (resource.types.clone().unwrap_or_default(), resource.uid().unwrap_or_default());
     let owner = OwnerReference {
@@ -52,7 +52,7 @@ pub fn blank(resource: &DynamicObject) -> Lease {
     Lease { metadata, spec: None }
 }
 
-/// By a list, which the rights of every release allow.
+/// Uses `list` and not `get`, as the RBAC rules of every release allow that.
 pub async fn read(client: &Client, resource: &DynamicObject) -> Result<Option<Lease>, CallError> {
     let api = Api::<Lease>::namespaced(client.clone(), &resource.namespace().unwrap_or_default());
     let named = ListParams::default().fields(&format!("metadata.name={}", name(resource)));
@@ -64,7 +64,7 @@ pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Lease>
     Ok(within_deadline(api.list(&ListParams::default().labels(LABEL))).await?.items)
 }
 
-/// Fails with 409 if someone else has written it since it was read.
+/// Fails with 409 if someone else has written the Lease since it was read.
 pub async fn write(client: &Client, mut lease: Lease, state: LeaseState<'_>) -> Result<Lease, CallError> {
     lease.spec = Some(LeaseSpec {
         holder_identity: Some(state.holder.into()),

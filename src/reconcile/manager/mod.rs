@@ -1,7 +1,7 @@
 //! One installation of the operator acts on a resource, however many of them watch it.
 //!
-//! The first to meet a resource puts its name in an annotation. Another asks, through a Lease, whether that one still
-//! manages the resource, and takes its place if no answer comes.
+//! The first to meet a resource becomes its manager, and puts its name in an annotation. Another asks, through a Lease,
+//! whether that one still manages the resource, and takes its place if no answer comes.
 
 pub mod decision;
 mod lease;
@@ -24,14 +24,14 @@ use decision::{Decision, Facts, LeaseState, PATIENCE, decide};
 pub const MANAGER_ANNOTATION: &str = "foundationdb.org/managed-by";
 /// How often a manager looks for questions, and another installation for the answer.
 pub const POLL: Duration = Duration::from_secs(5);
-/// A question that a list has missed was asked after it began. So until [`PATIENCE`] later, nobody can have taken our place.
+/// Any question that a list of Leases missed came after it began, so nobody can displace us until [`PATIENCE`] later.
 const LIST_TRUSTED_FOR: Duration = Duration::from_secs(10);
 const ANSWERS_AT_ONCE: usize = 16;
 
 pub struct Manager {
     client: Client,
     own_name: String,
-    /// Resources go by their UIDs in all of it.
+    /// Everything in here names resources by their UIDs.
     known: Mutex<Known>,
 }
 
@@ -43,10 +43,10 @@ struct Known {
     questions: BTreeMap<String, Question>,
 }
 
-/// One that we have seen go unanswered.
+/// A question to a resource's manager that we have seen go unanswered.
 struct Question {
     manager: String,
-    /// Of the Lease. Absent in a namespace that is being deleted, where none can be made.
+    /// The Lease's `resourceVersion`. `None` in a namespace that is being deleted, where no Lease can be created.
     version: Option<String>,
     since: Instant,
 }
@@ -59,7 +59,7 @@ pub enum Admission<'a> {
     Refused(Problem),
 }
 
-/// While it lives we go on answering, even if the resource has left our watch.
+/// While this lives we go on answering questions about the resource, even if it has left our watch.
 pub struct ReconcileGuard<'a> {
     manager: &'a Manager,
     uid: String,
@@ -80,7 +80,7 @@ impl Manager {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `resource` has just been read from `api`.
+    /// Decides whether this installation may reconcile `resource`, which has just been read from `api`.
     pub async fn admit(&self, api: &Api<DynamicObject>, resource: &DynamicObject) -> Admission<'_> {
         match self.try_admit(api, resource).await {
             Ok(admission) => admission,
@@ -115,7 +115,7 @@ impl Manager {
             Decision::Annotate => self.annotate(api, resource).await,
             Decision::Hold => match write(&self.own_name, true).await? {
                 Some(_) => Ok(Admission::Again),
-                // Finalizers must still be dealt with there, so the annotation alone has to do.
+                // A terminating namespace takes no Lease, but its finalizers still need us. The annotation has to do.
                 None => self.annotate(api, resource).await,
             },
             Decision::Ask(manager) => {
@@ -131,7 +131,7 @@ impl Manager {
         known.in_doubt.as_ref().is_some_and(|(listed, uids)| listed.elapsed() < LIST_TRUSTED_FOR && !uids.contains(uid))
     }
 
-    /// A Lease that has been deleted, as under foreground deletion, leaves its question standing.
+    /// How long `manager` has left a question unanswered. It stands if the Lease goes, as in foreground deletion.
     fn silence(&self, uid: &str, manager: Option<&str>, lease: Option<&Lease>) -> Option<Duration> {
         let mut known = self.known();
         let question = known.questions.remove(uid).filter(|question| {
@@ -167,11 +167,11 @@ impl Manager {
         }
     }
 
-    /// Runs until it is dropped. `watched` gives the UIDs of the resources in our watches.
+    /// Answers other installations' questions until dropped. `watched` gives the UIDs of the resources that we watch.
     pub async fn keep_answering(&self, namespace: Option<&str>, watched: impl Fn() -> BTreeSet<String>) {
         loop {
             let began = Instant::now();
-            // Without a list, each reconcile reads its own Lease, and tells of any failure.
+            // If the list fails, each reconcile reads its own Lease, and reports any failure.
             if let Ok(leases) = lease::list(&self.client, namespace).await {
                 self.answer(began, leases, watched()).await;
             }

@@ -21,7 +21,7 @@ pub struct Rules {
 #[derive(Clone, Debug, Default)]
 struct Alternative {
     clauses: Vec<Clause>,
-    /// Where `Check.Valid=0` stands.
+    /// The position of `Check.Valid=0` in the rules, if this alternative has it.
     skips_verification: Option<Range<usize>>,
 }
 
