@@ -92,7 +92,7 @@ async fn start_in_turn(effects: &impl Effects, pods: &[String]) -> Outcome {
         let answer = effects.command(pod, &[Command::Start(effects.now())]).await;
         if answer.is_err()
             || index + 1 == pods.len()
-            || !effects.comes_to_listen(pod, time_left().try_into().unwrap_or_default()).await
+            || !effects.wait_until_listening(pod, time_left().try_into().unwrap_or_default()).await
             || !time_left().is_positive()
         {
             return heard(pod, answer);

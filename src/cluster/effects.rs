@@ -29,7 +29,7 @@ pub trait Effects {
     fn kubernetes(&self) -> &Self::Api;
     fn now(&self) -> Timestamp;
     fn command(&self, pod: &str, commands: &[Command]) -> impl Future<Output = Result<(), String>>;
-    fn comes_to_listen(&self, pod: &str, within: Duration) -> impl Future<Output = bool>;
+    fn wait_until_listening(&self, pod: &str, within: Duration) -> impl Future<Output = bool>;
     fn ask(&self, target: &Target, request: &Request) -> impl Future<Output = Answer>;
 }
 
@@ -68,8 +68,8 @@ impl Effects for Live<'_> {
         self.agents.send(pod, commands).await
     }
 
-    async fn comes_to_listen(&self, pod: &str, within: Duration) -> bool {
-        tokio::time::timeout(within, self.agents.comes_to_listen(pod)).await == Ok(true)
+    async fn wait_until_listening(&self, pod: &str, within: Duration) -> bool {
+        tokio::time::timeout(within, self.agents.wait_until_listening(pod)).await == Ok(true)
     }
 
     async fn ask(&self, target: &Target, request: &Request) -> Answer {

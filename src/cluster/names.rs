@@ -3,7 +3,7 @@
 use kube::api::ObjectMeta;
 
 use crate::fdb::ProcessClass;
-pub use crate::reconcile::annotation;
+pub use crate::reconcile::{annotation, label};
 
 /// Marks an object as the operator's, with its cluster's name. `spec.labels` cannot change it.
 pub const CLUSTER_LABEL: &str = "foundationdb.org/managed-cluster";
@@ -169,8 +169,4 @@ impl std::fmt::Display for Names {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.cluster)
     }
-}
-
-pub fn label<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    object.labels.as_ref()?.get(key).map(String::as_str)
 }

@@ -16,7 +16,7 @@ pub type Outcome<T = ()> = Result<T, Answer>;
 pub trait Database {
     async fn status(&self) -> Outcome<DatabaseStatus>;
     /// Waits some seconds for the processes registered with the cluster controller to be enough. False on a timeout.
-    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool;
+    async fn wait_for_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool;
     async fn clients(&self) -> Outcome<Clients>;
     /// The connection string that is stored in the database itself.
     async fn connection_string(&self) -> Outcome<ConnectionString>;
@@ -78,7 +78,7 @@ async fn create(database: &impl Database, configuration: &Configuration, listene
         configuration.shortfall(known.map(Listener::place)).is_none()
     };
     // With no database, status takes over ten seconds, so it is asked only to learn what is wrong.
-    if database.comes_to_list_workers(are_enough).await {
+    if database.wait_for_workers(are_enough).await {
         return database.create(configuration).await;
     }
     let status = database.status().await?;

@@ -174,7 +174,7 @@ impl Agents {
     }
 
     /// Waits for the pod's processes to listen. False once it is clear that they will not, or that it cannot be known.
-    pub async fn comes_to_listen(&self, pod: &str) -> bool {
+    pub async fn wait_until_listening(&self, pod: &str) -> bool {
         let Some(link) = self.links.get(pod) else { return false };
         let verdict = |contact: &Option<Contact>| match contact {
             Some(Ok(report)) if report.can_start && report.failure().is_none() => report.is_listening().then_some(true),

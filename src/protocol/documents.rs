@@ -229,7 +229,7 @@ pub struct ActiveTls {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct MetaBuilder {
+struct TlsMetadata {
     generation: u64,
     grace_from: Option<Timestamp>,
 }
@@ -244,12 +244,12 @@ impl Document for ActiveTls {
     fn to_entries(&self) -> Entries {
         with_json::<Self>(
             bundle_entries(&self.bundle),
-            &MetaBuilder { generation: self.generation, grace_from: self.grace_from },
+            &TlsMetadata { generation: self.generation, grace_from: self.grace_from },
         )
     }
 
     fn from_entries(entries: &Entries) -> Option<Self> {
-        let MetaBuilder { generation, grace_from } = json::<Self, _>(entries)?;
+        let TlsMetadata { generation, grace_from } = json::<Self, _>(entries)?;
         Some(Self { generation, grace_from, bundle: bundle_from(entries)? })
     }
 }

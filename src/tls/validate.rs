@@ -49,18 +49,18 @@ pub fn validate(files: Files<'_>, rules: &str, now: Timestamp) -> Verdict {
     static VERDICTS: Memo<(Range<Timestamp>, Verdict)> = Memo::new();
     let Files { certificate, key, ca, password, client_only } = files;
     let inputs = [certificate, key, ca, password, Some(&[client_only.into()]), Some(rules.as_bytes())];
-    let afresh = || (now..next_turn(files, now), validate_afresh(files, rules, now));
+    let afresh = || (now..valid_until(files, now), validate_afresh(files, rules, now));
     VERDICTS.get_if(&inputs, |(holds, _)| holds.contains(&now), afresh).1
 }
 
 /// When the passing of time alone could next change the verdict, which is cached until then.
-fn next_turn(files: Files<'_>, now: Timestamp) -> Timestamp {
+fn valid_until(files: Files<'_>, now: Timestamp) -> Timestamp {
     let read = |(input, bytes): (Input, Option<&[u8]>)| pem::read_certificates(input, bytes?).ok();
     let certificates = [(Input::Certificate, files.certificate), (Input::Ca, files.ca)].into_iter().filter_map(read);
     let turns = certificates.flatten().flat_map(|link| {
         // OpenSSL counts whole seconds, and its releases differ on whether `not_after` itself is still valid.
         let surely_expired = link.not_after.checked_add(SignedDuration::from_secs(1)).unwrap_or(Timestamp::MAX);
-        [link.not_before, warned_of_from(&link), link.not_after, surely_expired]
+        [link.not_before, expiry_warning_start(&link), link.not_after, surely_expired]
     });
     turns.filter(|turn| *turn > now).min().unwrap_or(Timestamp::MAX)
 }
@@ -184,12 +184,12 @@ fn check_pair(certificates: &mut [Certificate], key: &PKey<Private>) -> Option<F
 }
 
 /// Warnings start in the last fifth of a certificate's life, when a renewal at two thirds is overdue, up to a limit.
-fn warned_of_from(link: &Certificate) -> Timestamp {
+fn expiry_warning_start(link: &Certificate) -> Timestamp {
     link.time_at_fraction(4, 5).max(link.not_after.checked_sub(LONGEST_EXPIRY_WARNING).unwrap_or(Timestamp::MIN))
 }
 
 fn expiry_warning(link: &Certificate, input: Input, now: Timestamp) -> Option<Finding> {
-    (warned_of_from(link)..link.not_after).contains(&now).then(|| {
+    (expiry_warning_start(link)..link.not_after).contains(&now).then(|| {
         let cause = format!("certificate {link} expires at {}", link.not_after);
         Finding::new(input, Reason::CertificateExpiring, cause, "Renew it before then.").at(link.span.clone())
     })

@@ -141,7 +141,7 @@ impl Supervisor {
     }
 
     pub(super) fn act_if_operator_is_silent(&mut self) {
-        let silent = self.last_word.elapsed() >= Duration::from_secs(self.settings.operator_silence);
+        let silent = self.last_operator_contact.elapsed() >= Duration::from_secs(self.settings.operator_silence);
         let has_run = self.member().is_some_and(|member| {
             let uids = member.pod_uid.as_ref().zip(self.settings.pod_uid.as_ref());
             member.state == MemberState::Run && uids.is_none_or(|(ordered, own)| ordered == own)

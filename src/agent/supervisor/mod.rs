@@ -69,7 +69,7 @@ pub struct Supervisor {
     programs: Programs,
     staged: Vec<Staged>,
     _staging_watch: OwnedTask,
-    last_word: Instant,
+    last_operator_contact: Instant,
     last_validated: Instant,
     last_reload_request: Instant,
     poller: Option<OwnedTask>,
@@ -113,7 +113,7 @@ impl Supervisor {
             programs: Programs::default(),
             staged: Vec::new(),
             _staging_watch: OwnedTask::spawn(programs::watch_staged(settings.clone(), events.clone())),
-            last_word: now,
+            last_operator_contact: now,
             last_validated: now,
             last_reload_request: now,
             poller: None,
@@ -175,7 +175,7 @@ impl Supervisor {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Command(command, answer) => {
-                self.last_word = Instant::now();
+                self.last_operator_contact = Instant::now();
                 let outcome = self.obey(*command);
                 // The caller's answer is the report, which must already show the command's effect.
                 self.advance();
@@ -183,9 +183,9 @@ impl Supervisor {
             }
             Event::Watched { poll_database, changed_at } => {
                 self.changed_at.send_if_modified(|known| std::mem::replace(known, changed_at) != changed_at);
-                self.last_word = Instant::now();
+                self.last_operator_contact = Instant::now();
                 if poll_database {
-                    self.poll_until = self.last_word + Duration::from_secs(3 * WATCH_SECONDS);
+                    self.poll_until = self.last_operator_contact + Duration::from_secs(3 * WATCH_SECONDS);
                 }
             }
             Event::Stderr(number, line) => self.process(number).into_iter().for_each(|process| process.said(&line)),

@@ -54,7 +54,7 @@ pub fn deploy(planner: &mut Planner) {
     };
 
     match stored {
-        Some(stored) if is_as(stored, &wanted) || differs_only_in_agent(stored, &builder) => {
+        Some(stored) if matches_wanted(stored, &wanted) || differs_only_in_agent(stored, &builder) => {
             planner.plan.seen.is_deployed = true
         }
         Some(stored) => {
@@ -68,7 +68,7 @@ pub fn deploy(planner: &mut Planner) {
     }
 }
 
-fn is_as(stored: &Deployment, wanted: &Deployment) -> bool {
+fn matches_wanted(stored: &Deployment, wanted: &Deployment) -> bool {
     let replicas = |deployment: &Deployment| deployment.spec.as_ref().and_then(|spec| spec.replicas);
     has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(wanted)
 }
@@ -80,7 +80,7 @@ fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
     let image = init_containers.find(|one| one.name == INSTALLER_CONTAINER).and_then(|one| one.image.clone());
     image.filter(|_| !builder.cluster.is_some_and(asks_for_present_agent)).is_some_and(|agent_image| {
         let settings = &Settings { agent_image, ..builder.settings.clone() };
-        Builder { settings, ..*builder }.build().is_ok_and(|earlier| is_as(stored, &earlier))
+        Builder { settings, ..*builder }.build().is_ok_and(|earlier| matches_wanted(stored, &earlier))
     })
 }
 

@@ -66,7 +66,7 @@ impl Database for RealDatabase {
             .map_err(|error| Failed(format!("status cannot be parsed: {error}")))
     }
 
-    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool {
+    async fn wait_for_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool {
         let listed = async {
             loop {
                 let workers = self.connection.under(WORKERS).await.unwrap_or_default();

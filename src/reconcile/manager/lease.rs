@@ -24,7 +24,7 @@ pub fn state(lease: &Lease) -> LeaseState<'_> {
 }
 
 pub fn resource_uid(lease: &Lease) -> &str {
-    crate::cluster::names::label(&lease.metadata, LABEL).unwrap_or_default()
+    crate::reconcile::label(&lease.metadata, LABEL).unwrap_or_default()
 }
 
 /// The name has the UID, so that a Lease restored from a backup says nothing of the restored resource.

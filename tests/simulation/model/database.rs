@@ -425,7 +425,7 @@ impl changes::Database for Connection<'_> {
         Ok(self.0.borrow().fresh_status())
     }
 
-    async fn comes_to_list_workers(&self, are_enough: impl Fn(&[std::net::IpAddr]) -> bool) -> bool {
+    async fn wait_for_workers(&self, are_enough: impl Fn(&[std::net::IpAddr]) -> bool) -> bool {
         self.status()
             .await
             .is_ok_and(|status| are_enough(&Vec::from_iter(status.processes.iter().filter_map(|process| process.ip))))

@@ -119,7 +119,7 @@ impl Effects for Simulated<'_> {
     }
 
     /// The world goes on meanwhile, for as many ticks as fit.
-    async fn comes_to_listen(&self, pod: &str, within: Duration) -> bool {
+    async fn wait_until_listening(&self, pod: &str, within: Duration) -> bool {
         let world = &mut **self.world.borrow_mut();
         let deadline = world.now + within;
         let listens = |world: &World| world.agents.get(pod).is_some_and(|agent| agent.report.is_listening());
