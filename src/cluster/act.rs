@@ -11,12 +11,12 @@ use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Command;
 use crate::reconcile::{Verb, Write, not_owned};
 
-/// No edit is seen meanwhile.
+/// Bounds how long one reconcile goes on starting pods, as it sees no edit to the spec meanwhile.
 const LONGEST_RUN_OF_STARTS: SignedDuration = SignedDuration::from_secs(3);
 
 pub enum Outcome {
     Done,
-    /// It rested on a view that is out of date, or its agent fell silent. The next reconcile will see.
+    /// The snapshot was out of date, or the agent did not answer. It is no problem: the next reconcile plans afresh.
     Overtaken,
     NotYet(String),
     Failed(Box<Problem>),
@@ -84,7 +84,7 @@ fn heard(pod: &str, answer: Result<(), String>) -> Outcome {
     }
 }
 
-/// A pass for each start would take minutes in a large cluster.
+/// Starts several pods' processes in one reconcile, as a reconcile for each would take minutes in a large cluster.
 async fn start_in_turn(effects: &impl Effects, pods: &[String]) -> Outcome {
     let began = effects.now();
     let time_left = || LONGEST_RUN_OF_STARTS - effects.now().duration_since(began).abs();
@@ -130,7 +130,7 @@ pub async fn write_all(api: &impl Kubernetes, step: Step, first: &Write) -> Outc
     Outcome::Done
 }
 
-/// Pods and claims are found by label, so one of the same name without it is seen only here.
+/// Explains a 409 on create. Pods and claims are listed by label, so a foreign one of the same name is seen only here.
 async fn name_taken(api: &impl Kubernetes, step: Step, write: &Write) -> Outcome {
     let ours =
         serde_json::from_value(write.body()["metadata"].take()).ok().and_then(|metadata| Names::owner_of(&metadata));

@@ -19,12 +19,12 @@ pub struct Action {
 pub enum Change {
     Write(Write),
     Issue(Box<Issuance>),
-    /// In order, stopping at the first that fails.
+    /// Commands for one pod's agent, sent in order until one fails.
     Command {
         pod: String,
         commands: Vec<Command>,
     },
-    /// Starts each pod's processes once those of the last listen. It may stop after any, and leave the rest to the next reconcile.
+    /// Starts each pod's processes once the previous pod's listen. It may leave the later pods to the next reconcile.
     StartInTurn(Vec<String>),
     Admin {
         target: admin_pool::Target,
@@ -34,7 +34,7 @@ pub enum Change {
 }
 
 impl Action {
-    /// An Event, for what changes the database or its members.
+    /// The Event to publish once this is done, if it changes the database or its members.
     pub fn note(&self) -> Option<Note> {
         let is_notable = match &self.change {
             Change::Admin { .. } => true,
@@ -48,13 +48,13 @@ impl Action {
     }
 }
 
-/// Makes a key, which takes randomness and so is no part of planning, and stores it.
+/// A key and certificate to generate and store. Generating takes randomness, so planning only describes it.
 pub struct Issuance {
-    /// Complete but for its data.
+    /// The Secret to write, complete except for its data.
     pub secret: Secret,
     pub request: issue::Request,
     pub issuer: Option<Bundle>,
-    /// Present when this is the agents' identity.
+    /// The access list to store with the certificate, if that is the agents' identity.
     pub access: Option<AccessList>,
 }
 

@@ -14,18 +14,18 @@ use super::snapshot::{Admission, Snapshot};
 use crate::problem::{Problem, Reason};
 use crate::reconcile::Write;
 
-/// An object that may have to be made.
+/// An object that the operator may have to create, to try in a dry run.
 struct Sample {
     write: Write,
     field: String,
     purpose: Purpose,
-    /// It asks for more than the pod that it would replace, so a full quota counts against it.
+    /// The pod asks for more resources than the one that it would replace. Only then is a full quota a refusal.
     is_larger: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
-    /// The last valid spec would give another object.
+    /// The object differs from what the last valid spec would give, so a refusal makes the spec invalid.
     Edit,
     Roll,
     /// A pod from the last template that worked.
@@ -73,7 +73,7 @@ async fn check_working_spec<F: Future<Output = Result<(), Problem>>>(
     is_invalid
 }
 
-/// One of each kind for each class that needs it. A settled cluster needs none.
+/// The objects to try: at most one claim, pod and repair pod for each class. A settled cluster needs none.
 fn samples(snapshot: &Snapshot) -> Vec<Sample> {
     let is_kept_up = |record: &&Record| record.has_started() && !is_copy(snapshot, record);
     let record = snapshot.readable_record().filter(is_kept_up).filter(|_| !snapshot.cluster.is_going());

@@ -24,7 +24,7 @@ use crate::reconcile::Input;
 use crate::reconcile::events::{self, Note};
 use crate::reconcile::manager::Manager;
 
-/// A new pod and its claim change a dozen times, and a pass for each would take the CPU that they need to start.
+/// A new pod and its claim change a dozen times, and a reconcile for each would take the CPU that they need to start.
 const GATHERING_MINOR_NEWS: Duration = Duration::from_millis(700);
 
 pub struct Context {
@@ -37,7 +37,7 @@ pub struct Context {
     pub admins: AdminPool,
     pub resolver: crate::dns::Resolver,
     pub metrics: Arc<Metrics>,
-    /// Tells the other controllers, which share the clusters' watches.
+    /// Tells the other controllers that a watched object has changed, as they share the clusters' watches.
     pub on_input: Box<dyn Fn(&Input) + Send + Sync>,
     pub pods: PodCache,
     pub turns: Turns,
@@ -50,11 +50,11 @@ pub struct Context {
 pub struct Tracked {
     memory: Arc<tokio::sync::Mutex<Memory>>,
     inputs: BTreeSet<Input>,
-    /// Since its last reconcile began.
+    /// `wake_soon` has been called since the cluster's last reconcile began.
     has_minor_news: bool,
 }
 
-/// A reconcile reads its own cluster afresh, so the cache keeps only what others need of it.
+/// A reconcile reads its own cluster afresh, so the cache keeps only the key fingerprints, for `is_key_in_use`.
 pub fn trim_cluster(cluster: &mut DynamicObject) {
     cluster.data = cluster.data["status"]["tls"]["keyFingerprints"].clone();
 }
@@ -81,7 +81,7 @@ impl Context {
         self.pods.of(names)
     }
 
-    /// Whether any cluster's processes hold a key with this fingerprint that we did not make. It may then open no agent.
+    /// Whether any cluster's processes hold this user-supplied key. If so, no agent may admit it as the operator's.
     pub fn is_key_in_use(&self, fingerprint: &str) -> bool {
         let holds =
             |cluster: &DynamicObject| cluster.data.as_array().into_iter().flatten().any(|key| key == fingerprint);
@@ -95,11 +95,11 @@ impl Context {
     }
 
     pub fn wake(&self, names: Names) {
-        // It fails only while shutting down.
+        // Sending fails only while the operator shuts down.
         let _ = self.wake.unbounded_send(names);
     }
 
-    /// Unless a reconcile begins meanwhile anyway.
+    /// Schedules a reconcile after `GATHERING_MINOR_NEWS`, unless one begins meanwhile anyway.
     pub fn wake_soon(&self, names: Names) {
         match self.tracked().get_mut(&names) {
             Some(tracked) => tracked.has_minor_news = true,

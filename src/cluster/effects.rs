@@ -1,4 +1,4 @@
-//! All that actions do to the world. The simulation has its own of these, and so runs the real executor.
+//! The I/O that actions need, as traits. The simulation implements them too, and so runs the real executor.
 
 use std::time::Duration;
 

@@ -18,9 +18,9 @@ use crate::protocol::Listeners;
 use crate::reconcile::Write;
 
 pub struct Handback {
-    /// In order. All are safe to repeat, and until the last, starting this operator takes the cluster back.
+    /// The writes, in order. All are safe to repeat, and until the last, starting this operator takes the cluster back.
     pub writes: Vec<Write>,
-    /// What is set in the resource's spec.
+    /// The fields that the writes set in the resource's spec.
     pub spec: Value,
     /// The members that the official operator will replace, with why.
     pub replaced: BTreeMap<String, &'static str>,
@@ -31,7 +31,7 @@ pub fn obstacle(cause: impl std::fmt::Display, help: &str) -> Problem {
     Problem::new(Step::HandBack, Reason::CannotHandBack, cause).help(help)
 }
 
-/// The snapshot's pods and claims are those with the official operator's labels.
+/// `snapshot` must hold the pods and claims that have the official operator's labels.
 pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<Handback, Vec<Problem>> {
     let members = member::members(snapshot, record);
     let obstacles = obstacles(snapshot, desired, record, &members);
@@ -57,7 +57,7 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
     let metadata = json!({"finalizers": others.collect::<Vec<_>>(), "annotations": {names::DATABASE_ANNOTATION: null}});
     let patch = json!({"metadata": metadata, "spec": handback.spec});
     handback.writes.push(snapshot.cluster.patch(patch));
-    // First, as the pods are about to lose the label that it selects by.
+    // The Service is patched before the pods, as they are about to lose the label that it selects by.
     if let Some(service) = &snapshot.service {
         let mut patch = unmarking(json!({}));
         patch["spec"]["selector"] = json!(official::match_labels(names, &desired.spec));
@@ -125,10 +125,10 @@ fn obstacles(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &
         .collect()
 }
 
-/// Where the official operator's defaults differ from what the cluster has.
+/// The spec fields to set, because the official operator's defaults differ from what the cluster has.
 fn spec(desired: &Desired, record: &Record) -> Value {
     let mut spec = json!({
-        // Otherwise it replaces every log and stateless member, as their pods are not of its making.
+        // Otherwise the official operator replaces every log and stateless member, as it did not create their pods.
         "automationOptions": {"podUpdateStrategy": "Delete"},
         "mainContainer": {"enableTls": record.tls.enabled},
     });
@@ -235,7 +235,7 @@ impl Handback {
             Some(hash) => patch["metadata"]["annotations"][official::SPEC_HASH_ANNOTATION] = json!(hash),
             None => drop(self.replaced.insert(member.id.clone(), "its claim's hash cannot be worked out; it stays only if the official operator made it from this template")),
         }
-        // Only then does the official operator need it, and it lets deleting the resource delete the data.
+        // The official operator needs an owner only with this setting, and an owned claim is deleted with the resource.
         if desired.spec.labels.as_ref().is_some_and(|labels| labels.filter_on_owner_reference == Some(true)) {
             let meta = resources::MetaBuilder::new(&snapshot.cluster, &desired.spec, "");
             patch["metadata"]["ownerReferences"] = json!(meta.owned("").owner_references);
@@ -244,7 +244,7 @@ impl Handback {
     }
 }
 
-/// The official operator rolls pods by the zone in this, and fails on a command line with a variable that it lacks.
+/// A pod's launch variables. The official operator rolls pods by the zone in them, and fails if an option's is missing.
 fn environment(snapshot: &Snapshot, desired: &Desired, member: &Member) -> BTreeMap<String, String> {
     let node = member.pod.and_then(member::node_name).unwrap_or_default();
     let machine = if desired.fault_domain_key == NO_FAULT_DOMAIN_KEY { &member.pod_name } else { node };

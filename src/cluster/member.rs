@@ -1,4 +1,4 @@
-//! A member of the record, with what was observed of it.
+//! A member (a process group) as the record lists it, joined with its pod, its claim and its agent's report.
 
 use std::cmp::Reverse;
 use std::net::IpAddr;
@@ -30,9 +30,9 @@ pub struct Member<'a> {
     pub has_service: bool,
     pub service_ip: Option<IpAddr>,
     pub tries_template: bool,
-    /// What its processes advertise.
+    /// The address that its processes advertise: its Service's if it has one, or else its pod's.
     pub ip: Option<IpAddr>,
-    /// The name in DNS that leads there.
+    /// The DNS name that resolves to `ip`.
     pub host: String,
     pub pod_name: String,
     pub pod: Option<&'a Pod>,
@@ -40,7 +40,7 @@ pub struct Member<'a> {
     pub contact: Option<&'a Contact>,
 }
 
-/// In start order: the highest index first, and equal indexes by class name.
+/// The record's members in start order: the highest index first, and equal indexes by class name.
 pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
     let mut sorted: Vec<&MemberRecord> = record.members.iter().collect();
     sorted.sort_by_key(|member| (Reverse(member.index), member.class));
@@ -78,7 +78,7 @@ pub fn members<'a>(snapshot: &'a Snapshot, record: &Record) -> Vec<Member<'a>> {
         .collect()
 }
 
-/// All that a plan reads of a pod. The rest of the spec of one of ours is summed up in an annotation.
+/// Strips a pod down to what the planner reads, to save memory. An annotation has a digest of the rest of the spec.
 pub fn essentials(pod: &Pod) -> Pod {
     let Some(spec) = pod.spec.as_ref().filter(|_| annotation(&pod.metadata, INPUTS_ANNOTATION).is_some()) else {
         return pod.clone();
@@ -128,7 +128,7 @@ pub fn pod_ip(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.pod_ip.as_deref()
 }
 
-/// With no family, its first.
+/// The pod's address in `family`, or its first address if no family is given.
 pub fn ip_in(pod: &Pod, family: Option<IpFamily>) -> Option<IpAddr> {
     let others = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).map(|other| other.ip.as_str());
     let mut all = pod_ip(pod).into_iter().chain(others).filter_map(|ip| ip.parse().ok());
@@ -160,7 +160,7 @@ impl<'a> Member<'a> {
         self.contact?.as_ref().ok()
     }
 
-    /// What its agent says of this kind.
+    /// The problem with this reason that the member's agent reports, if any.
     pub fn problem(&self, reason: Reason) -> Option<&'a Problem> {
         self.report()?.problems.iter().find(|problem| problem.reason == reason)
     }
@@ -173,7 +173,7 @@ impl<'a> Member<'a> {
         self.live_pod()?.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
     }
 
-    /// The kubelet's word, for when the agent's cannot be had.
+    /// Whether the kubelet calls the pod Ready. This is the fallback for when the agent does not answer.
     pub fn pod_is_ready(&self) -> bool {
         self.pod_condition("Ready").is_some_and(|ready| ready.status == "True")
     }
@@ -186,7 +186,7 @@ impl<'a> Member<'a> {
         self.live_pod().into_iter().flat_map(containers_of)
     }
 
-    /// Kubernetes keeps its claim only for as long as its pod lasts.
+    /// Kubernetes keeps such a claim only until the member's pod is deleted.
     pub fn claim_is_being_deleted(&self) -> bool {
         self.claim.is_some_and(|claim| claim.metadata.deletion_timestamp.is_some())
     }
@@ -196,12 +196,12 @@ impl<'a> Member<'a> {
         self.containers().any(|status| status.name == MAIN_CONTAINER && runs(status))
     }
 
-    /// The official operator made its pod, which has no agent.
+    /// Whether the member's pod was created by the official operator, and so has no agent.
     pub fn has_official_pod(&self) -> bool {
         self.origin.is_some() && self.pod.is_some_and(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION).is_none())
     }
 
-    /// Its processes may be running, but its agent does not answer.
+    /// Whether the pod runs but its agent does not answer, so that nothing is known of its processes.
     pub fn is_out_of_sight(&self) -> bool {
         self.report().is_none() && self.live_pod().is_some_and(|pod| phase(pod) == "Running")
     }
@@ -219,7 +219,7 @@ impl<'a> Member<'a> {
         self.report().is_some_and(Report::is_ready)
     }
 
-    /// By the kubelet's word, if the agent is silent.
+    /// Whether the member is ready: by its agent's report, or by the pod's Ready condition if the agent is silent.
     pub fn works(&self) -> bool {
         self.report().map_or_else(|| self.pod_is_ready(), Report::is_ready)
     }
@@ -245,7 +245,7 @@ impl<'a> Member<'a> {
         status.processes_of(&self.id).count() >= self.servers.into()
     }
 
-    /// Whether the processes that run now are the listed ones.
+    /// Whether the member is ready, and the database lists its current processes rather than ones that have ended.
     pub fn serves(&self, status: &DatabaseStatus) -> bool {
         if self.has_official_pod() {
             return self.pod_is_ready()
@@ -255,17 +255,17 @@ impl<'a> Member<'a> {
         self.is_ready() && self.has_listed_runs(status)
     }
 
-    /// The same, even if it is still marked by a failed start.
+    /// Whether the database lists the current processes. Unlike `serves`, this ignores an earlier failed start.
     pub fn has_listed_runs(&self, status: &DatabaseStatus) -> bool {
         let Some(report) = self.report().filter(|report| report.is_listening()) else { return false };
         let is_listed = |digest: &String| {
             status.processes_of(&self.id).any(|listed| listed.ip == self.ip && listed.command_digest == *digest)
         };
-        // By then a predecessor is off the list, however a release of FoundationDB may print its command line.
+        // Once a process is stable its predecessor is off the list, so the command lines need not match.
         self.is_listed(status) && report.running().all(|running| running.stable || is_listed(&running.command_digest))
     }
 
-    /// Whether each process that runs now has opened its data and joined. Status can tell that before it names the member.
+    /// Whether each current process has opened its data and joined. Status can show that before it names the member.
     pub fn has_opened_storage(&self, status: &DatabaseStatus) -> bool {
         let is_open = |digest: &String| {
             let mut open = status.processes.iter().filter(|listed| listed.storage_is_open);

@@ -1,4 +1,4 @@
-//! One pass over one cluster: observe, plan, act, report. Only `observe` and `act` do I/O, with `reconcile` around them.
+//! One reconcile of a cluster: observe, plan, act, report. Only `observe`, `act` and `reconcile` around them do I/O.
 
 pub mod act;
 pub mod action;

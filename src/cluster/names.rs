@@ -7,7 +7,7 @@ pub use crate::reconcile::annotation;
 
 /// Marks an object as the operator's, with its cluster's name. `spec.labels` cannot change it.
 pub const CLUSTER_LABEL: &str = "foundationdb.org/managed-cluster";
-/// Beside it, on a Secret in another namespace.
+/// The cluster's namespace, on objects outside it: PersistentVolumes, and Secrets in other namespaces.
 pub const NAMESPACE_LABEL: &str = "foundationdb.org/managed-cluster-namespace";
 pub const CLUSTER_ID_LABEL: &str = "foundationdb.org/cluster-id";
 pub const CLASS_LABEL: &str = "foundationdb.org/managed-class";
@@ -18,7 +18,7 @@ pub const MEMBER_LABEL: &str = "foundationdb.org/managed-member";
 pub const SHAPE_ANNOTATION: &str = "foundationdb.org/shape-digest";
 /// On a claim: the size in its template. Someone may have asked for more since.
 pub const SIZE_ANNOTATION: &str = "foundationdb.org/template-size";
-/// On the claims and volumes of the coordinators and of the newest member.
+/// A copy of the record (ConfigMap `<cluster>-state`), on the coordinators' and the newest member's claims and volumes.
 pub const RECORD_COPY_ANNOTATION: &str = "foundationdb.org/record-copy";
 /// On a volume: the reclaim policy that it had before it was retained.
 pub const OWN_POLICY_ANNOTATION: &str = "foundationdb.org/own-reclaim-policy";
@@ -26,9 +26,9 @@ pub const OWN_POLICY_ANNOTATION: &str = "foundationdb.org/own-reclaim-policy";
 pub const CLAIMED_AT_ANNOTATION: &str = "foundationdb.org/claimed-at";
 /// On a cluster whose database exists: `name/resource UID/cluster ID`. Under another UID, it has been restored.
 pub const DATABASE_ANNOTATION: &str = "foundationdb.org/database";
-/// On a copy, from its user: the resource's own UID, so that no later copy inherits the answer.
+/// On a copied cluster, from its user: make it a separate database. The value is its UID, so no later copy inherits it.
 pub const SEPARATE_ANNOTATION: &str = "foundationdb.org/separate-from-original";
-/// The same, for a copy that is to be the database from now on.
+/// Like `SEPARATE_ANNOTATION`, for a copy that takes the place of an original that is gone.
 pub const ORIGINAL_GONE_ANNOTATION: &str = "foundationdb.org/original-is-gone";
 /// On a cluster, from its user: pods with an agent older than this version are recreated.
 pub const UPDATE_AGENTS_ANNOTATION: &str = "foundationdb.org/update-agents";
@@ -36,7 +36,7 @@ pub const UPDATE_AGENTS_ANNOTATION: &str = "foundationdb.org/update-agents";
 pub const MADE_BY_ANNOTATION: &str = "foundationdb.org/operator-version";
 /// On a claim: the zones that its member's next pod must stay out of, as they hold too many members.
 pub const LEAVE_ZONES_ANNOTATION: &str = "foundationdb.org/leave-zones";
-/// On a successor's claim: no zone of its own had room, and the database can do without one.
+/// On a replacement member's claim: it may share a zone, as no other had room and the database can bear that.
 pub const ANY_ZONE_ANNOTATION: &str = "foundationdb.org/any-zone";
 /// On a pod: a digest of the zones that it was kept out of.
 pub const AVOIDS_ANNOTATION: &str = "foundationdb.org/avoided-zones-digest";
@@ -50,19 +50,19 @@ pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
 pub const ZONE_LABEL_ANNOTATION: &str = "foundationdb.org/zone-label";
 /// On a pod: a digest of the settings that decide its zone.
 pub const ZONE_INPUTS_ANNOTATION: &str = "foundationdb.org/zone-inputs-digest";
-/// On a pod: the version that its second container has been given, and then the image.
+/// On a pod: `<version> <image>` that its sidecar container has been given, to stage an upgrade.
 pub const STAGING_ANNOTATION: &str = "foundationdb.org/staging";
 /// On a pod: changing it makes the kubelet refresh the mounts at once.
 pub const REFRESH_ANNOTATION: &str = "foundationdb.org/refresh-mounts";
 /// On a hand-wired pod: the versions of the Secrets that its mounts were last refreshed for.
 pub const MOUNTED_TLS_ANNOTATION: &str = "foundationdb.org/mounted-tls";
-/// On a Secret or Certificate: what it was last issued for.
+/// On a Secret or Certificate: the request or rotation that it was last issued for. A change causes a reissue.
 pub const ISSUED_FOR_ANNOTATION: &str = "foundationdb.org/issued-for";
-/// On a Certificate: the roots that it was last renewed to follow.
+/// On a Certificate: a digest of the new root CA for which it was last renewed.
 pub const FOLLOWS_ANNOTATION: &str = "foundationdb.org/renewed-for-roots";
-/// On a cluster, from its user: `leaf` or `ca`.
+/// On a cluster, from its user: `leaf` or `ca`, to rotate those certificates.
 pub const ROTATE_ANNOTATION: &str = "foundationdb.org/rotate-tls";
-/// On a namespace, from its owner: `namespace/cluster`, separated by commas.
+/// On a namespace, from its owner: the clusters that may put Secrets in it, as `namespace/cluster,...`.
 pub const ACCEPT_CLIENTS_ANNOTATION: &str = "foundationdb.org/accept-client-secrets-from";
 
 pub const CLUSTER_FILE_KEY: &str = "cluster-file";
@@ -130,7 +130,7 @@ impl Names {
         self.with("client")
     }
 
-    /// Where the operator keeps what it issued to `holder`.
+    /// The Secret with the certificate that the operator issued to `holder`: the servers, or an application.
     pub fn issued(&self, holder: &str) -> String {
         self.with(&format!("tls-{holder}"))
     }

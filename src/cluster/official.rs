@@ -18,26 +18,26 @@ pub const CLUSTER_NAME_LABEL: &str = "foundationdb.org/fdb-cluster-name";
 pub const IMAGE_TYPE_ANNOTATION: &str = "foundationdb.org/image-type";
 /// On a pod: the variables that its command line reads, as JSON.
 pub const ENVIRONMENT_ANNOTATION: &str = "foundationdb.org/launcher-environment";
-/// On a pod. Without it or its monitor's word, the official operator does nothing for the whole cluster.
+/// On a pod. If neither this nor the pod's monitor gives the IP family, the official operator stalls on the cluster.
 pub const IP_FAMILY_ANNOTATION: &str = "foundationdb.org/ip-family";
 pub const ISOLATE_ANNOTATION: &str = "foundationdb.org/isolate-process-group";
 /// On a pod or claim: a hash of the spec that it was made from.
 pub const SPEC_HASH_ANNOTATION: &str = "foundationdb.org/last-applied-spec";
-/// Of the keys in `<cluster>-config` that its pods mount.
+/// The prefix of the keys in `<cluster>-config` that the official operator's pods mount.
 pub const MONITOR_CONFIG_PREFIX: &str = "fdbmonitor-conf-";
 /// On a pod: `pod` or `service`; and with the latter, the Service's address.
 pub const IP_SOURCE_ANNOTATION: &str = "foundationdb.org/public-ip-source";
 pub const PUBLIC_IP_ANNOTATION: &str = "foundationdb.org/public-ip";
 
-/// What there is of the official operator, and of a cluster that it may have made.
+/// What was found of the official operator, and of a cluster that it may have created.
 #[derive(Clone, Debug, Default)]
 pub struct Official {
-    /// Its Lease, as `namespace/name`, while that is held.
+    /// The official operator's Lease, as `namespace/name`, while that is held.
     pub held_lease: Option<String>,
-    /// These are found by its labels, and so include ours.
+    /// Pods and claims are found by the official operator's labels, which ours have too.
     pub pods: BTreeMap<String, Pod>,
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
-    /// Those of members.
+    /// The members' own Services, without the headless one.
     pub services: BTreeMap<String, Service>,
     pub config: Option<ConfigMap>,
 }
@@ -47,17 +47,17 @@ pub fn match_labels(names: &Names, spec: &ClusterSpec) -> BTreeMap<String, Strin
     given.unwrap_or_else(|| [(CLUSTER_NAME_LABEL.into(), names.cluster.clone())].into())
 }
 
-/// The variable that stands for a node's label.
+/// The name of the environment variable that stands for a node's label.
 pub fn node_label_variable(key: &str) -> String {
     format!("{NODE_LABEL_PREFIX}{}", key.replace(['/', '.'], "_").to_uppercase())
 }
 
-/// It is set only where there are several.
+/// The variable with a pod's number of servers. It is set only where there are several.
 pub fn servers_variable(class: ProcessClass) -> String {
     format!("{}_SERVERS_PER_POD", class.to_string().to_uppercase())
 }
 
-/// The split image has it on its sidecar.
+/// How many servers a pod runs. Every container is searched, as the split image has the variable on its sidecar.
 pub fn servers_in(pod: &Pod, class: ProcessClass) -> u16 {
     let name = servers_variable(class);
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
@@ -71,13 +71,13 @@ pub fn is_unified(pod: &Pod) -> bool {
         || annotation(&pod.metadata, INPUTS_ANNOTATION).is_some()
 }
 
-/// A variable as the pod's monitor saw it.
+/// An environment variable as the official operator's monitor in the pod saw it.
 pub fn launch_variable(pod: &Pod, name: &str) -> Option<String> {
     let text = annotation(&pod.metadata, ENVIRONMENT_ANNOTATION)?;
     serde_json::from_str::<BTreeMap<String, String>>(text).ok()?.remove(name)
 }
 
-/// Its hash is of Go's JSON, so this knows only the fields and quantities whose encoding is certain.
+/// The official operator's hash of a claim's spec. It hashes Go's JSON, so this is `None` where that is uncertain.
 pub fn claim_hash(spec: &PersistentVolumeClaimSpec) -> Option<String> {
     let PersistentVolumeClaimSpec { access_modes, resources, storage_class_name, volume_mode, .. } = spec.clone();
     let requests = resources.clone().filter(|resources| resources.limits.is_none())?.requests?;
@@ -92,7 +92,7 @@ pub fn claim_hash(spec: &PersistentVolumeClaimSpec) -> Option<String> {
     (known == *spec).then(|| crate::tls::digest(text + "}\n"))
 }
 
-/// A whole number, in the largest unit that keeps it whole.
+/// A quantity as Go prints it: in the largest unit that keeps it whole. `None` unless it is an integer with a unit.
 fn canonical(quantity: &str) -> Option<String> {
     let (digits, unit) = quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit())?);
     let (base, units) = match unit.ends_with('i') {

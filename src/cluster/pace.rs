@@ -10,21 +10,21 @@ use crate::runtime;
 
 /// Every input has a watch, so this only bounds the cost of a missed event.
 pub const RESYNC: Duration = Duration::from_secs(60);
-/// A check that does not hold yet is tried again after a quarter of the time that it has been waited for, within these.
+/// Actions with no effect yet are retried after a quarter of the time that they have been tried, within these bounds.
 const SOONEST: Duration = Duration::from_millis(200);
 const LATEST: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct Pace {
-    /// Passes in a row that failed.
+    /// How many reconciles in a row have failed.
     failures: u32,
-    /// Since when passes have repeated their actions to no effect.
+    /// Since when reconciles have repeated their actions to no effect.
     held_since: Option<Timestamp>,
     last_actions: Vec<String>,
 }
 
 impl Pace {
-    /// `taken` are the actions that were done, or that met a newer state.
+    /// Returns the pause before the next reconcile. `taken` are the actions that were done, or that met a newer state.
     pub fn after(&mut self, plan: &Plan, taken: Vec<String>, now: Timestamp) -> Duration {
         let made_progress = !taken.is_empty() && taken != self.last_actions;
         self.last_actions = taken;

@@ -21,7 +21,7 @@ pub struct PodCache {
 #[derive(Default)]
 struct Lists {
     current: Pods,
-    /// The watch is listing them afresh. Until it is done, this lacks some.
+    /// Filled while the watch lists all pods afresh. It replaces `current` once the list is complete.
     next: Pods,
 }
 
@@ -30,7 +30,7 @@ type Pods = BTreeMap<(String, String), Kept>;
 
 struct Kept {
     cluster: Box<str>,
-    /// While it is live.
+    /// The pod's IP address, unless the pod is being deleted or has finished.
     address: Option<IpAddr>,
     json: Arc<str>,
 }
@@ -39,7 +39,7 @@ fn key(pod: &Pod) -> (String, String) {
     (pod.namespace().unwrap_or_default(), pod.name_any())
 }
 
-/// Returns whether its agent has come within reach, moved or left.
+/// Returns whether the pod's address has appeared, changed or gone.
 fn insert(pods: &mut Pods, pod: &Pod) -> bool {
     let cluster = label(&pod.metadata, CLUSTER_LABEL).unwrap_or_default().into();
     let address = member::ip_in(pod, None).filter(|_| member::is_live(pod));
@@ -47,7 +47,7 @@ fn insert(pods: &mut Pods, pod: &Pod) -> bool {
     pods.insert(key(pod), Kept { cluster, address, json }).and_then(|earlier| earlier.address) != address
 }
 
-/// Parsing leaves room for four in each list, and a container takes kilobytes.
+/// Frees spare capacity: parsing leaves room for four items in each list, and a container takes kilobytes.
 fn shrunk(mut pod: Pod) -> Pod {
     if let Some(spec) = &mut pod.spec {
         spec.init_containers.iter_mut().chain([&mut spec.containers]).for_each(Vec::shrink_to_fit);
@@ -63,7 +63,7 @@ impl PodCache {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether its cluster should have a reconcile at once.
+    /// Applies a watch event. Returns whether the pod's cluster should be reconciled at once.
     pub fn follow(&self, event: &Event<Pod>) -> bool {
         let mut lists = self.lists();
         match event {
@@ -83,7 +83,7 @@ impl PodCache {
         let _ = self.is_filled.subscribe().wait_for(|is_filled| *is_filled).await;
     }
 
-    /// By name.
+    /// One cluster's pods, by name.
     pub fn of(&self, names: &Names) -> BTreeMap<String, Pod> {
         let texts = Vec::from_iter(
             (self.lists().current.range((names.namespace.clone(), String::new())..))

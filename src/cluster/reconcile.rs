@@ -31,9 +31,9 @@ pub struct Memory {
     pub agents: Agents,
     journal: Journal,
     pace: Pace,
-    /// Of the last spec that status was written for.
+    /// The generation of the last spec that status was written for.
     generation: Option<i64>,
-    /// Status lags, so a change to the database is often asked for again in the next reconcile.
+    /// The actions that the last reconcile did. The database's status lags, so one is often repeated, but logged once.
     last_done: BTreeSet<String>,
 }
 
@@ -48,7 +48,7 @@ impl Memory {
         }
     }
 
-    /// For a reconcile that could not get as far as status.
+    /// Reports a reconcile that failed before it could write status, and returns the pause before the next.
     fn give_up(&mut self, context: &Context, names: &Names, problem: Problem) -> Duration {
         let problems = [problem];
         self.journal.update(&problems, Timestamp::now()).iter().for_each(|news| news.log(&names.to_string()));
@@ -56,7 +56,7 @@ impl Memory {
         self.pace.after_failure()
     }
 
-    /// For a cluster that is not known to be ours. Its status and its agents are left to its manager.
+    /// Leaves alone a cluster that another installation of the operator may manage, its status and agents included.
     async fn stand_by(&mut self, context: &Context, cluster: &Cluster, problem: Problem) -> Duration {
         self.agents.forget_all();
         context.metrics.forget_status(&cluster.names);
@@ -169,7 +169,7 @@ fn plan_guarded(snapshot: &Snapshot) -> Plan {
     })
 }
 
-/// Logs what was done, and adds to the plan what was not. Returns the Events for it.
+/// Logs the actions that were done, and adds the others to the plan's waits and problems. Returns the Events.
 fn absorb(
     names: &Names,
     plan: &mut Plan,
@@ -182,7 +182,7 @@ fn absorb(
         let is_repeat = earlier.contains(&line);
         last_done.extend(matches!(outcome, Outcome::Done).then_some(line));
         match outcome {
-            // Copies only echo a write that has been logged.
+            // Copying the record only echoes a write that has been logged already.
             Outcome::Done if !is_repeat && action.step != Step::CopyRecord => {
                 tracing::info!(cluster = %names, step = %action.step, "{action}");
                 notes.extend(action.note());
@@ -216,7 +216,7 @@ async fn tell(
     let mut notes = Vec::new();
     for item in &news {
         item.log(&cluster.names.to_string());
-        // What the last operator put in status, it also told in an Event.
+        // A problem that is in status already had its Event, perhaps from an earlier operator process.
         if let News::Began(problem) | News::Changed(problem) = item
             && !previous.problems.iter().flatten().any(|told| told.message == problem.message())
         {

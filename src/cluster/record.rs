@@ -1,4 +1,4 @@
-//! `<cluster>-state`: all that protects the data, kept where deleting the resource cannot reach it.
+//! The record, ConfigMap `<cluster>-state`: what the operator must remember about a database. It outlives the resource.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -15,7 +15,7 @@ use crate::fdb::{ConnectionString, IpFamily, ProcessClass, Version};
 use crate::protocol::{Listeners, Transport};
 
 pub const KEY: &str = "record.json";
-/// Raised when an older operator could do harm with the record. It then refuses to touch the cluster.
+/// Raise this when an older operator could do harm with the record. That operator then refuses to touch the cluster.
 pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Record {
     #[serde(default)]
     pub revision: u64,
     pub cluster_id: String,
-    /// Absent from a record that 0.1.0 wrote last.
+    /// `None` in a record that release 0.1.0 wrote last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -37,21 +37,21 @@ pub struct Record {
     /// IDs of earlier connection strings, the newest last.
     pub superseded: Vec<String>,
     pub coordinators_changed_at: Option<Timestamp>,
-    /// The hosts from before that change. They point clients with the old cluster file to the new coordinators.
+    /// The coordinators' hosts before the last change. They point clients with the old cluster file to the new ones.
     #[serde(default)]
     pub earlier_coordinators: Vec<String>,
     pub running_version: Version,
-    /// Of new members.
+    /// The process group ID prefix for new members.
     pub id_prefix: Option<String>,
-    /// The oldest first.
+    /// The prefixes that older members keep, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_prefixes: Vec<EarlierPrefix>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ip_family: Option<IpFamily>,
-    /// While coordinators are named by address: the pod that has, or last had, each address that could be one's.
+    /// While coordinators are named by IP address: the pod that has, or last had, each address that may be in use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub addresses: BTreeMap<IpAddr, String>,
-    /// The same for coordinators that were asked for. Their pods may be gone before the change is heard of.
+    /// Like `addresses`, for coordinators that were requested. Their pods may be gone before the change is seen.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub proposed_addresses: BTreeMap<IpAddr, String>,
     pub dns_domain: String,
@@ -85,11 +85,11 @@ pub struct Home {
     pub resource_uid: Option<String>,
     /// This and the next are absent where the operator may not read them.
     pub namespace_uid: Option<String>,
-    /// Of namespace `kube-system`, which lasts as long as its Kubernetes cluster.
+    /// The UID of namespace `kube-system`, which lasts as long as its Kubernetes cluster.
     pub kubernetes_uid: Option<String>,
 }
 
-/// A copy that is becoming a database of its own.
+/// The state of a copied cluster that is becoming a database of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Separation {
@@ -107,10 +107,10 @@ pub struct EarlierPrefix {
     pub last_index: BTreeMap<ProcessClass, u32>,
 }
 
-/// How far a cluster of the official operator's has become ours.
+/// How far the take-over of a cluster from the official operator has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Takeover {
-    /// Its objects are getting our labels, and nothing else is done.
+    /// The cluster's objects are getting our labels, and nothing else is done.
     Marking,
     Moving,
 }
@@ -119,32 +119,32 @@ pub enum Takeover {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     Unified,
-    /// Its volume has another layout, so it is replaced.
+    /// The split image lays its volume out differently, so such a member is replaced.
     Split,
 }
 
-/// New options, on one member.
+/// A test of new fdbserver options on one member, before any other gets them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Canary {
     pub member: String,
-    /// Of the options, which could hold a password.
+    /// A digest of the options, which are not stored because they could hold a password.
     pub digest: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
-    /// If the canary ends the outage, the options were its cure.
+    /// The database was down when the canary began, so the earlier options are nothing to go back to.
     #[serde(default, rename = "beganInOutage", skip_serializing_if = "std::ops::Not::not")]
     pub began_in_outage: bool,
-    /// What happened, if it failed.
+    /// Why the options were rejected, if they were.
     pub rejection: Option<String>,
 }
 
-/// New options, on every member of their classes. The orders keep the earlier ones until there is a verdict.
+/// A test of new options on all members of their classes. The orders keep the earlier ones until a commit succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Probation {
-    /// Of each class's options.
+    /// A digest of each class's new options.
     pub digests: BTreeMap<ProcessClass, String>,
-    /// When the processes were found to run on them.
+    /// When the processes were found to run on the new options.
     pub since: Timestamp,
     /// Since when a commit has been tried.
     pub asked_since: Option<Timestamp>,
@@ -158,7 +158,7 @@ pub struct Roll {
     pub since: Timestamp,
 }
 
-/// When, during a roll, the database said that it had every copy, and on which storage servers.
+/// When, during a roll, the database last said that it had every copy. `census` is a digest of its storage servers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Count {
     pub census: String,
@@ -174,7 +174,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsRecord {
-    /// The mode to reach. `transport` is how far the cluster has come.
+    /// Whether TLS is wanted. `transport` says how far the cluster has come towards that.
     pub enabled: bool,
     pub source: TlsSource,
     pub transport: Transport,
@@ -183,7 +183,7 @@ pub struct TlsRecord {
     /// How many rotations have been asked for.
     pub leaf_rotations: u64,
     pub ca_rotations: u64,
-    /// The request that has been counted, while its annotation is still to be removed.
+    /// The value of the `rotate-tls` annotation, once it has been counted and until it is removed.
     pub rotation_taken: Option<String>,
     /// The operator's CA that was last in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,9 +193,9 @@ pub struct TlsRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KnownCa {
-    /// As its Secret says.
+    /// The `issued-for` annotation of the CA's Secret.
     pub issued_for: String,
-    /// The count of rotations that it answers.
+    /// The value of `ca_rotations` while this CA was in use.
     pub rotation: u64,
 }
 
@@ -240,23 +240,23 @@ pub struct MemberRecord {
     pub class: ProcessClass,
     pub index: u32,
     pub servers: u16,
-    /// It had a claim while the database existed, so a missing one is a loss.
+    /// The member has had a claim while the database existed, so a missing one is a loss.
     pub has_volume: bool,
-    /// The database has listed it.
+    /// The database has listed the member's processes at some time.
     #[serde(default)]
     pub has_joined: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
-    /// Until an agent has made its volume ours.
+    /// Set for a member that was taken over from the official operator, until it serves from a pod of ours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
-    /// It is reached through a Service of its own.
+    /// The member is reached through a Service of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_service: bool,
-    /// That Service is recreated with the same address.
+    /// The address of the member's Service, so that a deleted one is recreated with the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_ip: Option<IpAddr>,
-    /// It fails on the last template that worked, so its next pod is made from the new one.
+    /// The member fails on the last pod template that worked, so its next pod is created from the new one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tries_template: bool,
 }
@@ -268,14 +268,14 @@ pub struct Removal {
     pub stage: Stage,
 }
 
-/// Public, as `status.processGroups[].removalCause`.
+/// Why a member is removed. The names are public, in `status.processGroups[].removalCause`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter)]
 pub enum Cause {
     Failed,
     NodeTainted,
     Requested,
     RequestedWithoutExclusion,
-    /// Its claim, its number of servers, its ID prefix, its kind of address, its split image or its pod is not to be changed in place.
+    /// Its claim, number of servers, ID prefix, kind of address, split image or pod cannot be changed in place.
     Outdated,
     ScaledDown,
 }
@@ -283,12 +283,12 @@ pub enum Cause {
 /// Each stage is recorded before the database is told, so an exclusion is never forgotten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
-    /// It serves as before, and no longer counts towards its class.
+    /// The member serves as before, but does not count towards its class.
     Marked,
     Excluding,
-    /// The removal was called off, and it may still be excluded.
+    /// The removal was called off, but the member may still be excluded.
     Returning,
-    /// The database confirmed at this time that it can go. There is no way back.
+    /// The database confirmed at this time that the member can go. There is no way back.
     Released(Timestamp),
 }
 
@@ -328,7 +328,7 @@ impl Record {
             format: u32,
         }
 
-        // The slow way is needed only to say what is wrong.
+        // The slower parsing below is needed only to say what is wrong.
         if let Some(record) = serde_json::from_str(text).ok().filter(|record: &Self| record.format <= FORMAT) {
             return Ok(record);
         }
@@ -349,7 +349,7 @@ impl Record {
         self.earlier_prefixes.iter().find(had_it).map_or(&self.id_prefix, |earlier| &earlier.prefix)
     }
 
-    /// For the members to come.
+    /// Sets the ID prefix for new members. Once processes have started, the existing members keep theirs.
     pub fn set_prefix(&mut self, prefix: Option<String>) {
         let earlier = EarlierPrefix {
             prefix: std::mem::replace(&mut self.id_prefix, prefix),
@@ -369,7 +369,7 @@ impl Record {
         }
     }
 
-    /// The class and index, if it has the form of this cluster's IDs.
+    /// The class and index in a process group ID, or `None` if it is not of the form of this cluster's IDs.
     pub fn parse_id(&self, id: &str) -> Option<(ProcessClass, u32)> {
         let (rest, index) = id.rsplit_once('-').filter(|(_, index)| !index.starts_with(['0', '+']))?;
         let (prefix, class) = rest.rsplit_once('-').map_or((None, rest), |(prefix, class)| (Some(prefix), class));
@@ -382,17 +382,17 @@ impl Record {
         label(object, CLUSTER_ID_LABEL).is_some_and(|id| self.has_id(id))
     }
 
-    /// During a separation, the original's counts too.
+    /// Whether `id` is this database's cluster ID. During a separation, the original's counts too.
     pub fn has_id(&self, id: &str) -> bool {
         id == self.cluster_id || self.separation.as_ref().is_some_and(|separation| separation.from == id)
     }
 
-    /// Whether the operator has found it to be this very resource's, and no copy.
+    /// Whether the record was last written for this very resource, by its UID.
     pub fn is_of(&self, resource: &ObjectMeta) -> bool {
         self.home.as_ref().is_some_and(|home| home.resource_uid == resource.uid)
     }
 
-    /// Of the members that stay.
+    /// How many members the class has, without those that are being removed.
     pub fn count(&self, class: ProcessClass) -> usize {
         self.members.iter().filter(|member| member.class == class && member.stays()).count()
     }
@@ -402,7 +402,7 @@ impl Record {
         self.members.iter().any(|member| member.stays() && !member.has_joined)
     }
 
-    /// What a CA that is issued now is marked with.
+    /// The `issued-for` annotation for a newly issued CA.
     pub fn ca_purpose(&self) -> String {
         format!("{}/{}", self.cluster_id, self.tls.ca_rotations)
     }
@@ -427,12 +427,12 @@ impl Record {
         self.set_removal(member, member.removal.map(|removal| Removal { stage, ..removal }));
     }
 
-    /// Until then no process has run, and every setting may still change.
+    /// Whether processes may have run. Until then, every setting may still change.
     pub fn has_started(&self) -> bool {
         self.connection_string.is_some()
     }
 
-    /// What clients may have: nothing until the database exists, and has forgotten any backups of its original.
+    /// The connection string for clients. `None` until the database exists and, if a copy, has dropped the old backups.
     pub fn published_connection_string(&self) -> Option<String> {
         let is_own = self.separation.as_ref().is_none_or(|separation| !separation.has_backups);
         self.connection_string.as_ref().filter(|_| self.phase == Phase::Configured && is_own).map(ToString::to_string)

@@ -17,9 +17,9 @@ use crate::reconcile::Write;
 
 #[derive(Default)]
 pub struct Recovery {
-    /// In order. The record comes first, so that the operator makes no other. Empty if every volume has its claim.
+    /// The writes, in order: the record first, so that the operator creates no other. Empty if no volume lacks a claim.
     pub writes: Vec<Write>,
-    /// The same, in words.
+    /// A description of the recovery, for the user.
     pub steps: Vec<String>,
 }
 
@@ -27,7 +27,7 @@ fn obstacle(reason: Reason, cause: impl std::fmt::Display, help: &str) -> Proble
     Problem::new(Step::RetainVolumes, reason, cause).help(help)
 }
 
-/// The snapshot needs its record, every claim of the namespace, and its volumes.
+/// `snapshot` must hold the record, if there is one, every claim of the namespace, and the cluster's volumes.
 pub fn plan(snapshot: &Snapshot, has_ca: bool) -> Result<Recovery, Problem> {
     let (names, mut recovery) = (snapshot.names(), Recovery::default());
     let ours = || snapshot.claims.values().filter(|claim| names.owns(&claim.metadata));
@@ -80,7 +80,7 @@ pub fn plan(snapshot: &Snapshot, has_ca: bool) -> Result<Recovery, Problem> {
     Ok(recovery)
 }
 
-/// The stored one, or else the newest copy on the volumes.
+/// The stored record, or else its newest copy on the volumes.
 fn newest_record(snapshot: &Snapshot) -> Result<Record, Problem> {
     let names = snapshot.names();
     let ids = BTreeSet::from_iter(released_volumes(snapshot).filter_map(volume::cluster_id));
@@ -125,7 +125,7 @@ fn newest_record(snapshot: &Snapshot) -> Result<Record, Problem> {
     }
 }
 
-/// The volume that each member had last. Those of members that have left are no part of the database.
+/// The volume that each member had last, by claim name. Volumes of members that were removed are left out.
 fn by_claim<'a>(snapshot: &'a Snapshot, record: &Record) -> BTreeMap<&'a str, &'a PersistentVolume> {
     let mut volumes = Vec::from_iter(released_volumes(snapshot).filter(|one| record.marks(&one.metadata)));
     volumes.sort_by_key(|one| annotation(&one.metadata, CLAIMED_AT_ANNOTATION));
@@ -139,7 +139,7 @@ fn by_claim<'a>(snapshot: &'a Snapshot, record: &Record) -> BTreeMap<&'a str, &'
     volumes.into_iter().filter_map(named).collect()
 }
 
-/// The retained volumes that may be let go. That of a member may hold what the database lacks, until the member serves.
+/// The retained volumes that may be discarded. Fails if one is a member's while the cluster is not Ready.
 pub fn discardable(snapshot: &Snapshot) -> Result<Vec<&PersistentVolume>, Problem> {
     let (names, status) = (snapshot.names(), &snapshot.cluster.status);
     let Some(record) = snapshot.readable_record() else { return Ok(released_volumes(snapshot).collect()) };

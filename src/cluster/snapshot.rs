@@ -24,7 +24,7 @@ use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Document, Entries};
 use crate::reconcile::Write;
 
-/// Kubernetes sets one of these while it deletes or lets go of the resource's pods.
+/// Kubernetes sets one of these while it deletes or orphans the resource's pods.
 const COLLECTOR_FINALIZERS: [&str; 2] = ["foregroundDeletion", "orphan"];
 
 /// The resource, parsed a part at a time so that a bad spec can still be given a status.
@@ -33,7 +33,7 @@ pub struct Cluster {
     pub names: Names,
     pub metadata: ObjectMeta,
     pub spec: Result<ClusterSpec, Problem>,
-    /// Absent if the spec cannot be acted on.
+    /// The validated spec. `None` if the spec cannot be acted on.
     pub desired: Option<Arc<Desired>>,
     pub spec_problems: Vec<Problem>,
     pub status: ClusterStatus,
@@ -60,7 +60,7 @@ impl Cluster {
         Self { names, metadata: object.metadata.clone(), spec, desired, spec_problems, status }
     }
 
-    /// A spec that the policy forbids counts as invalid.
+    /// Applies the pod policy: a spec that it forbids counts as invalid.
     pub fn under(mut self, policy: &PodPolicy) -> Self {
         let breaches = self.spec.as_ref().map(|spec| policy.check(spec)).unwrap_or_default();
         self.desired.take_if(|_| !breaches.is_empty());
@@ -68,18 +68,18 @@ impl Cluster {
         self
     }
 
-    /// It fails if the resource has changed since it was read.
+    /// A patch of the resource, which fails if that has changed since it was read.
     pub fn patch(&self, patch: serde_json::Value) -> Write {
         let bare = FoundationDBCluster { metadata: self.metadata.clone(), spec: Default::default(), status: None };
         Write::patch(&bare, patch).if_unchanged(&bare)
     }
 
-    /// With the spec that it has now.
+    /// Whether the stored status says Ready for the current spec.
     pub fn was_ready(&self) -> bool {
         self.status.is("Ready") && self.status.observed_generation == self.metadata.generation
     }
 
-    /// By UID, so not by an earlier resource of the same name or a copy of this one.
+    /// Compares UIDs, so an earlier resource of the same name, or a copy of this one, is not the owner.
     pub fn is_owner_of(&self, object: &ObjectMeta) -> bool {
         object.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
     }
@@ -88,13 +88,13 @@ impl Cluster {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// The finalizers of others, but for the garbage collector's.
+    /// The resource's finalizers, without ours and the garbage collector's.
     pub fn held_by(&self) -> impl Iterator<Item = &String> {
         let finalizers = self.metadata.finalizers.iter().flatten();
         finalizers.filter(|name| *name != FINALIZER && !COLLECTOR_FINALIZERS.contains(&name.as_str()))
     }
 
-    /// It has been deleted, and is no longer kept up. While only others hold it back, it is.
+    /// Whether the resource is deleted and its upkeep has ended. Upkeep goes on while only `held_by` delays deletion.
     pub fn is_going(&self) -> bool {
         let mut finalizers = self.metadata.finalizers.iter().flatten();
         let is_collected = finalizers.any(|name| COLLECTOR_FINALIZERS.contains(&name.as_str()));
@@ -117,15 +117,15 @@ pub struct Settings {
     pub agent_pull_policy: Option<String>,
     pub tls_by_default: bool,
     pub pod_policy: PodPolicy,
-    /// It watches one namespace, and may have no rights elsewhere.
+    /// The operator watches one namespace, and may have no rights elsewhere.
     pub is_confined: bool,
     /// The name of the official operator's Lease.
     pub official_lease: String,
-    /// Of the operator's own pod.
+    /// The DNS domain of the operator's own pod.
     pub dns_domain: Option<String>,
 }
 
-/// It holds keys, so it has no `Debug`.
+/// Holds private keys, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Snapshot {
     pub now: Timestamp,
@@ -134,32 +134,32 @@ pub struct Snapshot {
     pub settings: Settings,
     pub cluster: Cluster,
     pub operator: OperatorTls,
-    /// A file that the operator lacks for this cluster's version, or cannot use.
+    /// A FoundationDB client file for the running version that the operator lacks, or cannot use.
     pub missing_client: Option<ClientFault>,
-    /// The same, for the version in its spec.
+    /// Like `missing_client`, for the version in the spec.
     pub missing_next_client: Option<ClientFault>,
     pub config_maps: BTreeMap<String, ConfigMap>,
-    /// What its ConfigMap holds, or why that cannot be read.
+    /// The record in ConfigMap `<cluster>-state`, or why it cannot be read. `None` if there is no such ConfigMap.
     pub record: Option<Result<Record, String>>,
     /// By namespace and name.
     pub secrets: BTreeMap<(String, String), Secret>,
     pub service: Option<Service>,
-    /// Those of members.
+    /// The members' own Services, without the headless one.
     pub services: BTreeMap<String, Service>,
     pub budget: Option<PodDisruptionBudget>,
-    /// Whether claims of a storage class can grow, for the classes that could be read while a claim is outdated.
+    /// By storage class: whether its claims can grow. Filled only for outdated claims, and never if `is_confined`.
     pub expandable: BTreeMap<String, bool>,
-    /// By node, if any taint is to be heeded.
+    /// By node. Empty unless the spec has `taintReplacementOptions`.
     pub taints: BTreeMap<String, Vec<Taint>>,
-    /// Ours. While there is no record, every claim in the namespace.
+    /// The cluster's claims. While there is no record, every claim in the namespace.
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
-    /// Those that are marked as ours and those of our claims, or why the operator may not read them.
+    /// The volumes that are labelled as ours or that our claims ask for, or why the operator may not read them.
     pub volumes: Result<BTreeMap<String, PersistentVolume>, String>,
-    /// Where the resource is. It is looked up only while the record is not known to be its own.
+    /// Where the resource is, to detect a copy. `None` once the record is known to be this very resource's.
     pub here: Option<Home>,
     pub admission: Admission,
     pub pods: BTreeMap<String, Pod>,
-    /// By pod name.
+    /// Each agent's report, or why there is none, by pod name.
     pub agents: BTreeMap<String, Contact>,
     pub database: Database,
     /// The nodes whose zone or labels are not in the orders yet.
@@ -168,18 +168,18 @@ pub struct Snapshot {
     pub namespaces: BTreeMap<String, ObjectMeta>,
     /// By pod name, while coordinators are being chosen: whether its DNS name leads to it.
     pub dns: BTreeMap<String, Result<(), String>>,
-    /// Absent when it is not installed, or not used.
+    /// `None` when cert-manager is not installed, or not used.
     pub cert_manager: Option<CertManagerObjects>,
-    /// While there is no record, and during a take-over.
+    /// The official operator's Lease and objects. Read only while there is no record, and during a take-over.
     pub official: Option<Official>,
 }
 
 /// What the API server said to dry runs, where that does not make the spec invalid.
 #[derive(Clone, Debug, Default)]
 pub struct Admission {
-    /// Why pods of the working spec could not be made.
+    /// Why the API server would refuse pods from the spec that is being acted on.
     pub refusals: Vec<Problem>,
-    /// It would refuse a pod from the last template that worked.
+    /// The API server would refuse a pod from the last template that worked.
     pub refuses_last_template: bool,
 }
 
@@ -187,7 +187,7 @@ pub struct Admission {
 pub struct CertManagerObjects {
     pub certificates: BTreeMap<String, Certificate>,
     pub requests: Vec<CertificateRequest>,
-    /// Known only for cert-manager's own kinds of issuer.
+    /// The issuer's status. It is known only for cert-manager's own kinds of issuer.
     pub issuer: Option<cert_manager::Status>,
 }
 
@@ -237,7 +237,7 @@ impl Snapshot {
         self.volumes.iter().flat_map(BTreeMap::values)
     }
 
-    /// The volume that the claim asks for, if that is set aside for a claim of this name.
+    /// The volume that the claim asks for, if that volume's `claimRef` names the claim too.
     pub fn volume_of(&self, claim: &PersistentVolumeClaim) -> Option<&PersistentVolume> {
         let found = self.volumes.as_ref().ok()?.get(volume_name(claim)?)?;
         (super::resources::volume::claim_name(found, self.names()) == claim.metadata.name.as_ref()).then_some(found)
@@ -270,7 +270,7 @@ impl Snapshot {
 
 pub fn text_entries(secret: &Secret) -> Entries {
     let entries = secret.data.iter().flatten();
-    // The strict check is several times as fast.
+    // `from_utf8` is tried first, as it is several times as fast as the lossy conversion.
     let text =
         |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from);
     entries.map(|(key, value)| (key.clone(), text(&value.0))).collect()

@@ -8,19 +8,19 @@ use crate::cluster::pace::RESYNC;
 
 /// More would be no faster against a busy API server, and would slow the other lane.
 const READERS_IN_A_LANE: usize = 3;
-/// Other reconciles leave the API server to the edits that are being read, but a stream of edits must not stop them.
+/// How long other reconciles wait for those of edits to finish reading. A stream of edits must not stop them.
 const LONGEST_GIVING_WAY: Duration = Duration::from_millis(250);
-/// However many clusters there are, those at rest are read no more often than this between them.
+/// However many clusters there are, the settled ones together are resynced about once in this time at most.
 const BETWEEN_RESYNCS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Someone is waiting for it, so it queues behind no other kind of reconcile.
+    /// A reconcile of a new spec. Someone is waiting for it, so it queues behind no other kind.
     Edit,
     Other,
 }
 
-/// It ends when it is dropped.
+/// A reconcile's turn to read from the API server, which ends when it is dropped.
 pub struct Turn<'a> {
     _permit: Option<SemaphorePermit<'a>>,
     _edit: Option<watch::Receiver<()>>,
@@ -28,7 +28,7 @@ pub struct Turn<'a> {
 
 pub struct Turns {
     lanes: [Semaphore; 2],
-    /// Each edit's turn holds a receiver.
+    /// Each edit's turn holds a receiver, so `closed` resolves once no edit is being read.
     edits: watch::Sender<()>,
 }
 
@@ -48,7 +48,7 @@ impl Turns {
     }
 }
 
-/// `chance` is from 0 to 1. It brings a resync forward, or clusters that began together would be read together for ever.
+/// Stretches a resync's pause in a large fleet. `chance`, from 0 to 1, adds jitter so that clusters drift apart.
 pub fn spread(pause: Duration, clusters: usize, chance: f64) -> Duration {
     if pause < RESYNC {
         return pause;

@@ -8,7 +8,7 @@ use crate::api::ClusterSpec;
 use crate::api::automation::{BatchMode, PodUpdateStrategy, TaintReplacement};
 use crate::problem::Problem;
 
-/// The official CRD writes it into every resource, so it is nobody's wish.
+/// The official CRD writes this `minimumUptimeSecondsForBounce` into every resource, so the value counts as unset.
 const STORED_LEAST_UPTIME: i64 = 600;
 
 pub struct Automation {
@@ -17,7 +17,7 @@ pub struct Automation {
     pub deletion_mode: BatchMode,
     pub updates_by_replacing: bool,
     pub may_remove: bool,
-    /// Before processes are restarted for an edit.
+    /// How long processes must have run before they are restarted for an edit.
     pub least_uptime: Option<SignedDuration>,
     /// After this long, an upgrade goes on without a missing member.
     pub missing_time: SignedDuration,
@@ -26,7 +26,7 @@ pub struct Automation {
     pub ends_others_maintenance: bool,
     /// How many members may be on their way out because of an edit.
     pub migrations: usize,
-    /// How many may be because they failed or their node is tainted; or how many zones, with `repairs_by_zone`.
+    /// How many members (zones, with `repairs_by_zone`) may be on their way out for a failure or a tainted node.
     pub repairs: usize,
     pub repairs_by_zone: bool,
     pub failure_time: SignedDuration,
@@ -118,7 +118,7 @@ impl Automation {
         Some(seconds(rule.duration_in_seconds) + self.taint_time)
     }
 
-    /// With more of its `zones` tainted than this, a cluster has nowhere better to go.
+    /// The most of a cluster's `zones` that may be tainted. With more, no member is replaced for a taint.
     pub fn most_tainted_zones(&self, zones: usize) -> usize {
         match self.tainted_zones {
             Share::Count(count) => count,

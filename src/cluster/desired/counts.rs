@@ -9,7 +9,7 @@ use crate::api::ClusterSpec;
 use crate::fdb::{Configuration, ProcessClass, Proxies, RedundancyMode, Version};
 use crate::problem::Problem;
 
-/// Status lists every member, and etcd takes 1.5 MiB of the resource.
+/// Status lists every member, and etcd stores at most 1.5 MiB of a resource.
 const MAX_MEMBERS: u32 = 1200;
 
 /// 0 or nothing means `default`, and a negative number means none.
@@ -54,7 +54,7 @@ pub fn configuration(spec: &ClusterSpec, version: Version, problems: &mut Vec<Pr
     configuration
 }
 
-/// Only the classes that have members.
+/// The number of pods of each class. Classes with none are left out.
 pub fn pods(
     spec: &ClusterSpec,
     configuration: &Configuration,
@@ -136,7 +136,7 @@ mod tests {
             removal_timestamp: Some(to_second(now)),
             process_group_conditions: Some(vec![condition; 2]),
         };
-        // Each is also in the list of those that wait to start.
+        // The 66 bytes are for each member's ID in the list of those that wait to start.
         let members = (json!(worst).to_string().len() + 66) * MAX_MEMBERS as usize;
         assert!(members + (384 << 10) < 1536 << 10, "{members} bytes leave too little for the spec and the rest");
 

@@ -1,7 +1,7 @@
-//! Finds what a cluster's pod templates would displace.
+//! Finds where a pod template would override the operator's own volumes, mounts, variables or annotations.
 //!
-//! It is no part of [`Desired::new`], as a last valid spec from an earlier release may fail it. Such a cluster is kept
-//! up on that spec, just as it runs, until its manifest is corrected.
+//! This is no part of [`Desired::new`], as a last valid spec from an earlier release may fail it. Such a cluster is
+//! kept up on that spec, just as it runs, until its manifest is corrected.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use strum::IntoEnumIterator;
@@ -31,7 +31,7 @@ impl Desired {
     pub fn displacements(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (key, settings) in self.spec.processes.iter().flatten() {
-            // Whatever their counts, as a class that is scaled to nothing still has members for a time.
+            // Every class is checked, as one that is scaled to zero still has members for a time.
             let uses_it = |class: &ProcessClass| {
                 setting(&self.spec, *class, |settings| settings.pod_template.as_ref())
                     .is_some_and(|(used, _)| used == key)

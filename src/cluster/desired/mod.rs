@@ -45,7 +45,7 @@ pub struct Desired {
     pub version: Version,
     pub configuration: Configuration,
     pub counts: BTreeMap<ProcessClass, u32>,
-    /// The classes that may coordinate, each with its rank. The lowest is picked first.
+    /// The classes that may be coordinators, each with its rank. The lowest is picked first.
     pub coordinator_ranks: BTreeMap<ProcessClass, i64>,
     /// fdbserver's options for each class.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
@@ -55,13 +55,13 @@ pub struct Desired {
     /// Absent when the manifest leaves it to be detected.
     pub dns_domain: Option<String>,
     pub fault_domain_key: String,
-    /// Of the settings that decide a member's zone.
+    /// A digest of the settings that decide a member's zone.
     pub zone_digest: String,
     pub late_after: SignedDuration,
     templates: [OnceLock<Templates>; ProcessClass::COUNT],
 }
 
-/// `repository` is the pod template's, which wins.
+/// The image for `version`. `repository` comes from the pod template, and wins over `baseImage`.
 pub fn image(container: Option<&ContainerOverrides>, version: Version, repository: Option<&str>) -> String {
     let version = version.to_string();
     let configs = container.iter().flat_map(|container| container.image_configs.iter().flatten());
@@ -238,7 +238,7 @@ impl Desired {
         non_empty(&self.spec.process_group_id_prefix).map(Into::into)
     }
 
-    /// Absent where it asks for a node's label.
+    /// `faultDomain.valueFrom`. `None` if that is unset, or asks for a node's label.
     pub fn zone_value_from(&self) -> Option<&str> {
         zone_value_from(&self.spec).filter(|_| self.zone_label_from().is_none())
     }
@@ -250,7 +250,7 @@ impl Desired {
         Some(if variable == node_label_variable(&self.fault_domain_key) { &self.fault_domain_key } else { source })
     }
 
-    /// A variable that the template sets is the template's.
+    /// Whether `variable` stands for a node's label. It does not if the pod template sets it.
     pub fn is_node_label(&self, class: ProcessClass, variable: &str) -> bool {
         let containers =
             self.pod_template(class).into_iter().flat_map(|template| &template.spec).flat_map(|spec| &spec.containers);

@@ -20,7 +20,7 @@ pub struct SecretFile<'a> {
 pub struct MountedTls<'a> {
     /// Certificate, key and CA. Each is absent unless it is plainly a key of a Secret.
     files: [Option<SecretFile<'a>>; 3],
-    /// A password or peer rules may come with them, which only the pod knows.
+    /// The pod may also have a password or peer rules in its environment, which only the pod knows.
     has_more_settings: bool,
 }
 
@@ -29,7 +29,7 @@ impl Desired {
         self.pod_template(class).and_then(|template| MountedTls::of(template.spec.as_ref()?)).unwrap_or_default()
     }
 
-    /// Each once, however many classes share it.
+    /// The TLS files that the classes mount, each set once.
     pub fn all_mounted_tls(&self) -> BTreeSet<MountedTls<'_>> {
         self.counts.keys().map(|class| self.mounted_tls(*class)).collect()
     }
@@ -49,7 +49,7 @@ impl<'a> MountedTls<'a> {
         self.files.iter().flatten().map(|file| file.secret).collect()
     }
 
-    /// The three files, if they are all that a pod validates by.
+    /// The three files, if all are known and no other setting of the pod affects their validation.
     pub fn whole(&self) -> Option<[SecretFile<'a>; 3]> {
         let [certificate, key, ca] = self.files;
         Some([certificate?, key?, ca?]).filter(|_| !self.has_more_settings)
@@ -61,7 +61,7 @@ fn locate<'a>(pod: &'a PodSpec, main: &'a Container, path: &'a str) -> Option<Se
     let within =
         mounts.filter_map(|mount| Some((mount, Path::new(path).strip_prefix(&mount.mount_path).ok()?.to_str()?)));
     let (mount, file) = within.min_by_key(|(_, file)| file.len())?;
-    // The kubelet never refreshes a subPath, so the Secret may no longer be what the pod has.
+    // The kubelet never refreshes a subPath, so the pod's file may differ from the Secret.
     if mount.sub_path.is_some() || mount.sub_path_expr.is_some() {
         return None;
     }
@@ -70,7 +70,7 @@ fn locate<'a>(pod: &'a PodSpec, main: &'a Container, path: &'a str) -> Option<Se
         Some(items) => &items.iter().find(|item| item.path == file)?.key,
         None => file,
     };
-    // It becomes part of a URL, and the schema does not check a template's names.
+    // The Secret's name becomes part of a URL, and the schema does not check a template's names.
     let is_name = |name: &&str| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))

@@ -52,7 +52,7 @@ pub fn arguments(names: &Names, spec: &ClusterSpec, class: ProcessClass, problem
     arguments
 }
 
-/// A message never quotes the value, which could be a password.
+/// Turns `name=value` into an fdbserver option. An error never quotes the value, which could be a password.
 pub fn parse(parameter: &str, seen: &mut BTreeSet<String>) -> Result<String, String> {
     let (name, value) = match parameter.split_once('=') {
         Some((name, value)) => (name.trim(), Some(value.trim())),

@@ -12,11 +12,11 @@ use crate::fdb::ProcessClass;
 pub struct Templates {
     /// The spec of the pod template, with its keys in order.
     pub pod_json: String,
-    /// With its defaults.
+    /// The spec of the claim template, with its defaults.
     pub claim: PersistentVolumeClaimSpec,
     pub claim_size: Quantity,
     pub claim_digest: String,
-    /// Of all but the size.
+    /// A digest of `claim` without its size.
     pub claim_shape: String,
 }
 

@@ -14,7 +14,7 @@ use crate::problem::Problem;
 use crate::tls::environment::FILE_VARIABLES;
 use crate::tls::issue::KeyKind;
 
-/// The holder of the servers' certificate.
+/// The holder name of the servers' certificate. Applications are the other holders.
 pub const SERVER: &str = "server";
 
 pub struct DesiredTls {
@@ -29,18 +29,18 @@ pub struct DesiredTls {
     pub lifetime: SignedDuration,
     pub renew_before: Option<SignedDuration>,
     pub key: KeyKind,
-    /// `<cluster>-client` first.
+    /// The applications that get a Secret, `<cluster>-client` first.
     pub clients: Vec<ClientSpec>,
 }
 
 #[derive(Clone)]
 pub struct ClientSpec {
-    /// Names the objects that its certificate is issued into.
+    /// Part of the names of the Secret or Certificate that this application's certificate is issued into.
     pub holder: String,
     pub common_name: String,
     pub namespace: String,
     pub secret: String,
-    /// Absent for `<cluster>-client`.
+    /// The path of its entry in the spec. `None` for `<cluster>-client`, which has no entry.
     pub field: Option<String>,
 }
 

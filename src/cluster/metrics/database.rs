@@ -7,14 +7,14 @@ use crate::exposition::Scope;
 use crate::fdb::figures::{Figure, Figures, OF_DATABASE, OF_PROCESS, Values};
 use crate::protocol::WATCH_SECONDS;
 
-/// Old figures would pass for a database that is well.
+/// Older figures are not served, as they could make a database that is down look well.
 const LONGEST_AGE: Duration = Duration::from_secs(4 * WATCH_SECONDS);
 
 pub fn if_fresh(latest: Option<&(Instant, Box<Figures>)>) -> Option<&Figures> {
     latest.filter(|(heard, _)| heard.elapsed() < LONGEST_AGE).map(|(_, figures)| &**figures)
 }
 
-/// Only the names that this operator knows, whatever an agent sends.
+/// Exposes only the figures that this operator knows, whatever an agent sends.
 fn expose_values(scope: &mut Scope, prefix: &str, known: &[Figure], values: &Values) {
     for (figure, value) in known.iter().filter_map(|figure| Some((figure, values.get(figure.name)?))) {
         scope.gauge(&format!("{prefix}_{}", figure.name), figure.help, *value);

@@ -25,7 +25,7 @@ struct ClusterMetrics {
     passes: u64,
     time_reconciling: Duration,
     coordinator_changes: u32,
-    /// Without its members, which `official` has counted.
+    /// The last status, without its problems and its process groups, which `official` has counted.
     status: ClusterStatus,
     official: Option<official::Summary>,
     figures: LatestFigures,
@@ -60,7 +60,7 @@ impl Metrics {
         });
     }
 
-    /// The manager's metrics describe the cluster, and ours would go stale.
+    /// For a cluster that another installation manages: its metrics describe the cluster, and ours would go stale.
     pub fn forget_status(&self, names: &Names) {
         self.update(names, |kept| (kept.status, kept.official) = Default::default());
     }

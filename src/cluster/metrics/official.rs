@@ -8,7 +8,7 @@ use crate::cluster::snapshot::Cluster;
 use crate::exposition::Scope;
 use crate::fdb::figures::Figures;
 
-/// Those of its conditions that members have here. Each is served even at 0.
+/// The official operator's process group conditions that this one has too. Each is served even at 0.
 const CONDITIONS: [&str; 3] = ["Ready", "MissingProcesses", "NodeTaintDetected"];
 
 pub struct Summary {

@@ -13,7 +13,7 @@ use crate::protocol::{ActiveTls, Report};
 
 pub async fn poll(context: &Context, snapshot: &Snapshot, record: &Record, agents: &mut Agents) -> Database {
     let target = target(snapshot, record);
-    // Each of an agent's polls counts as a client for minutes, and would crowd applications out of the database's list.
+    // Before an upgrade no agent polls: each poll counts as a client for minutes, crowding real ones off the list.
     let is_counting_clients = target.is_some() && is_staged(snapshot, record);
     let nobody = BTreeMap::new();
     let polled = agents.database(if is_counting_clients { &nobody } else { &snapshot.agents });
@@ -26,7 +26,7 @@ pub async fn poll(context: &Context, snapshot: &Snapshot, record: &Record, agent
     }
 }
 
-/// Whether a later minor version is wanted, and a pod has it.
+/// Whether a later minor version is wanted, and some pod already has its programs.
 fn is_staged(snapshot: &Snapshot, record: &Record) -> bool {
     let wanted = snapshot.cluster.desired.as_ref().map(|desired| desired.version);
     let later = wanted.filter(|wanted| wanted.protocol() > record.running_version.protocol());

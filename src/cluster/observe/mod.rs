@@ -43,7 +43,7 @@ pub async fn observe(
     reader.read(&mut snapshot).await?;
     drop(turn);
     if admission::check(&mut snapshot, |write| write.dry_run(&context.client)).await {
-        // The last valid spec may lead to other objects.
+        // The spec is invalid, and the last valid one that stands in for it may refer to other objects.
         reader.read_objects(&mut snapshot).await?;
     }
     let record = snapshot.readable_record().cloned();
@@ -54,7 +54,7 @@ pub async fn observe(
             snapshot.missing_next_client = context.admins.client_fault(desired.version).await;
         }
     }
-    // A copy's agents are none of ours, and its connection string leads to the original.
+    // A copied cluster contacts nothing: its agents are not ours, and its connection string leads to the original.
     if snapshot.cluster.is_going() || record.as_ref().is_some_and(|record| is_copy(&snapshot, record)) {
         agents.forget_all();
         return Ok(snapshot);
@@ -99,7 +99,7 @@ fn nonce() -> Result<String, Problem> {
     Ok(hex::encode(bytes))
 }
 
-/// By the leaf certificates in this cluster's Secrets, whatever those call them.
+/// Whether a leaf certificate in any of this cluster's Secrets, under any entry but `ca.crt`, has this key.
 fn is_key_in_secrets(snapshot: &Snapshot, fingerprint: &str) -> bool {
     let entries = snapshot.secrets.values().flat_map(|secret| secret.data.iter().flatten());
     let mut leaves =
@@ -127,7 +127,7 @@ fn peers(snapshot: &Snapshot, record: &Record) -> BTreeMap<String, Peer> {
         .collect()
 }
 
-/// Only members whose agent has answered: by then the name exists, and no miss is left in a resolver's cache.
+/// Checks that members' DNS names lead to them. Each waits for its agent to answer, so that no resolver caches a miss.
 async fn resolve_members(
     resolver: &Resolver,
     snapshot: &Snapshot,

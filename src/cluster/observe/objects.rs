@@ -31,7 +31,7 @@ use crate::reconcile::kube_calls::{self, CallError};
 pub struct Reader<'a> {
     pub client: &'a Client,
     pub names: Names,
-    /// Is told of each object that is read by name.
+    /// Is called for each object that is read by name, so that a change to it causes a reconcile.
     pub note: &'a (dyn Fn(Input) + Sync),
 }
 
@@ -67,7 +67,7 @@ impl Reader<'_> {
     ) -> Result<Option<Vec<K>>, Problem> {
         match kube_calls::within_deadline(self.api::<K>().list(&parameters)).await {
             Ok(mut list) => {
-                // They take more memory than the rest of a claim, and a write that lacks them leaves them as they are.
+                // Managed fields take more memory than the rest of a claim, and a write without them keeps them.
                 list.items.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
                 Ok(Some(list.items))
             }
@@ -78,7 +78,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads the record, and all that it and the spec lead to. The snapshot must have its pods.
+    /// Reads the record, and every object that it or the spec refers to. The snapshot must already have its pods.
     pub async fn read(&self, snapshot: &mut Snapshot) -> Result<(), Problem> {
         let record_name = self.names.record();
         let stored = self.get(&self.api(), &record_name).await?;
@@ -89,7 +89,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// By the record that the snapshot has.
+    /// Reads the objects that the snapshot's record and spec refer to, or with no record, the namespace's claims.
     pub async fn read_objects(&self, snapshot: &mut Snapshot) -> Result<(), Problem> {
         let Some(record) = &snapshot.readable_record().cloned() else {
             snapshot.claims = by_name(self.list(ListParams::default()).await?.unwrap_or_default());
@@ -141,7 +141,7 @@ impl Reader<'_> {
         let secret = async |(namespace, name): &(String, String)| {
             self.get(&Api::<Secret>::namespaced(self.client.clone(), namespace), name).await
         };
-        // Someone else's Service of that name is not in the list.
+        // A Service of the cluster's name that is someone else's lacks our label, and so is not in the list.
         let service =
             async { if headless.is_some() { Ok(headless) } else { self.get(&services, &self.names.cluster).await } };
         let (secrets, maps, service, budget, cert_manager) = tokio::try_join!(
@@ -176,7 +176,7 @@ impl Reader<'_> {
         let marked = if is_routine { marked.match_any() } else { marked };
         let read = async {
             let mut found = by_name(kube_calls::within_deadline(api.list(&marked)).await?);
-            // A copy's volumes are compared with the original's.
+            // The cluster may be a copy, whose volumes must be compared with the original's.
             if let Some(record) = snapshot.readable_record().filter(|record| !record.is_of(&snapshot.cluster.metadata))
             {
                 let of_database = Expression::Equal(CLUSTER_ID_LABEL.into(), record.cluster_id.clone());
@@ -260,7 +260,7 @@ impl Reader<'_> {
         Ok(Some(CertManagerObjects { certificates: by_name(certificates), requests, issuer }))
     }
 
-    /// It only adds to an explanation, so failing to read it is no problem of its own.
+    /// The issuer's status only adds to an explanation, so failing to read it is no problem of its own.
     async fn issuer_status(&self, issuer: &IssuerRef) -> Option<cert_manager::Status> {
         match (issuer.group.as_deref().unwrap_or(cert_manager::GROUP), issuer.kind.as_deref().unwrap_or("Issuer")) {
             (cert_manager::GROUP, "Issuer") => self.get(&self.api::<Issuer>(), &issuer.name).await.ok()??.status,
@@ -288,7 +288,7 @@ struct Wanted {
 
 impl Wanted {
     fn new(names: &Names, record: &Record, desired: Option<&Desired>) -> Self {
-        // All that a plan may write is here, as the list of names can lag.
+        // Every Secret that a plan may write is read by name, as the list of labelled ones can lag.
         let mut local = vec![names.agent()];
         local.extend(record.tls.is_managed().then(|| names.active_tls()));
         local.extend(record.has_started().then(|| names.last_valid_spec()));

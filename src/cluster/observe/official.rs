@@ -30,7 +30,7 @@ pub async fn held_lease(client: &Client, namespace: Option<&str>, name: &str) ->
     Ok(held.map(|lease| format!("{}/{name}", lease.namespace().unwrap_or_default())))
 }
 
-/// For twice its duration, as the time in it is by another node's clock.
+/// A Lease counts as held for twice its duration, as its renewal time is by another node's clock.
 fn is_held(lease: &Lease, now: Timestamp) -> bool {
     lease.spec.as_ref().is_some_and(|spec| {
         let lasts = SignedDuration::from_secs(2 * i64::from(spec.lease_duration_seconds.unwrap_or(15)));
@@ -39,7 +39,7 @@ fn is_held(lease: &Lease, now: Timestamp) -> bool {
     })
 }
 
-/// All but the Lease.
+/// The cluster's objects that have the official operator's labels. `held_lease` is left empty.
 pub async fn objects(client: &Client, names: &Names, spec: &ClusterSpec) -> Result<Official, Problem> {
     let labels = official::match_labels(names, spec);
     let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
@@ -49,7 +49,7 @@ pub async fn objects(client: &Client, names: &Names, spec: &ClusterSpec) -> Resu
         list(client, names, &selector),
         get(client, names, names.config())
     )?;
-    // Its labels can be any, and two clusters may share them.
+    // `matchLabels` can be anything, and two clusters may share them, so the names are checked too.
     pods.retain(|name, _| names.member_of_pod(name).is_some());
     claims.retain(|name, _| names.member_of_claim(name).is_some());
     services.retain(|name, _| names.member_of_pod(name).is_some());
@@ -77,7 +77,7 @@ pub async fn get<K: Kind<Scope = NamespaceResourceScope>>(
     found.map_err(|error| error.problem(Step::Observe, "read").object(&K::kind(&()), &names.namespace, &name))
 }
 
-/// For a cluster with no record, or one that is being taken over.
+/// Finds the official operator's Lease and, given a `spec`, the cluster's objects.
 pub(super) async fn look(context: &Context, names: &Names, spec: Option<&ClusterSpec>) -> Result<Official, Problem> {
     let scope = context.settings.is_confined.then_some(names.namespace.as_str());
     let held_lease = held_lease(&context.client, scope, &context.settings.official_lease).await?;

@@ -23,31 +23,31 @@ pub struct Facts<'a> {
     pub desired: &'a Desired,
     pub names: &'a Names,
     pub now: Timestamp,
-    /// As stored.
+    /// The record as it is stored, without this reconcile's edits.
     pub record: &'a Record,
     pub meta: MetaBuilder,
-    /// In start order, without the released ones.
+    /// The members in start order, without those in `released`.
     pub members: &'a [Member<'a>],
-    /// The members that the database has let go, and whose objects may still exist.
+    /// The members whose removal the database has confirmed, and whose objects may still exist.
     pub released: &'a [Member<'a>],
     /// The members whose pods are from before the last edit.
     outdated: BTreeSet<&'a str>,
-    /// Absent while it is the spec's own.
+    /// The last pod templates that worked. `None` if they are the spec's, or there are none to go back to.
     pub last_template: Option<LastTemplate>,
-    /// Present while the database is down because its pods are in too few zones.
+    /// Set, to an explanation, while the database is down because its pods are in too few zones.
     pub zone_shortfall: Option<String>,
     pub dns_fault: Option<Problem>,
-    /// By member.
+    /// Since when each member has been missing or on a tainted node, by member ID.
     pub all_clocks: BTreeMap<String, Clocks>,
     pub orders: Option<Orders>,
     pub active: Option<ActiveTls>,
     pub access: Option<Access>,
-    /// The earliest time that was asked about and has not come.
+    /// The earliest future time that `has_come` was asked about. The next reconcile is due then.
     deadline: Cell<Option<Timestamp>>,
 }
 
 impl<'a> Facts<'a> {
-    /// `members` are all of the record's.
+    /// `members` are all of the record's, the released ones included.
     pub fn new(
         snapshot: &'a Snapshot,
         desired: &'a Desired,
@@ -85,7 +85,7 @@ impl<'a> Facts<'a> {
         facts
     }
 
-    /// Where an agent holds a later one, what is stored was put back from a backup, and counts as lost.
+    /// Ignores stored orders or TLS files that are older than an agent's, as they were put back from a backup.
     fn drop_older_documents(&mut self) {
         let held = |generation: fn(&Generations) -> u64| {
             self.members.iter().filter_map(Member::report).map(|report| generation(&report.generations)).max()
@@ -102,7 +102,7 @@ impl<'a> Facts<'a> {
         self.all_clocks.get(&member.id).copied().unwrap_or_default()
     }
 
-    /// For an action's `on_success`. If another write to the record comes first, this fails and the action is repeated.
+    /// Builds a write of the record, for an action's `on_success`. It fails if another write to the record comes first.
     pub fn record_edit(&self, edit: impl FnOnce(&mut Record)) -> Write {
         let mut edited = self.record.clone();
         edit(&mut edited);
@@ -115,7 +115,7 @@ impl<'a> Facts<'a> {
         self.snapshot.volume_of(claim).filter(|volume| self.record.marks(&volume.metadata))
     }
 
-    /// As the spec has it, in the words of the version that runs.
+    /// The database configuration that the spec asks for, in the terms of the running version.
     pub fn configuration(&self) -> crate::fdb::Configuration {
         crate::fdb::Configuration { version: self.record.running_version, ..self.desired.configuration }
     }
@@ -133,7 +133,7 @@ impl<'a> Facts<'a> {
         self.snapshot.live().filter(|_| self.record.phase == Phase::Configured)
     }
 
-    /// As the database has it, or else as the agent does or last did.
+    /// The member's zone: from the database, or else its agent, or else the last status. Empty if none has it.
     pub fn zone_of(&self, member: &Member) -> String {
         let listed =
             self.live().filter(|live| member.serves(live)).and_then(|live| live.processes_of(&member.id).next());
@@ -142,7 +142,7 @@ impl<'a> Facts<'a> {
         listed.map(|process| &process.zone).or(reported).or_else(earlier).cloned().unwrap_or_default()
     }
 
-    /// Empty if it has none, or cannot say.
+    /// The member's data hall. Empty if it has none, or that is unknown.
     pub fn hall_of(&self, member: &Member<'a>) -> &'a str {
         let listed = || {
             self.live()?
@@ -159,7 +159,7 @@ impl<'a> Facts<'a> {
             .unwrap_or_default()
     }
 
-    /// Whether a newcomer to its class has yet to join.
+    /// Whether a new member of this member's class has yet to join.
     pub fn awaits_successor(&self, member: &Member) -> bool {
         self.members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined)
     }
@@ -169,7 +169,7 @@ impl<'a> Facts<'a> {
         coordinators.any(|coordinator| self.is_at(member, &coordinator.host))
     }
 
-    /// Whether a coordinator of this name keeps its state on the member's volume.
+    /// Whether a coordinator with this host name or address keeps its state on the member's volume.
     pub fn is_at(&self, member: &Member, host: &str) -> bool {
         let owner = || self.record.addresses.get(&host.trim_matches(['[', ']']).parse().ok()?);
         // The official operator names a member by its pod even if it has a Service.
@@ -207,12 +207,12 @@ impl<'a> Facts<'a> {
         self.deadline.get()
     }
 
-    /// No process runs or could be disturbed.
+    /// Whether the cluster has never started or is fully stopped, so that no process could be disturbed.
     pub fn is_cold(&self) -> bool {
         !self.record.has_started() || self.desired.is_stopped() && self.snapshot.pods.is_empty()
     }
 
-    /// Higher than any that an agent can hold, even if the stored object was lost or the clock went back.
+    /// A generation above any that an agent can hold, even if the stored object was lost or the clock went back.
     pub fn next_generation(&self, stored: Option<u64>, held: fn(&Generations) -> u64) -> u64 {
         let reported = self.members.iter().filter_map(Member::report).map(|report| held(&report.generations));
         let highest = reported.chain(stored).max().unwrap_or(0);

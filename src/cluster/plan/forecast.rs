@@ -1,4 +1,4 @@
-//! What a spec would lead to. The planner is run on a snapshot whose record takes its writes, and nothing else does.
+//! Predicts what a spec would do, by running the planner on a snapshot and applying only its writes to the record.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, ActiveTls, Document, Generations, Orders, ProcessReport, Report, Running, Start};
 use crate::reconcile::WaitReason;
 
-/// More than the writes that any edit takes before it must wait for a pod or the database.
+/// More than the writes to the record that any edit takes before it must wait for a pod or the database.
 pub const MOST_STEPS: usize = 10;
 
 pub struct Forecast {
@@ -53,7 +53,7 @@ pub enum Kind {
     TakeBack,
 }
 
-/// Only the operator can ask the agents. In their place, each ready pod is taken to run as its orders say.
+/// Makes up the agents' reports, which only the operator can ask for: each ready pod is taken to follow its orders.
 pub fn assume_reports(snapshot: &mut Snapshot) {
     let names = snapshot.names();
     let (Some(record), Some(orders)) = (snapshot.readable_record(), snapshot.document::<Orders>(&names.orders()))
@@ -97,7 +97,7 @@ pub fn assume_reports(snapshot: &mut Snapshot) {
     snapshot.agents = working.filter_map(|member| Some((member.pod_name.clone(), Ok(report(&member)?)))).collect();
 }
 
-/// Lets the record take the next plan's write to it. Returns whether there was one.
+/// Plans once, and applies the plan's write to the record to the snapshot. Returns whether there was one.
 pub fn advance(snapshot: &mut Snapshot) -> bool {
     let name = snapshot.names().record();
     let written = plan(snapshot).actions.into_iter().find_map(|action| match action.change {
@@ -112,7 +112,7 @@ pub fn advance(snapshot: &mut Snapshot) -> bool {
     true
 }
 
-/// `before` is the record as it is stored, and `snapshot` has been advanced.
+/// `before` is the record as it is stored, and `snapshot` has been through `advance`.
 pub fn describe(before: Option<&Record>, snapshot: &Snapshot) -> Forecast {
     let mut plan = plan(snapshot);
     crate::cluster::report::in_order(&mut plan.problems);
@@ -162,7 +162,7 @@ impl Forecaster<'_> {
             let what = "their pods are deleted, so the database is down; the volumes stay";
             return self.on_members(Kind::Stop, what, |_, member| member.pod.is_some());
         }
-        // Only the operator can see its own files.
+        // Errors of other steps are ignored: they may be about the operator's own files, which only it can see.
         let is_obstacle =
             |problem: &Problem| problem.is_error() && matches!(problem.step, Step::ValidateSpec | Step::LoadClusterTls);
         let may_create = self.facts.record.has_started() || !self.plan.problems.iter().any(is_obstacle);

@@ -59,18 +59,18 @@ pub struct Plan {
     pub actions: Vec<Action>,
     pub waits: Vec<Wait>,
     pub problems: Vec<Problem>,
-    /// What the steps asked of the gate, and what blocked it.
+    /// Each intent that a step put to the gate, with its blocker if it was blocked.
     pub intents: BTreeMap<Intent, Option<Blocker>>,
     /// When time alone will change the plan.
     pub recheck_at: Option<Timestamp>,
     /// A database that is about to be created, for which `fdb-admin` may get ready.
     pub soon_created: Option<Target>,
-    /// For status. Where a plan has none, the previous status stands.
+    /// This and the fields below are for status. Where one is `None`, status keeps its value or works it out.
     pub startup: Option<Startup>,
     pub tls: Option<TlsStatus>,
     /// How many zones could fail, while the database is available.
     pub spare_zones: Option<u32>,
-    /// By member.
+    /// Since when each member has been missing or on a tainted node, by member ID.
     pub clocks: Option<BTreeMap<String, Clocks>>,
 }
 
@@ -98,7 +98,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     if may_go_on { keep_up(facts, out, &revised) } else { out.finish(facts) }
 }
 
-/// The spec and the record to work from, if the cluster is to be kept up.
+/// The spec and the record to work from. `None` if no other step may run, as when skipped or deleted.
 fn open<'a>(snapshot: &'a Snapshot, out: &mut Output) -> Option<(Arc<Desired>, &'a Record)> {
     if snapshot.cluster.is_skipped() {
         out.wait(Step::ValidateSpec, WaitReason::Skipped, "spec.skip is set, so nothing is checked or changed");
@@ -124,7 +124,7 @@ fn revise(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
     record::follow_spec(facts, out, next);
     out.problems(facts.dns_fault.clone());
     membership::plan(facts, &Gate::new(facts), out, next);
-    // Every other step would work from settings that are about to change.
+    // Before the first start, the other steps would work from settings that are about to change.
     if !facts.record.has_started() && next != facts.record {
         return false;
     }
@@ -133,7 +133,7 @@ fn revise(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
     true
 }
 
-/// The order of these calls decides only which wait status names first.
+/// Runs the steps that maintain the cluster. Their order sets that of the waits and actions, never what is safe.
 fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
     let out = &mut output;
     retention::plan(facts, out);

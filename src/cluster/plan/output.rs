@@ -18,7 +18,7 @@ use crate::reconcile::{Wait, WaitReason, Write, not_owned};
 
 pub struct Output<'a> {
     names: &'a Names,
-    /// As it should become. It is written once, with every step's edits.
+    /// The record as it should become. It is written once, with every step's edits.
     record: Option<Record>,
     plan: Plan,
 }
@@ -28,7 +28,7 @@ impl<'a> Output<'a> {
         Self { names: snapshot.names(), record: snapshot.readable_record().cloned(), plan: Plan::default() }
     }
 
-    /// For a reconcile that has no record to work from.
+    /// Ends a reconcile that has no record to work from. Any other ends with `finish`.
     pub fn into_plan(self) -> Plan {
         self.plan
     }
@@ -70,12 +70,12 @@ impl<'a> Output<'a> {
         self.act(step, Change::StartInTurn(pods));
     }
 
-    /// Has `fdb-admin` change the database, if there are files to reach it with.
+    /// Has `fdb-admin` change the database. Does nothing while there is no connection string or TLS file to use.
     pub fn ask(&mut self, step: Step, permit: Permit, request: Request, on_success: Option<Write>) {
         self.admin(step, permit.target(), request, on_success);
     }
 
-    /// The same, for a request that only reads, or that takes back what the operator did.
+    /// Like `ask`, with no permit: for a request that only reads, or that undoes what the operator did.
     pub fn check(&mut self, step: Step, target: Option<&Target>, request: Request, on_success: Option<Write>) {
         assert!(request.is_harmless(), "it takes a permit to {request}");
         self.admin(step, target, request, on_success);
@@ -127,14 +127,14 @@ impl<'a> Output<'a> {
         problems.into_iter().for_each(|problem| self.problem(problem));
     }
 
-    /// For a fault in a copy, which adds nothing if its original has the same.
+    /// Adds a problem unless one has the same cause, as when a file and its copy share a fault.
     pub fn problem_unless_told(&mut self, problem: Problem) {
         if self.plan.problems.iter().all(|told| told.cause != problem.cause) {
             self.plan.problems.push(problem);
         }
     }
 
-    /// `wanted` as it may be written over `stored`: never, if someone else made that.
+    /// Merges `wanted` into `stored`, ready to write. If `stored` is not ours, reports that and returns `None`.
     pub fn over<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> Option<K> {
         let Some(stored) = stored else { return Some(wanted) };
         if !self.names.owns(stored.meta()) {
@@ -147,7 +147,7 @@ impl<'a> Output<'a> {
         Some(updated)
     }
 
-    /// Returns whether `stored` is already as wanted.
+    /// Writes `wanted` unless `stored` matches it already. Returns whether it did match.
     pub fn ensure<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> bool {
         let is_current = |stored: &K| has_metadata(stored.meta(), wanted.meta()) && stored.has_content(&wanted);
         if stored.is_some_and(|stored| self.names.owns(stored.meta()) && is_current(stored)) {

@@ -12,7 +12,7 @@ pub fn groups(snapshot: &Snapshot, plan: &Plan, members: &[Member]) -> Vec<Proce
     groups
 }
 
-/// What an agent cannot be asked stays as it last said.
+/// A member's entry in status. While its agent is silent, the fields that come from it keep their last values.
 fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     let mut group = snapshot.cluster.status.member(&member.id).cloned().unwrap_or_default();
     let is_joined = match &snapshot.database {
@@ -50,7 +50,7 @@ fn group(snapshot: &Snapshot, plan: &Plan, member: &Member) -> ProcessGroup {
     group
 }
 
-/// A late exit raises no problem, so this is the only place in status for its cause.
+/// A process that exits long after its start raises no problem, so this is the only place in status for the cause.
 fn describe(exit: &Exit) -> String {
     let error = exit.stderr.rfind("ERROR").map(|start| format!(": {}", shorten(&exit.stderr[start..], 80)));
     format!("{} at {:.0}{}", exit.how, exit.at, error.unwrap_or_default())

@@ -26,7 +26,7 @@ pub fn describe_members(status: &mut ClusterStatus, snapshot: &Snapshot, record:
     (status.locks, status.maintenance_mode_info) = (None, None);
 }
 
-/// The newer on a tie.
+/// The version that most processes run, or the newer on a tie.
 fn commonest_version(snapshot: &Snapshot) -> Option<Version> {
     let runs = snapshot.agents.values().flatten().flat_map(|report| report.running());
     let mut versions: Vec<Version> = runs.filter_map(|run| run.version).collect();

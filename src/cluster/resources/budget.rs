@@ -5,8 +5,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::MetaBuilder;
 use crate::cluster::names::{CLUSTER_LABEL, MEMBER_LABEL, OPEN_ZONE_ANNOTATION};
 
-/// Lets `spare` of `members` be evicted. Pods with no scalable owner can only be given a least count, so the
-/// members are listed: a new pod must not count as one to spare.
+/// Lets `spare` of `members` be evicted. Pods with no scalable owner allow only `minAvailable`, so the members are
+/// listed: a new pod must not count as one to spare.
 pub fn build(
     meta: &MetaBuilder,
     members: Vec<String>,
@@ -22,8 +22,8 @@ pub fn build(
             match_labels: Some([(CLUSTER_LABEL.into(), meta.names.cluster.clone())].into()),
             match_expressions: Some(vec![listed]),
         }),
-        // Its loss has been counted already, and another node may be its cure. But a pod that is staging is not ready,
-        // and still serves.
+        // An unready pod is counted as lost already, and another node may cure it. But a pod that is staging an upgrade
+        // is unready and still serves.
         unhealthy_pod_eviction_policy: Some(if is_staging { "IfHealthyBudget" } else { "AlwaysAllow" }.into()),
         max_unavailable: None,
     };

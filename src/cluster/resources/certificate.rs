@@ -15,7 +15,7 @@ pub fn build(meta: &MetaBuilder, tls: &DesiredTls, issuer: &IssuerRef, holder: &
         KeyKind::Rsa(bits) => (KeyAlgorithm::Rsa, i32::try_from(bits).ok()),
         KeyKind::Ed25519 => (KeyAlgorithm::Ed25519, None),
     };
-    // As Go writes a duration, so that cert-manager rewriting the object changes nothing.
+    // Durations are written as Go writes them, so that cert-manager rewriting the object changes nothing.
     let go_duration = |duration: jiff::SignedDuration| match (duration.as_hours(), duration.as_mins() % 60) {
         (0, minutes) => format!("{minutes}m{}s", duration.as_secs() % 60),
         (hours, minutes) => format!("{hours}h{minutes}m{}s", duration.as_secs() % 60),
@@ -34,7 +34,7 @@ pub fn build(meta: &MetaBuilder, tls: &DesiredTls, issuer: &IssuerRef, holder: &
         renew_before: tls.renew_before.map(go_duration),
         usages: Some(["digital signature", "server auth", "client auth"].map(Into::into).into()),
         private_key: Some(CertificateKey { algorithm: Some(algorithm), size, rotation_policy: Some("Always".into()) }),
-        // So that `deletionPolicy: Delete` finds the key.
+        // The label lets `deletionPolicy: Delete` find the Secret with the key.
         secret_template: Some(SecretTemplate {
             labels: Some([(CLUSTER_LABEL.into(), meta.names.cluster.clone())].into()),
         }),

@@ -9,7 +9,7 @@ use crate::cluster::names::{INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION
 pub const MADE_FROM: [&str; 3] = [INPUTS_ANNOTATION, SHAPE_ANNOTATION, SIZE_ANNOTATION];
 pub const STORAGE: &str = "storage";
 
-/// What can be brought up to date on a claim that exists.
+/// The labels and annotations that can be brought up to date on an existing claim.
 pub fn marks<'a>(meta: &'a MetaBuilder, desired: &'a Desired, member: &'a Member) -> Marks<'a> {
     let mut marks = meta.for_member(member, desired.claim_template(member.class).map(|template| &template.metadata));
     marks.annotations.retain(|key, _| !MADE_FROM.contains(key));
@@ -24,7 +24,7 @@ pub fn build(meta: &MetaBuilder, desired: &Desired, member: &Member) -> Persiste
     PersistentVolumeClaim { metadata, spec: Some(templates.claim.clone()), status: None }
 }
 
-/// The annotations for a claim that someone else made: of these templates, as far as it is what they ask for.
+/// The `MADE_FROM` annotations for a claim that someone else created. A digest is `unknown` where the claim differs.
 pub fn likely_made_from(
     claim: &PersistentVolumeClaim,
     templates: &Templates,

@@ -11,7 +11,7 @@ use crate::cluster::names::{CLUSTER_ID_LABEL, CLUSTER_LABEL, NAMESPACE_LABEL, Na
 use crate::cluster::snapshot::Cluster;
 use crate::protocol::Entries;
 
-/// What marks an object as one cluster's.
+/// Builds the labels and owner references that mark an object as one cluster's.
 pub struct MetaBuilder {
     pub names: Names,
     owner: OwnerReference,
@@ -43,7 +43,7 @@ impl MetaBuilder {
         Self { names: cluster.names.clone(), owner, labels, config }
     }
 
-    /// For what outlives the resource. A finalizer cannot stop foreground deletion, so it has no owner.
+    /// Metadata for an object that outlives the resource. It has no owner, as no finalizer stops foreground deletion.
     pub fn kept(&self, name: &str) -> ObjectMeta {
         let (name, namespace) = (Some(name.into()), Some(self.names.namespace.clone()));
         ObjectMeta { name, namespace, labels: Some(self.labels.clone()), ..ObjectMeta::default() }
@@ -63,7 +63,7 @@ impl MetaBuilder {
         metadata
     }
 
-    /// The member's labels and the template's labels and annotations, under ours.
+    /// The metadata for a member's object: the template's labels and annotations, overridden by our labels.
     pub fn for_member<'a>(&'a self, member: &'a Member, template: Option<&'a ObjectMeta>) -> Marks<'a> {
         let mut labels = BTreeMap::new();
         labels.extend(template.iter().flat_map(|template| borrowed(template.labels.iter().flatten())));

@@ -21,7 +21,7 @@ pub fn headless(meta: &MetaBuilder, family: Option<IpFamily>) -> Service {
     Service { metadata: meta.owned(&meta.names.cluster), spec: Some(spec), status: None }
 }
 
-/// It outlives the resource, as cluster files may have its address.
+/// A member's own Service. It outlives the resource, as cluster files may have its address.
 pub fn of_member(meta: &MetaBuilder, member: &Member, family: Option<IpFamily>) -> Service {
     let port = |number, tls| ServicePort {
         name: Some(format!("{}-{number}", if tls { "tls" } else { "non-tls" })),
@@ -41,7 +41,7 @@ pub fn address(service: &Service) -> Option<std::net::IpAddr> {
     service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()
 }
 
-/// It cannot be changed in place.
+/// Whether the Service has the wanted IP family, which cannot be changed in place.
 pub fn has_family(service: &Service, family: Option<IpFamily>) -> bool {
     let stored = service.spec.as_ref().and_then(|spec| spec.ip_families.as_ref()?.first());
     family.zip(stored).is_none_or(|(family, stored)| stored == <&str>::from(family))

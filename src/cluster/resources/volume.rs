@@ -1,4 +1,4 @@
-//! The marks on a PersistentVolume. They outlast its namespace, and are enough to make its claim again.
+//! Our labels and annotations on a PersistentVolume. They outlast the namespace, and are enough to recreate its claim.
 
 use k8s_openapi::api::core::v1::{
     ObjectReference, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeSpec,
@@ -23,7 +23,7 @@ pub fn claim_ref(volume: &PersistentVolume) -> Option<&ObjectReference> {
     volume.spec.as_ref()?.claim_ref.as_ref()
 }
 
-/// The member's claim that it is, or last was, bound to.
+/// The name of the member's claim that the volume is, or last was, bound to.
 pub fn claim_name<'a>(volume: &'a PersistentVolume, names: &Names) -> Option<&'a String> {
     let reference = claim_ref(volume).filter(|reference| reference.namespace.as_ref() == Some(&names.namespace))?;
     reference.name.as_ref().filter(|name| names.member_of_claim(name).is_some())
@@ -33,7 +33,7 @@ pub fn cluster_id(volume: &PersistentVolume) -> Option<&str> {
     label(&volume.metadata, CLUSTER_ID_LABEL)
 }
 
-/// Whether it is marked as the cluster's, and no claim that exists asks for it.
+/// Whether the volume is labelled as the cluster's, and no claim that exists asks for it.
 pub fn is_released<'a>(
     volume: &PersistentVolume,
     names: &Names,
@@ -68,7 +68,7 @@ fn policy(volume: &PersistentVolume) -> &str {
     volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref()).unwrap_or(RETAIN)
 }
 
-/// The patch that retains and marks it, unless it is so already.
+/// The patch that sets the volume to `Retain` and labels it as ours. `None` if that is done already.
 pub fn retaining(
     volume: &PersistentVolume,
     claim: &PersistentVolumeClaim,
@@ -91,7 +91,7 @@ pub fn retaining(
     })
 }
 
-/// The patch that gives it its own reclaim policy back, and takes the marks off.
+/// The patch that restores the volume's own reclaim policy, and removes our labels and annotations.
 pub fn giving_back(volume: &PersistentVolume) -> Value {
     let without = |keys: &[&str]| Value::from_iter(keys.iter().map(|key| (*key, Value::Null)));
     let own = [OWN_POLICY_ANNOTATION, CLAIMED_AT_ANNOTATION, RECORD_COPY_ANNOTATION];

@@ -18,7 +18,7 @@ pub fn fault(facts: &Facts) -> Option<Problem> {
     Some(facts.at(Problem::new(Step::ResolveNames, Reason::DnsFailed, fault), "Pod", &member.pod_name).help(help))
 }
 
-/// A coordinator with no pod rightly has no name.
+/// Whether a failed lookup is the fault of DNS. A coordinator with no pod rightly has no name.
 fn counts(facts: &Facts, fault: &Fault) -> bool {
     let named = facts.members.iter().find(|member| member.host == fault.name && member.report().is_some());
     fault.failure != Failure::NoSuchName || named.is_some_and(|member| should_resolve(facts, member))

@@ -21,7 +21,7 @@ const TAINTED: &str = "NodeTaintDetected";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clocks {
-    /// It runs only while the database is available without the member, and DNS works.
+    /// This clock runs only while the database is available without the member, and DNS works.
     pub missing_since: Option<Timestamp>,
     pub tainted_since: Option<Timestamp>,
 }
@@ -68,14 +68,14 @@ pub fn is_in_database(facts: &Facts, member: &Member) -> bool {
         && member.report().is_none_or(|report| report.failure().is_none())
 }
 
-/// The shortest that the taints of its node allow.
+/// How long the member may stay on its node, by the strictest of the node's taints. `None` if no rule matches one.
 pub fn taint_patience(facts: &Facts, member: &Member) -> Option<SignedDuration> {
     let taints = facts.snapshot.taints.get(node_name(member.pod?)?)?;
     taints.iter().filter_map(|taint| facts.desired.automation.patience_for(&taint.key)).min()
 }
 
-/// Its processes have run for a while, and an available database has gone on without them. A short absence is usual
-/// around a recovery.
+/// Whether the member's processes have run for a while, and an available database has gone on without them. A short
+/// absence is usual around a recovery. `more` lengthens the wait.
 pub fn has_been_shut_out(facts: &Facts, member: &Member, more: SignedDuration) -> bool {
     let times = member.running_since().filter(|_| member.is_ready()).zip(facts.clocks(member).missing_since);
     facts.live().is_some_and(|live| !member.is_listed(live))
@@ -84,19 +84,19 @@ pub fn has_been_shut_out(facts: &Facts, member: &Member, more: SignedDuration) -
         })
 }
 
-/// For 30 s more than it takes to be reported as `ProcessMissing`.
+/// Whether the member has been shut out for 30 s more than it takes to be reported as `ProcessMissing`.
 pub fn has_long_been_shut_out(facts: &Facts, member: &Member) -> bool {
     facts.live().is_some_and(|live| live.check_lists_processes().is_ok())
         && has_been_shut_out(facts, member, SignedDuration::from_secs(30))
 }
 
-/// An available database has gone without it for long enough to count it as failed.
+/// Whether an available database has gone without the member for long enough to count it as failed.
 pub fn has_been_given_up(facts: &Facts, member: &Member) -> bool {
     facts.live().is_some()
         && facts.clocks(member).missing_since.is_some_and(|since| facts.now.duration_since(since) >= GIVING_UP)
 }
 
-/// The database's own figure, less the losses that it has yet to count.
+/// How many zones could fail: the database's own figure, less the losses that it has yet to count.
 pub fn spare_zones(facts: &Facts) -> Option<u32> {
     let (live, mut uncounted) = (facts.live()?, BTreeSet::new());
     for member in facts.members.iter().filter(|member| member.has_joined && member.class.holds_data()) {

@@ -36,7 +36,7 @@ pub fn check(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Of every member's pod and processes.
+/// The problems of every member's pod and processes.
 pub fn faults(facts: &Facts) -> Vec<Problem> {
     let (mut faults, mut shared) = (Vec::new(), Vec::new());
     for member in facts.members {
@@ -78,7 +78,7 @@ fn not_ready(member: &Member) -> Option<Problem> {
     Some(Problem::new(Step::CreatePods, Reason::ContainerNotReady, cause).help(help))
 }
 
-/// Just after the image is changed, a container's status is still about the last one.
+/// Whether the kubelet's message names another tag of `image`, as it does just after the image is changed.
 fn names_another_tag(words: &str, image: &str) -> bool {
     let repository = image.rfind(':').map_or(image, |colon| &image[..=colon]);
     words.contains(repository) && !words.contains(image)
@@ -87,7 +87,7 @@ fn names_another_tag(words: &str, image: &str) -> bool {
 pub fn pod_fault(pod: &Pod) -> Option<Problem> {
     containers_of(pod).find_map(|ContainerStatus { name, image, state, last_state, .. }| {
         let waiting = state.as_ref()?.waiting.as_ref();
-        // Its status keeps the image that last ran.
+        // The spec's image is preferred, as a container's status keeps the one that last ran.
         let image = image_of(pod, name).unwrap_or(image);
         let ended = state.iter().chain(last_state).find_map(|state| state.terminated.as_ref());
         if waiting.and_then(|waiting| waiting.message.as_deref()).is_some_and(|words| names_another_tag(words, image)) {
@@ -117,7 +117,7 @@ pub fn pod_fault(pod: &Pod) -> Option<Problem> {
 }
 
 fn has_no_node(member: &Member, scheduler_says: Option<&str>) -> Problem {
-    // What follows is about evicting other pods.
+    // What follows "preemption:" is about evicting other pods.
     let said = scheduler_says.and_then(|text| text.split("preemption:").next()).unwrap_or("it is held back");
     let cause = format!("member {} has no node: {}", member.id, said.trim_end_matches([' ', '.', ',']));
     let problem = |cause: String| Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause);

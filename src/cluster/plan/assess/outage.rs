@@ -16,10 +16,10 @@ const STEP: Step = Step::CheckDatabase;
 /// An outage that begins this soon after a restart for new options is put down to them.
 const AFTERMATH: SignedDuration = SignedDuration::from_secs(120);
 
-/// For a database that is not known to be available.
+/// Reports a problem or a wait, for a database that is not known to be available.
 pub fn explain(facts: &Facts, out: &mut Output, pods_have_errors: bool) {
     let cause = match &facts.snapshot.database {
-        // A new operator has not heard yet what the last one knew.
+        // An operator that has just started has no status yet, which is no reason to doubt a Ready cluster.
         Database::Awaited if facts.snapshot.cluster.was_ready() && facts.members.iter().all(Member::is_ready) => return,
         Database::Awaited => {
             return out.wait(STEP, WaitReason::WaitingForDatabase, "waiting for the database's status");
@@ -81,9 +81,9 @@ pub fn zone_shortfall(facts: &Facts) -> Option<String> {
     if !is_down || facts.record.phase != Phase::Configured {
         return None;
     }
-    // As last seen in the database: the spec may ask for more than it has been given.
+    // The redundancy that was last seen in the database, as the spec's may not have been applied yet.
     let redundancy = facts.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
-    // A hall is known only once the orders have it.
+    // An agent knows its data hall only once its orders have the node's label.
     let is_placed =
         |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);
     let is_on_its_way = |member: &Member| crowding::is_moving(member) && member.report().is_none();

@@ -16,7 +16,7 @@ use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::ChangeCoordinators;
 
-/// A take-over keeps the kind of name that it finds, as the official operator's pods may have none in DNS.
+/// Whether to name coordinators by IP. A take-over keeps what it finds, as the official pods may have no DNS names.
 pub fn are_wanted(facts: &Facts) -> bool {
     match facts.record.connection_string.as_ref().filter(|_| facts.record.takeover.is_some()) {
         Some(string) => string.has_addresses(),
@@ -24,7 +24,7 @@ pub fn are_wanted(facts: &Facts) -> bool {
     }
 }
 
-/// What a coordinator on this member is to be called, if that can be said yet.
+/// The host for a coordinator on this member. `None` until the record has the member's address, if it is named by that.
 pub fn host_of(facts: &Facts, member: &Member) -> Option<String> {
     if !are_wanted(facts) {
         return Some(member.host.clone());
@@ -32,7 +32,7 @@ pub fn host_of(facts: &Facts, member: &Member) -> Option<String> {
     member.ip.filter(|ip| facts.record.addresses.get(ip) == Some(&member.pod_name)).map(host_for)
 }
 
-/// Returns whether the record already says whose addresses these are.
+/// Records which pod has each chosen coordinator's address. Returns whether the stored record has that already.
 pub fn propose(facts: &Facts, out: &mut Output, chosen: &[&Member]) -> bool {
     let mut proposed = facts.record.proposed_addresses.clone();
     let named = chosen.iter().filter(|_| are_wanted(facts));
@@ -64,7 +64,7 @@ fn note(facts: &Facts, out: &mut Output, next: &mut Record) {
     let stateful = facts.members.iter().filter(|member| member.class.is_stateful());
     let current: BTreeMap<IpAddr, &String> =
         stateful.filter_map(|member| Some((member.ip?, &member.pod_name))).collect();
-    // Until then, a change that the record lacks may name any of them.
+    // Old addresses are kept until all is settled, as a coordinator change that the record lacks may name any of them.
     let is_known = !facts.record.has_started()
         || facts.live().is_some_and(|live| {
             live.connection_string == next.connection_string && facts.members.iter().all(|member| member.serves(live))
@@ -80,7 +80,7 @@ fn note(facts: &Facts, out: &mut Output, next: &mut Record) {
     }
 }
 
-/// Whether it has the address of a coordinator on another volume. Started, it would answer for that one with no state.
+/// Whether the member has the IP of a coordinator on another volume. Started, it would answer for that with no state.
 pub fn is_usurper(facts: &Facts, member: &Member) -> bool {
     let is_others = |ip| facts.record.addresses.get(&ip).is_some_and(|pod| *pod != member.pod_name);
     let mut coordinators = facts.record.connection_string.iter().flat_map(|string| &string.coordinators);
@@ -96,7 +96,7 @@ fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &Connecti
             member.and_then(|member| Some((position, (member.ip.filter(|ip| Some(*ip) != one.ip())?, member)))),
         );
     }
-    // An address that one which has not moved is still listed under cannot be given twice.
+    // A coordinator cannot move to an address that is still listed for another, which has not moved.
     let is_taken = |ip, moved: &BTreeMap<usize, _>| {
         string
             .coordinators
@@ -146,8 +146,8 @@ fn name_usurper(facts: &Facts, out: &mut Output, member: &Member) {
     }
 }
 
-/// What most coordinators' volumes hold, if that is a change which the record has missed. With the earlier ones gone,
-/// no status would tell of it.
+/// A later connection string than the record's, if most coordinators' volumes hold one. With the earlier coordinators
+/// gone, the database's status could not tell of it.
 pub fn missed_change<'a>(facts: &Facts<'a>) -> Option<&'a ConnectionString> {
     let recorded = facts.record.connection_string.as_ref()?;
     let held = || {

@@ -20,7 +20,7 @@ const ABSENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_secs(120);
 const KEPT_SUPERSEDED: usize = 32;
 
-/// For a cluster that has not started.
+/// Chooses the first coordinators, for a cluster that has not started.
 pub fn choose(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue) {
     if !create::has_sound_inputs(facts, tls) || !queue.is_complete(facts) {
         return;
@@ -49,7 +49,7 @@ pub fn choose(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue) {
             false => out.wait(Step::ChooseCoordinators, WaitReason::WaitingForPods, cause),
         };
     }
-    // The first of each hall, then the second of each.
+    // Takes the data halls in turn: the first candidate of each, then the second of each.
     let mut halls = BTreeMap::<&str, usize>::new();
     let mut turns = Vec::from_iter(candidates.into_iter().map(|member| {
         let turn = halls.entry(hall(facts, member, mode)).or_default();
@@ -68,12 +68,12 @@ pub fn choose(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue) {
     }
 }
 
-/// Any other class coordinates only where the zones would otherwise be too few.
+/// Whether `coordinatorSelection` allows the member's class. Others coordinate only if the zones would be too few.
 fn is_selected(facts: &Facts, member: &Member) -> bool {
     facts.desired.coordinator_ranks.contains_key(&member.class)
 }
 
-/// By class; then the lowest index, which is the last to be scaled away.
+/// A sort key: the class's rank, and then the lowest index, which is the last to be scaled away.
 fn preference(facts: &Facts, member: &Member) -> impl Ord + use<> {
     (facts.desired.coordinator_ranks.get(&member.class).copied(), member.index)
 }
@@ -84,7 +84,7 @@ fn named(facts: &Facts, members: &[&Member], tls: bool) -> Option<Vec<Coordinato
     members.iter().map(coordinator).collect()
 }
 
-/// To any other mode, all are in one hall.
+/// The member's data hall under `three_data_hall`. Under any other mode, all count as being in one.
 fn hall<'a>(facts: &Facts<'a>, member: &Member<'a>, mode: RedundancyMode) -> &'a str {
     if mode == RedundancyMode::ThreeDataHall { facts.hall_of(member) } else { "" }
 }
@@ -105,24 +105,24 @@ struct Choice<'a> {
     chosen: Vec<&'a Member<'a>>,
     zones: usize,
     mode: RedundancyMode,
-    /// They are enough, and are not the present ones.
+    /// `chosen` are enough, and differ from the present coordinators.
     is_change: bool,
 }
 
-/// Absent until the database and the record agree on the present coordinators.
+/// `None` until the database is available, and agrees with the record on the present coordinators.
 fn review<'a>(facts: &Facts<'a>) -> Option<Choice<'a>> {
     let (live, current) = facts.live().zip(facts.record.connection_string.as_ref())?;
     let (mode, told) = live.redundancy().zip(live.connection_string.as_ref().filter(|told| told.id == current.id))?;
     let (chosen, zones) = best(facts, live, mode);
     let by_address = addresses::are_wanted(facts);
     let has_its_name = |member: &&Member| {
-        // With no pod it has no address, and keeps its place as one with a name would.
+        // A member with no pod has no address, and stays a coordinator as one with a DNS name would.
         let is_named = |one: &Coordinator| {
             if by_address { member.ip.is_none_or(|ip| one.ip() == Some(ip)) } else { one.host == member.host }
         };
         current.coordinators.iter().any(|one| facts.is_at(member, &one.host) && is_named(one))
     };
-    // A quorum can come back on addresses that were rewritten while it was away.
+    // Whole strings are compared, as a quorum can come back on old addresses that the record has rewritten.
     let is_current = told == current && chosen.len() == current.coordinators.len() && chosen.iter().all(has_its_name);
     Some(Choice { is_change: !is_current && chosen.len() >= mode.coordinators(), chosen, zones, mode })
 }
@@ -131,7 +131,7 @@ pub fn are_changing(facts: &Facts) -> bool {
     review(facts).is_some_and(|choice| choice.is_change)
 }
 
-/// Changes them when one is leaving or long missing, when the redundancy needs another number, or for a better spread.
+/// Changes the coordinators when one is leaving or long missing, for another redundancy, or for a better spread.
 pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
     let Ok(permit) = gate.permit(Intent::ChangeCoordinators) else { return };
     let Some(Choice { chosen, zones, mode, is_change }) = review(facts) else { return };
@@ -167,7 +167,7 @@ pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
     out.wait(Step::ChangeCoordinators, WaitReason::ChangingCoordinators, format!("making {ids} the coordinators"));
 }
 
-/// Up to as many members as `mode` needs, and how many zones they are in.
+/// The best members to be coordinators, up to as many as `mode` needs, and how many zones they are in.
 fn best<'a>(facts: &Facts<'a>, live: &DatabaseStatus, mode: RedundancyMode) -> (Vec<&'a Member<'a>>, usize) {
     let eligible = facts
         .members
@@ -178,7 +178,7 @@ fn best<'a>(facts: &Facts<'a>, live: &DatabaseStatus, mode: RedundancyMode) -> (
         let is_resting = live.maintenance_zone.as_ref() == Some(zone);
         is_resting || !facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, ABSENCE_PATIENCE))
     });
-    // One that is leaving serves on while nobody else can, and until it is clear that it can go.
+    // A coordinator that is being removed stays one while nobody else can, and until it is clear that it can go.
     let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
         Some(_) if member.skips_draining() => {
             let waits = member.works() && facts.awaits_successor(member);
@@ -213,7 +213,7 @@ pub fn overlap(facts: &Facts) -> SignedDuration {
     facts.desired.tls.grace.min(LONGEST_OVERLAP)
 }
 
-/// A client with the old cluster file needs one of the old coordinators to point it to the new.
+/// Whether `leaving` may go: a client with the old cluster file needs an old coordinator to point it to the new ones.
 pub fn has_given_clients_time(facts: &Facts, leaving: &Member) -> bool {
     let was_one = |member: &Member| facts.record.earlier_coordinators.iter().any(|host| facts.is_at(member, host));
     !was_one(leaving)
@@ -228,7 +228,7 @@ pub fn not_enough_zones(step: Step, cause: String) -> Problem {
     )
 }
 
-/// A wrong domain can be corrected only before it is in the connection string.
+/// Whether the member's DNS name leads to it. A wrong domain cannot be corrected once it is in the connection string.
 fn resolves(facts: &Facts, out: &mut Output, member: &Member) -> bool {
     let name = &member.host;
     match facts.snapshot.dns.get(&member.pod_name) {
@@ -247,7 +247,7 @@ fn resolves(facts: &Facts, out: &mut Output, member: &Member) -> bool {
     false
 }
 
-/// The database has the last word on its coordinators, whoever changed them.
+/// Records the database's connection string when it is a new one, whoever changed the coordinators.
 pub fn follow_database(facts: &Facts, out: &mut Output, next: &mut Record) {
     let told =
         facts.snapshot.live().map_or_else(|| addresses::missed_change(facts), |live| live.connection_string.as_ref());

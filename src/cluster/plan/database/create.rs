@@ -10,7 +10,7 @@ use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
 use crate::reconcile::WaitReason;
 
-/// A running cluster is kept up on its last good settings and files. A new one is not built on them.
+/// Whether the spec and the files have no error. A running cluster falls back on its last good ones; a new one waits.
 pub fn has_sound_inputs(facts: &Facts, tls: &TlsState) -> bool {
     let Snapshot { cluster, operator, admission, missing_client, .. } = facts.snapshot;
     let mut problems = cluster.spec_problems.iter().chain(&operator.problems).chain(&admission.refusals);
@@ -21,7 +21,7 @@ fn is_due(facts: &Facts) -> bool {
     facts.record.phase == Phase::Creating && facts.record.has_started()
 }
 
-/// While its members start, `fdb-admin` can already get ready to create it.
+/// The database that is about to be created, so that `fdb-admin` can get ready while the members start.
 pub fn upcoming(facts: &Facts, tls: &TlsState) -> Option<Target> {
     let will_create = is_due(facts) && has_sound_inputs(facts, tls) && facts.desired.automation.may_configure;
     will_create.then(|| tls.admin_target(facts.record))?
@@ -31,7 +31,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, queue: &Queue) {
     if !is_due(facts) || !queue.is_idle() {
         return;
     }
-    // Each of its blockers is reported by the step that it belongs to.
+    // No wait is added here, as other steps report each of this intent's blockers.
     let Ok(permit) = gate.permit(Intent::CreateDatabase) else { return };
     let configuration = facts.configuration();
     let listening = Vec::from_iter(facts.members.iter().filter_map(|member| {

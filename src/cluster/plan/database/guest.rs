@@ -13,7 +13,7 @@ use crate::reconcile::WaitReason;
 const STEP: Step = Step::JoinDatabase;
 pub const ANOTHER_LEADS: &str = "the coordinators are another resource's";
 
-/// In place of choosing coordinators. It never leads to `configure new`.
+/// Joins the database of `seedConnectionString` in place of choosing coordinators. It never leads to `configure new`.
 pub fn join(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, seed: &ConnectionString) {
     let invalid = |field, cause| Problem::new(STEP, Reason::InvalidSpec, cause).field(field);
     let Some(prefix) = &facts.record.id_prefix else {

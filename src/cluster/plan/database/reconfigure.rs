@@ -19,7 +19,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record) -> b
     };
     let (wanted, permit) = (facts.configuration(), gate.permit(Intent::Configure));
     let is_not_ours = permit.as_ref().is_err_and(|it| matches!(it.by, Blocker::AnotherLeads | Blocker::FieldRefused));
-    // An engine may have to wait for its version.
+    // The wanted storage engine may not exist in the running version, and must then wait for the upgrade.
     if !facts.desired.automation.may_configure || is_not_ours || wanted.engine.token(wanted.version).is_none() {
         return false;
     }

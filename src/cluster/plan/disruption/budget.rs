@@ -29,12 +29,12 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) -> bool {
         }
         return true;
     }
-    // A new operator has not heard yet what the last one knew. The count of ready pods holds meanwhile.
+    // While the status is awaited, as after the operator starts, the stored budget stays. It still counts ready pods.
     if matches!(facts.snapshot.database, Database::Awaited) {
         return false;
     }
     let (spare, open_zone) = allowance(facts, gate, &guarded);
-    // The zone is remembered through an outage, which the first eviction itself may cause for a moment.
+    // The open zone's pods are left out of the budget. In an outage none is, but the annotation remembers the zone.
     let is_closed = |member: &&&Member| {
         facts.live().is_none() || open_zone.as_ref().is_none_or(|open| *open != facts.zone_of(member))
     };

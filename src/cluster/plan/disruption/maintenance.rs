@@ -11,7 +11,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
     let Some(zone) = live.maintenance_zone.clone() else { return };
     let Ok(permit) = gate.permit(Intent::EndOthersMaintenance) else { return };
     let is_covered = |member: &&Member| member.class == ProcessClass::Storage && facts.zone_of(member) == zone;
-    // By the first of its processes to start, so that all have restarted.
+    // A member's start is that of its earliest process, so that it counts as restarted only once all have.
     let start = |member: &Member| {
         let since = member.report().filter(|_| member.serves(live))?.running().map(|run| run.since).min()?;
         Some((member.id.clone(), since.as_second()))

@@ -1,4 +1,4 @@
-//! Tries new fdbserver options on one member before any other is given them.
+//! Tries new fdbserver options on one member, the canary, before any other is given them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,22 +15,22 @@ use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::RestartProcesses;
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
-/// A database that was available is given this long to recover from the restart of the one member.
+/// A database that was available is given this long to recover from the canary's restart.
 const OUTAGE_PATIENCE: SignedDuration = SignedDuration::from_secs(45);
-/// Bounded, as the next options may be what a member needs to come back.
+/// How long a restarted member is waited for. It is bounded, as the next options may be what it needs to come back.
 const RETURN_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
-/// What the orders should say.
+/// The options that the orders should give the agents.
 #[derive(Default)]
 pub struct Options {
     pub by_class: BTreeMap<ProcessClass, Vec<String>>,
-    /// What some members run in place of their class's.
+    /// By member: options that it runs in place of its class's.
     pub by_member: BTreeMap<String, Vec<String>>,
     /// By member: a variable that its class's options read and its pod does not have.
     pub lacked: BTreeMap<String, String>,
-    /// What the classes that are on probation had before.
+    /// By class: the options to go back to, while the new ones are on probation (no commit has succeeded under them).
     pub earlier: BTreeMap<ProcessClass, Vec<String>>,
-    /// What the record is to say.
+    /// The canary that the record should have.
     pub canary: Option<Canary>,
 }
 
@@ -44,7 +44,7 @@ pub fn digest(arguments: &[String]) -> String {
     crate::tls::digest(arguments.join("\0"))
 }
 
-/// New options may be waiting for new pods, so only their canary and probation hold up other changes.
+/// Whether a canary or a probation is under way. Options that have yet to be tried may need a roll, so they block none.
 pub fn are_changing(facts: &Facts) -> bool {
     facts.record.canary.as_ref().is_some_and(|canary| canary.rejection.is_none())
         || facts.orders.as_ref().is_some_and(|orders| !orders.earlier_arguments.is_empty())
@@ -94,7 +94,7 @@ pub fn plan<'a>(facts: &Facts<'a>, gate: &Gate, out: &mut Output, tls: &TlsState
     options
 }
 
-/// A variable that its agent has said this pod does not have.
+/// A variable that the member's agent has said its present pod does not have.
 fn known_to_lack<'a>(facts: &'a Facts, member: &'a Member) -> Option<&'a String> {
     let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
     let of_this_pod = own.filter(|own| member.pod.is_some_and(|pod| pod.metadata.uid == own.pod_uid));
@@ -117,7 +117,7 @@ fn variables(options: &[String]) -> impl Iterator<Item = &str> {
     options.iter().filter_map(|option| variable_in(option))
 }
 
-/// What its pod was made from, as far as that is known.
+/// Identifies the template of the member's pod, as far as it is known: whether it is outdated, and its JSON.
 fn template_of<'a>(facts: &'a Facts, member: &Member) -> (bool, &'a str) {
     let is_outdated = facts.has_outdated_pod(member);
     let last = facts.last_template.as_ref().filter(|_| is_outdated);
@@ -139,7 +139,7 @@ fn vouches_for(facts: &Facts, tried: &Member, class: ProcessClass, wanted: &[Str
         || peers().filter(|member| member.works()).all(|member| template_of(facts, member) == template_of(facts, tried))
 }
 
-/// `due` are the members whose class has new options, with those.
+/// Chooses the canary, or acts on its result. `due` pairs each member whose class has new options with those options.
 fn try_out(
     facts: &Facts,
     gate: &Gate,
@@ -206,25 +206,25 @@ fn try_out(
             let alike =
                 BTreeSet::from_iter(due.iter().filter(|(_, theirs)| theirs == wanted).map(|(one, _)| one.class));
             for class in alike.into_iter().filter(|class| vouches_for(facts, member, *class, wanted, in_outage)) {
-                // Options from an outage are nothing to go back to.
+                // Options under which the database was down are nothing to go back to.
                 let earlier = options.by_class.insert(class, (*wanted).clone()).filter(|_| !in_outage);
                 options.earlier.extend(earlier.map(|earlier| (class, earlier)));
             }
-            // Pods have changed since it was chosen.
+            // The canary is dropped if it does not vouch for its own class, as pods have changed since it was chosen.
             options.canary.take_if(|_| options.by_class.get(&member.class) != Some(wanted));
         }
         Verdict::Pending => drop(options.by_member.insert(member.id.clone(), (*wanted).clone())),
         Verdict::Rejected(what) => {
             let rejection = Some(format!("with the new options, fdbserver of member {} {what}", member.id));
             options.canary = canary.map(|canary| Canary { rejection, ..canary.clone() });
-            // Until that is recorded, the evidence must stay.
+            // The canary keeps the failing options until the rejection is stored, or the evidence would be lost.
             options.by_member.insert(member.id.clone(), (*wanted).clone());
         }
     }
     out.wait(STEP, WaitReason::ChangingOptions, format!("trying the new options on {}", member.id));
 }
 
-/// It is about to restart on its orders, or just has and is not back. One that fails on them is not waited for.
+/// Whether the member is about to restart on its orders, or has and is not back. False if it fails on those orders.
 pub fn is_between_runs(facts: &Facts, member: &Member) -> bool {
     let ordered = facts.orders.as_ref().and_then(|orders| Some(orders.arguments_of(orders.members.get(&member.id)?)));
     let report = member.report().filter(|report| report.can_start && report.start.is_some());
@@ -243,13 +243,13 @@ fn moves_halls(facts: &Facts, due: &[(&Member, &Vec<String>)], options: &Options
         let present = options.by_class.get(&member.class).and_then(|present| option_value(present, HALL_OPTION));
         member.class.is_stateful() && present.is_some_and(|hall| Some(hall) != option_value(wanted, HALL_OPTION))
     };
-    // In an outage too, unless the halls are what it lacks.
+    // Halls must not move in an outage either, unless too few zones or halls are its cause.
     let last_seen = facts.snapshot.cluster.status.database_configuration.as_ref().and_then(|seen| seen.redundancy_mode);
     let mode = facts.live().map_or(last_seen, |live| live.redundancy());
     mode == Some(RedundancyMode::ThreeDataHall) && facts.zone_shortfall.is_none() && due.iter().any(moves)
 }
 
-/// The options that a class may be started with. They skip the canary where nothing works that they could break,
+/// The options that a class may be started with. New ones skip the canary where nothing works that they could break,
 /// and in an outage if they are the ones from before.
 fn proven(facts: &Facts, class: ProcessClass) -> Vec<String> {
     let peers = || facts.members.iter().filter(|member| member.class == class);
@@ -269,7 +269,7 @@ fn proven(facts: &Facts, class: ProcessClass) -> Vec<String> {
     };
     let is_broken = !peers().any(Member::works)
         && (facts.record.phase == Phase::Creating || canary.is_none() && peers().any(fails));
-    // The official operator's pods can try nothing, and are not given them.
+    // The official operator's pods have no agent, so they can neither be a canary nor get the new options.
     let is_inherited =
         peers().any(Member::has_official_pod) && peers().all(|member| member.has_official_pod() || !member.works());
     let is_undo =
@@ -278,7 +278,7 @@ fn proven(facts: &Facts, class: ProcessClass) -> Vec<String> {
     if skips_canary { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
 }
 
-/// Whether it ran well with these until it was restarted.
+/// Whether the member ran well with these options until it was last restarted.
 fn last_ran(member: &Member, arguments: &[String]) -> bool {
     let exit = member.report().and_then(|report| report.processes.first()?.last_exit.as_ref());
     exit.is_some_and(|exit| !exit.early && exit.arguments == arguments)
@@ -292,7 +292,7 @@ fn lacks_variable(report: &Report) -> Option<&String> {
     unset.next()?.variable.as_ref()
 }
 
-/// A storage member that is no coordinator restarts with no recovery. Where it has the only copy, any other is better.
+/// Picks the canary. A storage member that is no coordinator restarts with no recovery, so it is best if copies allow.
 fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Canary> {
     let is_down = is_in_outage(facts);
     let has_copies = facts.live().and_then(|live| live.keeps_copies()) == Some(true);
@@ -327,7 +327,7 @@ fn validate(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) 
     else {
         return Verdict::Pending;
     };
-    // A pod that lacks a variable of the present options has run the new ones from its start.
+    // A pod that lacks a variable of the present options may have run the new ones since before the canary began.
     let since = since.max(facts.record.canary.as_ref().and_then(|canary| canary.since).unwrap_or(since));
     match facts.live() {
         Some(live) if member.serves(live) => Verdict::Passed,
@@ -346,7 +346,7 @@ fn validate(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) 
     }
 }
 
-/// For longer than the short one that a zone's turn causes.
+/// Whether the database has been down for longer than the short outage that rolling a zone causes.
 pub fn is_in_outage(facts: &Facts) -> bool {
     facts.live().is_none() && !was_available_before(facts, after(facts.now, -OUTAGE_PATIENCE))
 }

@@ -14,9 +14,9 @@ use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::ApplyChanges;
-/// Until then, roles may still be on processes that were not restarted.
+/// The wait before a commit is tried, as until then roles may still be on processes that were not restarted.
 const SETTLING: SignedDuration = SignedDuration::from_secs(10);
-/// With the restarts on either side, commits are back within a minute.
+/// How long commits may fail before the options go back. With both restarts, commits return within a minute.
 const COMMIT_PATIENCE: SignedDuration = SignedDuration::from_secs(25);
 
 /// Whether the spec still asks for options under which commits failed.
@@ -28,7 +28,7 @@ pub fn bars(facts: &Facts) -> bool {
     })
 }
 
-/// Returns whether other options may be tried.
+/// Advances the probation, if there is one. Returns whether other options may be tried.
 pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, options: &mut Options) -> bool {
     for (class, earlier) in &options.earlier {
         if facts.desired.arguments.get(class) == Some(earlier) {
@@ -47,7 +47,7 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opti
             Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters").help(help),
         );
     }
-    // The earlier options went with the orders, as when the resource is deleted.
+    // The earlier options were lost with the orders, as happens when the resource is deleted.
     if bars(facts) && !is_barred && digests.is_empty() && facts.live().is_none() {
         let cause = "no commit succeeded under these options before, and the earlier ones are no longer stored";
         let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
@@ -90,7 +90,7 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opti
     false
 }
 
-/// A commit would say nothing of the new options before that, nor would its failure.
+/// Whether the processes run on the new options. Before that, neither a commit nor its failure says anything of them.
 fn have_restarted(facts: &Facts, queue: &Queue, options: &Options) -> bool {
     let is_behind = |member: &Member| {
         let mut runs =

@@ -46,7 +46,7 @@ fn can_restart(member: &&&Member) -> bool {
     member.report().is_some_and(|report| report.can_start)
 }
 
-/// Of a restart that is to come. A process that cannot start with its new options may need a new pod first.
+/// The cause of a coming restart. Processes that cannot start on new options do not count, as they may need new pods.
 pub fn upcoming(facts: &Facts) -> Option<Cause> {
     let (members, cause) = outdated(facts)?;
     let is_allowed = facts.desired.automation.may_restart || cause == Cause::Version;

@@ -1,4 +1,4 @@
-//! Makes working pods again after an edit: one zone at a time, highest index first, and under maintenance mode.
+//! The roll: recreates working pods after an edit, one zone at a time, highest index first, under maintenance mode.
 
 use jiff::SignedDuration;
 
@@ -29,7 +29,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
             && !pods::is_due_for_replacement(facts, member)
     };
     let mut outdated: Vec<&Member> = facts.members.iter().filter(is_due).collect();
-    // The stop that it takes will make every pod again, and new pods would not work before it.
+    // A TLS change that needs `spec.stopped` will recreate every pod, and new pods would not work before that.
     if changes::awaits_stop_for_tls(facts) {
         outdated.clear();
     }

@@ -56,7 +56,7 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
         let overlap = overlap(facts);
         let closes_at = facts.record.coordinators_changed_at.map_or(facts.now, |changed| after(changed, overlap));
         if facts.has_come(closes_at) && revised.connection_string == facts.record.connection_string {
-            // Polled status may not show yet that they were moved away, for an edit that has just been undone.
+            // `fdb-admin` checks afresh, as polled status may not show yet that an undone edit moved the coordinators.
             let close = facts.record_edit(|record| record.tls.transport.listeners = Listeners::only(wanted));
             out.ask(
                 Step::ChangeCoordinators,
@@ -69,7 +69,7 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
     }
 }
 
-/// A member with no running pod need not: it will start from the orders of its day.
+/// Whether the member is ready for the next step. One with no running pod is, as it will start from the latest orders.
 fn can_follow(facts: &Facts, member: &Member, wants_tls: bool) -> bool {
     let Some(report) = member.report() else { return !member.is_out_of_sight() };
     let transport = &facts.record.tls.transport;

@@ -14,17 +14,17 @@ use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::{WaitReason, Write};
 
 const STEP: Step = Step::UpgradeVersion;
-/// While clients are being counted no agent polls the database, and so none wakes the operator.
+/// While `fdb-admin` checks the clients' versions, no agent polls the database, and so none wakes the operator.
 const POLL_EVERY: SignedDuration = SignedDuration::from_secs(5);
 /// Time enough to pull an image.
 const STAGING_PATIENCE: SignedDuration = SignedDuration::from_secs(300);
 
-/// Never by the last valid spec: the edit that is not valid may be the one that calls it off.
+/// Whether the spec asks for another version. The last valid spec does not count: the invalid edit may call it off.
 fn is_asked_for(facts: &Facts) -> bool {
     facts.desired.version != facts.record.running_version && facts.snapshot.cluster.desired.is_some()
 }
 
-/// A take-over needs the roll, which an upgrade would hold up.
+/// Whether an upgrade should go ahead. It waits for a take-over, whose roll it would hold up.
 pub fn is_due(facts: &Facts) -> bool {
     is_asked_for(facts) && refusal(facts).is_none() && facts.record.takeover.is_none()
 }
@@ -82,7 +82,7 @@ fn refusal(facts: &Facts) -> Option<Problem> {
     })
 }
 
-/// The roll brings it. Staging only shows that the image is there, and is skipped where no process could be harmed.
+/// Records a patch release, for the roll to apply. Staging only proves the image, and is skipped if no process works.
 fn change_patch(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
     let is_blind = facts.members.iter().any(|member| member.report().is_some()) && !facts.members.iter().any(can_stage);
     let is_unchecked = facts.desired.spec.ignore_upgradability_checks == Some(true) || is_blind;
@@ -143,14 +143,14 @@ fn can_stage(member: &Member) -> bool {
     member.report().is_some_and(|report| report.staged.is_some())
 }
 
-/// For so long that the upgrade goes ahead without it.
+/// Whether the member has been missing for so long that the upgrade goes ahead without it.
 pub fn is_down(facts: &Facts, live: &DatabaseStatus, member: &Member) -> bool {
     let patience = facts.desired.automation.missing_time;
     live.processes_of(&member.id).next().is_none()
         && facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, patience))
 }
 
-/// On one pod, as a pod whose second container cannot start is not ready.
+/// Stages the new image on one pod only, as a pod whose sidecar container cannot start is not ready.
 fn try_image(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
     let rank = |member: &&Member| {
         let is_trying = given(member).is_some_and(|(version, _)| version == facts.desired.version);
@@ -213,7 +213,7 @@ fn wanted_image(facts: &Facts, member: &Member) -> String {
         .image(facts.desired.version, main.and_then(|main| main.image.as_deref()).filter(|name| !name.is_empty()))
 }
 
-/// By the annotation, as admission may rewrite the image itself.
+/// The version and image that the pod's sidecar was given. An annotation says so, as admission may rewrite the image.
 fn given<'a>(member: &Member<'a>) -> Option<(Version, &'a str)> {
     let (version, image) = annotation(&member.live_pod()?.metadata, STAGING_ANNOTATION)?.split_once(' ')?;
     Some((version.parse().ok()?, image))
@@ -234,7 +234,7 @@ fn unstage(out: &mut Output, member: &Member) {
     }
 }
 
-/// The kubelet restarts that container alone.
+/// Changes the sidecar container's image. The kubelet restarts that container alone.
 fn set_image(out: &mut Output, member: &Member, image: &str, note: Option<String>) {
     let containers = json!([{"name": SIDECAR_CONTAINER, "image": image}]);
     let patch = json!({"metadata": {"annotations": {STAGING_ANNOTATION: note}}, "spec": {"containers": containers}});

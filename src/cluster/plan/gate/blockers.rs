@@ -72,7 +72,7 @@ fn when(holds: bool, why: &str) -> Option<String> {
 }
 
 impl Blocker {
-    /// Says how it holds, if it does. One that lacks a status or a subject to go by holds (rule 15).
+    /// Why this blocker holds, or `None`. One that lacks a status or a subject holds (docs/architecture.md, rule 15).
     pub(super) fn find(self, gate: &Gate, subject: Subject) -> Option<String> {
         let Gate { facts, tls, .. } = *gate;
         let (snapshot, record, automation) = (facts.snapshot, facts.record, &facts.desired.automation);
@@ -121,7 +121,7 @@ impl Blocker {
                 "the new TLS settings come first",
             ),
             (Self::CoordinatorsChanging, _) => when(coordinators::are_changing(facts), "the coordinators move first"),
-            // So that one roll does for a new version and whatever came with it.
+            // The roll waits, so that one does for a new version and for whatever edit came with it.
             (Self::Upgrading, _) => {
                 when(upgrade::is_due(facts) || restarts_for(Cause::Version), "the new version comes first")
             }
@@ -192,7 +192,7 @@ impl Blocker {
     }
 }
 
-/// Of something that a new pod would meet too.
+/// The reason of an error in a member's pod or processes, which a new pod could meet too.
 fn pod_error(facts: &Facts) -> Option<Reason> {
     let of_member = |member: &Member| match member.pod {
         Some(pod) if !facts.record.marks(&pod.metadata) => Some(Reason::ObjectNotOwned),

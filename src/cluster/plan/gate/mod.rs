@@ -47,7 +47,7 @@ pub enum Intent {
     RemoveDrained,
     /// Delete, without draining, the pod of a member that serves data.
     DropWorking,
-    /// The same for one that is down, or holds no data.
+    /// Delete, without draining, the pod of a member that is down or holds no data.
     DropIdle,
     /// Delete the claim of a member whose pod has been removed.
     DeleteVolume,
@@ -57,7 +57,7 @@ pub enum Intent {
 }
 
 impl Intent {
-    /// The first that holds is the one that status names. `docs/architecture.md` shows this table.
+    /// What blocks this intent. Status names the first that holds. `docs/architecture.md` shows this table.
     #[rustfmt::skip]
     pub fn blockers(self) -> &'static [Blocker] {
         use Blocker::*;
@@ -65,7 +65,7 @@ impl Intent {
             Self::CreateDatabase => &[ForeignClaim, BadInputs, RecordChanging],
             Self::Configure => &[Unavailable, AnotherLeads, FieldRefused, CannotConfigure, Rolling],
             Self::ChangeCoordinators => &[Unavailable, DnsFailing, AnotherLeads],
-            // It needs no available database: the coordinators may be waiting for that very listener.
+            // Opening needs no available database: the coordinators may be waiting for that very listener.
             Self::OpenListener => &[NotCreated, Shared],
             Self::CloseListener => &[Unavailable, Shared],
             Self::TryOptions => &[RestartsForbidden, StartedTooRecently, BetweenRuns, RollingWhileUp],
@@ -104,16 +104,16 @@ impl Intent {
 
 /// Why a pod or a claim may be deleted whatever the state of the database.
 pub(super) enum Exemption {
-    /// The pod does not work, or keeps the database down. A repair must never need the database (rule 7).
+    /// The pod does not work, or keeps the database down. A repair must never need the database.
     Repair,
-    /// It is no part of the database: it never joined, has been let go, or is a copy.
+    /// The object is no part of the database: its member never joined or has been released, or it is a copy.
     NotServing,
     /// `spec.stopped`, or `deletionPolicy: Delete`.
     AskedFor,
 }
 
 impl Exemption {
-    /// It reaches no database.
+    /// A permit to delete objects only: it has no target, so `fdb-admin` cannot be asked with it.
     pub fn permit(self) -> Permit<'static> {
         Permit { target: None }
     }
@@ -154,16 +154,16 @@ impl<'a> Permit<'a> {
 
 pub(super) struct Blocked {
     pub by: Blocker,
-    /// For status only.
+    /// A message for status. No decision may rest on it.
     pub why: String,
 }
 
-/// The end of a sentence about what is to be done.
+/// ", but" and the reason, to end a wait's message. Empty if the permit was given.
 pub(super) fn but(permit: &Result<Permit, Blocked>) -> String {
     permit.as_ref().err().map(|blocked| format!(", but {}", blocked.why)).unwrap_or_default()
 }
 
-/// It assumes the worst of what it has not been told, so asking too early can only block.
+/// Gives out permits. It assumes the worst until its `with_*` methods are called, so asking too early can only block.
 pub(super) struct Gate<'a> {
     facts: &'a Facts<'a>,
     tls: Option<&'a TlsState>,
@@ -195,7 +195,7 @@ impl<'a> Gate<'a> {
         blocked.map_or(Ok(Permit { target: self.target() }), Err)
     }
 
-    /// How `fdb-admin` reaches the database, unless it lacks the files to.
+    /// How `fdb-admin` reaches the database. `None` while there is no connection string or TLS file to use.
     pub fn target(&self) -> Option<&Target> {
         self.target.as_ref()
     }

@@ -1,4 +1,4 @@
-//! Decides who belongs to the cluster. A member that is marked to leave no longer counts, so its class gets another.
+//! Decides which members (process groups) the cluster has. One marked to leave does not count, so its class gets more.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -54,7 +54,7 @@ fn fill(facts: &Facts, next: &mut Record, class: ProcessClass) {
         *index = higher;
         let bare = MemberRecord::new(class, higher, facts.desired.servers_per_pod(class));
         let member = MemberRecord { has_service: facts.desired.routing.uses_services, ..bare };
-        // A name that is listed for removal, or excluded, was meant for another.
+        // An ID that is listed for removal, or excluded, is skipped: that was meant for another member.
         let id = next.member_id(&member);
         if request_for(facts, &id).is_none() && !facts.live().is_some_and(|live| live.excluded.contains(&id)) {
             next.members.push(member);
@@ -62,7 +62,7 @@ fn fill(facts: &Facts, next: &mut Record, class: ProcessClass) {
     }
 }
 
-/// With a name in both lists, the stronger wish holds.
+/// The removal that the spec requests for this ID. If both lists have it, the one without exclusion wins.
 fn request_for(facts: &Facts, id: &str) -> Option<Cause> {
     let spec = &facts.desired.spec;
     [
@@ -73,7 +73,7 @@ fn request_for(facts: &Facts, id: &str) -> Option<Cause> {
     .find_map(|(listed, cause)| listed.iter().flatten().any(|name| name == id).then_some(cause))
 }
 
-/// The ID of a member that has gone may stay in a list. Any other that matches none is likely a slip.
+/// Reports IDs in the removal lists that no member has ever had, as likely typos. A removed member's ID may stay.
 fn name_unknown_ids(facts: &Facts, out: &mut Output, next: &Record) {
     let spec = &facts.desired.spec;
     for (field, listed) in [
@@ -105,7 +105,7 @@ pub fn is_outdated(facts: &Facts, next: &Record, member: &Member) -> bool {
         || member.has_joined && pods::takes_successor(facts, member)
 }
 
-/// The members that stay as of this reconcile, highest index first. One that is returning must be included first.
+/// The members with no removal in `next`, highest index first. One that is returning has one until it is included.
 fn unmarked<'a>(facts: &Facts<'a>, next: &Record) -> Vec<&'a Member<'a>> {
     Vec::from_iter(facts.members.iter().filter(|one| next.member(one).is_some_and(|entry| entry.removal.is_none())))
 }
@@ -120,7 +120,7 @@ fn call_off(facts: &Facts, next: &mut Record) {
     let leaving = facts.members.iter().rev().filter(|member| !member.stays());
     for (member, removal) in leaving.filter_map(|member| Some((member, member.removal?))) {
         let Clocks { missing_since, tainted_since } = facts.clocks(member);
-        // Once its successor works, it goes even if it is well again: a node that comes and goes must not cause churn.
+        // Once its successor has joined, a member goes even if it is well again: a flapping node must not cause churn.
         let is_needed = || facts.awaits_successor(member);
         let still_holds = match removal.cause {
             Cause::Requested | Cause::RequestedWithoutExclusion => request_for(facts, &member.id).is_some(),
@@ -132,7 +132,7 @@ fn call_off(facts: &Facts, next: &mut Record) {
         };
         match removal.stage {
             _ if still_holds => {}
-            // The official operator may have excluded one of its own.
+            // A member that was taken over goes through `Returning`, as the official operator may have excluded it.
             Stage::Marked if member.origin.is_none() => next.set_removal(member, None),
             _ => next.set_stage(member, Stage::Returning),
         }
@@ -147,7 +147,7 @@ fn mark_requested(facts: &Facts, next: &mut Record) {
     }
 }
 
-/// First those that are of least use, then from the fullest hall and zone, then the highest index.
+/// Marks a class's surplus members: the least useful first, then by the fullest hall and zone, then the highest index.
 fn mark_surplus<'a>(facts: &Facts<'a>, next: &mut Record, class: ProcessClass) {
     while next.count(class) > facts.desired.count(class) {
         let staying = facts
@@ -176,7 +176,7 @@ fn mark_surplus<'a>(facts: &Facts<'a>, next: &mut Record, class: ProcessClass) {
     }
 }
 
-/// A released member counts while its pod does, as a quota counts it too. One on a lost node may never go.
+/// The members leaving for one of `causes`. A released one counts too, as it does in a quota, unless its pod is stuck.
 fn under_way<'a>(facts: &Facts<'a>, next: &Record, causes: &[Cause]) -> Vec<&'a Member<'a>> {
     let lingering = facts.released.iter().filter(|member| health::stuck(facts, member).is_none());
     let has_cause =

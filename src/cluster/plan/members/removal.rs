@@ -15,7 +15,7 @@ use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::{WaitReason, Write};
 
 const STEP: Step = Step::RemoveMembers;
-/// Each is looked up in the database, within one deadline.
+/// The most members that are released together, as each is looked up in the database within one deadline.
 const MOST_AT_ONCE: usize = 10;
 
 /// `revised` has the marks that are about to be stored. A member whose mark is changing waits for the next reconcile.
@@ -47,7 +47,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record, is_r
         drained.iter().copied().filter(|member| member.stage() == Some(Stage::Marked)).collect(),
     );
     let excluding = || drained.iter().copied().filter(|member| member.stage() == Some(Stage::Excluding));
-    // Apart, so that a refusal to shrink does not hold up a repair.
+    // Each cause has its own request, so that a refusal to shrink does not hold up a repair.
     for cause in Cause::iter() {
         let due = excluding().filter(|member| {
             member.removal.is_some_and(|removal| removal.cause == cause) && !live.excluded.contains(&member.id)
@@ -87,7 +87,7 @@ fn name_stray_exclusions(facts: &Facts, out: &mut Output, live: &DatabaseStatus)
     }
 }
 
-/// The mark stays until status agrees, or the exclusion would be taken for someone else's.
+/// Includes members whose removal was called off. The mark stays until status agrees, or the exclusion looks foreign.
 fn take_back(facts: &Facts, gate: &Gate, out: &mut Output, members: Vec<&Member>) {
     if members.is_empty() {
         return;
@@ -159,7 +159,7 @@ fn too_few_zones(ids: &[String], shortfall: &str) -> Problem {
     )
 }
 
-/// An undrained member is kept for as long as its zone is needed.
+/// Reports a member that is to go undrained, but is kept because the database needs its zone.
 fn name_irreplaceable(facts: &Facts, out: &mut Output, live: &DatabaseStatus, member: &Member) {
     let is_kept = facts.is_coordinator(member) || member.class.holds_data() && member.works();
     let ids = std::slice::from_ref(&member.id);
@@ -177,13 +177,13 @@ fn confirmation(facts: &Facts, members: &[&Member]) -> Request {
     }
 }
 
-/// Once a reconcile, as it takes a write to the record. Drained members go together: they hold nothing, and for some
-/// seconds after each has gone the database's status is incomplete.
+/// Has the database confirm that members can go, once per reconcile, as it takes a write to the record. Drained members
+/// go together: they hold nothing, and for some seconds after each has gone the database's status is incomplete.
 fn release(facts: &Facts, gate: &Gate, out: &mut Output, live: &DatabaseStatus, members: Vec<&Member>) {
     let still_stores = |member: &&Member| {
         !member.skips_draining() && live.processes_of(&member.id).any(|process| process.storage_servers > 0)
     };
-    // The database would confirm none of them before that.
+    // The database confirms no drained member while another is still being drained.
     let is_draining = members.iter().any(still_stores);
     let (mut waiting, mut due, mut permit) = (BTreeMap::<String, Vec<&Member>>::new(), Vec::new(), None);
     for member in members {
@@ -202,7 +202,7 @@ fn release(facts: &Facts, gate: &Gate, out: &mut Output, live: &DatabaseStatus, 
     if let Some(permit) = permit {
         let released = facts
             .record_edit(|record| due.iter().for_each(|member| record.set_stage(member, Stage::Released(facts.now))));
-        // While the check is fresh: one that goes undrained takes its zone's copies with it.
+        // The pods are deleted while the check is fresh, as one that goes undrained takes copies of data with it.
         let deletions = due.iter().filter_map(|member| member.live_pod()).map(|pod| permit.delete(pod));
         out.ask(STEP, permit, confirmation(facts, &due), Some(deletions.fold(released, Write::then)));
     }
@@ -216,7 +216,7 @@ fn delete_released(facts: &Facts, gate: &Gate, out: &mut Output) {
         if let Some(pod) = member.pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
             out.write(STEP, Exemption::NotServing.permit().delete(pod));
         } else if let Some(claim) = claim.filter(|_| !member.claim_is_being_deleted()) {
-            // Confirmed once more, now that nothing can be written to it: someone may have included it meanwhile.
+            // Check again before the claim goes, with the pod gone: someone may have included the member meanwhile.
             match facts.live().zip(gate.permit(Intent::DeleteVolume).ok()) {
                 Some((live, permit)) if !member.skips_draining() && !live.excluded.contains(&member.id) => {
                     out.ask(STEP, permit, Request::Exclude(vec![member.id.clone()]), None);

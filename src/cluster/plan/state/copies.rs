@@ -16,7 +16,7 @@ pub fn is_copy(snapshot: &Snapshot, record: &Record) -> bool {
     origin(snapshot, record).is_some()
 }
 
-/// Where the record was written, if not here.
+/// Where the record was written, in words. `None` if that was here, so that the cluster is no copy.
 fn origin(snapshot: &Snapshot, record: &Record) -> Option<String> {
     let names = snapshot.names();
     let Some(home) = &record.home else { return origin_by_coordinators(snapshot, record) };
@@ -37,7 +37,7 @@ fn origin(snapshot: &Snapshot, record: &Record) -> Option<String> {
     }
 }
 
-/// For a record that does not say. What this very resource owns was made here.
+/// `origin` for a record with no `home`. If this very resource owns a pod or the orders, it is no copy.
 fn origin_by_coordinators(snapshot: &Snapshot, record: &Record) -> Option<String> {
     let names = snapshot.names();
     let orders = snapshot.config_maps.get(&names.orders()).map(|orders| &orders.metadata);
@@ -60,7 +60,7 @@ pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
         return true;
     };
     let resource = &facts.snapshot.cluster.metadata;
-    // With an agent of 0.1.0, they would start by themselves.
+    // Copied pods are deleted, as an agent of release 0.1.0 would start its processes by itself.
     let copied = facts.snapshot.pods.values().filter(|pod| !facts.snapshot.cluster.is_owner_of(&pod.metadata));
     for pod in copied.filter(|pod| facts.record.marks(&pod.metadata) && pod.metadata.deletion_timestamp.is_none()) {
         out.write(STEP, Exemption::NotServing.permit().delete(pod));
@@ -95,8 +95,8 @@ pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
     false
 }
 
-/// With the copied cluster file and certificates, applications that were copied too would write to the original. All
-/// of these are recreated. Returns whether they are gone.
+/// Deletes the copied cluster files and certificates, with which applications that were copied too would write to the
+/// original. All are recreated later. Returns whether they are gone.
 fn withdraw_access(facts: &Facts, out: &mut Output) -> bool {
     let (snapshot, names) = (facts.snapshot, facts.names);
     let config = snapshot.config_maps.get(&names.config()).filter(|config| names.owns(&config.metadata));

@@ -15,7 +15,7 @@ use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::DeleteData;
 
-/// By the resource's own spec, never an earlier one: only what it says now may destroy data.
+/// Whether to delete the data. Only the current spec may ask for that, never the last valid one.
 fn is_wanted(snapshot: &Snapshot) -> Result<bool, &Problem> {
     snapshot.cluster.spec.as_ref().map(|spec| spec.deletion_policy == Some(DeletionPolicy::Delete))
 }
@@ -81,7 +81,7 @@ pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
         delete(out, certificates, is_ours),
     ]
     .concat();
-    // Only now, as cert-manager would make its Secrets again.
+    // Secrets go after the Certificates, or cert-manager would recreate them.
     if left.is_empty() {
         left = delete(out, snapshot.secrets.values(), is_ours);
     }
@@ -91,7 +91,7 @@ pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
     out.wait(STEP, WaitReason::Deleting, format!("spec.deletionPolicy is Delete; deleting {}", list(left)));
 }
 
-/// Returns whether any is still retained. With the namespace going, the record and the claims may be gone already.
+/// Restores the volumes' reclaim policies, even if the record and claims are gone. Returns whether any still needed it.
 fn give_volumes_back(snapshot: &Snapshot, out: &mut Output) -> bool {
     let cluster_id = match &snapshot.record {
         // A copy's volume may be the original's very disk.
@@ -106,7 +106,7 @@ fn give_volumes_back(snapshot: &Snapshot, out: &mut Output) -> bool {
     ours.map(|one| out.write(STEP, retention::give_back(one))).count() > 0
 }
 
-/// Returns the ones that still exist.
+/// Deletes the objects that are due, and returns the names of those that still exist.
 fn delete<'a, K: Resource<DynamicType = ()> + 'a>(
     out: &mut Output,
     objects: impl IntoIterator<Item = &'a K>,

@@ -18,18 +18,18 @@ use crate::problem::Problem;
 
 const SPEC_KEY: &str = "worked.json";
 const VERSION_KEY: &str = "worked-version";
-/// A pod that has not come up by then has a fault, even if Kubernetes names none.
+/// A pod that has not come up within this time has a fault, even if Kubernetes names none.
 pub const START_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
 /// All that pods were made from when they last worked.
 pub struct LastTemplate {
     pub desired: Desired,
-    /// Today's, with the patch release of that time.
+    /// The current record, with the version that ran when the template last worked.
     record: Record,
 }
 
 impl LastTemplate {
-    /// Absent if it is `desired`, or is from an earlier minor version.
+    /// `None` if none is stored, if it is the same as `desired`, or if it is from another minor version.
     pub fn read(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Option<Self> {
         let text = last_valid::entry(snapshot, SPEC_KEY)?;
         let version: Version = last_valid::entry(snapshot, VERSION_KEY)?.parse().ok()?;
@@ -46,7 +46,7 @@ impl LastTemplate {
     }
 }
 
-/// What to store beside the last valid spec. A stop is the way to give every pod an edit, so it leaves nothing.
+/// The entries to store beside the last valid spec. A stop clears them, as it is the way to give every pod an edit.
 pub fn entries(facts: &Facts) -> Vec<(String, String)> {
     let entry = |(key, value): (&str, String)| (key.into(), value);
     let is_well =
@@ -82,7 +82,7 @@ fn differs_for(facts: &Facts, last: &LastTemplate, member: &Member) -> bool {
     last.builder(pods::builder(facts, member)).inputs_digest() != pods::builder(facts, member).inputs_digest()
 }
 
-/// Those whose pods are from the template that the class has now.
+/// The members, of any class, whose pods are from the current template of `class`.
 fn on_template_of<'a, 'b>(facts: &'b Facts<'a>, class: ProcessClass) -> impl Iterator<Item = &'b Member<'a>> {
     facts.members.iter().filter(move |member| {
         member.pod.is_some()
@@ -111,13 +111,13 @@ pub fn doubt(facts: &Facts) -> Option<String> {
     })
 }
 
-/// What a lost pod of this member would be made from, if not from the spec.
+/// The last template that worked, if a lost pod of this member should be created from that and not from the spec.
 fn fallback<'b>(facts: &'b Facts, member: &Member) -> Option<&'b LastTemplate> {
     let has_joined = member.has_joined || facts.live().is_some_and(|live| member.is_listed(live));
     let last = facts.last_template.as_ref().filter(|_| has_joined)?;
     let is_tried_here = match facts.desired.automation.deletion_mode {
         BatchMode::All => true,
-        // There is no roll, so deleting a pod is how its user tries the edit.
+        // With no roll, deleting a pod is how the user tries the edit.
         BatchMode::None => {
             facts.members.iter().all(|other| other.id == member.id || !other.has_joined || other.works())
         }
@@ -127,7 +127,7 @@ fn fallback<'b>(facts: &'b Facts, member: &Member) -> Option<&'b LastTemplate> {
     (differs_for(facts, last, member) && (!takes_new || !facts.snapshot.admission.refusals.is_empty())).then_some(last)
 }
 
-/// For the pod that is to be made now.
+/// The builder for the member's next pod: from the last template that worked, or else from the spec.
 pub fn builder<'a>(facts: &'a Facts, member: &'a Member) -> PodBuilder<'a> {
     match fallback(facts, member).filter(|_| !member.tries_template || !facts.snapshot.admission.refusals.is_empty()) {
         Some(last) => last.builder(pods::builder(facts, member)),
@@ -135,7 +135,7 @@ pub fn builder<'a>(facts: &'a Facts, member: &'a Member) -> PodBuilder<'a> {
     }
 }
 
-/// Whether its pod is the very one that a repair would make.
+/// Whether the member's pod is from the last template that worked, and a repair would use that again.
 pub fn is_on_it(facts: &Facts, member: &Member) -> bool {
     let made_from = member.pod.and_then(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION));
     fallback(facts, member)
@@ -147,7 +147,7 @@ fn is_failing(facts: &Facts, member: &Member) -> bool {
     let age =
         pod.metadata.creation_timestamp.as_ref().map_or(SignedDuration::ZERO, |made| facts.now.duration_since(made.0));
     match member.report() {
-        // The kubelet turned it away. One that it evicted later says nothing of its template.
+        // A pod that ended this soon was refused by the kubelet. A later eviction says nothing of its template.
         _ if !member::is_live(pod) => age < pods::SHORTEST_POD_LIFE,
         Some(report) => {
             report.failure().is_some()

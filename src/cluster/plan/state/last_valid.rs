@@ -23,18 +23,18 @@ pub fn has_last_valid_spec(snapshot: &Snapshot) -> bool {
     entry(snapshot, KEY).is_some()
 }
 
-/// Absent if it is no longer allowed.
+/// `None` if the stored spec does not parse, or the operator's pod policy forbids it.
 pub fn parse(snapshot: &Snapshot, text: &str) -> Option<ClusterSpec> {
     serde_json::from_str(text).ok().filter(|spec| snapshot.settings.pod_policy.check(spec).is_empty())
 }
 
-/// Absent if `desired` is that one.
+/// `None` if no usable spec is stored, or it is the same as `desired`.
 pub fn last_valid_spec(snapshot: &Snapshot, desired: &Desired) -> Option<Desired> {
     let text = entry(snapshot, KEY).filter(|text| *text != desired.spec_json)?;
     Desired::new(snapshot.names(), &parse(snapshot, text)?, &mut Vec::new())
 }
 
-/// What to act on. The faults of the resource's own spec go to `problems`.
+/// The spec to act on: the resource's own if it is valid, or else the last valid one. Faults go to `problems`.
 pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<Arc<Desired>> {
     let found = snapshot.cluster.spec_problems.iter().cloned();
     if let Some(desired) = &snapshot.cluster.desired {
@@ -52,7 +52,7 @@ pub fn working_spec(snapshot: &Snapshot, problems: &mut Vec<Problem>) -> Option<
     Desired::new(snapshot.names(), &ClusterSpec { stopped, ..earlier }, &mut Vec::new()).map(Arc::new)
 }
 
-/// In a Secret, as a pod template can hold a password.
+/// Stores the last valid spec. It goes in a Secret, as a pod template can hold a password.
 pub fn store(facts: &Facts, out: &mut Output) {
     let refusals = &facts.snapshot.admission.refusals;
     out.problems(refusals.iter().map(|one| one.clone().help("No pod is deleted until it could be recreated.")));

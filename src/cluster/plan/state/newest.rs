@@ -1,5 +1,5 @@
-//! A record can be put back from a backup, together with its copies. What claims, agents and the database show of a
-//! later time is taken into it before any step acts on it.
+//! The record (the operator's stored state) can be put back from a backup, together with its copies. What claims,
+//! agents and the database show of a later time is added to it before any step acts on it.
 
 use std::collections::BTreeSet;
 
@@ -41,7 +41,7 @@ pub fn catch_up(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
     false
 }
 
-/// That processes run, have run, or have been told to run.
+/// The version with the latest protocol that processes run, have run, or have been told to run.
 pub fn latest_minor_version(facts: &Facts) -> Option<Version> {
     let shown =
         |report: &Report| Vec::from_iter(report.running().filter_map(|run| run.version).chain(report.volume_version));
@@ -51,7 +51,7 @@ pub fn latest_minor_version(facts: &Facts) -> Option<Version> {
     reports.flat_map(shown).chain(orders.and_then(|orders| orders.version)).max_by_key(|version| version.protocol())
 }
 
-/// Indexes are never used twice, so one above the record's last is of a later member.
+/// Adds the members that the record lacks. Indexes are never reused, so one above the record's last is a later member.
 fn add_members(facts: &Facts, next: &mut Record) -> Vec<String> {
     let (snapshot, record, names) = (facts.snapshot, facts.record, facts.names);
     let is_there = |metadata: &&kube::api::ObjectMeta| record.marks(metadata) && metadata.deletion_timestamp.is_none();
@@ -78,7 +78,7 @@ fn add_members(facts: &Facts, next: &mut Record) -> Vec<String> {
     added
 }
 
-/// As its pod and Service show it, or else like the last of its class.
+/// An entry for a member that the record lacks: as its pod and Service show it, or else like the last of its class.
 fn found_member(snapshot: &Snapshot, record: &mut Record, class: ProcessClass, index: u32) -> MemberRecord {
     let name = MemberRecord::new(class, index, 1).pod_name(snapshot.names());
     let (pod, own_service) = (snapshot.pods.get(&name), snapshot.services.get(&name));
@@ -99,7 +99,7 @@ fn found_member(snapshot: &Snapshot, record: &mut Record, class: ProcessClass, i
     }
 }
 
-/// A process on one of these would be told to delete its files, so none is started.
+/// Reports the claims of members that have left. A process on one would be told to delete its files, so none starts.
 fn name_stray_claims(facts: &Facts, out: &mut Output) {
     for (name, stray) in volumes::strays(facts) {
         if claim::is_bound(stray) {

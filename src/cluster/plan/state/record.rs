@@ -1,4 +1,4 @@
-//! Opens the record, or writes the first one, and keeps it in step with the spec.
+//! Opens the record (ConfigMap `<cluster>-state`), or writes the first one, and keeps it in step with the spec.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -80,13 +80,13 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, out: &mut Output) -> 
     None
 }
 
-/// A single claim of another database only holds up its own member.
+/// False only if every claim is another database's. A single such claim holds up only its own member.
 fn describes_the_claims(snapshot: &Snapshot, record: &Record) -> bool {
     let mut claims = snapshot.claims.values().filter(|claim| snapshot.names().owns(&claim.metadata)).peekable();
     claims.peek().is_none() || claims.any(|claim| record.marks(&claim.metadata))
 }
 
-/// Ours, the official operator's for a cluster of this name, or one whose name a member would take.
+/// Whether the claim is ours, the official operator's for a cluster of this name, or named as a member's would be.
 fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
     let names = snapshot.names();
     let labelled = snapshot.claims.get(claim).is_some_and(|claim| {
@@ -139,7 +139,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
     record
 }
 
-/// Over the ConfigMap as it was read, so it fails if another write has come first.
+/// A write over the ConfigMap as it was read, which fails if another write has come first.
 pub fn write(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Write {
     let name = snapshot.names().record();
     let wanted = MetaBuilder::new(&snapshot.cluster, &desired.spec, &record.cluster_id).kept(&name);
@@ -176,7 +176,7 @@ pub fn client_missing(version: crate::fdb::Version, fault: &crate::fdb::client_f
     problem.file(fault.file.display()).field("spec.version").help(help)
 }
 
-/// The operator cannot lead running pods from files that it does not hold, or to them.
+/// Whether the TLS source may change. Pods that run with TLS cannot move to or from hand-wired files, which we lack.
 pub fn can_take_source(record: &Record, source: &TlsSource, is_cold: bool) -> bool {
     let crosses_hand_wiring = (*source == TlsSource::HandWired) != (record.tls.source == TlsSource::HandWired);
     !crosses_hand_wiring || is_cold || record.tls.transport.listeners == Listeners::Plain

@@ -1,6 +1,6 @@
-//! Copies of the record, on claims and their volumes. No database can start without most of the coordinators', so
-//! wherever the data survives, the record can be had back. The newest member's is missing from any older backup, so
-//! putting one back cannot overwrite it.
+//! Copies of the record (the operator's stored state), on claims and their volumes. No database can start without most
+//! of the coordinators' volumes, so wherever the data survives, a copy does. The newest member's claim has one too: it
+//! is missing from any older backup, so restoring one cannot overwrite it.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::reconcile::Write;
 /// An object's annotations may have 256 KiB together.
 const LARGEST_COPY: usize = 240_000;
 
-/// Never while `Creating`: restoring that phase would allow `configure new`.
+/// Keeps the copies up to date. None is made while `Creating`, as restoring that phase would allow `configure new`.
 pub fn keep(facts: &Facts, out: &mut Output) {
     if facts.record.phase != Phase::Configured {
         return;
@@ -28,7 +28,7 @@ pub fn keep(facts: &Facts, out: &mut Output) {
     let with_claims = || facts.members.iter().filter(|member| volumes::has_own_claim(facts, member));
     let (mut holders, mut others): (Vec<&Member>, Vec<&Member>) =
         with_claims().partition(|member| facts.is_coordinator(member));
-    // In another resource's database, the oldest members stand in.
+    // If the coordinators are another resource's, the three members with the lowest indexes hold the copies.
     if !facts.members.iter().any(|member| facts.is_coordinator(member)) {
         holders = others.split_off(others.len().saturating_sub(3));
     }
@@ -53,7 +53,7 @@ pub fn keep(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// A volume's copy is read only once every pod is gone, so it need not follow a canary or a roll.
+/// Whether a volume's copy is recent enough. It is read only once every pod is gone, so canaries and rolls are ignored.
 fn will_do(held: Option<&str>, wanted: Option<&str>, record: &Record) -> bool {
     let lasting =
         |record: Record| Record { revision: 0, canary: None, probation: None, roll: None, count: None, ..record };
@@ -74,18 +74,18 @@ fn newest(facts: &Facts) -> Option<Record> {
     texts.into_iter().filter_map(|text| Record::parse(text).ok()).max_by_key(|copy| copy.revision)
 }
 
-/// Whether the newest copy knows the coordinators of today, so that the old ones can go.
+/// Whether the newest copy has the current coordinators, so that the old ones can go.
 pub fn is_current(facts: &Facts) -> bool {
     newest(facts).is_none_or(|copy| copy.connection_string == facts.record.connection_string)
 }
 
-/// The newest copy's. A record that is restored must never take processes back to an earlier minor version.
+/// The version in the newest copy. An upgrade reaches agents only once a copy has it, so no restore can take them back.
 pub fn version(facts: &Facts) -> crate::fdb::Version {
     newest(facts).map_or(facts.record.running_version, |copy| copy.running_version)
 }
 
-/// On this cluster's claims and on the volumes that they ask for. Any other volume may be of a later time that a
-/// restore was meant to leave behind.
+/// The copies on this cluster's claims and on the volumes that they ask for. Any other volume may be of a later time
+/// that a restore was meant to leave behind.
 fn all(snapshot: &Snapshot) -> BTreeSet<&str> {
     let claims = snapshot.claims.values().filter(|claim| snapshot.names().owns(&claim.metadata));
     let volumes = claims.clone().filter_map(|claim| Some(&snapshot.volume_of(claim)?.metadata));

@@ -21,13 +21,13 @@ pub fn mark(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// The resource's UID and the cluster ID. A manifest that was saved and given another name is for a new database.
+/// The resource UID and cluster ID in the annotation. `None` if the manifest was renamed, which means a new database.
 fn read(cluster: &Cluster) -> Option<(&str, &str)> {
     let (name, rest) = annotation(&cluster.metadata, DATABASE_ANNOTATION)?.split_once('/')?;
     rest.split_once('/').filter(|_| name == cluster.names.cluster)
 }
 
-/// Of the database that this very resource has had.
+/// The cluster ID in the annotation, if that was written on this very resource and not restored with it.
 pub fn own_cluster_id(cluster: &Cluster) -> Option<&str> {
     read(cluster).filter(|(uid, _)| Some(*uid) == cluster.metadata.uid.as_deref()).map(|(_, id)| id)
 }

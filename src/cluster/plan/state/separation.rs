@@ -1,5 +1,5 @@
-//! Makes a copy a database of its own. It gets a new cluster ID and forgets the original's backups, as its volumes
-//! may be from an earlier time, and a backup must not hold two histories.
+//! Makes a copied cluster a database of its own. It gets a new cluster ID and forgets the original's backups, as its
+//! volumes may be from an earlier time, and a backup must not hold two histories.
 
 use crate::cluster::member::{Member, list};
 use crate::cluster::names::{CLUSTER_ID_LABEL, Names, label};
@@ -25,7 +25,7 @@ fn check_has_own_disks(facts: &Facts) -> Result<(), String> {
     Ok(())
 }
 
-/// The coordinators keep their state under the connection string's ID, so only their names change.
+/// The separated copy's record. Coordinators keep their state under the connection string's ID, so only hosts change.
 pub fn begin(facts: &Facts, original_lives: bool) -> Result<Record, String> {
     if original_lives {
         check_has_own_disks(facts)?;
@@ -57,7 +57,7 @@ pub fn begin(facts: &Facts, original_lives: bool) -> Result<Record, String> {
     Ok(record)
 }
 
-/// Once the copy runs.
+/// Drops the original's backups, and ends the separation once every member works under the new cluster ID.
 pub fn finish(facts: &Facts, gate: &Gate, out: &mut Output) {
     let Some(separation) = &facts.record.separation else { return };
     let is_ours = |member: &&Member| {

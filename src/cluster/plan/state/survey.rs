@@ -1,4 +1,4 @@
-//! Makes the record of a cluster that the official operator made, or names all that stands in the way.
+//! Builds the record (the operator's stored state) for a cluster of the official operator's, or names what prevents it.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -132,7 +132,7 @@ impl Survey<'_> {
                 self.member(MemberRecord::new(class, index, self.desired.servers_per_pod(class)), leaving_since);
             self.record.members.push(member);
         }
-        // A name that is listed for removal was once a member's.
+        // An ID that is listed for removal was once a member's, so its index is not given again.
         let spec = &self.desired.spec;
         let listed =
             spec.process_groups_to_remove.iter().chain(&spec.process_groups_to_remove_without_exclusion).flatten();
@@ -149,7 +149,7 @@ impl Survey<'_> {
         let may_be_split =
             self.desired.spec.image_type == Some(ImageType::Split) || image_types.any(|kind| kind == "split");
         let is_split = pod.map_or(may_be_split, |pod| !official::is_unified(pod));
-        // As for a lower count, so it goes only if its class has enough without it.
+        // A pending removal becomes a scale-down, so the member goes only if its class has enough without it.
         let stage = if pod.is_some() || has_claim { Stage::Marked } else { Stage::Released(self.snapshot.now) };
         let service_ip = match pod {
             Some(pod) => annotation(&pod.metadata, PUBLIC_IP_ANNOTATION).and_then(|ip| ip.parse().ok()),
@@ -190,7 +190,7 @@ impl Survey<'_> {
         self.record.connection_string = Some(string);
     }
 
-    /// If every coordinator is named by an address that a member has.
+    /// The pod that has each coordinator's address. `None` unless every coordinator is named by a member's address.
     fn owners(&self, string: &ConnectionString) -> Option<BTreeMap<IpAddr, String>> {
         let owner = |ip| {
             self.record.members.iter().find_map(|member| {
@@ -230,7 +230,7 @@ impl Survey<'_> {
             return;
         }
         let key = desired.fault_domain_key.as_str();
-        // With the official operator, the key alone only spreads the pods.
+        // With the official operator, `faultDomain.key` alone only spreads the pods, and each node is still a zone.
         if ![HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY].contains(&key) {
             self.record.nodes_are_zones_under = Some(desired.zone_digest.clone());
         }

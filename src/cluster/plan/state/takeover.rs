@@ -1,4 +1,4 @@
-//! Takes the official operator's objects as ours, the claims first. The roll then makes its pods again.
+//! Takes the official operator's objects as ours, the claims first. The roll then recreates its pods.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +75,7 @@ fn mark(facts: &Facts, out: &mut Output, next: &mut Record, found: &Official) {
     writes.into_iter().for_each(|write| out.write(STEP, write));
 }
 
-/// With the resource as its owner, a claim would be deleted along with it.
+/// Labels a claim as ours, and removes the resource from its owners so that it is not deleted along with it.
 fn free(facts: &Facts, member: &Member, stored: &PersistentVolumeClaim, labels: &serde_json::Value) -> Option<Write> {
     let owners = stored.metadata.owner_references.as_deref().unwrap_or_default();
     let others: Vec<_> = owners.iter().filter(|owner| owner.kind != FoundationDBCluster::kind(&())).collect();

@@ -19,12 +19,12 @@ use crate::reconcile::{WaitReason, Write};
 use crate::tls::{self, Accepted, Roots};
 
 const STEP: Step = Step::IssueCertificates;
-/// A request that is merely pending is no problem until then.
+/// A request that is merely pending is no problem until it is this old.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 /// After this, a Certificate that nothing has looked at means that no controller is running.
 const CONTROLLER_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
-/// What has been issued and passes validation, by holder.
+/// Keeps a Certificate for each holder (the servers, and each application). Returns the files that pass validation.
 pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
     let mut issued = BTreeMap::new();
     let Some(objects) = &facts.snapshot.cert_manager else {
@@ -57,7 +57,7 @@ pub fn plan(facts: &Facts, out: &mut Output, issuer: &IssuerRef, extra_roots: &R
         let is_marked =
             |stored: &Certificate| marks.iter().all(|(key, value)| annotation(&stored.metadata, key) == Some(value));
         match stored.filter(|stored| stored.spec == wanted.spec && !is_marked(stored)) {
-            // The mark is written only after the renewal was asked for, so a crash cannot lose one.
+            // The annotations are written only after the renewal was asked for, so a crash cannot lose one.
             Some(stored) if !is(stored, "Issuing") => renew(facts, out, stored, marks),
             _ => {
                 wanted.metadata.annotations = Some(marks);
@@ -90,13 +90,13 @@ fn renew(facts: &Facts, out: &mut Output, stored: &Certificate, marks: BTreeMap<
     out.write(STEP, ask.then(Write::patch(stored, json!({"metadata": {"annotations": marks}}))));
 }
 
-/// The Certificate says only that it is issuing. The cause is on its request, or on the issuer.
+/// Reports why a Certificate is not issued. It says only that it is issuing; the cause is on its request or issuer.
 fn explain(facts: &Facts, out: &mut Output, objects: &CertManagerObjects, name: &str) {
     let certificate = objects.certificates.get(name);
     if certificate.is_some_and(|found| is(found, "Ready") && !is(found, "Issuing"))
         && facts.snapshot.secret(name).is_some()
     {
-        // A failed renewal leaves it Ready, with Issuing false.
+        // A failed renewal leaves the Certificate Ready, with Issuing false.
         let failed = certificate.and_then(|found| found.status.as_ref()?.condition("Issuing"));
         if failed.is_none_or(|issuing| issuing.reason.as_deref().is_none_or(|reason| reason == "Issued")) {
             return;
@@ -165,7 +165,7 @@ fn wait(facts: &Facts, out: &mut Output, name: &str) {
     out.wait(STEP, reason, format!("waiting for cert-manager to issue {name}"));
 }
 
-/// Certificates of applications that have left the list, or of a source that is no longer used.
+/// Deletes the Certificates of applications that have left the list, or all of them if cert-manager is not the source.
 pub fn delete_unwanted(facts: &Facts, out: &mut Output) {
     let is_used = facts.record.tls.uses_cert_manager();
     let none_left = facts.snapshot.cert_manager.as_ref().is_none_or(|objects| objects.certificates.is_empty());

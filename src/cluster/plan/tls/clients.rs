@@ -30,7 +30,7 @@ pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientSta
     let mut statuses = Vec::new();
     for client in admitted {
         let key = (client.namespace.clone(), client.secret.clone());
-        // Recorded first, so that a Secret can be withdrawn whenever the operator dies.
+        // A Secret is recorded before it is written, so that it can be withdrawn whenever the operator dies.
         let is_recorded = client.field.is_none() || facts.record.client_secrets.contains(&key);
         let stored = facts.snapshot.secrets.get(&key);
         let (files, identity) = files(facts, tls, client, stored);
@@ -64,7 +64,7 @@ fn publish_config(facts: &Facts, out: &mut Output) {
     entries.extend(facts.desired.spec.trusted_cas.as_ref().map(|roots| (CA_FILE_KEY.into(), roots.join("\n"))));
     let name = facts.names.config();
     let stored = facts.snapshot.config_maps.get(&name);
-    // The official operator's pods cannot restart without theirs.
+    // The official operator's pods cannot restart without their monitor configuration, so a take-over keeps it.
     let inherited = stored.filter(|_| facts.record.takeover.is_some()).and_then(|stored| stored.data.clone());
     entries.extend(inherited.into_iter().flatten().filter(|(key, _)| key.starts_with(MONITOR_CONFIG_PREFIX)));
     let mut metadata = facts.meta.owned(&name);
@@ -157,7 +157,7 @@ fn files(
         tls::validate(bundle.trusting(&roots).files(), &facts.record.tls.transport.peer_rules, facts.now).accepted
     };
     let old = kept.as_ref().and_then(bundle_from).as_ref().and_then(admitted);
-    // Under a new root, only once every server trusts that.
+    // A certificate under a new root is published only once every server trusts that root.
     let is_safe = |new: &Accepted| tls.is_loaded || old.as_ref().unwrap_or(active).root == new.root;
     let new = tls.issued.get(&client.holder).and_then(|issued| admitted(&issued.bundle)).filter(is_safe);
     match new.or(old) {

@@ -1,4 +1,4 @@
-//! The official operator's way: the pod template mounts the servers' files, and the operator's own serve `fdb-admin`.
+//! Hand-wired TLS, as with the official operator: the pod template mounts the files. `fdb-admin` uses the operator's.
 
 use super::{lagging, rules};
 use crate::cluster::member::list;
@@ -37,7 +37,7 @@ pub fn plan(facts: &Facts, out: &mut Output, state: &mut TlsState) {
     let mut holders: Vec<(String, Bundle)> =
         servers.iter().map(|server| ("the servers".into(), server.clone())).collect();
     if let Some(own) = own {
-        // A handshake that fails locks the operator's address out, so it is tried on paper first.
+        // A handshake that fails locks the operator's address out, so the files are validated without connecting.
         let faults: Vec<Problem> = servers.iter().flat_map(|server| mismatches(facts, &own, server)).collect();
         state.admin = faults.is_empty().then(|| own.clone());
         // While the pods move to a new CA, the operator's files are bound to be ahead or behind.

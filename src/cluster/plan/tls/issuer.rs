@@ -22,7 +22,7 @@ use crate::tls::{self, Accepted, Bundle, Files, Roots};
 
 const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
-/// What has been issued and needs no renewal, by holder.
+/// Issues a certificate to each holder (the servers, and each application). Returns those that need no renewal.
 pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<String, Accepted> {
     let mut issued = BTreeMap::new();
     let Some(ca) = authority(facts, out) else { return issued };
@@ -46,7 +46,7 @@ pub fn plan(facts: &Facts, out: &mut Output, extra_roots: &Roots) -> BTreeMap<St
     issued
 }
 
-/// Keys of applications that have left the list, or from before another source took over. The CA stays.
+/// Deletes the keys of applications that have left the list, or from before another source took over. The CA stays.
 pub fn delete_unwanted(facts: &Facts, out: &mut Output) {
     let source = &facts.record.tls.source;
     for ((_, name), secret) in &facts.snapshot.secrets {
@@ -72,14 +72,14 @@ fn stored(facts: &Facts, name: &str, purpose: &str) -> Option<Bundle> {
     Some(bundle_from(&text_entries(secret)).unwrap_or_default())
 }
 
-/// What the Secret of the CA is to the record.
+/// How the CA's Secret relates to the record.
 enum Found {
     Missing,
-    /// With what it was issued for.
+    /// The CA to use, with its `issued-for` annotation.
     InUse(String),
-    /// A rotation is to replace it.
+    /// An earlier CA, which a rotation is to replace.
     Retired,
-    /// It answers this many rotations, so the record is the older of the two.
+    /// The CA is from this many rotations, more than the record has counted, so the record is out of date.
     Later(u64),
     Foreign,
 }
@@ -96,13 +96,13 @@ fn find_authority(facts: &Facts) -> Found {
         Ok(rotation) if id == record.cluster_id && rotation == tls.ca_rotations => Found::InUse(purpose.into()),
         _ if known.is_some_and(|known| known.rotation == tls.ca_rotations) => Found::InUse(purpose.into()),
         _ if known.is_some() || record.has_id(id) => Found::Retired,
-        // An earlier database of this name left it, and it is used as it is.
+        // An earlier database of this name left the CA, and a new cluster uses it as it is.
         _ if !record.has_started() => Found::InUse(purpose.into()),
         _ => Found::Foreign,
     }
 }
 
-/// While nothing runs, the namespace may be in the middle of a restore.
+/// Whether to issue a CA in place of a missing one. Not while no member works: a restore may be about to bring it back.
 fn may_replace_missing(facts: &Facts, out: &mut Output) -> bool {
     let (name, tls) = (facts.names.ca(), &facts.record.tls);
     let was_in_use =

@@ -1,4 +1,4 @@
-//! From the source of certificates to `<cluster>-tls-active`.
+//! Takes certificates from their source to Secret `<cluster>-tls-active`, which has the files that the servers use.
 
 mod cert_manager;
 pub mod clients;
@@ -36,7 +36,7 @@ pub struct TlsState {
     pub changes_peer_rules: bool,
     /// `<cluster>-tls-active`, if it works.
     pub active: Option<Accepted>,
-    /// Every running process has loaded it.
+    /// Every running process has loaded `active`, and no agent could start one on older files.
     pub is_loaded: bool,
     /// The latest certificate issued to each application, by holder.
     pub issued: BTreeMap<String, Accepted>,
@@ -47,7 +47,7 @@ pub struct TlsState {
 }
 
 impl TlsState {
-    /// How `fdb-admin` reaches the database, unless it lacks the files to.
+    /// How `fdb-admin` reaches the database. `None` while there is no connection string or TLS file to use.
     pub fn admin_target(&self, record: &Record) -> Option<Target> {
         let tls = if record.tls.in_use() { Some(self.admin.clone()?) } else { None };
         Some(Target { version: record.running_version, connection_string: record.connection_string.clone()?, tls })

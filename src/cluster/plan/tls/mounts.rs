@@ -1,4 +1,4 @@
-//! The Secrets that hand-wired pods mount: a fault in one is named at once, and a change reaches the pods in seconds.
+//! The TLS Secrets that a pod template mounts (hand-wired): names their faults, and speeds changes to the pods.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -14,8 +14,8 @@ use crate::tls::{self, Files};
 /// The kubelet has its own watch, which may not have seen the change when the pod is first touched.
 const TOUCH_AGAIN_AFTER: SignedDuration = SignedDuration::from_secs(2);
 
-/// A Secret or key that is missing is left to the pods, as something may make it for them. Returns whether all else
-/// passes.
+/// Returns whether the mounted files pass validation. A Secret or key that is missing is left to the pods, as something
+/// may create it for them.
 pub fn validate(facts: &Facts, out: &mut Output) -> bool {
     let (snapshot, desired, mut is_sound) = (facts.snapshot, facts.desired, true);
     for files in desired.all_mounted_tls().iter().filter_map(|mounted| mounted.whole()) {
@@ -39,7 +39,7 @@ pub fn validate(facts: &Facts, out: &mut Output) -> bool {
     is_sound
 }
 
-/// It changes with the Secrets that the member's TLS files come from.
+/// The resource versions of the Secrets that the member's TLS files come from. `None` unless they are hand-wired.
 pub fn versions_seen(facts: &Facts, member: &Member) -> Option<String> {
     let secrets = facts.desired.mounted_tls(member.class).secrets();
     let versions = Vec::from_iter(
@@ -48,7 +48,7 @@ pub fn versions_seen(facts: &Facts, member: &Member) -> Option<String> {
     Some(versions.join(",")).filter(|versions_seen| !versions_seen.is_empty() && facts.record.tls.is_hand_wired())
 }
 
-/// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
+/// Annotates pods when their Secrets change, as the kubelet otherwise takes up to 90 s to refresh a mount.
 pub fn hasten(facts: &Facts, out: &mut Output) {
     for member in facts.members.iter().filter(|member| !member.has_official_pod()) {
         let Some((pod, versions_seen)) = member.live_pod().zip(versions_seen(facts, member)) else { continue };

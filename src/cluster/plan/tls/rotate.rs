@@ -25,7 +25,7 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
     let digest = ServedTls::digest_of(&stored.bundle);
     let lagging = lagging(facts, |_| Some(digest.clone()));
     state.can_start = verdict.accepted.is_some();
-    // One that is held could be started on its older files at any moment.
+    // A member that has not started yet could be started on its older files at any moment.
     let is_behind = |member: &&Member| {
         member.report().is_some_and(|report| report.start.is_none() && report.generations.tls < stored.generation)
     };
@@ -68,7 +68,7 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
     }
     let wanted = resources::secret(facts.meta.owned(&name), stored.to_entries());
     out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
-    // The source's own faults are already told. These are of the files still in use, where they are others.
+    // These are faults of the files in use. Any that the source shares has been reported already.
     for finding in &verdict.findings {
         out.problem_unless_told(Source::usual(&name).locate(facts, finding));
     }

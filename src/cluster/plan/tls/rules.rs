@@ -43,7 +43,7 @@ pub fn adopt(facts: &Facts, out: &mut Output, holders: &[(String, Bundle)], is_s
     }
 }
 
-/// Each is told of the first holder that meets it.
+/// Why the new rules would reject the holders' certificates. Each finding names only the first holder that has it.
 fn refusals(facts: &Facts, holders: &[(String, Bundle)]) -> Vec<Finding> {
     // Under the rules in force, these files may pass only because nothing is verified.
     let is_unverified = Rules::parse(&facts.record.tls.transport.peer_rules).is_ok_and(|old| old.skips_verification());

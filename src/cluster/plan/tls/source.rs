@@ -32,7 +32,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Reports every fault.
+    /// Validates the Secret's files, and reports every fault. `None` if they cannot be used.
     pub fn load(&self, facts: &Facts, out: &mut Output, extra_roots: &Roots) -> Option<Accepted> {
         let secret = find_secret(facts, out, self.name, self.keys[0])?;
         let [certificate, key, _] = self.keys.map(|key| entry(secret, key));
@@ -124,7 +124,7 @@ pub fn users(
     Source { name: &secret.name, keys, password }.load(facts, out, extra_roots)
 }
 
-/// `trustedCAs` and `caBundleRef`, or nothing if either is at fault: going on without would drop their roots.
+/// The roots in `trustedCAs` and `caBundleRef`. `None` if either has a fault, as going on would drop their roots.
 pub fn extra_roots(facts: &Facts, out: &mut Output) -> Option<Roots> {
     let spec = &facts.desired.spec;
     let mut parts = Vec::new();

@@ -1,4 +1,4 @@
-//! `<cluster>-agent`: who the agents are, and whom they admit.
+//! Secret `<cluster>-agent`: the TLS identity of the agents (PID 1 in each pod), and the operator keys that they admit.
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -66,7 +66,7 @@ fn issue(facts: &Facts, out: &mut Output, mut list: AccessList) {
     }
 }
 
-/// An agent that turns us away can learn the new list only from its mount.
+/// Has the kubelet refresh silent agents' mounts. An agent that turns us away can learn the new list only from there.
 fn hasten_refresh(facts: &Facts, out: &mut Output, generation: &str) {
     for member in facts.members.iter().filter(|member| member.contact.is_some_and(Result::is_err)) {
         if let Some(pod) = member.pod.filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(generation)) {

@@ -1,4 +1,4 @@
-//! A pod keeps the agent that it was made with. Upgrading the operator rolls none; an annotation does.
+//! A pod keeps the `fdb-agent` that it was created with. Upgrading the operator recreates no pod; an annotation does.
 
 use crate::cluster::member::Member;
 use crate::cluster::names::{MADE_BY_ANNOTATION, UPDATE_AGENTS_ANNOTATION, annotation};
@@ -9,7 +9,7 @@ use crate::problem::{Problem, Reason, Step};
 
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// What cannot be parsed is older than all else.
+/// A sort key for a version. One that cannot be parsed gives `None`, which is older than all else.
 fn rank(version: &str) -> Option<(u32, u32, u32)> {
     version.parse().ok().map(|version: Version| (version.major, version.minor, version.patch))
 }

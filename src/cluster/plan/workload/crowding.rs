@@ -22,7 +22,7 @@ const STEP: Step = Step::CreatePods;
 #[serde(rename_all = "camelCase")]
 struct Note {
     zones: Zones,
-    /// Under another fault domain, the names mean nothing.
+    /// The fault domain that `zones` belong to. Under another, their names mean nothing.
     zone_digest: String,
 }
 
@@ -43,7 +43,7 @@ fn set_note(member: &Member, note: Option<String>) -> Option<Write> {
     Some(Write::patch(member.claim?, json!({"metadata": {"annotations": {LEAVE_ZONES_ANNOTATION: note}}})))
 }
 
-/// One whose claim is gone cannot run in any zone.
+/// A member whose claim is gone cannot run in any zone, and so does not count.
 pub fn can_hold_data(member: &Member) -> bool {
     member.class.holds_data() && member.claim.is_some()
 }
@@ -74,8 +74,8 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Enough of each zone's members for the coordinators to be spread too, and some of each class. A reconcile that follows
-/// one which was cut short chooses the same.
+/// Notes which members are to move: enough of each zone's for the coordinators to be spread too, and some of each
+/// class. The choice is stable, so a reconcile that was cut short is completed by the next.
 fn choose(facts: &Facts, out: &mut Output, mode: RedundancyMode) {
     let mut by_zone = BTreeMap::<String, Vec<&Member>>::new();
     for member in facts.members.iter().filter(|member| can_hold_data(member)) {
@@ -102,7 +102,7 @@ fn choose(facts: &Facts, out: &mut Output, mode: RedundancyMode) {
     }
 }
 
-/// A pod that finds no other node waits for one only while the database could not run with it where it was.
+/// Deletes a moving member's pod, and later its note. A pod waits for another zone only while the database needs that.
 fn follow(facts: &Facts, out: &mut Output, member: &Member, is_crowded: bool) {
     let is_void = zones_to_leave(facts, member).is_none() || member.claim_is_being_deleted();
     let is_over = match member.live_pod() {
@@ -116,7 +116,7 @@ fn follow(facts: &Facts, out: &mut Output, member: &Member, is_crowded: bool) {
             }
             false
         }
-        // Until its agent reports, it would count as being where it was.
+        // The note stays until the new pod's agent reports, or the member would count as being in its old zone.
         Some(_) => !is_crowded || member.report().is_some(),
         None => false,
     };

@@ -37,7 +37,7 @@ pub fn leaves_at_once(facts: &Facts, member: &Member) -> bool {
         && options.is_none_or(|options| options.max_concurrent_replacements.is_none())
 }
 
-/// Those that the user has not set.
+/// The options that lower the reserve, without any that the user has set.
 fn knobs(arguments: &[String]) -> impl Iterator<Item = String> {
     let name_of =
         |argument: &String| argument.trim_start_matches('-').split('=').next().unwrap_or_default().replace('-', "_");
@@ -81,7 +81,7 @@ pub fn with_room_to_move(snapshot: &Snapshot, record: &Record, desired: Arc<Desi
     let copy = needs_lower_reserve(snapshot, record, &desired)
         .then(|| Desired::new(snapshot.names(), &desired.spec, &mut Vec::new()));
     let Some(mut lowered) = copy.flatten() else { return desired };
-    // The ratekeeper, which applies it, can be on any process.
+    // Every class gets the knobs, as the ratekeeper, which applies them, can be on any process.
     for arguments in lowered.arguments.values_mut() {
         let added = Vec::from_iter(knobs(arguments));
         arguments.extend(added);

@@ -21,7 +21,7 @@ pub enum Fit {
     Never,
 }
 
-/// By the template that the claim was made from, so one that someone has grown by hand is left alone.
+/// Compares with the template that the claim was made from, so one that someone has grown by hand is left alone.
 pub fn fit(facts: &Facts, member: &Member) -> Fit {
     let Some(stored) = member.claim.filter(|_| volumes::has_own_claim(facts, member)) else { return Fit::Already };
     let wanted = facts.desired.templates(member.class);
@@ -30,7 +30,7 @@ pub fn fit(facts: &Facts, member: &Member) -> Fit {
         return Fit::Already;
     }
     let (from, to) = (requested(stored).and_then(bytes), bytes(&wanted.claim_size));
-    // Of a class that cannot be read, Kubernetes will say.
+    // If the storage class cannot be read, growing is tried, and Kubernetes refuses if it must.
     let can_grow = claim::is_bound(stored)
         && claim::storage_class(stored).is_some_and(|class| facts.snapshot.expandable.get(class) != Some(&false));
     let has_shape = annotation(&stored.metadata, SHAPE_ANNOTATION) == Some(&wanted.claim_shape);

@@ -11,7 +11,7 @@ use crate::cluster::plan::{Facts, Output};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, NodeLabels, NodeZone, Orders, variable_in};
 
-/// Those of its wanted options and of its present ones.
+/// The node-label variables that the member's wanted or present options read.
 fn variables<'a>(desired: &'a Desired, orders: &'a Orders, member: &'a Member) -> impl Iterator<Item = &'a str> {
     let options =
         [&desired.arguments, &orders.arguments].into_iter().filter_map(|all| all.get(&member.class)).flatten();
@@ -26,7 +26,7 @@ fn lacks_variable(desired: &Desired, orders: &Orders, member: &Member, node: &st
     variables(desired, orders, member).any(|name| known_value(orders, member, node, name).is_none())
 }
 
-/// Its node, if the orders lack a label of that.
+/// The member's node, if the orders lack one of its labels.
 pub fn node_to_read<'a>(desired: &Desired, orders: &Orders, member: &Member<'a>) -> Option<&'a str> {
     let pod = member.live_pod()?;
     let (node, zone) = (node_name(pod)?, orders.members.get(&member.id).and_then(|own| own.zone.as_ref()));
@@ -35,13 +35,13 @@ pub fn node_to_read<'a>(desired: &Desired, orders: &Orders, member: &Member<'a>)
     (lacks_zone || lacks_variable(desired, orders, member, node)).then_some(node)
 }
 
-/// Whether its options can be given to it.
+/// Whether the orders have every node label that the member's options read.
 pub fn are_ordered(facts: &Facts, member: &Member) -> bool {
     let place = facts.orders.as_ref().zip(member.live_pod().and_then(node_name));
     place.is_none_or(|(orders, node)| !lacks_variable(facts.desired, orders, member, node))
 }
 
-/// Whether its node lacks a label that its orders still need.
+/// Whether the member's node lacks a label that its orders still need.
 pub fn is_lacking(facts: &Facts, member: &Member) -> bool {
     let Some((pod, orders)) = member.live_pod().zip(facts.orders.as_ref()) else { return false };
     node_to_read(facts.desired, orders, member).and_then(|node| facts.snapshot.nodes.get(node)).is_some_and(|node| {
@@ -55,7 +55,7 @@ fn by_variable<'a>(node: &'a ObjectMeta, variable: &str) -> Option<&'a str> {
     labels.find(|(key, _)| node_label_variable(key) == variable).map(|(_, value)| value.as_str())
 }
 
-/// A label's key, or its `$VARIABLE`.
+/// The value of a node's label. `key` is the label's key, or its `$VARIABLE`.
 fn by_key<'a>(node: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     match key.strip_prefix('$') {
         Some(variable) => by_variable(node, variable),

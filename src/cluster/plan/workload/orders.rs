@@ -1,4 +1,4 @@
-//! Writes the orders, and pushes whatever is stored to the agents that lack it.
+//! Writes the orders (the ConfigMap that tells each agent what to run), and pushes what is stored to agents lacking it.
 
 use crate::cluster::member::Member;
 use crate::cluster::plan::options::Options;
@@ -80,7 +80,7 @@ pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opt
 }
 
 fn state(facts: &Facts, member: &Member, before: Option<&MemberOrders>, queue: &Queue) -> MemberState {
-    // Once for all when the queue rests, not once for each start: every change is pushed to every agent.
+    // `Run` is set for all together once the start queue is idle, as every change is pushed to every agent.
     let has_started = member.has_started() && queue.is_idle();
     match before.map(|before| before.state) {
         _ if facts.desired.is_stopped() => MemberState::Stopped,
@@ -99,7 +99,7 @@ pub fn push(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// What is stored, and its agent does not have yet.
+/// The commands that give the member's agent the stored access list, TLS files and orders that it lacks.
 pub fn lacked(facts: &Facts, member: &Member) -> Vec<Command> {
     let Some(held) = member.report().map(|report| report.generations) else { return Vec::new() };
     let orders = facts.orders.as_ref().filter(|orders| orders.generation > held.orders);

@@ -34,7 +34,7 @@ enum Topology<'a> {
     Label(&'a str),
 }
 
-/// Absent if the zones are not the scheduler's to choose.
+/// `None` if the scheduler does not decide the zones.
 fn topology<'a>(facts: &Facts<'a>) -> Option<Topology<'a>> {
     let (desired, key) = (facts.desired, facts.desired.fault_domain_key.as_str());
     let is_kept = facts.record.nodes_are_zones_under.as_ref() == Some(&desired.zone_digest);
@@ -46,7 +46,7 @@ fn topology<'a>(facts: &Facts<'a>) -> Option<Topology<'a>> {
     }
 }
 
-/// Whether the zone that it reports is one that the scheduler can be told to avoid. A template can set another.
+/// Whether the scheduler can be told to avoid the zone that the member reports. A pod template can set another.
 pub fn can_steer(facts: &Facts, member: &Member) -> bool {
     let zone = member.report().map(|report| report.zone.as_str());
     match topology(facts) {
@@ -61,11 +61,11 @@ pub fn can_steer(facts: &Facts, member: &Member) -> bool {
     }
 }
 
-/// Known from the moment that its pod has a node, where each node is a zone.
+/// The member's zone, if known. Where each node is a zone, that is as soon as its pod has a node.
 fn zone(facts: &Facts, member: &Member) -> Option<String> {
     let pod = member.live_pod().filter(|pod| annotation(&pod.metadata, ZONE_LABEL_ANNOTATION).is_none());
     let node = pod.and_then(node_name).filter(|_| matches!(topology(facts), Some(Topology::Node)));
-    // One that starts afresh on a new claim is no longer where it was last seen.
+    // A member that starts afresh on a new claim is not tied to the zone where it was last seen.
     node.map(Into::into)
         .or_else(|| (!is_unplaced(member)).then(|| facts.zone_of(member)))
         .filter(|zone| !zone.is_empty())
@@ -80,12 +80,12 @@ fn is_being_replaced(member: &Member) -> bool {
     !member.stays() && member.removal.is_some_and(|removal| removal.cause != Cause::ScaledDown)
 }
 
-/// Its volume is not tied to any zone yet.
+/// Whether the member is new, and its claim is unbound and so not tied to any zone yet.
 fn is_unplaced(member: &Member) -> bool {
     member.stays() && !member.has_joined && member.claim.is_some_and(|claim| !claim::is_bound(claim))
 }
 
-/// The members of its class that leave, and so take it out of a zone.
+/// The members of this one's class that are being replaced, and whose zones have no other of the class that stays.
 fn predecessors<'a>(facts: &Facts<'a>, member: &Member) -> Vec<Member<'a>> {
     let kept = zones_that_stay(facts, |other| other.class == member.class);
     let leaving = facts
@@ -95,7 +95,7 @@ fn predecessors<'a>(facts: &Facts<'a>, member: &Member) -> Vec<Member<'a>> {
     leaving.filter(|other| zone(facts, other).is_some_and(|zone| !kept.contains(&zone))).cloned().collect()
 }
 
-/// Absent if any zone will do.
+/// The zones that the member's next pod must stay out of. `None` if any zone will do.
 fn zones_to_avoid(facts: &Facts, member: &Member) -> Option<Zones> {
     topology(facts)?;
     if let Some(crowded) = crowding::zones_to_leave(facts, member) {
@@ -126,7 +126,7 @@ pub fn is_steered(pod: &Pod) -> bool {
     annotation(&pod.metadata, AVOIDS_ANNOTATION).is_some()
 }
 
-/// Successors that were made together could all take the same free zone.
+/// Whether a successor's pod waits for an earlier one's zone: created together, they could take the same free zone.
 pub fn awaits_turn(facts: &Facts, member: &Member) -> bool {
     let is_ahead = |other: &Member| {
         other.class == member.class
@@ -143,7 +143,7 @@ pub fn awaits_turn(facts: &Facts, member: &Member) -> bool {
         && since.is_some_and(|since| !facts.has_lasted(since.0, LONGEST_TURN))
 }
 
-/// For a pod that is about to be created. It is no part of the pod's inputs, and so outdates nothing.
+/// Adds node affinity to a pod that is about to be created. It is no part of the pod's digest, and so outdates nothing.
 pub fn steer(facts: &Facts, member: &Member, pod: &mut Pod) {
     let Some((topology, zones)) = topology(facts).zip(zones_to_avoid(facts, member)) else { return };
     pod.metadata
@@ -184,7 +184,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
         let Some(pod) = member.live_pod().filter(|pod| is_steered(pod) && node_name(pod).is_none()) else { continue };
         let avoided = zones_to_avoid(facts, member);
         if annotation(&pod.metadata, AVOIDS_ANNOTATION) != digest(avoided.as_ref()).as_deref() {
-            // One whose volume is being bound is about to get its node.
+            // Only an unschedulable pod is recreated: one whose volume is being bound is about to get its node.
             if member.unschedulable().is_some() {
                 out.write(STEP, Exemption::Repair.permit().delete(pod).if_unchanged(pod));
             }
@@ -194,7 +194,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Where the database needs the zone, the pod goes on waiting, and is placed as soon as a node there can take it.
+/// Lets a successor with no node share a zone, unless the database needs one more. Then its pod goes on waiting.
 fn settle_for_any_zone(facts: &Facts, out: &mut Output, member: &Member) {
     let status = facts.snapshot.status().filter(|status| status.available || status.is_out_of_space);
     let Some((status, claim)) = status.filter(|status| status.check_lists_processes().is_ok()).zip(member.claim) else {
@@ -220,7 +220,7 @@ fn settle_for_any_zone(facts: &Facts, out: &mut Output, member: &Member) {
     }
 }
 
-/// On top of what any removal needs, a replacement leaves storage a zone in which to make lost copies again.
+/// On top of what any removal needs, a replacement must leave storage a spare zone in which to restore lost copies.
 pub fn check_can_replace(facts: &Facts, status: &DatabaseStatus, leaving: &[&Member]) -> Check {
     let ids = Vec::from_iter(leaving.iter().map(|member| member.id.clone()));
     status.check_can_do_without(&ids)?;
@@ -235,7 +235,7 @@ pub fn check_can_replace(facts: &Facts, status: &DatabaseStatus, leaving: &[&Mem
     }
 }
 
-/// For as long as a replacement that the database can bear leaves a class in fewer zones.
+/// Warns while a replacement that the database can bear leaves a class in fewer zones.
 pub fn name_lost_zones(facts: &Facts, out: &mut Output, live: &DatabaseStatus) {
     let is_working =
         |member: &&Member| member.class.is_stateful() && is_being_replaced(member) && member.is_listed(live);

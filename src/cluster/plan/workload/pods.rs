@@ -1,4 +1,4 @@
-//! The pods. None of it needs the database.
+//! Creates, repairs and stops the pods. None of this needs the database.
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Pod;
@@ -37,10 +37,10 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState) {
     let mut trying = Vec::new();
     for member in facts.members {
         let has_claim = !member.class.is_stateful() || volumes::ensure(facts, out, member);
-        // Pods are created together, so those that need no claim wait out the reconcile that makes the first claims.
+        // Pods are created together, so those that need no claim also wait until the first claims exist.
         ensure_pod(facts, out, member, has_claim && !facts.snapshot.claims.is_empty(), &mut trying);
     }
-    // One zone at a time, as the next reconcile decides by how those fare.
+    // Only one zone tries the new template, as the next reconcile decides by how its pods fare.
     for member in
         trying.iter().filter(|member| trying.first().map(|one| facts.zone_of(one)) == Some(facts.zone_of(member)))
     {
@@ -70,7 +70,7 @@ pub fn is_due_for_replacement(facts: &Facts, member: &Member) -> bool {
     facts.has_outdated_pod(member) && serves_nothing(facts, member) && would_get_another(facts, member)
 }
 
-/// Whether deleting its outdated pod could help.
+/// Whether deleting the member's outdated pod could help.
 fn would_get_another(facts: &Facts, member: &Member) -> bool {
     facts.snapshot.admission.refusals.is_empty()
         && !needs_its_pod(member)
@@ -95,13 +95,13 @@ pub fn serves_nothing(facts: &Facts, member: &Member) -> bool {
     }
 }
 
-/// Its data is not on its claim, so a new pod would come up without it.
+/// Whether the member's data is not on its claim, so that a new pod would come up without it.
 fn needs_its_pod(member: &Member) -> bool {
     let running = member.live_pod().filter(|pod| member::phase(pod) == "Running");
     member.has_joined && !member.has_official_pod() && running.is_some_and(has_stray_data)
 }
 
-/// Where a repair would make the same pod again, the record first says that this one is to try the edit.
+/// Deletes an outdated pod. If it would be recreated unchanged, the member first goes in `trying`, to get the edit.
 fn replace_outdated<'a>(
     facts: &Facts,
     out: &mut Output,
@@ -116,7 +116,7 @@ fn replace_outdated<'a>(
     }
 }
 
-/// The prefix was corrected before anything had started. Its agent is not listened to.
+/// Whether the pod has an old ID, as the prefix was corrected before anything had started. Its agent is ignored.
 fn has_another_id(member: &Member) -> bool {
     let specs = member.live_pod().filter(|_| !member.has_official_pod()).into_iter().flat_map(|pod| &pod.spec);
     let main = specs.flat_map(|spec| &spec.containers).filter(|container| container.name == MAIN_CONTAINER);
@@ -124,7 +124,7 @@ fn has_another_id(member: &Member) -> bool {
     ids.any(|id| id.value.as_ref().is_some_and(|id| *id != member.id))
 }
 
-/// Whether its pod is outdated, and is to give way to another member rather than be recreated.
+/// Whether the member's pod is outdated, and the member is to be replaced rather than have its pod recreated.
 pub fn takes_successor(facts: &Facts, member: &Member) -> bool {
     let is_asked_for =
         facts.desired.automation.updates_by_replacing && !member.has_official_pod() && !changes_zone(facts, member);
@@ -156,7 +156,7 @@ fn stop(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Pods of members that were dropped before any process had started.
+/// Deletes the pods of members that were dropped before any process had started.
 fn delete_strays(facts: &Facts, out: &mut Output) {
     for (name, pod) in &facts.snapshot.pods {
         let is_member = facts.members.iter().chain(facts.released).any(|member| member.pod_name == *name);
@@ -173,7 +173,7 @@ fn delete_strays(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// A pod that the kubelet turns away fails at once, and so would its successor.
+/// Deletes a pod that has ended, but not at once: if the kubelet refused it, the next would fail just as fast.
 fn replace_finished<'a>(
     facts: &Facts,
     out: &mut Output,
@@ -215,7 +215,7 @@ fn ensure_pod<'a>(
         None if may_create && !placement::awaits_turn(facts, member) => create_pod(facts, out, member),
         None => {}
         Some(pod) if pod.metadata.deletion_timestamp.is_some() => {}
-        // A pod that has no node holds nothing but its claim back.
+        // A pod with no node runs nothing, and only holds up the deletion of its claim.
         Some(pod) if member.claim_is_being_deleted() && member::node_name(pod).is_none() => {
             out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod))
         }
@@ -228,7 +228,7 @@ fn ensure_pod<'a>(
             );
         }
         Some(pod) if !member::is_live(pod) => replace_finished(facts, out, member, pod, trying),
-        // It may have come up since it was last heard of.
+        // The deletion fails if the pod has changed, as it may have come up since the snapshot.
         Some(pod) if is_due_for_replacement(facts, member) => {
             replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod).if_unchanged(pod), trying)
         }
@@ -239,7 +239,7 @@ fn ensure_pod<'a>(
     }
 }
 
-/// Only once the agent will find its orders and its access list in its mounts.
+/// Creates the pod only once its agent would find its orders and its access list in its mounts.
 fn create_pod(facts: &Facts, out: &mut Output, member: &Member) {
     let orders = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
     let is_ordered = orders.is_some_and(|orders| orders.state != MemberState::Stopped);
@@ -255,7 +255,7 @@ fn create_pod(facts: &Facts, out: &mut Output, member: &Member) {
     }
 }
 
-/// The write that an object needs to have these marks, if any.
+/// The patch that gives an object these labels, annotations and owner. `None` if it has them.
 pub fn marking<K: Resource<DynamicType = ()>>(object: &K, marks: &Marks) -> Option<Write> {
     (!marks.are_on(object.meta())).then(|| {
         let mut merged = object.meta().clone();

@@ -30,7 +30,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
 }
 
 pub fn unprotected(words: &str) -> Problem {
-    // The rest names the object, and would make a problem of each volume.
+    // The start of the message names the volume, and would make a separate problem of each.
     let words = words.split_once("forbidden: ").map_or(words, |(_, why)| why);
     let cause = format!("the volumes cannot be set to Retain, so deleting the namespace may destroy them: {words}");
     Problem::new(STEP, Reason::VolumesUnprotected, cause)
@@ -47,7 +47,7 @@ fn retain(facts: &Facts, out: &mut Output, member: &Member) {
             let patch = json!({"spec": {"claimRef": {"uid": claim.metadata.uid, "resourceVersion": null}}});
             out.write(STEP, Write::patch(volume, patch).if_unchanged(volume));
         }
-    // It may hold another database's data, or none while the member's is on an earlier volume. The agent finds out.
+    // An unmarked volume may hold another database's data, or be empty, so it is marked once that is ruled out.
     } else if (is_marked
         || member.works()
         || volume::cluster_id(volume).is_none() && earlier_volume(facts, member).is_none())
@@ -57,7 +57,7 @@ fn retain(facts: &Facts, out: &mut Output, member: &Member) {
     }
 }
 
-/// Those that are marked as this cluster's and have lost their claim.
+/// The volumes that are marked as this cluster's and have lost their claim.
 pub fn released(snapshot: &Snapshot) -> impl Iterator<Item = &PersistentVolume> {
     snapshot.all_volumes().filter(|one| volume::is_released(one, snapshot.names(), snapshot.claims.values()))
 }
@@ -75,7 +75,7 @@ fn is_of(names: &Names, volume: &PersistentVolume, member: &Member) -> bool {
     volume::claim_name(volume, names).and_then(|claim| claim.strip_suffix("-data")) == Some(&member.pod_name)
 }
 
-/// They are never let go unasked: after a restore from snapshots, they may hold the newest data.
+/// Reports unused volumes. None is let go unasked: after a restore from snapshots, it may hold the newest data.
 fn name_left_over(facts: &Facts, out: &mut Output) {
     let is_missed = |volume: &PersistentVolume| {
         let mut owners = facts.members.iter().filter(|member| is_of(facts.names, volume, member));
@@ -94,7 +94,7 @@ pub fn give_back(volume: &PersistentVolume) -> Write {
     Write::patch(volume, volume::giving_back(volume))
 }
 
-/// For a claim whose data is no longer wanted.
+/// Deletes a claim whose data is not wanted, after giving its volume its own reclaim policy back.
 pub fn delete_claim(facts: &Facts, permit: Permit, claim: &PersistentVolumeClaim) -> Write {
     match facts.own_volume_of(claim) {
         Some(volume) => give_back(volume).then(permit.delete(claim)),

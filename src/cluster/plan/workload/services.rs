@@ -35,7 +35,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Returns whether it exists, with the address and family that it should have.
+/// Returns whether the Service exists, with the address and family that it should have.
 fn keep(facts: &Facts, out: &mut Output, stored: Option<&Service>, wanted: Service) -> bool {
     let cannot_be_changed = |stored: &&Service| {
         !service::has_family(stored, facts.record.ip_family)

@@ -17,25 +17,25 @@ const LONGEST_WAIT_FOR_MOST: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Default)]
 pub struct Queue<'a> {
-    /// The members that are still to start and can, or are still in time to. In order.
+    /// The members still to start, in order: those that can, and those that are not late yet.
     due: Vec<&'a Member<'a>>,
     /// The member that was started last and is not listening yet.
     starting: Option<String>,
 }
 
 impl<'a> Queue<'a> {
-    /// Nothing more can be started.
+    /// Whether nothing is starting, and nothing more can be started.
     pub fn is_idle(&self) -> bool {
         self.due.is_empty() && self.starting.is_none()
     }
 
-    /// Every member has reported or is late.
+    /// Whether every member has reported or is late.
     pub fn is_complete(&self, facts: &Facts) -> bool {
         self.due.iter().all(|member| is_present(facts, member))
     }
 }
 
-/// Its agent answers, and has found nothing that would stop a start.
+/// Whether the member's agent answers, and nothing is known that would stop a start.
 pub fn is_present(facts: &Facts, member: &Member) -> bool {
     let has_no_obstacle = |report: &Report| {
         report.can_start || !report.problems.iter().any(Problem::is_error) && !node_labels::is_lacking(facts, member)
@@ -80,7 +80,7 @@ fn cannot_come_up(member: &Member) -> bool {
     member.live_pod().is_none() || member.unschedulable().is_some() || health::container_fault(member).is_some()
 }
 
-/// A mark outlives the pod and the operator, until the member has run for long enough.
+/// The members that start last. The mark is kept in status until the member has run for long enough.
 fn previous_marks(facts: &Facts) -> BTreeMap<String, StartsLast> {
     let mark = |member: &Member| match member.report() {
         Some(report) if report.is_stable() => None,
@@ -112,7 +112,7 @@ fn round(facts: &Facts, waiting: &[&Member]) -> StartupStatus {
     StartupStatus { waiting: ids, started, late_at: late_at.map(to_microsecond) }
 }
 
-/// Once one member has been too slow to listen, the next ones are not waited for: that wait is shared too.
+/// The member that is waited for to listen. Once one has been too slow, the next ones are not waited for.
 fn still_starting(facts: &Facts) -> Option<String> {
     let starting = facts.members.iter().filter_map(|member| {
         let report = member.report().filter(|report| !report.is_listening() && report.can_start)?;
@@ -123,7 +123,7 @@ fn still_starting(facts: &Facts) -> Option<String> {
     (!facts.has_lasted(since, facts.desired.late_after)).then_some(id)
 }
 
-/// Whether some member is not yet where it would come back by itself.
+/// Whether some member has yet to start or to move, or would not come back without the operator.
 pub fn is_under_way(facts: &Facts) -> bool {
     let is_on_its_way = |member: &Member| {
         let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));

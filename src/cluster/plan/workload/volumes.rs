@@ -79,14 +79,14 @@ pub fn strays<'a>(facts: &Facts<'a>) -> impl Iterator<Item = (&'a String, &'a Pe
     })
 }
 
-/// Claims of members that were forgotten before any process had run. One with no volume holds nothing.
+/// Deletes the unbound claims that no member has, as of one that was dropped before the first start. They hold nothing.
 pub fn delete_strays(facts: &Facts, out: &mut Output) {
     for (_, stray) in strays(facts).filter(|(_, stray)| !claim::is_bound(stray)) {
         out.write(STEP, Exemption::NotServing.permit().delete(stray).if_unchanged(stray));
     }
 }
 
-/// Empty volumes under the old connection string would give a cluster that never comes up, and no word of why.
+/// Whether the database has lost every claim. On empty ones it would never come up, and nothing would say why.
 pub fn all_are_gone(facts: &Facts, out: &mut Output) -> bool {
     let gone = facts.record.phase == Phase::Configured && facts.snapshot.claims.is_empty();
     if gone {
@@ -135,8 +135,8 @@ fn how_to_restore(facts: &Facts) -> String {
     }
 }
 
-/// Only once the database has given up on its volume, and reports no data as missing. An empty
-/// coordinator would count towards a quorum that it cannot help, so that role must move first.
+/// Whether the member may start on an empty volume: the database has given up on it, and reports no data as missing. An
+/// empty coordinator would count towards a quorum that it cannot help, so that role must move first.
 fn can_be_spared(facts: &Facts, member: &Member) -> bool {
     let has_copies = |live: &DatabaseStatus| {
         live.keeps_copies() == Some(true) && !matches!(live.data, DataState::MissingData | DataState::Unknown)
@@ -146,7 +146,7 @@ fn can_be_spared(facts: &Facts, member: &Member) -> bool {
         && !facts.is_coordinator(member)
 }
 
-/// Its agent then no longer expects data on the volume.
+/// Clears `has_joined`, so that the member's agent expects no data on the volume.
 fn start_afresh(facts: &Facts, out: &mut Output, member: &Member, cause: &str) {
     out.edit_member(member, |entry| entry.has_joined = false);
     report(facts, out, member, Reason::Recreated, cause, "The database copies the data again.");

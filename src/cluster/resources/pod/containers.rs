@@ -13,7 +13,7 @@ use crate::protocol::{READINESS_PORT, layout};
 use crate::tls::environment::{CA_FILE, FILE_VARIABLES};
 
 pub const INSTALLER_CONTAINER: &str = "fdb-agent-install";
-/// In the operator's image.
+/// The agent's path in the operator's image.
 const AGENT_PROGRAM: &str = "/usr/local/bin/fdb-agent";
 
 impl PodBuilder<'_> {
@@ -74,7 +74,7 @@ impl PodBuilder<'_> {
             literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
         ];
         variables.extend(self.record.ip_family.map(|_| from_field("FDB_POD_IPS", "status.podIPs")));
-        // The official operator replaces a member that it is handed with another number than it expects.
+        // After a handback, the official operator replaces a member whose pod shows the wrong number of servers.
         if self.member.servers > 1 {
             variables.push(literal(
                 &crate::cluster::official::servers_variable(self.member.class),
@@ -90,8 +90,8 @@ impl PodBuilder<'_> {
     }
 }
 
-/// It borrows the main container's resources, which meets a quota without raising what the pod requests. Under the
-/// sidecar's CPU limit, it would hold up every start by seconds.
+/// The init container that copies the agent in. It borrows the main container's resources, which meets a quota without
+/// raising what the pod requests. Under the sidecar's CPU limit, it would hold up every start by seconds.
 pub fn installer(settings: &Settings, main: &Container) -> Container {
     Container {
         name: INSTALLER_CONTAINER.into(),

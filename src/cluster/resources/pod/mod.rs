@@ -25,7 +25,7 @@ pub use volumes::CA_FILE_KEY;
 
 pub const MAIN_CONTAINER: &str = "foundationdb";
 pub const SIDECAR_CONTAINER: &str = "foundationdb-kubernetes-sidecar";
-/// Of the official operator's split image. Templates that mention it get no such container.
+/// The init container of the official operator's split image. It is dropped from a template that has it.
 pub const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
 
 pub struct PodBuilder<'a> {
@@ -37,7 +37,7 @@ pub struct PodBuilder<'a> {
 }
 
 impl PodBuilder<'_> {
-    /// What can be brought up to date on a running pod.
+    /// The labels, annotations and owner that can be brought up to date on a running pod.
     pub fn marks(&self) -> Marks<'_> {
         let template = self.desired.pod_template(self.member.class).and_then(|template| template.metadata.as_ref());
         let mut marks = self.meta.for_member(self.member, template);
@@ -48,7 +48,7 @@ impl PodBuilder<'_> {
         marks
     }
 
-    /// The agent's image is no part of it, so upgrading the operator outdates no pod.
+    /// A digest of what the pod is built from. It omits the agent's image, so upgrading the operator outdates no pod.
     pub fn inputs_digest(&self) -> String {
         let Self { desired, record, member, .. } = self;
         let rest = (
@@ -66,7 +66,7 @@ impl PodBuilder<'_> {
                 .into_iter()
                 .chain(record.ip_family.map(|family| family.to_string())),
         );
-        // As `inputs_digest` of one array, with the template written out once for its class.
+        // This equals `resources::inputs_digest` of one array, but serializes the template only once for its class.
         crate::tls::digest(["[", &desired.templates(member.class).pod_json, ",", rest.trim_start_matches('[')].concat())
     }
 
@@ -79,7 +79,7 @@ impl PodBuilder<'_> {
         let (mut main, mut sidecar) = (self.main(take(MAIN_CONTAINER)), self.sidecar(take(SIDECAR_CONTAINER)));
         let mut installer = containers::installer(self.settings, &main);
         security::restrict(&mut spec, [&mut main, &mut sidecar, &mut installer]);
-        // First, so that `kubectl exec` and `kubectl logs` choose it.
+        // The main container goes first, so that `kubectl exec` and `kubectl logs` choose it.
         spec.containers.splice(0..0, [main, sidecar]);
         let init_containers = spec.init_containers.get_or_insert_default();
         init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);

@@ -13,12 +13,12 @@ use crate::protocol::layout;
 
 const PROGRAMS: [&str; 5] = ["fdbserver", "fdbcli", "fdbbackup", "fdbrestore", "backup_agent"];
 
-/// What one kind of pod has of its own.
+/// What the operator reserves in one kind of pod.
 pub struct Reserved {
     pub containers: Vec<ReservedContainer>,
     /// The data is on a claim, and not in a folder that goes with the pod.
     pub has_claim: bool,
-    /// The builder leaves out a mount of ours if the template has one of the same name. Otherwise, of the same path.
+    /// If true, a template's mount replaces ours of the same name. If false, it replaces ours of the same path.
     pub mounts_win_by_name: bool,
 }
 
@@ -120,7 +120,7 @@ impl Reserved {
         problems
     }
 
-    /// Whether their mount takes the place of ours, and does the same work.
+    /// Whether the template's mount takes the place of ours, and does the same work.
     fn stands_in(&self, theirs: &VolumeMount, ours: &VolumeMount) -> bool {
         let is_in_place = match self.mounts_win_by_name {
             true => theirs.name == ours.name && cleaned(&theirs.mount_path) == Path::new(&ours.mount_path),
@@ -171,12 +171,12 @@ fn check_variables(ours: &ReservedContainer, theirs: &Container, path: &str) -> 
     ours.variables.iter().filter(is_changed).map(problem).collect()
 }
 
-/// Whether it mounts the top of its volume.
+/// Whether the mount is of the top of its volume, with no subPath.
 pub(super) fn is_whole(mount: &VolumeMount) -> bool {
     [&mount.sub_path, &mount.sub_path_expr].iter().all(|path| path.as_deref().is_none_or(str::is_empty))
 }
 
-/// As the container runtime reads it.
+/// The absolute path with `.` and `..` resolved, as the container runtime reads it.
 pub fn cleaned(path: &str) -> PathBuf {
     let mut cleaned = PathBuf::from("/");
     for component in Path::new(path).components() {

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Capabilities, Container, PodSpec, SeccompProfile};
 
-/// The image's `fdb`. It names the user by name, which `runAsNonRoot` cannot check.
+/// The UID of the image's user `fdb`. The image gives only the name, which `runAsNonRoot` cannot check.
 const FDB_USER: i64 = 4059;
 
 pub fn restrict<const COUNT: usize>(spec: &mut PodSpec, containers: [&mut Container; COUNT]) {
@@ -18,7 +18,7 @@ pub fn restrict<const COUNT: usize>(spec: &mut PodSpec, containers: [&mut Contai
         if pod.run_as_non_root.is_none() && context.run_as_user.or(pod.run_as_user) != Some(0) {
             context.run_as_non_root.get_or_insert(true);
         }
-        // Kubernetes refuses to forbid escalation beside these.
+        // Kubernetes refuses `allowPrivilegeEscalation: false` beside `privileged` or `SYS_ADMIN`.
         let adds = context.capabilities.as_ref().and_then(|capabilities| capabilities.add.as_ref());
         if context.privileged != Some(true)
             && !adds.is_some_and(|adds| adds.iter().any(|name| name.ends_with("SYS_ADMIN")))

@@ -1,5 +1,5 @@
 //! Release 0.1.0 let a template put a member's data elsewhere than at the top of its claim. A pod that is recreated
-//! from a corrected template would not find that data, so the planner replaces such a member and keeps its pod until then.
+//! from a corrected template would not find that data, so the planner replaces the member, and keeps its pod till then.
 
 use k8s_openapi::api::core::v1::{Pod, VolumeMount};
 
@@ -9,7 +9,7 @@ use crate::cluster::member::claim_name;
 use crate::cluster::names::Names;
 use crate::protocol::layout;
 
-/// False for a pod whose volumes the cache has dropped, which it does only where this is false.
+/// False for a pod with no volumes: the pod cache strips them only from pods for which this is false.
 pub fn has_stray_data(pod: &Pod) -> bool {
     let name = pod.metadata.name.as_deref().unwrap_or_default();
     let member = Names::owner_of(&pod.metadata).and_then(|names| names.member_of_pod(name));

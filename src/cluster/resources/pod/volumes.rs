@@ -1,4 +1,4 @@
-//! A running pod cannot gain a volume, so each has all of them, whatever its TLS mode.
+//! A pod's volumes and mounts. A running pod cannot gain a volume, so each has all of them, whatever its TLS mode.
 
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, EmptyDirVolumeSource, KeyToPath, PersistentVolumeClaimVolumeSource, SecretVolumeSource,
