@@ -14,17 +14,17 @@ use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::{WaitReason, Write};
 
 const STEP: Step = Step::UpgradeVersion;
-/// While clients are being counted no agent polls the database, and so none wakes the operator.
+/// While `fdb-admin` checks the clients' versions, no agent polls the database, and so none wakes the operator.
 const POLL_EVERY: SignedDuration = SignedDuration::from_secs(5);
 /// Time enough to pull an image.
 const STAGING_PATIENCE: SignedDuration = SignedDuration::from_secs(300);
 
-/// Never by the last valid spec: the edit that is not valid may be the one that calls it off.
+/// Whether the spec asks for another version. The last valid spec does not count: the invalid edit may call it off.
 fn is_asked_for(facts: &Facts) -> bool {
     facts.desired.version != facts.record.running_version && facts.snapshot.cluster.desired.is_some()
 }
 
-/// A take-over needs the roll, which an upgrade would hold up.
+/// Whether an upgrade should go ahead. It waits for a take-over, whose roll it would hold up.
 pub fn is_due(facts: &Facts) -> bool {
     is_asked_for(facts) && refusal(facts).is_none() && facts.record.takeover.is_none()
 }
@@ -42,7 +42,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
     for member in facts.members {
         // Once the version is committed, an image that cannot be pulled would only hold up the roll.
         let is_of_use = |version| version == running && !lacks_image(member) || is_due && version == wanted;
-        if given(member).is_some_and(|(version, _)| !is_of_use(version)) {
+        if staged_image(member).is_some_and(|(version, _)| !is_of_use(version)) {
             unstage(out, member);
         }
     }
@@ -82,13 +82,13 @@ fn refusal(facts: &Facts) -> Option<Problem> {
     })
 }
 
-/// The roll brings it. Staging only shows that the image is there, and is skipped where no process could be harmed.
+/// Records a patch release, for the roll to apply. Staging only proves the image, and is skipped if no process works.
 fn change_patch(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
     let is_blind = facts.members.iter().any(|member| member.report().is_some()) && !facts.members.iter().any(can_stage);
     let is_unchecked = facts.desired.spec.ignore_upgradability_checks == Some(true) || is_blind;
     if is_unchecked
         || !facts.members.iter().any(Member::works)
-        || facts.members.iter().any(|member| has_it(facts, member))
+        || facts.members.iter().any(|member| has_wanted_version(facts, member))
     {
         out.edit_record(|record| record.running_version = facts.desired.version);
         return "it is recorded".into();
@@ -107,7 +107,7 @@ fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: boo
         return format!("the database is available{hint}");
     };
     let (staged, unstaged): (Vec<&Member>, Vec<&Member>) =
-        facts.members.iter().partition(|member| has_it(facts, member));
+        facts.members.iter().partition(|member| has_wanted_version(facts, member));
     let (down, awaited): (Vec<&Member>, Vec<&Member>) =
         unstaged.iter().partition(|member| is_down(facts, live, member));
     if staged.is_empty() {
@@ -135,7 +135,7 @@ fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: boo
     }
 }
 
-fn has_it(facts: &Facts, member: &Member) -> bool {
+fn has_wanted_version(facts: &Facts, member: &Member) -> bool {
     member.report().is_some_and(|report| report.has_version(facts.desired.version))
 }
 
@@ -143,17 +143,17 @@ fn can_stage(member: &Member) -> bool {
     member.report().is_some_and(|report| report.staged.is_some())
 }
 
-/// For so long that the upgrade goes ahead without it.
+/// Whether the member has been missing for so long that the upgrade goes ahead without it.
 pub fn is_down(facts: &Facts, live: &DatabaseStatus, member: &Member) -> bool {
     let patience = facts.desired.automation.missing_time;
     live.processes_of(&member.id).next().is_none()
         && facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, patience))
 }
 
-/// On one pod, as a pod whose second container cannot start is not ready.
+/// Stages the new image on one pod only, as a pod whose sidecar container cannot start is not ready.
 fn try_image(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
     let rank = |member: &&Member| {
-        let is_trying = given(member).is_some_and(|(version, _)| version == facts.desired.version);
+        let is_trying = staged_image(member).is_some_and(|(version, _)| version == facts.desired.version);
         (!can_stage(member), !is_trying, member.class.is_stateful())
     };
     let Some(first) = facts.members.iter().filter(|member| member.report().is_some()).min_by_key(rank) else {
@@ -213,8 +213,8 @@ fn wanted_image(facts: &Facts, member: &Member) -> String {
         .image(facts.desired.version, main.and_then(|main| main.image.as_deref()).filter(|name| !name.is_empty()))
 }
 
-/// By the annotation, as admission may rewrite the image itself.
-fn given<'a>(member: &Member<'a>) -> Option<(Version, &'a str)> {
+/// The version and image that the pod's sidecar was given. An annotation says so, as admission may rewrite the image.
+fn staged_image<'a>(member: &Member<'a>) -> Option<(Version, &'a str)> {
     let (version, image) = annotation(&member.live_pod()?.metadata, STAGING_ANNOTATION)?.split_once(' ')?;
     Some((version.parse().ok()?, image))
 }
@@ -222,8 +222,8 @@ fn given<'a>(member: &Member<'a>) -> Option<(Version, &'a str)> {
 fn stage(facts: &Facts, out: &mut Output, member: &Member) {
     let (version, image) = (facts.desired.version, wanted_image(facts, member));
     let is_being_unstaged =
-        given(member).is_some_and(|(given, _)| given != version && given != facts.record.running_version);
-    if can_stage(member) && !is_being_unstaged && given(member) != Some((version, &image)) {
+        staged_image(member).is_some_and(|(given, _)| given != version && given != facts.record.running_version);
+    if can_stage(member) && !is_being_unstaged && staged_image(member) != Some((version, &image)) {
         set_image(out, member, &image, Some(format!("{version} {image}")));
     }
 }
@@ -234,7 +234,7 @@ fn unstage(out: &mut Output, member: &Member) {
     }
 }
 
-/// The kubelet restarts that container alone.
+/// Changes the sidecar container's image. The kubelet restarts that container alone.
 fn set_image(out: &mut Output, member: &Member, image: &str, note: Option<String>) {
     let containers = json!([{"name": SIDECAR_CONTAINER, "image": image}]);
     let patch = json!({"metadata": {"annotations": {STAGING_ANNOTATION: note}}, "spec": {"containers": containers}});

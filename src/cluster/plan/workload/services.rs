@@ -35,7 +35,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Returns whether it exists, with the address and family that it should have.
+/// Returns whether the Service exists, with the address and family that it should have.
 fn keep(facts: &Facts, out: &mut Output, stored: Option<&Service>, wanted: Service) -> bool {
     if let Some(wrong) = stored.filter(|stored| must_be_recreated(facts, stored, &wanted)) {
         out.write(STEP, Write::delete(wrong));
