@@ -11,7 +11,7 @@ fn routing(source: &str, uses_dns: bool) -> Value {
 
 fn names_addresses(world: &World) -> bool {
     let string = world.database.string.as_ref().unwrap();
-    assert_eq!(world.status.connection_string, Some(string.to_string()));
+    assert_eq!(world.status.connection_string.as_ref().unwrap().parse().as_ref(), Ok(string));
     assert!(string.coordinators.iter().all(|one| world.agent_at(one).is_some()));
     string.has_addresses()
 }

@@ -137,7 +137,7 @@ fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
             it.secrets.insert(("prod".into(), "db-tls-active".into()), files);
         }),
         (NoTlsFiles, |it| record(it).tls.enabled = true),
-        (CoordinatorsChanging, |it| status(it).connection_string.as_mut().unwrap().coordinators.reverse()),
+        (CoordinatorsChanging, |it| edit(it, json!({"coordinatorSelection": [{"processClass": "storage"}]}))),
         CLAIM_DELETED,
         UPGRADING,
         RESTARTING,

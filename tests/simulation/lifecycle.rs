@@ -93,12 +93,13 @@ fn a_slow_member_is_waited_for_and_late_ones_share_one_wait() {
         world.run_until(|status| status.member("storage-1").is_some_and(|member| member.started_at.is_some()));
         world.now.duration_since(began).as_secs()
     };
-    for fault in [Fault::Slow(150), Fault::Hanging] {
+    // Each process that hangs ends a run of starts, after that run's 3 s.
+    for (fault, more) in [(Fault::Slow(150), 0), (Fault::Hanging, 3)] {
         let (one, two) = (
             seconds_to_last_start(&[("storage-3", fault)]),
             seconds_to_last_start(&[("storage-3", fault), ("storage-2", fault)]),
         );
-        assert!(one > 10 && two <= one, "{one} s with one late member, {two} s with two");
+        assert!(one > 10 && two <= one + more, "{one} s with one late member, {two} s with two");
     }
 }
 

@@ -122,7 +122,11 @@ impl World {
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
             (Verb::Delete, "Pod") => self.check_takedown(self.member_of(name)),
-            (Verb::Delete, "Service") => assert!(!self.objects.pods.contains_key(name), "{name} loses its address"),
+            (Verb::Delete, "Service") => {
+                let address = self.object(kind, name).unwrap()["spec"]["clusterIP"].to_string();
+                let advertises_it = |pod: Value| pod.to_string().contains(&address);
+                assert!(!self.object("Pod", name).is_some_and(advertises_it), "{name} loses its address");
+            }
             (Verb::Replace, "Service") if body["spec"]["selector"].get(CLUSTER_LABEL).is_some() => {
                 let is_selected = |pod: &Pod| label(&pod.metadata, CLUSTER_LABEL).is_some();
                 assert!(self.objects.pods.values().all(is_selected), "a pod loses its name in DNS");
