@@ -71,6 +71,9 @@ pub struct Record {
     pub count: Option<Count>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub takeover: Option<Takeover>,
+    /// The coordinators' addresses were rewritten, which the official operator's pods cannot be told.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub official_pods_are_behind: bool,
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_are_zones_under: Option<String>,

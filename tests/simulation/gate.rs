@@ -210,6 +210,7 @@ fn a_member_that_serves_data_is_dropped_only_from_a_whole_database() {
         NOT_SERVING,
         CLAIM_DELETED,
         ROLLING,
+        RESTARTING,
         (CannotDrop, |it| status(it).fault_tolerance = 0),
     ];
     check(world, Intent::DropWorking, "delete Pod db-storage-3", &changes);

@@ -36,6 +36,35 @@ fn waits_for(reason: &'static str) -> impl Fn(&ClusterStatus) -> bool {
 }
 
 #[test]
+fn official_pods_are_recreated_when_the_coordinators_that_they_know_by_address_are_gone() {
+    let mut world = official("unified", json!({"routing": {"useDNSInClusterFile": false}}));
+    world.run_until(|status| status.is("Available"));
+    assert!(world.database.coordinators().is_superset(&["log-1", "log-2"].into()));
+    ["db-log-1", "db-log-2"].iter().for_each(|pod| world.delete("Pod", pod));
+    world.settle();
+    assert!(is_all_ours(&world));
+}
+
+#[test]
+fn a_pod_that_gets_a_coordinators_address_does_not_cut_the_official_pods_off() {
+    for seed in 0..8 {
+        let mut world = World::new(plain(json!({"routing": {"useDNSInClusterFile": false}})));
+        (world.nodes, world.reuses_ips, world.random) = (4, true, fastrand::Rng::with_seed(seed));
+        (world.tick, world.operator.shuffles) = (world.tick * 4, true);
+        world.settle();
+        world.make_official("unified");
+        world.run_until(|status| status.is("Available"));
+        while !is_all_ours(&world) {
+            world.run_until(|_| true);
+            assert!(
+                !world.record.as_ref().unwrap().official_pods_are_behind
+                    && world.now < "2030-01-02T00:00Z".parse().unwrap()
+            );
+        }
+    }
+}
+
+#[test]
 fn a_cluster_is_taken_over_in_place_wherever_the_operator_dies() {
     let start = official("unified", json!({}));
     crash_everywhere(&start, |world| {

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::pods::SHORTEST_POD_LIFE;
-use crate::cluster::plan::{Exemption, Facts, Output, volumes};
+use crate::cluster::plan::{Exemption, Facts, Output, options, volumes};
 use crate::cluster::record::Record;
 use crate::fdb::{ConnectionString, Coordinator, host_for};
 use crate::problem::{Problem, Reason, Step};
@@ -43,6 +43,7 @@ pub fn propose(facts: &Facts, out: &mut Output, chosen: &[&Member]) -> bool {
 
 /// Once the database has new coordinators, the addresses that were proposed for them are the ones in use.
 pub fn adopt(next: &mut Record, string: &ConnectionString) {
+    next.official_pods_are_behind = false;
     let mut proposed = std::mem::take(&mut next.proposed_addresses);
     next.addresses.extend(string.coordinators.iter().filter_map(|one| proposed.remove_entry(&one.ip()?)));
 }
@@ -111,7 +112,9 @@ fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &Connecti
     let has_quorum = string.coordinators.iter().filter(is_in_place).count() > string.coordinators.len() / 2
         && facts.snapshot.status().is_none_or(|status| status.quorum_reachable);
     let usurpers: Vec<&Member> = facts.members.iter().filter(|member| is_usurper(facts, member)).collect();
-    if moved.is_empty() {
+    // The official operator's pods learn only of a change that the database makes, so that is waited for if it can come.
+    let has_official_pods = facts.members.iter().any(Member::has_official_pod);
+    if moved.is_empty() || has_quorum && has_official_pods && !options::is_in_outage(facts) {
         return usurpers.into_iter().for_each(|member| name_usurper(facts, out, member));
     }
     if has_quorum && usurpers.is_empty() {
@@ -125,6 +128,7 @@ fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &Connecti
         }
     }
     next.connection_string = Some(rewritten);
+    next.official_pods_are_behind |= has_official_pods;
     let ids = list(moved.values().map(|(_, member)| &member.id));
     out.wait(STEP, WaitReason::ChangingCoordinators, format!("recording the new addresses of {ids}"));
 }

@@ -88,7 +88,7 @@ impl Intent {
             Self::RemoveDrained => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, NotDrained],
             Self::DropWorking => &[
                 Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, SuccessorNotServing,
-                NotServing, DataAtRisk, Rolling, CannotDrop,
+                NotServing, DataAtRisk, Rolling, Restarting, CannotDrop,
             ],
             Self::DropIdle => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind],
             Self::DeleteVolume | Self::ForgetBackups => &[Unavailable],

@@ -108,6 +108,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         roll: None,
         count: None,
         takeover: None,
+        official_pods_are_behind: false,
         nodes_are_zones_under: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,

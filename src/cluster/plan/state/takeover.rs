@@ -107,7 +107,7 @@ fn follow(facts: &Facts, out: &mut Output, next: &mut Record) {
         list(left.iter().map(|member| &member.id))
     );
     if arrived.is_empty() && left.is_empty() {
-        next.takeover = None;
+        (next.takeover, next.official_pods_are_behind) = (None, false);
     }
     let is_moving = !left.is_empty() && !facts.desired.is_stopped();
     for member in arrived {

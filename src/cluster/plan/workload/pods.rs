@@ -12,7 +12,8 @@ use crate::cluster::names::{
 };
 use crate::cluster::plan::tls::mounts;
 use crate::cluster::plan::{
-    Exemption, Facts, Output, TlsState, agent_updates, create, failures, health, last_template, placement, volumes,
+    Exemption, Facts, Output, TlsState, agent_updates, create, failures, health, last_template, options, placement,
+    volumes,
 };
 use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder, has_stray_data};
 use crate::cluster::resources::{Marks, merge_metadata};
@@ -90,6 +91,7 @@ pub fn serves_nothing(facts: &Facts, member: &Member) -> bool {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
                 || health::container_fault(member).is_some_and(|_| !member.main_container_runs())
                 || member.has_official_pod() && failures::has_been_given_up(facts, member)
+                || member.has_official_pod() && facts.record.official_pods_are_behind && options::is_in_outage(facts)
                 || has_another_id(member)
         }
     }
