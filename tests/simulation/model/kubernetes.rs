@@ -163,6 +163,7 @@ impl World {
                 Agent::boot(&self.objects.pods[name], ip, self.cluster_files.get(&claim_name(name)).cloned());
             agent.report.volume_version = self.volume_versions.get(&claim_name(name)).copied();
             self.ids.insert(name.into(), agent.report.member.clone());
+            self.witness.last_running_nodes.insert(name.into(), agent.node.clone());
             self.agents.insert(name.into(), agent);
             self.set_status(name, |status| {
                 (status.phase, status.pod_ip) = (Some("Running".into()), Some(ip.to_string()));

@@ -83,6 +83,9 @@ impl World {
             self.random.shuffle(&mut plan.actions);
         }
         plan.actions.iter().for_each(|action| self.check_action(action));
+        if !plan.actions.is_empty() {
+            self.witness.record_seen = snapshot.readable_record().cloned();
+        }
         let outcomes = self.act(&plan.actions)?;
         let mut failures = Vec::new();
         for (action, outcome) in plan.actions.iter().zip(outcomes) {

@@ -44,6 +44,10 @@ pub struct Witness {
     pub last_fault: Option<Timestamp>,
     /// By pod.
     pub last_nodes: std::collections::BTreeMap<String, String>,
+    /// By pod, where its agent last ran. A pod that has moved on and never starts is known by that zone.
+    pub last_running_nodes: std::collections::BTreeMap<String, String>,
+    /// As the reconcile that creates pods saw it. Its own write to the record may come before or after theirs.
+    pub record_seen: Option<Record>,
     /// Members that the user has ever listed for removal with no draining.
     pub forsaken: BTreeSet<String>,
     /// Of any record that the operator has written.
@@ -173,14 +177,15 @@ impl World {
     fn check_template(&self, name: &str, pod: &Value) {
         let is_bad =
             |text: &str| ["\"nodeSelector\"", "CRASH", "readinessGates"].iter().any(|words| text.contains(words));
-        let (record, member) = (self.record.as_ref().unwrap(), self.member_of(name));
+        let (record, member) = (self.witness.record_seen.as_ref().unwrap(), self.member_of(name));
         let stored = self.objects.secrets.get("db-last-valid-spec").map(text_entries).unwrap_or_default();
         let has_better = stored.get("worked.json").is_some_and(|worked| !is_bad(worked))
             && stored["worked-version"].starts_with(&record.running_version.major_minor());
         let entry = record.members.iter().find(|entry| record.member_id(entry) == member);
         let is_repair = entry.is_some_and(|entry| entry.has_joined && !entry.tries_template)
             && record.roll.as_ref().is_none_or(|roll| {
-                roll.zone != self.database.zone(member) && Some(&roll.zone) != self.witness.last_nodes.get(name)
+                let nodes = [&self.witness.last_nodes, &self.witness.last_running_nodes].map(|nodes| nodes.get(name));
+                roll.zone != self.database.zone(member) && !nodes.contains(&Some(&roll.zone))
             })
             && !["All", "None"].iter().any(|mode| self.spec()["automationOptions"]["deletionMode"] == *mode);
         assert!(
