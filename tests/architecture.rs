@@ -27,8 +27,7 @@ fn sources(place: PathBuf) -> Vec<PathBuf> {
 fn a_module_imports_only_those_that_the_manual_lists_above_it() {
     let layers = section("Layers");
     let layers = Vec::from_iter(layers.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()));
-    // `crate::{a, b}` and a chain of `super` that leaves its module would slip past the check.
-    let (import, ascent) = (Regex::new(r"\bcrate::(\w*)").unwrap(), Regex::new(r"super::super::").unwrap());
+    let import = Regex::new(r"\bcrate::(\w+|\{[^}]*\})").unwrap();
     let root = path("src");
     for file in sources(root.clone()) {
         let top = file.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
@@ -38,9 +37,11 @@ fn a_module_imports_only_those_that_the_manual_lists_above_it() {
         let rank = layers.iter().position(|layer| *layer == top);
         assert!(rank.is_some(), "docs/architecture.md does not list {top}");
         let text = std::fs::read_to_string(&file).unwrap();
-        assert!(!ascent.is_match(&text), "{} should name its imports from `crate`", file.display());
+        // A chain of `super` could leave its module unseen.
+        assert!(!text.contains("super::super::"), "{} should name its imports from `crate`", file.display());
         for found in import.captures_iter(&text) {
-            let is_allowed = layers[..=rank.unwrap()].contains(&&found[1]);
+            let mut modules = found[1].split(',').map(|name| name.trim_matches(['{', '}', ' ', '\n']));
+            let is_allowed = modules.all(|module| layers[..=rank.unwrap()].contains(&module));
             assert!(is_allowed, "{} imports {}", file.display(), &found[0]);
         }
     }
