@@ -5,13 +5,17 @@ import http.client
 import json
 import os
 import ssl
+import threading
 from urllib.parse import urlencode
 
-CORE = "/api/v1"
+CORE, OURS = "/api/v1", "/apis/apps.foundationdb.org/v1beta2"
 # By kubectl's name: the group and the plural.
 KINDS = {
     "configmap": (CORE, "configmaps"),
-    "fdb": ("/apis/apps.foundationdb.org/v1beta2", "foundationdbclusters"),
+    "events": (CORE, "events"),
+    "fdb": (OURS, "foundationdbclusters"),
+    "fdbbackup": (OURS, "foundationdbbackups"),
+    "fdbrestore": (OURS, "foundationdbrestores"),
     "pdb": ("/apis/policy/v1", "poddisruptionbudgets"),
     "pod": (CORE, "pods"),
     "pods": (CORE, "pods"),
@@ -28,15 +32,26 @@ def credentials():
     return context
 
 
+@functools.cache
+def connection_of(thread):
+    return http.client.HTTPSConnection("10.200.0.1", 6443, context=credentials(), timeout=120)
+
+
 def call(namespace, kind, rest, method="GET", body=None):
     group, plural = KINDS[kind]
-    connection = http.client.HTTPSConnection("10.200.0.1", 6443, context=credentials(), timeout=120)
-    try:
+    connection = connection_of(threading.current_thread())
+
+    def exchange():
         connection.request(method, f"{group}/namespaces/{namespace}/{plural}{rest}", body, {"Content-Type": "application/merge-patch+json"})
         response = connection.getresponse()
         return response.status, response.read().decode(errors="replace")
-    finally:
+
+    try:
+        return exchange()
+    except (OSError, http.client.HTTPException):
+        # The server closes a connection that has been idle for 90 s.
         connection.close()
+        return exchange()
 
 
 def get(namespace, kind, name, selector):

@@ -22,6 +22,10 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.line(f"End to end on {lab.WHICH_FDB}.")
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ["xdist_group", "long", "real_fdb"]])
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_fdb") and not lab.IS_REAL:
         pytest.skip("needs real FoundationDB, and FDB_DIST has none")
@@ -75,9 +79,18 @@ def cluster(namespace):
     return Cluster(namespace)
 
 
+@pytest.fixture(autouse=True)
+def fresh_operator():
+    """Replaces an operator's pod that a scenario has killed, so that the next one counts restarts from zero."""
+    yield
+    if any(status["restartCount"] for pod in operator_pod.pods() for status in pod["status"].get("containerStatuses", [])):
+        lab.kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
+        operator_pod.settle()
+
+
 @pytest.fixture
 def operator_stays_up():
-    """Fails a scenario during which the operator starts again. Earlier ones may have killed it."""
+    """Fails a scenario during which the operator starts again."""
     life = lambda: (operator_pod.pod()["metadata"]["uid"], operator_pod.restarts())
     before = life()
     yield

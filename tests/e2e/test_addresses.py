@@ -70,7 +70,6 @@ def test_another_source_of_addresses_and_another_prefix_replace_the_members(clus
     assert len(service_ips(cluster)) == 2 and cluster.is_filled()
 
 
-@pytest.mark.alone
 def test_ipv6_by_name_and_by_address(cluster):
     cluster.create(FEW, {"routing": {"podIPFamily": 6}}).problem("AddressUnusable", containing="no IPv6 address")
     with dual_stack.enabled():

@@ -31,7 +31,7 @@ def follow_the_manual(namespace, heading, store):
     assert result.returncode == 0, result.stdout + result.stderr + kubectl("-n", namespace, "describe", "fdbbackup,fdbrestore")
 
 
-@pytest.mark.xdist_group("operator")
+@pytest.mark.long
 def test_the_walk_through_under_a_writer_with_the_store_down_and_the_operator_killed(cluster, store, record_property):
     namespace = cluster.namespace
     store.offer(namespace)
@@ -69,6 +69,7 @@ def test_the_walk_through_under_a_writer_with_the_store_down_and_the_operator_ki
     assert SECRET_KEY not in told + kubectl("-n", namespace, "logs", "deployment/sample-backup-agents")
 
 
+@pytest.mark.long
 def test_a_wrong_ca_and_a_wrong_key_are_named_and_then_each_edit_is_followed(cluster, store):
     namespace = cluster.namespace
     store.offer(namespace)
@@ -119,6 +120,7 @@ def test_a_wrong_ca_and_a_wrong_key_are_named_and_then_each_edit_is_followed(clu
     backup.problem("StoreInUse", 180, containing="another database writes to")
 
 
+@pytest.mark.long
 def test_one_time_backups_deletion_policies_and_another_databases_backup(cluster, store):
     namespace = cluster.namespace
     store.offer(namespace)
@@ -156,6 +158,7 @@ def test_one_time_backups_deletion_policies_and_another_databases_backup(cluster
     assert not store.files("once")
 
 
+@pytest.mark.long
 def test_retention_leaves_a_restorable_point_and_an_encrypted_backup_is_restored_to_a_time(cluster, store, record_property):
     namespace, key = cluster.namespace, {"encryptionKeySecretRef": {"name": "key"}}
     store.offer(namespace)
@@ -195,7 +198,6 @@ def test_retention_leaves_a_restorable_point_and_an_encrypted_backup_is_restored
     assert contents(copy) == {name: value for name, value in before.items() if not name.startswith("known-") or name.startswith("known-1")}
 
 
-@pytest.mark.xdist_group("operator")
 def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_the_database(cluster, store):
     namespace = cluster.namespace
     store.offer(namespace)
@@ -228,6 +230,7 @@ def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_
     assert cluster.is_filled()
 
 
+@pytest.mark.long
 def test_a_recovery_makes_it_claim_no_more_than_it_holds_and_a_stop_waits_for_the_rest(cluster, store):
     """Each recovery skips 100 seconds' worth of versions, which fdbbackup counts as time."""
     store.offer(cluster.namespace)

@@ -12,7 +12,6 @@ import pki
 from clusters import TINY
 from lab import eventually, kubectl
 
-pytestmark = pytest.mark.xdist_group("operator")
 GROUP = "cert-manager.io/v1"
 
 
@@ -60,7 +59,6 @@ def test_a_denied_request_an_external_issuer_and_a_secret_with_no_root(cluster):
         assert cluster.ready().secret("client")["ca.crt"] == ca.pem
 
 
-@pytest.mark.alone
 def test_the_cert_manager_overlays(cluster):
     with cert_manager.installed(), cert_manager.running(), operator_pod.own_files():
         kubectl("-n", operator_pod.NAMESPACE, "delete", "secret", operator_pod.SECRET)

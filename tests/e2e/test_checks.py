@@ -18,7 +18,7 @@ import runbooks
 from clusters import ON_NODES, TINY, claim_template, condition
 from lab import eventually, kubectl
 
-pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+pytestmark = pytest.mark.real_fdb
 NODES = {"n1", "n2", "n3"}
 THREE_ZONES = {**ON_NODES, "processCounts": {"log": -1}, "tls": {"gracePeriod": "5s"}}
 
@@ -61,11 +61,12 @@ def test_a_client_with_only_a_later_library_holds_up_an_upgrade(tmp_path):
 
 
 def test_a_client_folder_of_another_series_holds_up_an_upgrade(cluster):
-    lab.load_image("load_relabelled_image", "7.4.6")
-    with operator_pod.deployed(clients=["7.4.6"]):
+    # No release has this number, so the image replaces none that another scenario needs.
+    lab.load_image("load_relabelled_image", "7.4.106")
+    with operator_pod.deployed(clients=["7.4.106"]):
         before = cluster.create(TINY).ready().incarnations()
         with applications.writer(cluster, pause=2):
-            cluster.edit({"version": "7.4.6"})
+            cluster.edit({"version": "7.4.106"})
             assert "7.4/libfdb_c.so" in cluster.problem("ClientMissing", 45, containing=f"it is of {lab.VERSION}")["message"]
             cluster.edit({"version": lab.VERSION})
             assert cluster.settled().incarnations() == before

@@ -14,6 +14,7 @@ from lab import eventually, kubectl
 pytestmark = pytest.mark.real_fdb
 
 
+@pytest.mark.long
 def test_knobs_restart_only_their_processes_and_a_bad_one_stops_at_one(cluster, record_property):
     restarts = lambda: {member: group["restarts"] for member, group in cluster.members().items()}
     uids = lambda: {member: pod["metadata"]["uid"] for member, pod in cluster.pods().items()}
@@ -64,6 +65,7 @@ def test_classes_with_other_options_go_one_after_another(cluster):
     assert cluster.whole().is_filled()
 
 
+@pytest.mark.long
 def test_redundancy_roles_and_engine_change_once_they_can_be_met(cluster):
     configured = lambda: cluster.settled(420).database()["configuration"]
     cluster.create(TINY, ON_NODES).ready().fill()
@@ -91,6 +93,7 @@ def test_redundancy_roles_and_engine_change_once_they_can_be_met(cluster):
     assert cluster.is_filled()
 
 
+@pytest.mark.long
 def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, record_property):
     def changed(**container):
         manifest = cluster.manifest(ON_NODES)

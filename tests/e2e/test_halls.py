@@ -8,7 +8,7 @@ import applications
 from clusters import general
 from lab import kubectl
 
-pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+pytestmark = pytest.mark.real_fdb
 CLASS = "foundationdb.org/fdb-process-class"
 ZONE = "topology.kubernetes.io/zone"
 

@@ -12,7 +12,7 @@ import pki
 from clusters import TINY, Cluster
 from lab import kubectl
 
-pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+pytestmark = pytest.mark.real_fdb
 
 
 def test_the_official_tls_sample(permissive_namespace, outside_file):

@@ -56,7 +56,6 @@ def in_place_of_the_labs():
         operator_pod.deploy("config/overlays/tls-secret")
 
 
-@pytest.mark.alone
 def test_the_packaged_chart_runs_a_cluster_and_its_removal_leaves_the_database(namespace, tmp_path):
     helm("package", CHART, "--destination", tmp_path)
     (package,) = tmp_path.glob("*.tgz")
@@ -75,7 +74,6 @@ def test_the_packaged_chart_runs_a_cluster_and_its_removal_leaves_the_database(n
         assert cluster.has("known", "value")
 
 
-@pytest.mark.alone
 def test_hack_dev_applies_the_manifest_to_a_kubernetes_that_exists(cluster):
     deploy = lambda *flags: subprocess.run([lab.ROOT / "hack/dev", "deploy", "--bare", "--image", "fdb-operator:dev", *flags], capture_output=True, text=True)
     with in_place_of_the_labs():

@@ -26,7 +26,6 @@ def test_impossible_values_are_refused_at_apply_time(spec, words):
 
 
 @pytest.mark.core
-@pytest.mark.alone
 def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace, operator_stays_up):
     make = lambda name, *changes: Cluster(namespace, name).create(TINY, *changes)
     # As a resource stored under a laxer CRD would be.

@@ -15,7 +15,7 @@ from lab import eventually
 from official import Inherited
 from store import ACCESS_KEY, CREDENTIALS_FILE
 
-pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+pytestmark = pytest.mark.real_fdb
 
 
 def identity(cluster):
@@ -90,6 +90,7 @@ def test_the_official_operators_clusters_are_taken_over_and_handed_back(outside_
         assert all(cluster.is_filled() for cluster in clusters)
 
 
+@pytest.mark.long
 def test_the_recorded_tls_cluster_is_taken_over_in_place(permissive_namespace):
     ca = pki.authority()
     servers = pki.Identity("db", ca).files()
@@ -115,6 +116,7 @@ def test_the_recorded_tls_cluster_is_taken_over_in_place(permissive_namespace):
         assert is_ours(cluster) and identity(cluster) == before and cluster.is_filled()
 
 
+@pytest.mark.long
 def test_members_of_the_split_image_are_replaced_and_a_lost_pod_of_theirs_keeps_its_data(permissive_namespace):
     with operator_pod.stopped():
         cluster = official.rebuild(permissive_namespace, "plain", {"automationOptions": {"maxConcurrentReplacements": 0}}, is_split=True).fill()

@@ -39,7 +39,6 @@ def query(expression):
 
 
 @pytest.mark.real_fdb
-@pytest.mark.xdist_group("operator")
 def test_prometheus_takes_the_metrics_and_fills_the_dashboard(cluster, tmp_path):
     # The field gives a warning, for the panel of problems.
     cluster.create({"replaceInstancesWhenResourcesChange": True}).whole().fill()

@@ -13,7 +13,7 @@ from backups import Backup, Restore
 from clusters import TINY
 from lab import eventually, kubectl
 
-pytestmark = [pytest.mark.alone, pytest.mark.real_fdb]
+pytestmark = pytest.mark.real_fdb
 ANNOTATION = "foundationdb.org/managed-by"
 GLOBAL = f"{operator_pod.NAMESPACE}/fdb-operator"
 # It is longer than a manager has to answer.

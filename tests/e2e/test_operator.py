@@ -10,8 +10,6 @@ import pki
 from clusters import TINY, Cluster, general
 from lab import eventually, kubectl
 
-pytestmark = pytest.mark.alone
-
 
 @pytest.mark.core
 def test_killing_it_throughout_creation_still_gives_one_database(cluster, record_property):
@@ -38,8 +36,6 @@ def test_killing_it_throughout_creation_still_gives_one_database(cluster, record
     assert strings == {cluster.ready().database()["connection_string"]} == {cluster.secret("client")["cluster-file"]}
     assert len(cluster.pods()) == 6
     cluster.put("known", "value")
-    kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
-    operator_pod.settle()
 
 
 def test_one_replica_leads_and_hands_over_when_it_ends(cluster):

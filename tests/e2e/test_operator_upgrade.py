@@ -13,7 +13,7 @@ from backups import Backup
 from clusters import ON_NODES, TINY, Cluster, claim_template, general
 from test_harmful_edits import NO_COMMITS, THREE
 
-pytestmark = [pytest.mark.alone, pytest.mark.real_fdb]
+pytestmark = pytest.mark.real_fdb
 
 
 def agent_incarnations(backup):
@@ -57,6 +57,7 @@ def test_a_cluster_with_clients_and_a_backup_is_taken_on_with_no_process_restart
         record_property("longest gap", writer.longest_gap())
 
 
+@pytest.mark.long
 def test_a_cluster_of_the_last_release_gains_the_protections_and_its_agents_are_rolled_on_request(cluster, store, other_namespace):
     namespace = cluster.namespace
     store.offer(namespace)

@@ -33,7 +33,6 @@ def cut_off(node):
         kubectl("wait", "--for=condition=Ready", f"node/{node}", "--timeout=180s")
 
 
-@pytest.mark.alone
 def test_every_pod_is_lost_at_once_under_another_domain(cluster, other_namespace, record_property):
     addresses = lambda: {pod["status"]["podIP"] for pod in cluster.pods().values()}
     resolver = lambda policy, config: (
@@ -61,7 +60,7 @@ def test_every_pod_is_lost_at_once_under_another_domain(cluster, other_namespace
     assert operator_pod.restarts() == 0 and not any(f"{address}{end}" in shown for address in old for end in ":' \n")
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_a_failure_of_dns_is_named_and_replaces_nothing(cluster):
     before = cluster.create(IMPATIENT).whole().fill().record()
     with applications.writer(cluster, pause=2):
@@ -80,7 +79,7 @@ def test_a_failure_of_dns_is_named_and_replaces_nothing(cluster):
     assert cluster.is_filled()
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_a_node_is_cut_off_and_comes_back(cluster, record_property):
     cluster.create(ON_NODES, IMPATIENT, {"automationOptions": {"replacements": {"faultDomainBasedReplacements": True}}}).whole().fill()
     with applications.writer(cluster, pause=2) as writer:
@@ -101,7 +100,6 @@ def test_a_node_is_cut_off_and_comes_back(cluster, record_property):
         record_property("longest gap between commits, seconds", writer.longest_gap())
 
 
-@pytest.mark.alone
 def test_a_tainted_node_is_left(cluster):
     rules = {"taintReplacementOptions": [{"key": "example.com/retiring", "durationInSeconds": 1}], "taintReplacementTimeSeconds": 1}
     cluster.create(TINY, {"automationOptions": {"replacements": rules}, "tls": {"gracePeriod": "5s"}}).ready().fill()

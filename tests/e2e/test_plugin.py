@@ -116,7 +116,6 @@ def test_the_doctor_leads_from_a_pending_pod_to_its_missing_storage_class(cluste
     cluster.ready()
 
 
-@pytest.mark.alone
 def test_the_doctor_finds_what_no_status_tells(cluster):
     cluster.create(TINY).ready()
     with operator_pod.stopped():

@@ -17,7 +17,6 @@ pytestmark = pytest.mark.real_fdb
 SHORT_GRACE = {"tls": {"gracePeriod": "12s"}}
 
 
-@pytest.mark.alone
 def test_three_leaves_and_a_ca_under_a_writer(cluster, record_property):
     cluster.create(SHORT_GRACE).ready()
     before, first_root, first_agent = cluster.incarnations(), cluster.secret("client")["ca.crt"], cluster.secret("agent")["tls.crt"]
@@ -81,7 +80,6 @@ def test_leaves_renewed_by_hand_and_an_update_that_is_half_written(cluster):
     cluster.problem("CannotIssue", containing="your own")
 
 
-@pytest.mark.xdist_group("operator")
 def test_a_ca_change_survives_the_operator_dying_in_each_phase(cluster):
     cluster.create(TINY, SHORT_GRACE).ready()
     before, old = cluster.incarnations(), cluster.serves()
@@ -101,8 +99,6 @@ def test_a_ca_change_survives_the_operator_dying_in_each_phase(cluster):
         cluster.edit({"minimumUptimeSecondsForBounce": 600})
         cluster.settled()
     assert writer.failures() == [] and cluster.incarnations() == before and cluster.failed_handshakes() == []
-    kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
-    operator_pod.settle()
 
 
 def test_a_process_that_has_not_reloaded_holds_the_next_phase(cluster):
@@ -118,7 +114,6 @@ def test_a_process_that_has_not_reloaded_holds_the_next_phase(cluster):
     assert cluster.settled().secret("client")["ca.crt"] == new.issuer.pem
 
 
-@pytest.mark.xdist_group("operator")
 def test_a_cluster_whose_certificates_have_expired_heals(cluster):
     ca = pki.authority()
     lab.put_secret(cluster.namespace, "sample-tls", pki.Identity("db", ca).files())
@@ -138,7 +133,6 @@ def test_a_cluster_whose_certificates_have_expired_heals(cluster):
     assert cluster.ready().has("known", "value")
 
 
-@pytest.mark.alone
 def test_the_operators_own_files_rotate(cluster, operator_stays_up):
     cluster.create(TINY).ready()
     since, before = cluster.condition("Ready")["lastTransitionTime"], cluster.incarnations()

@@ -13,7 +13,7 @@ import pki
 from clusters import START_ORDER, TINY, Cluster, condition
 from lab import eventually, kubectl
 
-pytestmark = [pytest.mark.core, pytest.mark.alone]
+pytestmark = [pytest.mark.core, pytest.mark.xdist_group("running")]
 
 
 def test_processes_started_highest_index_first(running):

@@ -50,6 +50,7 @@ def test_a_migration_fits_a_quota_with_room_for_one_pod(cluster):
         assert not any("exceeded quota" in event["message"] for event in lab.get(cluster.namespace, "events"))
 
 
+@pytest.mark.long
 def test_small_volumes_refuse_a_shrink_warn_and_grow(cluster):
     storage = lambda: [claim for member, claim in cluster.claims().items() if member.startswith("storage")]
     template = lambda size: {"processes": {"storage": claim_template(cluster.namespace, size)["processes"]["general"]}}

@@ -46,7 +46,6 @@ def test_a_template_that_would_displace_the_data_is_refused_and_a_harmless_one_r
     assert cluster.is_filled()
 
 
-@pytest.mark.alone
 def test_data_that_the_last_release_put_in_an_empty_dir_survives_and_moves_to_a_claim(cluster):
     with released.installed():
         with_template(cluster, volumes=[SCRATCH_DATA]).ready().fill()

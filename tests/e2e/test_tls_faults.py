@@ -37,7 +37,6 @@ def expect(cluster, step, reason, file, **fields):
     return problem, time.monotonic() - began
 
 
-@pytest.mark.xdist_group("operator")
 def test_each_fault_in_a_clusters_secret(cluster, record_property):
     cluster.create(TINY, overlay="own-secret")
     slowest = 0
@@ -70,7 +69,6 @@ def test_each_fault_in_a_clusters_secret(cluster, record_property):
     assert "is `world'" in applications.run_sample(cluster.namespace, "own")
 
 
-@pytest.mark.alone
 def test_each_fault_in_the_operators_own_files(cluster, record_property):
     with operator_pod.own_files():
         kubectl("-n", operator_pod.NAMESPACE, "delete", "secret", operator_pod.SECRET)
@@ -89,7 +87,6 @@ def test_each_fault_in_the_operators_own_files(cluster, record_property):
     assert cluster.ready().status()["tls"]["podClient"] == "Mounted"
 
 
-@pytest.mark.alone
 def test_one_of_the_operators_variables_is_unset_or_empty(namespace):
     def unset_key(container):
         container["env"] = [variable for variable in container["env"] if variable["name"] != "FDB_TLS_KEY_FILE"]

@@ -42,7 +42,7 @@ def test_a_rule_that_would_lock_anyone_out_is_refused_before_any_restart(cluster
     assert cluster.ready().problem("PeerRulesPermissive")["severity"] == "warning"
 
 
-@pytest.mark.xdist_group("operator")
+@pytest.mark.long
 def test_plain_text_to_tls_and_back(cluster, record_property):
     def move(enabled):
         """In one edit with a pod change, and with the operator killed midway. Returns the states passed through."""
@@ -84,8 +84,6 @@ def test_plain_text_to_tls_and_back(cluster, record_property):
         assert move(False) == [("Both", "tls"), ("Both", "plain"), ("Plain", "plain")]
         assert listeners() == {":4501"}
     record_property("longest gap between commits, seconds", writer.longest_gap())
-    kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
-    operator_pod.settle()
 
 
 def test_an_application_in_another_namespace(cluster, other_namespace, record_property):

@@ -14,7 +14,7 @@ from clusters import TINY, Cluster
 from lab import eventually, kubectl
 from test_installing import CHART, IMAGE, helm
 
-pytestmark = [pytest.mark.alone, pytest.mark.real_fdb]
+pytestmark = pytest.mark.real_fdb
 CRDS = [f"crd/foundationdb{kind}.apps.foundationdb.org" for kind in ["clusters", "backups", "restores"]]
 GUARD = ["validatingadmissionpolicy/fdb-operator-guard", "validatingadmissionpolicybinding/fdb-operator-guard"]
 HOME = f"namespace/{operator_pod.NAMESPACE}"

@@ -14,7 +14,7 @@ from backups import Backup
 from clusters import ON_NODES, TINY, Cluster, general, main_container
 from lab import eventually, kubectl
 
-pytestmark = [pytest.mark.real_fdb, pytest.mark.alone]
+pytestmark = pytest.mark.real_fdb
 
 
 @pytest.fixture
@@ -33,6 +33,7 @@ def images(cluster):
     return {pod["spec"]["containers"][0]["image"].split(":")[1] for pod in cluster.pods().values()}
 
 
+@pytest.mark.long
 def test_a_patch_rolls_and_a_version_that_cannot_be_had_touches_nothing(cluster, record_property):
     lab.load_image("load_relabelled_image", "7.3.179")
     cluster.create(ON_NODES).whole().fill()
@@ -59,6 +60,7 @@ def test_a_patch_rolls_and_a_version_that_cannot_be_had_touches_nothing(cluster,
     assert images(cluster) == {"7.3.179"} and cluster.claim_ids() == claims and cluster.is_filled()
 
 
+@pytest.mark.long
 def test_a_new_protocol_comes_in_one_restart_before_the_other_changes(cluster, two_series, record_property):
     old, new = two_series
     with operator_pod.deployed(clients=set(two_series) - {lab.VERSION}):
@@ -106,10 +108,9 @@ def test_a_new_protocol_comes_in_one_restart_before_the_other_changes(cluster, t
             cluster.settled(900)
         assert [process["version"] for process in cluster.database()["processes"].values()] == [new] * 8
         assert images(cluster) == {new} and cluster.exec("log-1", "sh", "-c", "echo $ADDED") == "1\n" and cluster.is_filled()
-    kubectl("-n", operator_pod.NAMESPACE, "delete", "pods", "--all")
-    operator_pod.settle()
 
 
+@pytest.mark.long
 def test_a_record_from_before_an_upgrade_starts_nothing_on_the_earlier_version(cluster, two_series):
     old, new = two_series
     with operator_pod.deployed(clients=set(two_series) - {lab.VERSION}):
@@ -139,6 +140,7 @@ def test_a_record_from_before_an_upgrade_starts_nothing_on_the_earlier_version(c
         assert images(cluster) == {new} and cluster.is_filled()
 
 
+@pytest.mark.long
 def test_a_backup_follows_a_new_protocol_and_does_not_hold_it_up(cluster, two_series, store, outside_file):
     old, new = two_series
     for version in two_series:
