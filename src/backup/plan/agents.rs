@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 
-use super::Planner;
+use super::{Facts, Output, Stored};
 use crate::backup::deployment::{Builder, has_agent};
 use crate::cluster::member::{containers_of, image_of};
 use crate::cluster::official::SPEC_HASH_ANNOTATION;
@@ -15,7 +15,7 @@ use crate::cluster::resources::{has_metadata, merge_metadata};
 use crate::cluster::snapshot::Settings;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::AGENT_PORT;
-use crate::protocol::backup::Command;
+use crate::protocol::backup::{Command, Report};
 use crate::reconcile::{WaitReason, Write};
 
 const STEP: Step = Step::RunBackupAgents;
@@ -26,20 +26,20 @@ pub fn not_owned() -> Problem {
         .help("It has not been touched. Delete it, or give this resource another name.")
 }
 
-pub fn deploy(planner: &mut Planner) {
-    let (snapshot, job) = (planner.snapshot, planner.job);
-    let (Some(desired), Some(orders)) = (planner.desired, &planner.orders) else {
-        planner.plan.seen.is_deployed = snapshot.deployment.is_some() && planner.orders.is_some();
-        return;
+/// Returns whether the stored Deployment needs no change.
+pub fn deploy(facts: &Facts, out: &mut Output) -> bool {
+    let (snapshot, job) = (facts.snapshot, facts.job);
+    let (Some(desired), Some(orders)) = (facts.desired, facts.orders) else {
+        return snapshot.deployment.is_some() && facts.orders.is_some();
     };
     let stored = snapshot.deployment.as_ref();
     if let Some(foreign) = stored.filter(|stored| !job.owns(&stored.metadata)) {
-        return planner.problem(Write::delete(foreign).locate(not_owned()));
+        out.problem(Write::delete(foreign).locate(not_owned()));
+        return false;
     }
     // The image and the TLS mounts come from the cluster, so without a valid one the Deployment stays as it is.
     if stored.is_some() && snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none()) {
-        planner.plan.seen.is_deployed = true;
-        return;
+        return true;
     }
     let builder = Builder {
         job,
@@ -48,24 +48,19 @@ pub fn deploy(planner: &mut Planner) {
         database: &orders.database,
         settings: &snapshot.settings,
     };
-    let wanted = match builder.build() {
-        Ok(wanted) => wanted,
-        Err(problem) => return planner.problem(problem),
-    };
-
+    let Ok(wanted) = builder.build().map_err(|problem| out.problem(problem)) else { return false };
     match stored {
-        Some(stored) if matches_wanted(stored, &wanted) || differs_only_in_agent(stored, &builder) => {
-            planner.plan.seen.is_deployed = true
-        }
+        Some(stored) if matches_wanted(stored, &wanted) || differs_only_in_agent(stored, &builder) => return true,
         Some(stored) => {
             let mut metadata = stored.metadata.clone();
             merge_metadata(&mut metadata, &wanted.metadata);
             // With its hash annotation gone, the official operator puts its own pods back after a hand-back.
             metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(SPEC_HASH_ANNOTATION)));
-            planner.plan.writes.push((STEP, Write::put(&Deployment { metadata, ..wanted })));
+            out.write(STEP, Write::put(&Deployment { metadata, ..wanted }));
         }
-        None => planner.plan.writes.push((STEP, Write::put(&wanted))),
+        None => out.write(STEP, Write::put(&wanted)),
     }
+    false
 }
 
 fn matches_wanted(stored: &Deployment, wanted: &Deployment) -> bool {
@@ -84,8 +79,8 @@ fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
     })
 }
 
-pub fn check(planner: &mut Planner) {
-    let (snapshot, namespace) = (planner.snapshot, &planner.job.id.namespace);
+pub fn check(facts: &Facts, out: &mut Output, is_deployed: bool) {
+    let (snapshot, namespace) = (facts.snapshot, &facts.job.id.namespace);
     let template = snapshot.deployment.as_ref().and_then(|deployment| deployment.spec.as_ref()?.template.spec.as_ref());
     let deployed_image = template.and_then(|spec| spec.containers.first()?.image.as_deref());
     for (name, pod) in snapshot.pods.iter().filter(|(_, pod)| has_agent(pod)) {
@@ -94,37 +89,26 @@ pub fn check(planner: &mut Planner) {
                 // A wrong version goes unreported for a pod with the previous image, which is about to be replaced.
                 let is_told = |problem: &&Problem| {
                     problem.reason != Reason::WrongImageVersion
-                        || planner.plan.seen.is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
+                        || is_deployed && image_of(pod, MAIN_CONTAINER) == deployed_image
                 };
                 report.problems.iter().filter(is_told).cloned().collect()
             }
-            contact => Vec::from_iter(fault(planner, pod, contact.and_then(|contact| contact.as_ref().err()))),
+            contact => Vec::from_iter(fault(facts, pod, contact.and_then(|contact| contact.as_ref().err()))),
         };
-        // Every pod would say the same of one bad file, so the first speaks for all.
         for problem in problems {
-            if !planner
-                .plan
-                .problems
-                .iter()
-                .any(|told| (told.step, told.reason, &told.file) == (problem.step, problem.reason, &problem.file))
-            {
-                let is_placed = problem.object.is_some() || problem.field.is_some();
-                planner.problem(if is_placed { problem } else { problem.object("Pod", namespace, name) });
-            }
+            let is_placed = problem.object.is_some() || problem.field.is_some();
+            out.problem_unless_told(if is_placed { problem } else { problem.object("Pod", namespace, name) });
         }
     }
-    let Some(deployment) = snapshot.deployment.as_ref().filter(|one| planner.job.owns(&one.metadata)) else {
-        if planner.plan.waits.is_empty() && !planner.has_error() {
-            planner.wait(STEP, WaitReason::Preparing, "making the agents' Deployment");
-        }
-        return;
+    let Some(deployment) = snapshot.deployment.as_ref().filter(|one| facts.job.owns(&one.metadata)) else {
+        return out.wait_if_nothing_else(STEP, WaitReason::Preparing, "making the agents' Deployment");
     };
     let status = deployment.status.clone().unwrap_or_default();
     if let Some(failure) =
         status.conditions.iter().flatten().find(|one| one.type_ == "ReplicaFailure" && one.status == "True")
     {
         let cause = format!("its pods cannot be made: {}", failure.message.as_deref().unwrap_or_default());
-        planner.problem(
+        out.problem(
             Write::delete(deployment)
                 .locate(Problem::new(STEP, Reason::ObjectRefused, cause))
                 .help("Check the pod template, and the namespace's quotas and admission policies."),
@@ -133,32 +117,25 @@ pub fn check(planner: &mut Planner) {
     let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or_default();
     let (all, updated) = (status.replicas.unwrap_or_default(), status.updated_replicas.unwrap_or_default());
     let ready = (status.ready_replicas.unwrap_or_default() - (all - updated)).max(0);
-    let is_current = planner.plan.seen.is_deployed && status.observed_generation == deployment.metadata.generation;
-    planner.plan.seen.ready_agents =
-        if is_current && planner.desired.is_some_and(|desired| desired.agent_count > 0) { ready.into() } else { 0 };
-    if (!is_current || ready < wanted || all > updated) && !planner.has_error() {
-        planner.wait(
-            STEP,
-            WaitReason::WaitingForPods,
-            format!("waiting for the pods of Deployment {}", planner.job.id.agents()),
-        );
+    let is_current = is_deployed && status.observed_generation == deployment.metadata.generation;
+    let are_counted = is_current && facts.desired.is_some_and(|desired| desired.agent_count > 0);
+    out.see(|seen| seen.ready_agents = if are_counted { ready.into() } else { 0 });
+    if !is_current || ready < wanted || all > updated {
+        let message = format!("waiting for the pods of Deployment {}", facts.job.id.agents());
+        out.wait_unless_error(STEP, WaitReason::WaitingForPods, message);
     }
 }
 
 /// Waits for the agents to have the latest orders, unless the job is already Ready: a TLS rotation must not undo that.
-pub fn await_orders(planner: &mut Planner) {
-    let generation = planner
-        .orders
-        .as_ref()
-        .filter(|_| planner.orders_are_current || planner.plan.writes.is_empty())
-        .map(|orders| orders.generation);
-    let lags = planner.snapshot.reports().any(|(_, report)| Some(report.orders) != generation);
-    if lags && !planner.job.was_ready() && !planner.has_error() {
-        planner.wait(Step::SendOrders, WaitReason::Preparing, "the agents are getting their orders");
+pub fn await_orders(facts: &Facts, out: &mut Output, stored: Stored) {
+    let generation = facts.orders.filter(|_| stored != Stored::Changing).map(|orders| orders.generation);
+    let lags = facts.snapshot.reports().any(|(_, report)| Some(report.orders) != generation);
+    if lags && !facts.job.was_ready() {
+        out.wait_unless_error(Step::SendOrders, WaitReason::Preparing, "the agents are getting their orders");
     }
 }
 
-fn fault(planner: &Planner, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
+fn fault(facts: &Facts, pod: &Pod, silence: Option<&String>) -> Option<Problem> {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if let Some(unscheduled) = conditions.find(|one| one.type_ == "PodScheduled" && one.status == "False") {
         let cause = format!("it has no node: {}", unscheduled.message.as_deref().unwrap_or("it is held back"));
@@ -170,7 +147,7 @@ fn fault(planner: &Planner, pod: &Pod, silence: Option<&String>) -> Option<Probl
     if let Some(fault) = pod_fault(pod) {
         return Some(Problem { step: STEP, ..fault });
     }
-    let has_lasted = |since: jiff::Timestamp, patience| planner.snapshot.now.duration_since(since) >= patience;
+    let has_lasted = |since: jiff::Timestamp, patience| facts.snapshot.now.duration_since(since) >= patience;
     let running_since = containers_of(pod)
         .filter_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref())
         .map(|time| time.0)
@@ -199,14 +176,15 @@ fn fault(planner: &Planner, pod: &Pod, silence: Option<&String>) -> Option<Probl
     }
 }
 
-pub fn choose_leader(planner: &mut Planner) {
-    let able = planner.snapshot.reports().filter(|(_, report)| report.can_connect);
-    planner.leader =
+pub fn choose_leader<'a>(facts: &Facts<'a>, out: &mut Output) -> Option<(&'a String, &'a Report)> {
+    let able = facts.snapshot.reports().filter(|(_, report)| report.can_connect);
+    let leader =
         able.max_by_key(|(_, report)| (report.busy_with.is_some(), report.is_ready, report.store_works, report.leads));
-    for (pod, report) in planner.snapshot.reports() {
-        let should_lead = planner.leader.is_some_and(|(leader, _)| leader == pod);
+    for (pod, report) in facts.snapshot.reports() {
+        let should_lead = leader.is_some_and(|(leader, _)| leader == pod);
         if report.leads != should_lead {
-            planner.plan.commands.push((pod.clone(), Command::Lead(should_lead)));
+            out.command(pod, Command::Lead(should_lead));
         }
     }
+    leader
 }

@@ -1,27 +1,20 @@
 //! A database's jobs (backups and restores) share its backup agents. Of two that conflict, the later gets no agents.
 
-use super::Planner;
+use super::Facts;
 use crate::api::backup::BackupState;
 use crate::backup::desired::{Desired, Encryption, Goal, STORE_FIELD};
 use crate::backup::job::Job;
 use crate::problem::{Problem, Reason, Step};
 
-/// Returns whether the job may go on.
-pub fn check(planner: &mut Planner) -> bool {
-    let (snapshot, job) = (planner.snapshot, planner.job);
-    let Some(desired) = planner.desired.filter(|_| job.is_active() && !job.wants(BackupState::Stopped)) else {
-        return true;
-    };
+pub fn find(facts: &Facts) -> Option<Problem> {
+    let (snapshot, job) = (facts.snapshot, facts.job);
+    let desired = facts.desired.filter(|_| job.is_active() && !job.wants(BackupState::Stopped))?;
     let rank =
         |job: &Job| (!job.is_under_way(), job.metadata.creation_timestamp.as_ref().map(|time| time.0), job.id.clone());
     let neighbours = [snapshot.neighbours(), vec![job.clone()]].concat();
     let has_agents = |other: &&Job| other.cluster == job.cluster && !other.is_finished();
-    let conflict = snapshot
-        .others
-        .iter()
-        .filter(has_agents)
-        .filter(|other| rank(other) < rank(job) || other.is_under_way())
-        .find_map(|other| {
+    snapshot.others.iter().filter(has_agents).filter(|other| rank(other) < rank(job) || other.is_under_way()).find_map(
+        |other| {
             let theirs = Desired::new(other, &neighbours, &snapshot.settings.pod_policy, &mut Vec::new())?;
             let (field, clash, help) = between((job, desired), (other, &theirs))?;
             Some(
@@ -29,17 +22,8 @@ pub fn check(planner: &mut Planner) -> bool {
                     .field(field)
                     .help(help),
             )
-        });
-    let Some(conflict) = conflict else { return true };
-    planner.problem(conflict);
-    // A job that is already running goes on under its last orders.
-    planner.desired = None;
-    if job.is_under_way() {
-        planner.keep_agents();
-    } else {
-        planner.remove_agents(true);
-    }
-    false
+        },
+    )
 }
 
 fn between(

@@ -1,6 +1,6 @@
 //! What deleting a job (a backup or a restore) does: a backup follows its deletion policy, and a restore is aborted.
 
-use super::{Planner, backup};
+use super::{Facts, Output, backup, keep_agents};
 use crate::api::backup::BackupDeletionPolicy;
 use crate::backup::desired;
 use crate::backup::job::{Job, Kind};
@@ -18,57 +18,52 @@ pub fn needs_finalizer(job: &Job) -> bool {
     policy(job) != BackupDeletionPolicy::Noop
 }
 
-pub fn plan(planner: &mut Planner) {
-    if !planner.job.has_finalizer() {
+pub fn plan(facts: &Facts, out: &mut Output) {
+    if !facts.job.has_finalizer() {
         return;
     }
-    let is_done = match planner.job.id.kind {
-        Kind::Backup => end_backup(planner),
-        Kind::Restore => end_restore(planner),
+    let is_done = match facts.job.id.kind {
+        Kind::Backup => end_backup(facts, out),
+        Kind::Restore => end_restore(facts, out),
     };
     if is_done {
         // Whatever was planned for the agents is of no use now.
-        planner.plan = Default::default();
-        planner.remove_agents(true);
-        return planner.set_finalizer(false);
+        out.clear();
+        out.remove_agents(true);
+        return out.set_finalizer(false);
     }
-    let way_out = match planner.job.id.kind {
+    let way_out = match facts.job.id.kind {
         Kind::Backup => "set spec.deletionPolicy to noop",
         Kind::Restore => "remove the finalizer, which can leave the database locked",
     };
-    planner.wait(
+    out.wait(
         Step::DeleteBackup,
         WaitReason::Deleting,
         format!("the resource stays until its agents have done their part; to skip that, {way_out}"),
     );
 }
 
-fn end_restore(planner: &mut Planner) -> bool {
-    if planner.job.is_finished() || planner.snapshot.cluster.is_none() {
+fn end_restore(facts: &Facts, out: &mut Output) -> bool {
+    if facts.job.is_finished() || facts.snapshot.cluster.is_none() {
         return true;
     }
-    planner.keep_agents();
-    let Some(progress) = planner.progress() else { return false };
+    let facts = &keep_agents(facts, out);
+    let Some(progress) = facts.progress(out) else { return false };
     if progress.restore.state.is_under_way() {
-        planner.run(Task::AbortRestore, WaitReason::Deleting);
+        facts.run(out, Task::AbortRestore, WaitReason::Deleting);
     }
-    !progress.restore.state.is_under_way() && is_idle(planner)
+    !progress.restore.state.is_under_way() && facts.is_idle()
 }
 
-/// Whether no agent is running a task. A start that was sent before the deletion may still take effect.
-fn is_idle(planner: &Planner) -> bool {
-    planner.snapshot.reports().all(|(_, report)| report.busy_with.is_none())
-}
-
-fn end_backup(planner: &mut Planner) -> bool {
-    let job = planner.job;
+fn end_backup(facts: &Facts, out: &mut Output) -> bool {
+    let job = facts.job;
     // Another resource has taken the same backup over, as when one is renamed.
     let is_heir = |other: &Job| !other.is_being_deleted() && (other.runs_tag_of(job) || other.is_under_way());
-    let has_heir = backup::sharing_files(planner, Kind::Backup).any(is_heir);
+    let has_heir = backup::sharing_files(facts, Kind::Backup).any(is_heir);
     if !needs_finalizer(job) || has_heir {
         return true;
     }
-    let may_run = planner.snapshot.cluster.is_some() && !job.is_finished();
+    let may_run = facts.snapshot.cluster.is_some() && !job.is_finished();
     let wants_erasing = policy(job) == BackupDeletionPolicy::Cleanup;
     // Never erase a location that the spec merely names: it may hold another database's backup.
     let container = desired::container(job);
@@ -76,34 +71,34 @@ fn end_backup(planner: &mut Planner) -> bool {
     if !(may_run || wants_erasing && wrote_there) {
         return true;
     }
-    planner.keep_agents();
+    let facts = &keep_agents(facts, out);
     if may_run {
-        let Some(progress) = planner.progress() else { return false };
-        let own = backup::own_run(planner, progress);
+        let Some(progress) = facts.progress(out) else { return false };
+        let own = backup::own_run(facts, progress);
         // Keep the phase current: while this backup is under way, the other jobs' agents keep its store's secrets.
-        planner.plan.seen.phase = own.map(|run| backup::phase_of(progress, run));
+        out.see(|seen| seen.phase = own.map(|run| backup::phase_of(progress, run)));
         wrote_there |= own.is_some_and(|run| Some(&run.container) == container.as_ref());
         // Resume first, so that the changes since the pause reach the store.
-        if progress.backup.is_paused && backup::who_pauses(planner).is_none() {
-            planner.run(Task::Resume, WaitReason::Deleting);
+        if progress.backup.is_paused && backup::who_pauses(facts).is_none() {
+            facts.run(out, Task::Resume, WaitReason::Deleting);
             return false;
         }
         if let Some(run) = own.filter(|run| run.is_under_way()) {
             let end = if wants_erasing || run.restorable.is_none() { Task::Abort } else { Task::Stop };
-            planner.run(end(run.id.clone()), WaitReason::Deleting);
+            facts.run(out, end(run.id.clone()), WaitReason::Deleting);
             return false;
         }
     }
-    if !(wants_erasing && wrote_there) || planner.has_done(&Task::Erase) {
-        return is_idle(planner);
+    if !(wants_erasing && wrote_there) || facts.has_done(&Task::Erase) {
+        return facts.is_idle();
     }
-    match backup::sharing_files(planner, Kind::Restore).next() {
-        Some(reader) => planner.wait(
+    match backup::sharing_files(facts, Kind::Restore).next() {
+        Some(reader) => out.wait(
             Step::DeleteBackup,
             WaitReason::Deleting,
             format!("no file is deleted while {} may read it", reader.id),
         ),
-        None => planner.run(Task::Erase, WaitReason::Deleting),
+        None => facts.run(out, Task::Erase, WaitReason::Deleting),
     }
     false
 }

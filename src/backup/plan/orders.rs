@@ -4,7 +4,7 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Planner, store};
+use super::{Facts, Output, store};
 use crate::cluster::action::Issuance;
 use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
 use crate::cluster::record::Phase;
@@ -20,22 +20,32 @@ const STEP: Step = Step::RunBackupAgents;
 /// In effect for ever: the operator checks only an agent's key, and no dates.
 const IDENTITY_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
-pub fn write(planner: &mut Planner) {
-    let (job, snapshot, stored) = (planner.job, planner.snapshot, planner.orders.clone());
-    let database = database(planner);
+/// How the stored orders compare with what the spec and the cluster ask for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stored {
+    Current,
+    Changing,
+    /// Something is at fault, so all or part of them stays as it was.
+    Kept,
+}
+
+pub fn write(facts: &Facts, out: &mut Output) -> Stored {
+    let (job, snapshot, stored) = (facts.job, facts.snapshot, facts.orders.cloned());
+    let database = database(facts, out);
     let known = database.clone().or_else(|| Some(stored.as_ref()?.database.clone()));
-    let work = known.as_ref().and_then(|database| work(planner, database));
+    let work = known.as_ref().and_then(|database| work(facts, out, database));
     let is_whole = work.is_some();
     let (Some(database), Some(work), Some(operator_key)) =
         (known, work.or_else(|| Some(stored.as_ref()?.work.clone())), &snapshot.operator.key)
     else {
-        return;
+        return Stored::Kept;
     };
-    planner.plan.seen.uses_tls = Some(database.identity != Identity::PlainText);
+    out.see(|seen| seen.uses_tls = Some(database.identity != Identity::PlainText));
 
     let secret = snapshot.secrets.get(&job.id.agents());
     if let Some(foreign) = secret.filter(|secret| !job.owns(&secret.metadata)) {
-        return planner.problem(Write::delete(foreign).locate(super::agents::not_owned()));
+        out.problem(Write::delete(foreign).locate(super::agents::not_owned()));
+        return Stored::Kept;
     }
     let mut metadata = secret.map_or_else(|| job.meta(), |secret| secret.metadata.clone());
     // With a finalizer, the Secret has no owner: foreground deletion would take it while the finalizer still needs it.
@@ -46,13 +56,10 @@ pub fn write(planner: &mut Planner) {
         |generation| AccessList { generation, operator_keys: [operator_key.clone()].into(), ..AccessList::default() };
     let Some(mut access) = snapshot.document::<Access>(job) else {
         let request = Request::leaf(&job.id.agents(), IDENTITY_LIFETIME);
-        planner.plan.issuance = Some(Issuance {
-            secret: resources::secret(metadata, [].into()),
-            request,
-            issuer: None,
-            access: Some(list(next(0))),
-        });
-        return planner.wait(STEP, WaitReason::Preparing, "making the agents' identity");
+        let secret = resources::secret(metadata, [].into());
+        out.issue(Issuance { secret, request, issuer: None, access: Some(list(next(0))) });
+        out.wait(STEP, WaitReason::Preparing, "making the agents' identity");
+        return Stored::Kept;
     };
     if !access.list.operator_keys.contains(operator_key) {
         access.list = AccessList { agent_keys: access.list.agent_keys, ..list(next(access.list.generation)) };
@@ -65,24 +72,24 @@ pub fn write(planner: &mut Planner) {
     }
     let entries: crate::protocol::Entries = access.to_entries().into_iter().chain(orders.to_entries()).collect();
     if secret.is_none_or(|secret| text_entries(secret) != entries || secret.metadata != metadata) {
-        return planner.plan.writes.push((STEP, Write::put(&resources::secret(metadata, entries))));
+        out.write(STEP, Write::put(&resources::secret(metadata, entries)));
+        return Stored::Changing;
     }
-    planner.orders_are_current = is_whole;
-    hasten_refresh(planner, &orders, &access);
+    hasten_refresh(facts, out, &orders, &access);
+    if is_whole { Stored::Current } else { Stored::Kept }
 }
 
-fn database(planner: &mut Planner) -> Option<Database> {
-    let (snapshot, name) = (planner.snapshot, &planner.job.cluster.cluster);
+fn database(facts: &Facts, out: &mut Output) -> Option<Database> {
+    let (snapshot, name) = (facts.snapshot, &facts.job.cluster.cluster);
     let Some(cluster) = snapshot.cluster.as_ref() else {
-        let field =
-            if planner.job.backup_spec().is_some() { "spec.clusterName" } else { "spec.destinationClusterName" };
+        let field = if facts.job.backup_spec().is_some() { "spec.clusterName" } else { "spec.destinationClusterName" };
         let problem = Problem::new(
             Step::FindCluster,
             Reason::ClusterMissing,
             format!("this namespace has no FoundationDBCluster {name}"),
         );
-        if !planner.job.is_being_deleted() {
-            planner.problem(problem.field(field).help("Create it, or create this resource again with the right name."));
+        if !facts.job.is_being_deleted() {
+            out.problem(problem.field(field).help("Create it, or create this resource again with the right name."));
         }
         return None;
     };
@@ -107,7 +114,7 @@ fn database(planner: &mut Planner) -> Option<Database> {
     };
     let database = find();
     if database.is_none() {
-        planner.wait(
+        out.wait(
             Step::FindCluster,
             WaitReason::WaitingForCluster,
             format!("cluster {name} has yet to be created or taken over"),
@@ -116,22 +123,21 @@ fn database(planner: &mut Planner) -> Option<Database> {
     database
 }
 
-fn work(planner: &mut Planner, database: &Database) -> Option<Work> {
-    let desired = planner.desired?;
-    let store = desired.store.as_ref().map(|spec| store::load(planner, spec, database.version)).transpose();
+fn work(facts: &Facts, out: &mut Output, database: &Database) -> Option<Work> {
+    let desired = facts.desired?;
+    let store = desired.store.as_ref().map(|spec| store::load(facts, spec, database.version)).transpose();
     let store = store.or_else(|problems| {
         // Secrets are often deleted along with the resource, so a job being deleted falls back on its stored orders.
         let is_same_place = |kept: &_| desired.store.as_ref().is_some_and(|spec| spec.location == *kept);
-        let kept = planner
+        let kept = facts
             .orders
-            .as_ref()
             .and_then(|orders| orders.work.store.clone())
-            .filter(|kept| planner.job.is_being_deleted() && is_same_place(&kept.location));
+            .filter(|kept| facts.job.is_being_deleted() && is_same_place(&kept.location));
         kept.map(Some).ok_or(problems)
     });
-    let store = store.map_err(|problems| planner.plan.problems.extend(problems)).ok()?;
+    let store = store.map_err(|problems| out.problems(problems)).ok()?;
     Some(Work {
-        subject: desired.subject(planner.job),
+        subject: desired.subject(facts.job),
         store,
         runs_agent: desired.agent_count > 0,
         arguments: desired.arguments.clone(),
@@ -139,19 +145,19 @@ fn work(planner: &mut Planner, database: &Database) -> Option<Work> {
 }
 
 /// The kubelet takes up to 90 s to refresh a mount, unless the pod's annotations change.
-fn hasten_refresh(planner: &mut Planner, orders: &Orders, access: &Access) {
-    for (name, contact) in &planner.snapshot.agents {
+fn hasten_refresh(facts: &Facts, out: &mut Output, orders: &Orders, access: &Access) {
+    for (name, contact) in &facts.snapshot.agents {
         // The kubelet may see the nudge before the Secret's change, so a pod that lags is nudged again every 5 s.
         let mark = match contact {
             Ok(report) if report.orders == orders.generation => continue,
-            Ok(_) => format!("{}", planner.snapshot.now.as_second() / 5),
+            Ok(_) => format!("{}", facts.snapshot.now.as_second() / 5),
             Err(_) => format!("{}", orders.generation.max(access.list.generation)),
         };
         if let Some(pod) =
-            planner.snapshot.pods.get(name).filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(&mark))
+            facts.snapshot.pods.get(name).filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(&mark))
         {
             let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: mark}}});
-            planner.plan.writes.push((Step::SendOrders, Write::patch(pod, patch)));
+            out.write(Step::SendOrders, Write::patch(pod, patch));
         }
     }
 }

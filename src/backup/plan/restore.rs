@@ -1,6 +1,6 @@
 //! Starts a restore once, and follows it.
 
-use super::{Planner, backup};
+use super::{Facts, Output, backup};
 use crate::backup::desired;
 use crate::cluster::resources::inputs_digest;
 use crate::fdb::backup::RestoreState;
@@ -10,66 +10,65 @@ use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::Restore;
 
-pub fn plan(planner: &mut Planner, request: &RestoreRequest) {
-    let Some(progress) = planner.progress() else { return };
-    let (job, restore) = (planner.job, &progress.restore);
+pub fn plan(facts: &Facts, out: &mut Output, request: &RestoreRequest) {
+    let Some(progress) = facts.progress(out) else { return };
+    let (job, restore) = (facts.job, &progress.restore);
     let mut state = restore.state;
     if state == RestoreState::Uninitialized && job.restore.running == Some(true) {
         // The database that ran the restore is gone, and nobody has asked for a restore into this one.
         state = RestoreState::Aborted;
     } else if state == RestoreState::Uninitialized {
-        state = start(planner, request);
+        state = start(facts, out, request);
     } else if state.is_under_way() {
-        follow(planner, request);
+        follow(facts, out, request);
         if let Some(words) = &restore.error {
             let problem = Problem::new(STEP, Reason::RestoreFailing, format!("the agents say: {words}"));
-            planner.problem(problem.help("They try again. Deleting this resource aborts the restore."));
+            out.problem(problem.help("They try again. Deleting this resource aborts the restore."));
         }
         if progress.backup.is_paused {
-            let who = backup::who_pauses(planner).map_or("`fdbbackup pause`".into(), |job| job.id.to_string());
-            planner.problem(
+            let who = backup::who_pauses(facts).map_or("`fdbbackup pause`".into(), |job| job.id.to_string());
+            out.problem(
                 Problem::new(STEP, Reason::BackupConflict, format!("{who} has paused all agents of the database"))
                     .help("Resume them."),
             );
         }
     }
-    planner.plan.seen.restore_state = Some(state);
-    planner.plan.problems.extend(ending(state));
+    out.see(|seen| seen.restore_state = Some(state));
+    out.problems(ending(state));
 }
 
-fn start(planner: &mut Planner, request: &RestoreRequest) -> RestoreState {
+fn start(facts: &Facts, out: &mut Output, request: &RestoreRequest) -> RestoreState {
     let task = Task::Restore(request.clone());
-    let was_refused =
-        planner.failure_of(&task).is_some_and(|(problem, _)| problem.reason == Reason::DestinationNotEmpty);
+    let was_refused = facts.failure_of(&task).is_some_and(|(problem, _)| problem.reason == Reason::DestinationNotEmpty);
     if was_refused {
         return RestoreState::Refused;
     }
     // A restore locks the database, so it starts only with the finalizer that lets a deletion abort it.
-    if planner.job.has_finalizer() {
-        planner.run(task, WaitReason::Restoring);
+    if facts.job.has_finalizer() {
+        facts.run(out, task, WaitReason::Restoring);
     } else {
-        planner.set_finalizer(true);
-        planner.wait(STEP, WaitReason::Preparing, "setting the finalizer");
+        out.set_finalizer(true);
+        out.wait(STEP, WaitReason::Preparing, "setting the finalizer");
     }
     RestoreState::Uninitialized
 }
 
-fn follow(planner: &mut Planner, request: &RestoreRequest) {
-    planner.set_finalizer(true);
-    let digest = inputs_digest((desired::container(planner.job), request));
-    let started_with = planner.job.restore.request_digest.clone().unwrap_or(digest.clone());
+fn follow(facts: &Facts, out: &mut Output, request: &RestoreRequest) {
+    out.set_finalizer(true);
+    let digest = inputs_digest((desired::container(facts.job), request));
+    let started_with = facts.job.restore.request_digest.clone().unwrap_or(digest.clone());
     if started_with != digest {
         let problem = Problem::new(
             STEP,
             Reason::ChangeNotApplied,
             "the restore has begun, with another backup, version or ranges",
         );
-        planner.problem(
+        out.problem(
             problem.field("spec").help("Undo the edit, or delete this resource, clear the database and start again."),
         );
     }
-    planner.plan.seen.request_digest = Some(started_with);
-    planner.wait(STEP, WaitReason::Restoring, "the database is locked until the restore ends");
+    out.see(|seen| seen.request_digest = Some(started_with.clone()));
+    out.wait(STEP, WaitReason::Restoring, "the database is locked until the restore ends");
 }
 
 /// Why a restore that has ended did not complete.
