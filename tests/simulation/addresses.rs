@@ -171,3 +171,16 @@ fn a_change_of_coordinators_is_found_after_their_addresses_have_gone_to_others()
         assert!(names_addresses(&world) && world.database.coordinators().contains("storage-3"));
     }
 }
+
+#[test]
+fn a_member_that_missed_a_change_of_coordinators_gets_the_new_cluster_file() {
+    let mut world = running(routing("pod", false));
+    let earlier = world.database.string.clone();
+    world.edit_spec(json!({"processGroupsToRemove": ["log-1", "log-2", "storage-1"]}));
+    world.settle();
+    world.agents.get_mut("db-storage-3").unwrap().keep(earlier);
+    assert!(until_problem(&mut world, "ProcessMissing").contains("storage-3"));
+    world.settle();
+    assert!(world.database.up.contains("storage-3"));
+    assert_eq!(world.agents["db-storage-3"].file, world.database.string);
+}

@@ -4,15 +4,13 @@ mod conditions;
 mod members;
 mod official;
 
-use jiff::Timestamp;
-
 use super::member;
 use super::plan::{Plan, has_older_agent, is_copy};
 use super::record::Phase;
 use super::snapshot::{Database, Snapshot};
 use crate::api::ClusterStatus;
 use crate::api::database::DatabaseConfiguration;
-use crate::api::status::{Health, ProblemStatus, RequiredAddresses};
+use crate::api::status::{Health, RequiredAddresses};
 use crate::fdb::{LiveConfiguration, StorageMigration};
 use crate::problem::Problem;
 
@@ -70,10 +68,6 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
     status.conditions = Some(conditions::all(snapshot, plan, everyone_is_ready));
     official::describe_work(&mut status, snapshot, plan);
     status
-}
-
-pub fn problem_status(problem: &Problem, previous: &ClusterStatus, now: Timestamp) -> ProblemStatus {
-    crate::reconcile::conditions::problem(problem, previous.problems.as_deref(), now)
 }
 
 fn configuration(live: &LiveConfiguration) -> DatabaseConfiguration {

@@ -42,7 +42,7 @@ fn outdated<'a>(facts: &Facts<'a>) -> Option<(Vec<&'a Member<'a>>, Cause)> {
     (!outdated.is_empty()).then_some((outdated, cause))
 }
 
-fn can_restart(member: &&&Member) -> bool {
+fn can_restart(member: &Member) -> bool {
     member.report().is_some_and(|report| report.can_start)
 }
 
@@ -57,7 +57,7 @@ pub fn upcoming(facts: &Facts) -> Option<Cause> {
 
 /// A process that could not start again is not restarted, and may need a new pod first, so it holds nothing up.
 pub fn is_imminent(facts: &Facts) -> bool {
-    allowed(facts).is_some_and(|(members, _)| members.iter().any(|member| can_restart(&member)))
+    allowed(facts).is_some_and(|(members, _)| members.into_iter().any(can_restart))
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, orders_are_current: bool) {
@@ -79,6 +79,6 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, orders_are_current: bo
     let is_prepared =
         |member: &&Member| member.report().is_some_and(|report| report.generations.orders >= orders.generation);
     if orders_are_current && orders.version == Some(facts.record.running_version) && outdated.iter().all(is_prepared) {
-        outdated.iter().filter(can_restart).for_each(|member| out.restart(STEP, permit, member));
+        outdated.iter().filter(|one| can_restart(one)).for_each(|member| out.restart(STEP, permit, member));
     }
 }

@@ -97,9 +97,11 @@ impl Intent {
     }
 
     pub(super) fn removing(member: &Member) -> Self {
+        // One that only waits for its turn to start is not down, and may hold copies that the others need.
+        let awaits_start = member.report().is_some_and(|report| report.can_start && report.start.is_none());
         match member.skips_draining() {
             false => Self::RemoveDrained,
-            true if member.class.holds_data() && member.works() => Self::DropWorking,
+            true if member.class.holds_data() && (member.works() || awaits_start) => Self::DropWorking,
             true => Self::DropIdle,
         }
     }

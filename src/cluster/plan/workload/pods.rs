@@ -97,6 +97,15 @@ pub fn serves_nothing(facts: &Facts, member: &Member) -> bool {
     }
 }
 
+/// Whether the member missed a change of coordinators, and no earlier one is left to tell it. The agent replaces the
+/// cluster file only while no process runs, so it takes a new pod.
+fn has_lost_the_coordinators(facts: &Facts, member: &Member) -> bool {
+    let file = member.report().and_then(|report| report.cluster_file.as_ref());
+    file.is_some_and(|file| facts.record.superseded.contains(&file.id))
+        && failures::has_long_been_shut_out(facts, member)
+        && !needs_its_pod(member)
+}
+
 /// Whether the member's data is not on its claim, so that a new pod would come up without it.
 fn needs_its_pod(member: &Member) -> bool {
     let running = member.live_pod().filter(|pod| member::phase(pod) == "Running");
@@ -233,6 +242,9 @@ fn ensure_pod<'a>(
         // The deletion fails if the pod has changed, as it may have come up since the snapshot.
         Some(pod) if is_due_for_replacement(facts, member) => {
             replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod).if_unchanged(pod), trying)
+        }
+        Some(pod) if has_lost_the_coordinators(facts, member) => {
+            out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod).if_unchanged(pod))
         }
         Some(pod) => {
             let write = marking(pod, &builder(facts, member).marks());
