@@ -15,6 +15,8 @@ TINY = {
 }
 # Each node is a zone.
 ON_NODES = {"faultDomain": None}
+# For scenarios that replace every coordinator. By default the last old one stays for two minutes, for the applications.
+BRIEF_OVERLAP = {"tls": {"gracePeriod": "15s"}}
 START_ORDER = ["storage-3", "log-2", "storage-2", "log-1", "stateless-1", "storage-1"]
 
 

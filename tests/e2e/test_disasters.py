@@ -11,7 +11,7 @@ import applications
 import lab
 import restoring
 import runbooks
-from clusters import ON_NODES, TINY, Cluster, claim_template
+from clusters import BRIEF_OVERLAP, ON_NODES, TINY, Cluster, claim_template
 from lab import eventually, kubectl
 from plugin import fdb
 from restoring import put_back, save
@@ -103,7 +103,7 @@ def test_a_copy_from_another_kubernetes_cluster_waits_to_hear_that_the_original_
 
 
 def test_an_older_record_that_is_put_back_loses_to_the_newer_copies(cluster):
-    cluster.create(TINY).ready().fill()
+    cluster.create(TINY, BRIEF_OVERLAP).ready().fill()
     with applications.writer(cluster, pause=3):
         older = save(cluster.namespace, "configmaps")
         cluster.edit({"processGroupsToRemove": ["storage-1"]})
@@ -135,7 +135,7 @@ def test_a_namespace_is_restored_with_either_first(cluster, other_namespace, ord
 
 def test_a_deleted_namespace_is_recovered_from_its_volumes(cluster, other_namespace, tmp_path):
     name = cluster.namespace
-    changes = TINY, claim_template(name), client_in(other_namespace)
+    changes = TINY, BRIEF_OVERLAP, claim_template(name), client_in(other_namespace)
     with restoring.deleting_class(name, 2):
         cluster.create(*changes)
         with writer_in(other_namespace, cluster):

@@ -9,7 +9,7 @@ import official
 import operator_pod
 import pki
 from backups import Backup, Restore, check_restored, store_settings
-from clusters import ON_NODES, TINY, Cluster, general
+from clusters import BRIEF_OVERLAP, ON_NODES, TINY, Cluster, general
 from conftest import new_namespace
 from lab import eventually
 from official import Inherited
@@ -128,7 +128,7 @@ def test_members_of_the_split_image_are_replaced_and_a_lost_pod_of_theirs_keeps_
         lab.kubectl("-n", permissive_namespace, "delete", "pods", *(f"{cluster.name}-{member}" for member in storage))
         eventually("agents on the old volumes", lambda: set(storage) <= set(cluster.agents()) & set(cluster.ready_pods()), 180, cluster.describe)
         assert cluster.is_filled()
-        cluster.edit({"automationOptions": {"maxConcurrentReplacements": 4}})
+        cluster.edit({"automationOptions": {"maxConcurrentReplacements": 4}, **BRIEF_OVERLAP})
         cluster.settled(900)
     assert is_ours(cluster) and not before.keys() & cluster.claim_ids().keys() and cluster.is_filled()
 

@@ -7,7 +7,7 @@ import pytest
 import applications
 import disks
 import lab
-from clusters import ON_NODES, TINY, claim_template, general
+from clusters import BRIEF_OVERLAP, ON_NODES, TINY, claim_template, general
 from lab import eventually
 
 pytestmark = pytest.mark.real_fdb
@@ -21,7 +21,7 @@ def has_only(cluster, members):
 
 
 def test_members_come_and_go_under_a_writer(cluster, record_property):
-    cluster.create({"processCounts": {"storage": 4, "stateless": 2}}).whole().fill()
+    cluster.create(BRIEF_OVERLAP, {"processCounts": {"storage": 4, "stateless": 2}}).whole().fill()
     with applications.writer(cluster, pause=2) as writer:
         began = time.monotonic()
         cluster.edit({"processCounts": {"storage": 2, "stateless": 1}})
@@ -38,7 +38,7 @@ def test_members_come_and_go_under_a_writer(cluster, record_property):
 
 
 def test_a_migration_fits_a_quota_with_room_for_one_pod(cluster):
-    cluster.create(ON_NODES, {"processCounts": {"log": -1}}).whole().fill()
+    cluster.create(ON_NODES, BRIEF_OVERLAP, {"processCounts": {"log": -1}}).whole().fill()
     lab.apply(cluster.namespace, lab.manifest("v1", "ResourceQuota", "tight", spec={"hard": {"pods": "6"}}))
     with disks.storage_class(cluster.namespace, 6, 2000), applications.writer(cluster, pause=2):
         cluster.edit({**claim_template(cluster.namespace, "2000Mi"), "storageServersPerPod": 2})

@@ -5,7 +5,7 @@ import pytest
 import applications
 import lab
 import released
-from clusters import TINY, main_container
+from clusters import BRIEF_OVERLAP, TINY, main_container
 
 pytestmark = pytest.mark.real_fdb
 POD = "spec.processes.general.podTemplate.spec"
@@ -13,7 +13,7 @@ SCRATCH_DATA = {"name": "data", "emptyDir": {}}
 
 
 def with_template(cluster, main=None, **pod):
-    manifest = cluster.manifest(TINY, {"automationOptions": {"deletionMode": "All"}})
+    manifest = cluster.manifest(TINY, BRIEF_OVERLAP, {"automationOptions": {"deletionMode": "All"}})
     main_container(manifest).update(main or {})
     manifest["spec"]["processes"]["general"]["podTemplate"]["spec"].update(pod)
     lab.apply(cluster.namespace, manifest)
