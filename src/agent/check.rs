@@ -65,12 +65,9 @@ async fn try_out(
 
 fn dial(name: &str, address: SocketAddr, identity: Option<&Bundle>) -> Result<(), Problem> {
     let stream = TcpStream::connect_timeout(&address, handshake::TIMEOUT).map_err(|error| {
-        Problem::new(
-            Step::Diagnose,
-            Reason::CoordinatorUnreachable,
-            format!("coordinator {name} at {address} takes no connection: {error}"),
-        )
-        .help("Check its process, its node, and that network policies let database pods reach each other.")
+        let cause = format!("coordinator {name} at {address} takes no connection: {error}");
+        Problem::new(Step::Diagnose, Reason::CoordinatorUnreachable, cause)
+            .help("Check its process, its node, and that network policies let database pods reach each other.")
     })?;
     let Some(identity) = identity else { return Ok(()) };
     let failed = |what: String, help: &str| {

@@ -31,12 +31,16 @@ pub fn find(settings: &Settings, image: Option<Version>, wanted: Option<Version>
         return Ok(Programs { folder: settings.path(layout::PROGRAMS), version: image });
     };
     let fitting = staged(settings).into_iter().filter(|(version, _)| version.protocol() == wanted.protocol());
-    let Some((version, folder)) = fitting.max_by_key(|(version, _)| (*version == wanted, version.patch)) else {
-        let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
-        let problem = Problem::new(Step::StartProcesses, Reason::WrongImageVersion, cause).file(layout::VERSION_FILE);
-        return Err(problem.help("Correct spec.mainContainer.imageConfigs."));
-    };
+    let best = fitting.max_by_key(|(version, _)| (*version == wanted, version.patch));
+    let (version, folder) = best.ok_or_else(|| wrong_image(Step::StartProcesses, image, wanted))?;
     Ok(Programs { folder, version: Some(version) })
+}
+
+pub fn wrong_image(step: Step, image: Version, wanted: Version) -> Problem {
+    let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
+    Problem::new(step, Reason::WrongImageVersion, cause)
+        .file(layout::VERSION_FILE)
+        .help("Correct spec.mainContainer.imageConfigs.")
 }
 
 fn staged(settings: &Settings) -> Vec<(Version, PathBuf)> {

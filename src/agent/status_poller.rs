@@ -77,7 +77,7 @@ async fn read(
     // Marks fdbcli as ours. With Services, its address is no process's, and it would be taken for an application.
     fdbcli.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
     let output = cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), "status json", timeout).await?;
-    let status = DatabaseStatus::parse(&output.stdout).map_err(|error| match output.succeeded {
+    let status = DatabaseStatus::parse(&output.stdout).map_err(|error| match output.status.success() {
         true => format!("the output of `status json` cannot be parsed: {error}"),
         false => format!("`status json` failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
     })?;

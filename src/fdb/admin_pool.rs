@@ -161,14 +161,8 @@ impl AdminPool {
             child.id().map(|id| Pid::from_raw(id.cast_signed())).ok_or_else(|| io::Error::other("it has ended"))?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (requests, answers) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
-        Ok(Admin {
-            target: target.clone(),
-            child,
-            group,
-            requests,
-            answers: BufReader::new(answers).lines(),
-            _files: files,
-        })
+        let answers = BufReader::new(answers).lines();
+        Ok(Admin { target: target.clone(), child, group, requests, answers, _files: files })
     }
 }
 

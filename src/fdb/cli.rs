@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::process::{self, Stdio};
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
@@ -26,16 +26,9 @@ pub fn skip_search_domains(command: &mut Command) {
     command.env("LOCALDOMAIN", ".");
 }
 
-pub struct Output {
-    pub succeeded: bool,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-}
-
-impl Output {
-    pub fn words(&self) -> String {
-        format!("{} {}", String::from_utf8_lossy(&self.stdout).trim(), String::from_utf8_lossy(&self.stderr).trim())
-    }
+/// All that fdbcli printed, on either stream.
+pub fn words(output: &Output) -> String {
+    format!("{} {}", String::from_utf8_lossy(&output.stdout).trim(), String::from_utf8_lossy(&output.stderr).trim())
 }
 
 fn for_database<'a>(fdbcli: &'a mut Command, cluster_file: &Path) -> &'a mut Command {
@@ -50,17 +43,9 @@ pub async fn run(mut fdbcli: Command, cluster_file: &Path, command: &str, timeou
     within(timeout + Duration::from_secs(15), running).await
 }
 
-async fn within(
-    timeout: Duration,
-    running: impl Future<Output = io::Result<process::Output>>,
-) -> Result<Output, String> {
-    match tokio::time::timeout(timeout, running).await {
-        Ok(Ok(output)) => {
-            Ok(Output { succeeded: output.status.success(), stdout: output.stdout, stderr: output.stderr })
-        }
-        Ok(Err(error)) => Err(format!("fdbcli cannot be run: {error}")),
-        Err(_) => Err("fdbcli hung and was killed".into()),
-    }
+async fn within(timeout: Duration, running: impl Future<Output = io::Result<Output>>) -> Result<Output, String> {
+    let ended = tokio::time::timeout(timeout, running).await.map_err(|_| "fdbcli hung and was killed")?;
+    ended.map_err(|error| format!("fdbcli cannot be run: {error}"))
 }
 
 /// An fdbcli started ahead of its command. Where there is no database, fdbcli spends its first 3 s looking for one.
@@ -79,6 +64,6 @@ impl Standby {
         if let Some(mut input) = self.0.stdin.take() {
             let _ = input.write_all(format!("{command}\n").as_bytes()).await;
         }
-        Ok(within(timeout, self.0.wait_with_output()).await?.words())
+        Ok(words(&within(timeout, self.0.wait_with_output()).await?))
     }
 }

@@ -156,11 +156,8 @@ fn roots(store: &Store) -> Result<Sourced<String>, Problem> {
         (Ok(path), _) => (path.clone(), Source::variable(tls::environment::CA_FILE, &path)),
         (_, Some(path)) => (path.into(), Source { file: Some(path.into()), ..Source::default() }),
         _ => {
-            let problem = Problem::new(
-                STEP,
-                Reason::StoreUntrusted,
-                "the store's CA is given nowhere, and the image has no public roots",
-            );
+            let cause = "the store's CA is given nowhere, and the image has no public roots";
+            let problem = Problem::new(STEP, Reason::StoreUntrusted, cause);
             return Err(problem.field("spec.blobStoreConfiguration.caSecretRef").help("Name a Secret that has it."));
         }
     };
@@ -174,11 +171,8 @@ fn encryption_key(settings: &Settings, key: &Sourced<EncryptionKey>) -> Result<K
         EncryptionKey::Path(path) => read(path, &key.source)?,
     };
     let check = Key::check_of(&bytes).ok_or_else(|| {
-        let problem = Problem::new(
-            STEP,
-            Reason::EncryptionKeyWrong,
-            format!("it has {} bytes, and a key has {KEY_BYTES}", bytes.len()),
-        );
+        let cause = format!("it has {} bytes, and a key has {KEY_BYTES}", bytes.len());
+        let problem = Problem::new(STEP, Reason::EncryptionKeyWrong, cause);
         key.source.blame(problem).help("Make one with: openssl rand 32")
     })?;
     Ok(match &key.value {

@@ -13,6 +13,7 @@ use super::tools::Tools;
 use super::worker::Worker;
 use super::{Settings, Shared};
 use crate::agent::documents::Newest;
+use crate::agent::programs::wrong_image;
 use crate::agent::tls_files::{TlsFiles, validate_delivered};
 use crate::agent::{failed, replace_file};
 use crate::fdb::backup::Keys;
@@ -121,29 +122,23 @@ impl Keeper {
         let text = std::fs::read_to_string(self.settings.path(layout::VERSION_FILE)).unwrap_or_default();
         match text.trim().parse::<Version>() {
             Ok(image) if image.protocol() != wanted.protocol() => {
-                let cause = format!("the image has FoundationDB {image}, and the cluster runs {wanted}");
-                Err(Problem::new(Step::RunBackupAgents, Reason::WrongImageVersion, cause)
-                    .file(layout::VERSION_FILE)
-                    .help("Correct spec.mainContainer.imageConfigs."))
+                Err(wrong_image(Step::RunBackupAgents, image, wanted))
             }
             _ => Ok(()),
         }
     }
 
     fn load_identity(&mut self, wanted: &Identity) -> Vec<Problem> {
+        let now = Timestamp::now();
         let loaded = match wanted {
             Identity::PlainText => {
                 self.identity = Some(Bundle::default());
                 return Vec::new();
             }
-            Identity::Files(bundle) => {
-                validate_delivered(bundle, &self.settings.path(layout::ORDERS), "", Timestamp::now())
+            Identity::Files(bundle) => validate_delivered(bundle, &self.settings.path(layout::ORDERS), "", now),
+            Identity::HandWired => {
+                Variables { client_only: true, ..Variables::from_environment() }.load(Step::LoadPodTls, "", now)
             }
-            Identity::HandWired => Variables { client_only: true, ..Variables::from_environment() }.load(
-                Step::LoadPodTls,
-                "",
-                Timestamp::now(),
-            ),
         };
         self.identity = loaded.accepted.map(|accepted| accepted.bundle).or(self.identity.take());
         loaded.problems

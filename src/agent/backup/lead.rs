@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Shared;
 use super::access::{Access, LABEL_FILE, Label};
+use super::store::NAME_FIELD;
 use super::tools::Tools;
 use crate::fdb::backup::{Run, times};
 use crate::problem::{Problem, Reason, Step};
@@ -116,11 +117,8 @@ impl Upkeep {
         self.keep_label(tools, access, run, &contents).await?;
         let saved = self.save_notes(tools, access, run, &contents).await;
         saved.map_err(|words| {
-            Problem::new(
-                Step::CheckBackup,
-                Reason::TimesNotSaved,
-                format!("a restore to a point in time may fail: {words}"),
-            )
+            let cause = format!("a restore to a point in time may fail: {words}");
+            Problem::new(Step::CheckBackup, Reason::TimesNotSaved, cause)
         })
     }
 
@@ -139,13 +137,10 @@ impl Upkeep {
         if access.label.is_some()
             && let Some(labelled) = self.labelled
         {
-            let problem = Problem::new(
-                Step::CheckBackup,
-                Reason::StoreInUse,
-                format!("another database writes to {} too, which spoils both backups", run.container),
-            );
-            let problem =
-                problem.field("spec.blobStoreConfiguration.backupName").help("Give each of them a new backupName.");
+            let cause = format!("another database writes to {} too, which spoils both backups", run.container);
+            let problem = Problem::new(Step::CheckBackup, Reason::StoreInUse, cause)
+                .field(NAME_FIELD)
+                .help("Give each of them a new backupName.");
             return if labelled.elapsed() > LABEL_READ_WITHIN { Err(problem) } else { Ok(()) };
         }
         client.write_note(LABEL_FILE, &ours).await?;
@@ -180,12 +175,8 @@ impl Upkeep {
 
 async fn look(tools: &Tools, access: &Access, run: &Run, keep: Option<SignedDuration>) -> Result<Contents, Problem> {
     let described = tools.describe(&access.location.url(), true).await.map_err(|words| {
-        Problem::new(
-            Step::CheckBackup,
-            Reason::BackupCommandFailed,
-            format!("could not list the backup's files: {words}"),
-        )
-        .help("It is tried again.")
+        let cause = format!("could not list the backup's files: {words}");
+        Problem::new(Step::CheckBackup, Reason::BackupCommandFailed, cause).help("It is tried again.")
     })?;
     let description = described.unwrap_or_default();
     Ok(Contents {

@@ -24,6 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// OpenSSL's `X509_V_ERR_HOSTNAME_MISMATCH` and `X509_V_ERR_IP_ADDRESS_MISMATCH`.
 const WRONG_NAME: [i32; 2] = [62, 64];
 pub const ACCOUNT_FIELD: &str = "spec.blobStoreConfiguration.accountName";
+pub const NAME_FIELD: &str = "spec.blobStoreConfiguration.backupName";
 
 #[derive(Clone)]
 pub struct Client {
@@ -192,10 +193,8 @@ impl Client {
         if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
             return self.unreachable(format!("it answers {}", words.trim()));
         }
-        let refused = problem(
-            Reason::StoreRefused,
-            format!("store {} refuses the request: {}", self.location.host, words.trim()),
-        );
+        let cause = format!("store {} refuses the request: {}", self.location.host, words.trim());
+        let refused = problem(Reason::StoreRefused, cause);
         if matches!(status.as_u16(), 401 | 403) || code.contains("Token") {
             return self.keys.source.blame(refused).help(format!(
                 "Check the keys, and that they may list, read, write and delete in bucket {}.",

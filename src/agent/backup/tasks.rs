@@ -7,13 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Shared;
 use super::access::{Access, LABEL_FILE, Label, wrong_key};
+use super::store::NAME_FIELD;
 use super::tools::{LONG, MEDIUM, SHORT, Tools, unless_missing};
 use crate::fdb::backup::{Cut, Description, RestoreState, Run, times};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{Finished, RestoreRequest, Task};
 
 const LONGEST_CATCH_UP: SignedDuration = SignedDuration::from_secs(180);
-const NAME_FIELD: &str = "spec.blobStoreConfiguration.backupName";
 
 pub fn begin(shared: &Arc<Shared>, task: Task, orders: u64) {
     let tools = shared.tools.borrow().clone().filter(|tools| tools.orders.generation == orders);
@@ -109,12 +109,8 @@ impl Performer<'_> {
     }
 
     fn key_arguments(&self) -> Result<Vec<&str>, Problem> {
-        Ok(self
-            .access()?
-            .key
-            .iter()
-            .flat_map(|key| ["--encryption-key-file", key.path.to_str().unwrap_or_default()])
-            .collect())
+        let key = self.access()?.key.iter();
+        Ok(key.flat_map(|key| ["--encryption-key-file", key.path.to_str().unwrap_or_default()]).collect())
     }
 
     /// Waits for the latest changes to reach the store, as `discontinue` drops those that have not.
@@ -198,11 +194,8 @@ impl Performer<'_> {
             return Ok(());
         }
         let (url, start, end) = (self.access()?.location.url(), cut.start.to_string(), cut.end.to_string());
-        self.fdbbackup(
-            &["expire", "-d", &url, "--expire-before-version", &start, "--restorable-after-version", &end],
-            LONG,
-        )
-        .await
+        let arguments = ["expire", "-d", &url, "--expire-before-version", &start, "--restorable-after-version", &end];
+        self.fdbbackup(&arguments, LONG).await
     }
 
     async fn erase(&self) -> Result<(), Problem> {

@@ -76,12 +76,8 @@ impl Tools {
 
     pub async fn fdbrestore(&self, arguments: &[&str], timeout: Duration) -> Result<String, String> {
         let cluster_file = self.settings.path(layout::RUN_CLUSTER_FILE).display().to_string();
-        self.run(
-            "fdbrestore",
-            &[arguments, &["-t", self.tag(), "--dest-cluster-file", &cluster_file]].concat(),
-            timeout,
-        )
-        .await
+        let arguments = [arguments, &["-t", self.tag(), "--dest-cluster-file", &cluster_file]].concat();
+        self.run("fdbrestore", &arguments, timeout).await
     }
 
     async fn run(&self, name: &str, arguments: &[&str], timeout: Duration) -> Result<String, String> {
@@ -167,7 +163,7 @@ impl Tools {
         let (mut command, traces) = (self.program("fdbcli"), self.trace_folder()?);
         command.args(["--log", "--log-group", clients::OWN_LOG_GROUP, "--log-dir"]).arg(traces.path());
         let output = cli::run(command, &self.settings.path(layout::RUN_CLUSTER_FILE), script, SHORT).await?;
-        if !output.succeeded {
+        if !output.status.success() {
             return Err(format!("fdbcli failed: {}", String::from_utf8_lossy(&output.stderr)));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into())

@@ -50,7 +50,7 @@ impl RealDatabase {
         Ok(Self { connection: Connection::open(&arguments.cluster_file)?, arguments, standby })
     }
 
-    async fn fdbcli(&self, command: &str) -> Outcome<cli::Output> {
+    async fn fdbcli(&self, command: &str) -> Outcome<std::process::Output> {
         let fdbcli = tokio::process::Command::new(&self.arguments.fdbcli);
         cli::run(fdbcli, &self.arguments.cluster_file, command, FDBCLI_TIMEOUT).await.map_err(Failed)
     }
@@ -128,16 +128,16 @@ impl Database for RealDatabase {
             return Ok(());
         }
         let output = self.fdbcli(&command).await?;
-        if output.succeeded || output.words().contains("Database already exists") {
+        if output.status.success() || cli::words(&output).contains("Database already exists") {
             return Ok(());
         }
-        Err(Failed(format!("`configure new` failed: {}", output.words())))
+        Err(Failed(format!("`configure new` failed: {}", cli::words(&output))))
     }
 
     async fn configure(&self, configuration: &Configuration) -> Outcome {
         match self.fdbcli(&format!("configure {}", arguments(configuration)?)).await? {
-            output if output.succeeded => Ok(()),
-            output => Err(complaint(output.words())),
+            output if output.status.success() => Ok(()),
+            output => Err(complaint(cli::words(&output))),
         }
     }
 
@@ -152,7 +152,7 @@ impl Database for RealDatabase {
             return Err(Failed("a member's ID has a character that fdbcli would misread".into()));
         }
         let localities: Vec<String> = members.iter().map(|member| format!("{MEMBER_LOCALITY}{member}")).collect();
-        let words = self.fdbcli(&format!("exclude no_wait {}", localities.join(" "))).await?.words();
+        let words = cli::words(&self.fdbcli(&format!("exclude no_wait {}", localities.join(" "))).await?);
         let excluded = self.connection.under(EXCLUDED).await?;
         let is_done = localities.iter().all(|wanted| excluded.iter().any(|(locality, _)| locality == wanted));
         if is_done { Ok(()) } else { Err(complaint(words)) }

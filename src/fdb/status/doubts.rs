@@ -1,6 +1,6 @@
 //! Finds the gaps in a status, whether the database reports them or a section is simply absent.
 
-use super::document::{Client, Cluster, Message, Process};
+use super::document::{Client, Cluster, Exclusion, Message, Process};
 
 /// With any of these, the rest of the document is missing a part of the database.
 const MESSAGES: [&str; 6] = [
@@ -29,27 +29,18 @@ pub fn all(client: &Client, cluster: &Cluster) -> Vec<String> {
     let told = told.map(|name| name.as_deref().unwrap_or("a message with no name").to_owned());
     // Such as `status_incomplete_timeout`: the client got no answer, or only a part of one.
     let of_client = client.messages.iter().filter_map(|message| message.name.clone());
-    let exclusions = cluster.configuration.as_ref().and_then(|configuration| configuration.excluded_servers.as_ref());
+    let configuration = cluster.configuration.as_ref();
+    let exclusions = configuration.and_then(|configuration| configuration.excluded_servers.as_ref());
+    let is_named = |exclusion: &Exclusion| exclusion.locality.is_some() || exclusion.address.is_some();
+    let is_in_maintenance = cluster.maintenance_seconds_remaining.is_some();
     let sections = [
         ("coordinators", !client.coordinators.coordinators.is_empty()),
         ("messages", cluster.messages.is_some()),
-        (
-            "exclusions",
-            exclusions.is_some_and(|all| all.iter().all(|one| one.locality.is_some() || one.address.is_some())),
-        ),
-        (
-            "redundancy",
-            cluster
-                .configuration
-                .as_ref()
-                .is_some_and(|configuration| configuration.settings.redundancy_mode.is_some()),
-        ),
+        ("exclusions", exclusions.is_some_and(|all| all.iter().all(is_named))),
+        ("redundancy", configuration.is_some_and(|configuration| configuration.settings.redundancy_mode.is_some())),
         ("state of the data", cluster.data.state.name.is_some()),
         ("storage lag", cluster.qos.worst_data_lag_storage_server.seconds.is_some()),
-        (
-            "zone of its maintenance",
-            cluster.maintenance_zone.is_some() || cluster.maintenance_seconds_remaining.is_none(),
-        ),
+        ("zone of its maintenance", cluster.maintenance_zone.is_some() || !is_in_maintenance),
         ("processes", !cluster.processes.is_empty()),
         ("details of a process", cluster.processes.values().all(is_described)),
     ];
