@@ -15,16 +15,14 @@ use super::store::{BlobStoreConfiguration, JobStatus, SecretKey};
 #[kube(group = "apps.foundationdb.org", version = "v1beta2", kind = "FoundationDBBackup", shortname = "fdbbackup")]
 #[kube(namespaced, status = "BackupStatus", doc = "A backup of a FoundationDB database to an S3-compatible store.")]
 #[kube(
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#,
+    printcolumn = r#"{"name":"Restorable to","type":"string","jsonPath":".status.latestRestorableTime"}"#,
+    printcolumn = r#"{"name":"Lag seconds","type":"integer","jsonPath":".status.lagSeconds"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
-#[kube(printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#)]
-#[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#)]
-#[kube(printcolumn = r#"{"name":"Restorable to","type":"string","jsonPath":".status.latestRestorableTime"}"#)]
-#[kube(printcolumn = r#"{"name":"Lag seconds","type":"integer","jsonPath":".status.lagSeconds"}"#)]
-#[kube(
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
-)]
-#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[x_kube(validation = Rule::new("(has(self.tag) ? self.tag : 'default') == (has(oldSelf.tag) ? oldSelf.tag : 'default')").message("tag cannot be changed"))]
 #[serde(rename_all = "camelCase")]
 pub struct BackupSpec {

@@ -18,18 +18,14 @@ use super::tls::TlsSpec;
 #[kube(group = "apps.foundationdb.org", version = "v1beta2", kind = "FoundationDBCluster", shortname = "fdb")]
 #[kube(namespaced, status = "ClusterStatus", doc = "A FoundationDB database and the pods that run it.")]
 #[kube(
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Available","type":"string","jsonPath":".status.conditions[?(@.type==\"Available\")].status"}"#,
+    printcolumn = r#"{"name":"TLS","type":"string","jsonPath":".status.tls.mode"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.runningVersion"}"#,
+    printcolumn = r#"{"name":"Members","type":"string","jsonPath":".status.members"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
-#[kube(
-    printcolumn = r#"{"name":"Available","type":"string","jsonPath":".status.conditions[?(@.type==\"Available\")].status"}"#
-)]
-#[kube(printcolumn = r#"{"name":"TLS","type":"string","jsonPath":".status.tls.mode"}"#)]
-#[kube(printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.runningVersion"}"#)]
-#[kube(printcolumn = r#"{"name":"Members","type":"string","jsonPath":".status.members"}"#)]
-#[kube(
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
-)]
-#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// The FoundationDB version, such as 7.3.79.

@@ -2,11 +2,8 @@
 
 use serde_json::Value;
 
+use super::schema::FOREIGN;
 use super::support::{FIELDS, Support};
-
-/// Kubernetes' own types, which its manual describes.
-const BORROWED: [&str; 6] =
-    ["podTemplate", "podTemplateSpec", "volumeClaimTemplate", "configMap", "backupDeploymentMetadata", "conditions"];
 
 pub fn markdown(crds: &[Value]) -> String {
     let mut text = String::from(
@@ -39,7 +36,7 @@ fn add_rows(schema: &Value, prefix: &str, has_support: bool, text: &mut String) 
         let notes = [is_required.then_some("Required."), caveat, field["description"].as_str()];
         let meaning = Vec::from_iter(notes.into_iter().flatten()).join(" ").replace('\n', " ").replace('|', "\\|");
         *text += &format!("| `{path}` | {} | {meaning} |\n", type_of(field));
-        if caveat.is_none() && !BORROWED.contains(&name.as_str()) {
+        if caveat.is_none() && !FOREIGN.contains(&name.as_str()) {
             let inner = [("items", "[]"), ("additionalProperties", ".*")]
                 .into_iter()
                 .find_map(|(key, mark)| Some((field.get(key)?, mark)));

@@ -13,15 +13,13 @@ use super::store::{BlobStoreConfiguration, JobStatus, SecretKey};
 #[kube(group = "apps.foundationdb.org", version = "v1beta2", kind = "FoundationDBRestore", shortname = "fdbrestore")]
 #[kube(namespaced, status = "RestoreStatus", doc = "One restore of a backup into an empty FoundationDB database.")]
 #[kube(
-    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.destinationClusterName"}"#,
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#,
+    printcolumn = r#"{"name":"Progress","type":"string","jsonPath":".status.progress"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
-#[kube(printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.destinationClusterName"}"#)]
-#[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#)]
-#[kube(printcolumn = r#"{"name":"Progress","type":"string","jsonPath":".status.progress"}"#)]
-#[kube(
-    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
-)]
-#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct RestoreSpec {
     /// The FoundationDBCluster, in this namespace. It is locked until the restore ends.

@@ -8,8 +8,8 @@ use super::restore::FoundationDBRestore;
 use super::support::{self, Support};
 use super::{FoundationDBCluster, cert_manager};
 
-/// Kubernetes' own types. Their descriptions alone exceed the 256 KiB that an annotation holds.
-const FOREIGN: [&str; 6] =
+/// Kubernetes' own types, which its manual describes. Their descriptions alone exceed an annotation's 256 KiB.
+pub(super) const FOREIGN: [&str; 6] =
     ["podTemplate", "podTemplateSpec", "backupDeploymentMetadata", "volumeClaimTemplate", "configMap", "conditions"];
 
 pub fn all_crds() -> serde_json::Result<Vec<Value>> {

@@ -143,13 +143,10 @@ pub fn ignored(path: &str, cause: &str) -> Problem {
 }
 
 pub fn refused(path: &str, what: &str) -> Problem {
-    Problem::new(
-        Step::ValidateSpec,
-        Reason::FieldRefused,
-        format!("{what} is not supported yet, and is unsafe to ignore"),
-    )
-    .field(format!("spec.{path}"))
-    .help("Remove it. Until then a running cluster is kept up, and a new one is not created.")
+    let cause = format!("{what} is not supported yet, and is unsafe to ignore");
+    Problem::new(Step::ValidateSpec, Reason::FieldRefused, cause)
+        .field(format!("spec.{path}"))
+        .help("Remove it. Until then a running cluster is kept up, and a new one is not created.")
 }
 
 /// The official operator writes empty groups back into the spec.

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Entries};
+use super::Document;
 use crate::fdb::backup::{BackupProgress, Cut, Keys, Location, Point, RestoreProgress};
 use crate::fdb::{ConnectionString, Version};
 use crate::problem::{ObjectName, Problem, Step};
@@ -121,14 +121,6 @@ impl Document for Orders {
 
     fn generation(&self) -> u64 {
         self.generation
-    }
-
-    fn to_entries(&self) -> Entries {
-        [(Self::FILE.into(), serde_json::to_string(self).unwrap_or_default())].into()
-    }
-
-    fn from_entries(entries: &Entries) -> Option<Self> {
-        serde_json::from_str(entries.get(Self::FILE)?).ok()
     }
 }
 

@@ -19,8 +19,14 @@ pub trait Document: Clone + Serialize + DeserializeOwned {
     const FILE: &str;
 
     fn generation(&self) -> u64;
-    fn to_entries(&self) -> Entries;
-    fn from_entries(entries: &Entries) -> Option<Self>;
+
+    fn to_entries(&self) -> Entries {
+        with_json::<Self>(Entries::new(), self)
+    }
+
+    fn from_entries(entries: &Entries) -> Option<Self> {
+        json::<Self, _>(entries)
+    }
 }
 
 pub fn bundle_entries(bundle: &Bundle) -> Entries {
@@ -207,14 +213,6 @@ impl Document for Orders {
     fn generation(&self) -> u64 {
         self.generation
     }
-
-    fn to_entries(&self) -> Entries {
-        with_json::<Self>(Entries::new(), self)
-    }
-
-    fn from_entries(entries: &Entries) -> Option<Self> {
-        json::<Self, _>(entries)
-    }
 }
 
 /// Secret `<cluster>-tls-active`: the last TLS files that passed validation.
@@ -242,10 +240,8 @@ impl Document for ActiveTls {
     }
 
     fn to_entries(&self) -> Entries {
-        with_json::<Self>(
-            bundle_entries(&self.bundle),
-            &TlsMetadata { generation: self.generation, grace_from: self.grace_from },
-        )
+        let metadata = TlsMetadata { generation: self.generation, grace_from: self.grace_from };
+        with_json::<Self>(bundle_entries(&self.bundle), &metadata)
     }
 
     fn from_entries(entries: &Entries) -> Option<Self> {
