@@ -12,6 +12,7 @@ use crate::api::FoundationDBCluster;
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{self, containers_of, list};
 use crate::cluster::names::{CLUSTER_LABEL, MEMBER_LABEL, Names, STAGING_ANNOTATION, annotation, label};
+use crate::cluster::observe::by_name;
 use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::cluster::snapshot::Cluster;
 use crate::fdb::{ProcessClass, Version};
@@ -60,12 +61,6 @@ pub async fn list_kind<K: Resource<DynamicType = ()>>(
     }
 }
 
-pub async fn pods_of(kubectl: &Kubectl, names: &Names) -> Result<BTreeMap<String, Pod>> {
-    let ours = ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", names.cluster));
-    let pods = Api::<Pod>::namespaced(kubectl.reader(), &names.namespace).list(&ours).await;
-    Ok(pods.map_err(|error| failed("list pods", error))?.into_iter().map(|pod| (pod.name_any(), pod)).collect())
-}
-
 pub fn no_such_cluster(kubectl: &Kubectl, name: Option<&str>, others: &[DynamicObject]) -> miette::Report {
     let (namespace, names) = (&kubectl.namespace, list(others.iter().map(ResourceExt::name_any)));
     match name {
@@ -88,7 +83,9 @@ pub fn is_running(pod: &Pod) -> bool {
 impl Seen {
     pub async fn of(kubectl: &Kubectl, object: &DynamicObject) -> Result<Self> {
         let cluster = Cluster::parse(object);
-        Ok(Self { pods: pods_of(kubectl, &cluster.names).await?, cluster })
+        let ours = ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", cluster.names.cluster));
+        let pods = Api::<Pod>::namespaced(kubectl.reader(), &cluster.names.namespace).list(&ours).await;
+        Ok(Self { pods: by_name(pods.map_err(|error| failed("list pods", error))?), cluster })
     }
 
     pub async fn find(kubectl: &Kubectl, name: Option<&str>) -> Result<Self> {

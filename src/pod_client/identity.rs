@@ -65,11 +65,8 @@ impl OperatorIdentity {
         let fresh = loaded.accepted.and_then(|accepted| match Identity::new(&accepted.bundle) {
             Ok(identity) => Some((identity, accepted.bundle)),
             Err(error) => {
-                let problem = Problem::new(
-                    Step::LoadOperatorTls,
-                    Reason::KeyNotSupported,
-                    format!("the pod client cannot use it: {error}"),
-                );
+                let cause = format!("the pod client cannot use it: {error}");
+                let problem = Problem::new(Step::LoadOperatorTls, Reason::KeyNotSupported, cause);
                 self.problems
                     .push(problem.variable(KEY_FILE).file(&self.paths()[1]).help("Use RSA, ECDSA or Ed25519."));
                 None

@@ -48,10 +48,6 @@ impl Certificate {
         PARSED.get(&[Some(pem.as_ref())], || Self::new(X509::from_pem(pem.as_ref()).ok()?).ok())
     }
 
-    pub fn is_signed_by(&self, issuer: &Self) -> bool {
-        issuer.x509.public_key().and_then(|key| self.x509.verify(&key)).unwrap_or(false)
-    }
-
     /// The time at which `numerator / denominator` of its validity period has passed.
     pub fn time_at_fraction(&self, numerator: i32, denominator: i32) -> Timestamp {
         let life = self.not_after.duration_since(self.not_before);

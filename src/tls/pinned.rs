@@ -118,12 +118,8 @@ macro_rules! check_signatures {
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
             let key = SubjectPublicKeyInfoDer::from(public_key(certificate)?);
-            verify_tls13_signature_with_raw_key(
-                message,
-                &key,
-                signature,
-                &self.provider.signature_verification_algorithms,
-            )
+            let algorithms = &self.provider.signature_verification_algorithms;
+            verify_tls13_signature_with_raw_key(message, &key, signature, algorithms)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -94,11 +94,8 @@ impl Examination {
     fn read_status(&mut self, subject: &str, object: &DynamicObject) {
         let (status, now) = (Status::of(object), Timestamp::now());
         if is_stale(object) {
-            let problem = Problem::new(
-                Step::Diagnose,
-                Reason::StatusStale,
-                "no operator has acted on its latest spec, so its status may be out of date",
-            );
+            let cause = "no operator has acted on its latest spec, so its status may be out of date";
+            let problem = Problem::new(Step::Diagnose, Reason::StatusStale, cause);
             let help = "Check that the operator runs, that its --watch-namespace and --label-selector take this resource in, and `kubectl describe` for Events.";
             return self.find(subject, &problem.help(help));
         }
@@ -108,11 +105,8 @@ impl Examination {
                 WaitReason::iter().any(|reason| reason.to_string() == wait.reason && reason.is_progress());
             let since = wait.since.as_ref().map_or(now, |since| since.0);
             if is_progress && now.duration_since(since) > LONG_WAIT {
-                let problem = Problem::new(
-                    Step::Diagnose,
-                    Reason::LongWait,
-                    format!("step {} has waited since {since}: {}", wait.step, wait.message),
-                );
+                let cause = format!("step {} has waited since {since}: {}", wait.step, wait.message);
+                let problem = Problem::new(Step::Diagnose, Reason::LongWait, cause);
                 self.find(subject, &problem.help("Moving data or rotating a CA can take long. `kubectl fdb status --watch` shows whether it gets on."));
             } else if wait.reason == WaitReason::Paused.to_string() {
                 let problem = Problem::new(Step::Diagnose, Reason::BackupPaused, &wait.message);
@@ -136,11 +130,8 @@ impl Examination {
         let podless = members.iter().filter(|(group, pod)| group.removal_cause.is_none() && !pod.is_some_and(is_live));
         let ids = list(podless.map(|(group, _)| group.id()));
         if seen.cluster.was_ready() && !ids.is_empty() {
-            let problem = Problem::new(
-                Step::Diagnose,
-                Reason::StatusStale,
-                format!("its status says Ready, but {ids} has no pod"),
-            );
+            let cause = format!("its status says Ready, but {ids} has no pod");
+            let problem = Problem::new(Step::Diagnose, Reason::StatusStale, cause);
             let help = "Check that the operator runs, and `kubectl describe` for Events such as ManagedByAnother.";
             self.find(subject, &problem.help(help));
         }

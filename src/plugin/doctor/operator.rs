@@ -70,11 +70,8 @@ pub async fn check(kubectl: &Kubectl, examination: &mut Examination) {
             Some(fault) => (fault.cause, format!("See: kubectl -n {namespace} describe pods -l {SELECTOR}")),
             None => ("it has no ready pod".into(), format!("See: kubectl -n {namespace} logs deployment/{name}")),
         };
-        let problem = Problem::new(
-            Step::Diagnose,
-            Reason::OperatorNotRunning,
-            format!("{cause}, so nothing is repaired and no status is current"),
-        );
+        let cause = format!("{cause}, so nothing is repaired and no status is current");
+        let problem = Problem::new(Step::Diagnose, Reason::OperatorNotRunning, cause);
         examination.find(SUBJECT, &problem.object("Deployment", &namespace, &name).help(help));
     }
 }

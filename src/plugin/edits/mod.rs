@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
@@ -99,7 +100,7 @@ impl Consent {
 
 pub async fn remove(kubectl: &Kubectl, what: &Remove) -> Result<()> {
     let Remove::ProcessGroups { selection, remove_all_failed, removal } = what;
-    let clusters = selection.clusters(kubectl).await?;
+    let clusters = selection.scope.clusters(kubectl).await?;
     let failed =
         remove_all_failed.then_some((|group| group.has_condition("MissingProcesses")) as fn(&ProcessGroup) -> bool);
     list_for_removal(kubectl, &selection.choose(&clusters, failed)?, removal, "").await
@@ -193,10 +194,9 @@ fn restart_question(chosen: &Chosen) -> String {
 }
 
 pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
-    let clusters = options.selection.clusters(kubectl).await?;
-    let mut chosen = options
-        .selection
-        .choose(&clusters, options.all_processes.then_some((|_| true) as fn(&ProcessGroup) -> bool))?;
+    let clusters = options.selection.scope.clusters(kubectl).await?;
+    let all = options.all_processes.then_some((|_| true) as fn(&ProcessGroup) -> bool);
+    let mut chosen = options.selection.choose(&clusters, all)?;
     if chosen.is_empty() {
         say("No member matches, so nothing was restarted.");
         return Ok(());
@@ -209,8 +209,7 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
         });
         let restarts =
             members.iter().map(|(group, pod)| async { (group.id(), end_servers(kubectl, seen, *pod).await) });
-        let outcomes: Vec<_> =
-            futures::StreamExt::collect(futures::StreamExt::buffered(futures::stream::iter(restarts), 32)).await;
+        let outcomes: Vec<_> = futures::stream::iter(restarts).buffered(32).collect().await;
         for (id, outcome) in outcomes {
             match outcome {
                 Ok(()) => say(format!("{}: {id} is restarting.", seen.names())),

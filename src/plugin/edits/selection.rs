@@ -29,7 +29,7 @@ pub struct Selection {
     #[arg(value_name = "MEMBER")]
     members: Vec<String>,
     #[command(flatten)]
-    scope: Scope,
+    pub scope: Scope,
     /// The members of this class.
     #[arg(long, value_name = "CLASS", value_parser = parse_class)]
     process_class: Option<ProcessClass>,
@@ -77,10 +77,6 @@ pub fn filter(clusters: &[Seen], test: impl Fn(&ProcessGroup, Option<&Pod>) -> b
 }
 
 impl Selection {
-    pub async fn clusters(&self, kubectl: &Kubectl) -> Result<Vec<Seen>> {
-        self.scope.clusters(kubectl).await
-    }
-
     fn has_filter(&self) -> bool {
         self.process_class.is_some() || !self.process_condition.is_empty() || !self.match_labels.is_empty()
     }
