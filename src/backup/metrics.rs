@@ -1,7 +1,7 @@
 //! The metrics of backups and restores, from each one's last reconcile.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use jiff::Timestamp;
 
@@ -9,6 +9,7 @@ use super::job::{JobId, Kind};
 use crate::api::backup::BackupStatus;
 use crate::api::store::JobStatus;
 use crate::exposition::Exposition;
+use crate::reconcile::lock;
 
 #[derive(Default)]
 pub struct JobMetrics(Mutex<BTreeMap<JobId, Figures>>);
@@ -22,20 +23,16 @@ pub struct Figures {
 }
 
 impl JobMetrics {
-    fn jobs(&self) -> MutexGuard<'_, BTreeMap<JobId, Figures>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn record(&self, id: &JobId, figures: Figures) {
-        self.jobs().insert(id.clone(), figures);
+        lock(&self.0).insert(id.clone(), figures);
     }
 
     pub fn retain(&self, exists: impl Fn(&JobId) -> bool) {
-        self.jobs().retain(|id, _| exists(id));
+        lock(&self.0).retain(|id, _| exists(id));
     }
 
     pub fn expose(&self, exposition: &mut Exposition) {
-        for (id, Figures { job, backup, restored_blocks }) in self.jobs().iter() {
+        for (id, Figures { job, backup, restored_blocks }) in lock(&self.0).iter() {
             let mut scope = exposition.resource(&id.namespace, &id.name);
             let named = |name| format!("fdb_operator_{}_{name}", id.kind);
             for condition in job.conditions.iter().flatten() {

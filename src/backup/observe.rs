@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::desired::{Desired, Encryption};
@@ -25,7 +25,7 @@ use crate::problem::{Problem, Step};
 use crate::protocol::backup::{Command, PATH, Report};
 use crate::protocol::{AGENT_PORT, Access};
 use crate::reconcile::Input;
-use crate::reconcile::kube_calls::within_deadline;
+use crate::reconcile::kube_calls::{untyped_api_in, within_deadline};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -110,10 +110,9 @@ async fn others(context: &Context, job: &Job) -> Result<Vec<Job>, Problem> {
     let mut found = Vec::new();
     for kind in [Kind::Backup, Kind::Restore] {
         let expires = kind == Kind::Restore && job.backup_spec().is_some_and(|spec| spec.retention_seconds.is_some());
-        let api: Api<DynamicObject> = match (job.is_being_deleted() || expires) && !context.settings.is_confined {
-            true => Api::all_with(context.client.clone(), &kind.resource()),
-            false => Api::namespaced_with(context.client.clone(), &job.id.namespace, &kind.resource()),
-        };
+        let looks_everywhere = (job.is_being_deleted() || expires) && !context.settings.is_confined;
+        let namespace = (!looks_everywhere).then_some(job.id.namespace.as_str());
+        let api = untyped_api_in(&context.client, namespace, &kind.resource());
         match within_deadline(api.list(&ListParams::default())).await {
             Ok(list) => {
                 found.extend(list.iter().map(|object| Job::parse(kind, object)).filter(|other| other.id != job.id))

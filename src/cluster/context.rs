@@ -1,7 +1,7 @@
 //! What every reconcile shares.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
@@ -20,9 +20,9 @@ use crate::cluster::reconcile::Memory;
 use crate::cluster::snapshot::Settings;
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::{Agents, OperatorIdentity};
-use crate::reconcile::Input;
 use crate::reconcile::events::{self, Note};
 use crate::reconcile::manager::Manager;
+use crate::reconcile::{Input, lock};
 
 /// A new pod and its claim change a dozen times, and a reconcile for each would take the CPU that they need to start.
 const GATHERING_MINOR_NEWS: Duration = Duration::from_millis(700);
@@ -70,7 +70,7 @@ impl Context {
     }
 
     pub fn cluster_count(&self) -> usize {
-        self.tracked().len()
+        lock(&self.tracked).len()
     }
 
     pub async fn publish(&self, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
@@ -89,7 +89,7 @@ impl Context {
     }
 
     pub fn note_input(&self, names: &Names, input: Input) {
-        if let Some(tracked) = self.tracked().get_mut(names) {
+        if let Some(tracked) = lock(&self.tracked).get_mut(names) {
             tracked.inputs.insert(input);
         }
     }
@@ -101,7 +101,7 @@ impl Context {
 
     /// Schedules a reconcile after `GATHERING_MINOR_NEWS`, unless one begins meanwhile anyway.
     pub fn wake_soon(&self, names: Names) {
-        match self.tracked().get_mut(&names) {
+        match lock(&self.tracked).get_mut(&names) {
             Some(tracked) => tracked.has_minor_news = true,
             None => return self.wake(names),
         }
@@ -112,7 +112,7 @@ impl Context {
         loop {
             self.minor_news_came.notified().await;
             tokio::time::sleep(GATHERING_MINOR_NEWS).await;
-            self.tracked()
+            lock(&self.tracked)
                 .iter()
                 .filter(|(_, tracked)| tracked.has_minor_news)
                 .for_each(|(names, _)| self.wake(names.clone()));
@@ -121,18 +121,18 @@ impl Context {
 
     pub fn wake_readers_of(&self, input: &Input) {
         (self.on_input)(input);
-        self.tracked()
+        lock(&self.tracked)
             .iter()
             .filter(|(_, tracked)| tracked.inputs.contains(input))
             .for_each(|(names, _)| self.wake(names.clone()));
     }
 
     pub fn wake_all(&self) {
-        self.tracked().keys().for_each(|names| self.wake(names.clone()));
+        lock(&self.tracked).keys().for_each(|names| self.wake(names.clone()));
     }
 
     pub fn begin_reconcile(&self, names: &Names) -> Arc<tokio::sync::Mutex<Memory>> {
-        let mut tracked = self.tracked();
+        let mut tracked = lock(&self.tracked);
         let entry = tracked.entry(names.clone()).or_insert_with(|| {
             let (wake, woken) = (self.wake.clone(), names.clone());
             let agents = Agents::new(move || drop(wake.unbounded_send(woken.clone())));
@@ -145,11 +145,7 @@ impl Context {
 
     /// Drops all that is kept for clusters that are gone, their connections to agents included.
     pub fn retain(&self, exists: impl Fn(&Names) -> bool) {
-        self.tracked().retain(|names, _| exists(names));
+        lock(&self.tracked).retain(|names, _| exists(names));
         self.metrics.retain(exists);
-    }
-
-    fn tracked(&self) -> MutexGuard<'_, BTreeMap<Names, Tracked>> {
-        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

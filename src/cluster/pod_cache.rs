@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::cluster::member;
 use crate::cluster::names::{CLUSTER_LABEL, Names, label};
+use crate::reconcile::lock;
 
 #[derive(Default)]
 pub struct PodCache {
@@ -59,13 +60,9 @@ fn shrunk(mut pod: Pod) -> Pod {
 }
 
 impl PodCache {
-    fn lists(&self) -> MutexGuard<'_, Lists> {
-        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Applies a watch event. Returns whether the pod's cluster should be reconciled at once.
     pub fn follow(&self, event: &Event<Pod>) -> bool {
-        let mut lists = self.lists();
+        let mut lists = lock(&self.lists);
         match event {
             Event::Apply(pod) => return insert(&mut lists.current, pod),
             Event::Delete(pod) => drop(lists.current.remove(&key(pod))),
@@ -86,7 +83,7 @@ impl PodCache {
     /// One cluster's pods, by name.
     pub fn of(&self, names: &Names) -> BTreeMap<String, Pod> {
         let texts = Vec::from_iter(
-            (self.lists().current.range((names.namespace.clone(), String::new())..))
+            (lock(&self.lists).current.range((names.namespace.clone(), String::new())..))
                 .take_while(|((namespace, _), _)| *namespace == names.namespace)
                 .filter(|(_, kept)| *kept.cluster == names.cluster)
                 .map(|(_, kept)| kept.json.clone()),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::channel::mpsc::unbounded;
 use futures::{FutureExt, StreamExt};
-use kube::Api;
 use kube::api::DynamicObject;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::{ObjectRef, store::Writer};
@@ -17,6 +16,7 @@ use crate::backup::job::{JobId, Kind};
 use crate::backup::reconcile::reconcile;
 use crate::backup::tracking::Jobs;
 use crate::cluster::context::Context;
+use crate::reconcile::kube_calls::untyped_api_in;
 
 /// Runs until it is dropped. The watch fails until the CRD is installed, which does not affect the clusters.
 pub async fn run(
@@ -26,11 +26,7 @@ pub async fn run(
     namespace: Option<String>,
     selector: String,
 ) {
-    let (client, resource) = (context.client.clone(), kind.resource());
-    let api: Api<DynamicObject> = match &namespace {
-        None => Api::all_with(client, &resource),
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-    };
+    let api = untyped_api_in(&context.client, namespace.as_deref(), &kind.resource());
     let (wake, woken) = unbounded::<JobId>();
     let reference = move |id: &JobId| ObjectRef::new_with(&id.name, kind.resource()).within(&id.namespace);
     let (store, known, tidy) = (writer.as_reader(), writer.as_reader(), jobs.clone());
@@ -55,7 +51,7 @@ pub async fn run(
         }
         .boxed()
     };
-    Controller::for_stream_with(changed, store, resource)
+    Controller::for_stream_with(changed, store, kind.resource())
         .reconcile_on(woken.map(move |id| reference(&id)))
         .run(run_once, |_, _, _| Action::await_change(), context)
         .for_each(|_| async {})

@@ -27,6 +27,7 @@ use crate::cluster::names::{CLUSTER_LABEL, Names};
 use crate::cluster::reconcile::reconcile;
 use crate::problem::cause_chain;
 use crate::reconcile::Input;
+use crate::reconcile::kube_calls::{api_in, untyped_api_in};
 use crate::runtime::OwnedTask;
 
 /// Gathers the events of one moment into one reconcile.
@@ -38,7 +39,6 @@ pub struct Feeds {
     pub namespace: Option<String>,
     /// The label selector for the clusters.
     pub selector: String,
-
     pub clusters: Writer<DynamicObject>,
     pub woken: UnboundedReceiver<Names>,
 }
@@ -49,11 +49,11 @@ fn reference(names: &Names) -> ObjectRef<DynamicObject> {
 
 /// Runs until it is dropped.
 pub async fn run(context: Arc<Context>, feeds: Feeds) {
-    let namespace = feeds.namespace.as_deref();
+    let (client, namespace) = (&context.client, feeds.namespace.as_deref());
     let (all, ours) = (watcher::Config::default(), watcher::Config::default().labels(CLUSTER_LABEL));
     let cache = context.clone();
-    let pods = watch::<Pod>(api(&context, namespace), ours.clone().page_size(WHOLE_OBJECTS_IN_A_PAGE), true);
-    let claims = watch(api::<PartialObjectMeta<PersistentVolumeClaim>>(&context, namespace), ours.clone(), true);
+    let pods = watch::<Pod>(api_in(client, namespace), ours.clone().page_size(WHOLE_OBJECTS_IN_A_PAGE), true);
+    let claims = watch(api_in::<PartialObjectMeta<PersistentVolumeClaim>>(client, namespace), ours.clone(), true);
     let mut watches = vec![
         OwnedTask::spawn(context.clone().pass_on_minor_news()),
         wake_on(&context, pods, move |event| {
@@ -78,27 +78,17 @@ pub async fn run(context: Arc<Context>, feeds: Feeds) {
         wake_on_kind::<CertificateRequest>(&context, namespace, &ours, false),
     ];
     if namespace.is_none() {
-        let volumes =
-            watch(Api::<PartialObjectMeta<PersistentVolume>>::all(context.client.clone()), ours.clone(), false);
+        let volumes = watch(Api::<PartialObjectMeta<PersistentVolume>>::all(client.clone()), ours.clone(), false);
+        let nodes = watch(Api::<PartialObjectMeta<Node>>::all(client.clone()), all.clone(), true);
+        let namespaces = watch(Api::<PartialObjectMeta<Namespace>>::all(client.clone()), all.clone(), true);
         watches.push(wake_on(&context, volumes, |_| false));
-        watches.push(wake_on(
-            &context,
-            watch(Api::<PartialObjectMeta<Node>>::all(context.client.clone()), all.clone(), true),
-            |_| true,
-        ));
-        watches.push(wake_on(
-            &context,
-            watch(Api::<PartialObjectMeta<Namespace>>::all(context.client.clone()), all.clone(), true),
-            |_| true,
-        ));
+        watches.push(wake_on(&context, nodes, |_| true));
+        watches.push(wake_on(&context, namespaces, |_| true));
     }
     // A reconcile with an empty cache would take every pod for missing.
     context.pods.filled().await;
 
-    let clusters = namespace.map_or_else(
-        || Api::all_with(context.client.clone(), &cluster_resource()),
-        |namespace| context.clusters(namespace),
-    );
+    let clusters = untyped_api_in(client, namespace, &cluster_resource());
     let clusters = watch(clusters, all.labels(&feeds.selector).page_size(WHOLE_OBJECTS_IN_A_PAGE), true)
         .modify(trim_cluster)
         .reflect(feeds.clusters);
@@ -145,16 +135,6 @@ async fn run_once(cluster: Arc<DynamicObject>, context: Arc<Context>) -> Result<
         .map_or_else(Action::await_change, Action::requeue))
 }
 
-fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
-    context: &Context,
-    namespace: Option<&str>,
-) -> Api<K> {
-    namespace.map_or_else(
-        || Api::all(context.client.clone()),
-        |namespace| Api::namespaced(context.client.clone(), namespace),
-    )
-}
-
 /// A watch that retries by itself. With `must_work`, a failure is logged once, when it begins.
 pub(super) fn watch<K>(
     api: Api<K>,
@@ -189,7 +169,8 @@ fn wake_on_kind<K>(
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static,
 {
-    wake_on(context, watch(api::<PartialObjectMeta<K>>(context, namespace), config.clone(), must_work), |_| true)
+    let api = api_in::<PartialObjectMeta<K>>(&context.client, namespace);
+    wake_on(context, watch(api, config.clone(), must_work), |_| true)
 }
 
 /// Wakes the clusters that read or own a changed object; the owner at once if `is_urgent`, which sees every event.

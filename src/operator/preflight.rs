@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::ListParams;
 
 use crate::api::automation::BatchMode;
 use crate::cluster::context::cluster_resource;
@@ -18,7 +18,7 @@ use crate::cluster::plan::survey;
 use crate::cluster::record::{MemberRecord, Origin, Record};
 use crate::cluster::snapshot::{Cluster, Settings, Snapshot};
 use crate::problem::{Problem, Step};
-use crate::reconcile::kube_calls::{connect, within_deadline};
+use crate::reconcile::kube_calls::{connect, untyped_api_in, within_deadline};
 use crate::terminal::{bullets, say};
 
 #[derive(Debug, clap::Args)]
@@ -33,10 +33,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<ExitCode, Problem> {
     let (client, namespace) = (connect().await?, options.namespace.as_deref());
-    let api: Api<DynamicObject> = match namespace {
-        None => Api::all_with(client.clone(), &cluster_resource()),
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &cluster_resource()),
-    };
+    let api = untyped_api_in(&client, namespace, &cluster_resource());
     let clusters = within_deadline(api.list(&ListParams::default())).await;
     let clusters = clusters.map_err(|error| error.problem(Step::TakeOver, "list FoundationDBClusters"))?;
     if let Some(namespace) = namespace.filter(|_| clusters.items.is_empty()) {

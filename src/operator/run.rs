@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::runtime::reflector::{Store, store::Writer};
 use kube::{Api, Client};
 use tokio::net::TcpListener;
@@ -24,7 +24,7 @@ use crate::dns::{self, Resolver};
 use crate::fdb::admin_pool::AdminPool;
 use crate::pod_client::OperatorIdentity;
 use crate::problem::{Problem, Reason, Step};
-use crate::reconcile::kube_calls::within_deadline;
+use crate::reconcile::kube_calls::{untyped_api_in, within_deadline};
 use crate::reconcile::manager::Manager;
 use crate::runtime::{self, LogFormat, OwnedTask};
 use crate::tls::environment::Variables;
@@ -171,10 +171,7 @@ async fn until_it_works<T, F: Future<Output = Result<T, Problem>>>(attempt: impl
 }
 
 async fn check_crd(client: &Client, namespace: &str, selector: &str) -> Result<(), Problem> {
-    let api: Api<DynamicObject> = match namespace {
-        "" => Api::all_with(client.clone(), &cluster_resource()),
-        namespace => Api::namespaced_with(client.clone(), namespace, &cluster_resource()),
-    };
+    let api = untyped_api_in(client, (!namespace.is_empty()).then_some(namespace), &cluster_resource());
     within_deadline(api.list(&ListParams::default().limit(1).labels(selector))).await.map(drop).map_err(|error| {
         match error.code() {
             Some(404) => {

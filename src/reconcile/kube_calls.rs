@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use kube::api::{DynamicObject, PostParams};
-use kube::{Api, ResourceExt};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::{Api, Client, Resource, ResourceExt};
 
 use crate::problem::{Problem, Reason, Step, cause_chain};
 
@@ -47,6 +48,21 @@ impl CallError {
     }
 }
 
+/// The objects of one namespace, or of all.
+pub fn api_in<K>(client: &Client, namespace: Option<&str>) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+}
+
+pub fn untyped_api_in(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    match namespace {
+        None => Api::all_with(client.clone(), resource),
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+    }
+}
+
 pub async fn within_deadline<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
     let late = |_| CallError::Unanswered(format!("the API server gave no answer in {} s", DEADLINE.as_secs()));
     Ok(tokio::time::timeout(DEADLINE, call).await.map_err(late)??)
@@ -60,7 +76,6 @@ pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> R
         return Ok(true);
     }
     let mut probe = object.clone();
-
     probe.data["status"] = serde_json::json!({FIELD: 1});
     let dry_run = PostParams { dry_run: true, field_manager: None };
     match within_deadline(api.replace_status(&object.name_any(), &dry_run, &probe)).await {
@@ -72,7 +87,6 @@ pub async fn check_schema(api: &Api<DynamicObject>, object: &DynamicObject) -> R
         .help("Run: kubectl apply -k crds")),
         Ok(_) => Ok(true),
         Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
-
         Err(error) => Err(error.problem(Step::WriteStatus, "write the status")),
     }
 }
@@ -93,13 +107,10 @@ pub async fn write_status(
 }
 
 /// Connects by the kubeconfig, or else by the pod's service account.
-pub async fn connect() -> Result<kube::Client, Problem> {
+pub async fn connect() -> Result<Client, Problem> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    kube::Client::try_default().await.map_err(|error| {
-        Problem::new(
-            Step::StartOperator,
-            Reason::InternalError,
-            format!("there is no way to Kubernetes: {}", cause_chain(&error)),
-        )
+    Client::try_default().await.map_err(|error| {
+        let cause = format!("there is no way to Kubernetes: {}", cause_chain(&error));
+        Problem::new(Step::StartOperator, Reason::InternalError, cause)
     })
 }

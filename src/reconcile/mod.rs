@@ -7,6 +7,8 @@ pub mod manager;
 mod wait;
 mod write;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use kube::api::ObjectMeta;
 
 pub use wait::{Wait, WaitReason};
@@ -31,4 +33,9 @@ pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 /// `None` for an empty list, so that status leaves it out.
 pub fn listed<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+/// Ignores poisoning, so that a panic in one reconcile stops no other.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

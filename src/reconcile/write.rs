@@ -8,7 +8,7 @@ use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
+use super::kube_calls::{CallError, FIELD_MANAGER, untyped_api_in, within_deadline};
 use crate::api::cert_manager::Certificate;
 use crate::problem::{Problem, Reason, Step};
 
@@ -124,10 +124,7 @@ impl Write {
     }
 
     fn api(&self, client: &Client) -> Api<DynamicObject> {
-        match self.namespace.as_str() {
-            "" => Api::all_with(client.clone(), &self.resource),
-            namespace => Api::namespaced_with(client.clone(), namespace, &self.resource),
-        }
+        untyped_api_in(client, (!self.namespace.is_empty()).then_some(self.namespace.as_str()), &self.resource)
     }
 
     fn object(&self) -> kube::Result<DynamicObject> {

@@ -4,7 +4,7 @@ mod database;
 mod official;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::api::ClusterStatus;
@@ -14,6 +14,7 @@ use crate::exposition::{Exposition, Scope};
 use crate::pod_client::LatestFigures;
 use crate::problem::journal::News;
 use crate::problem::{Problem, Reason, Step};
+use crate::reconcile::lock;
 
 #[derive(Default)]
 pub struct Metrics {
@@ -34,12 +35,8 @@ struct ClusterMetrics {
 }
 
 impl Metrics {
-    fn clusters(&self) -> MutexGuard<'_, BTreeMap<Names, ClusterMetrics>> {
-        self.clusters.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn update(&self, names: &Names, change: impl FnOnce(&mut ClusterMetrics)) {
-        change(self.clusters().entry(names.clone()).or_default());
+        change(lock(&self.clusters).entry(names.clone()).or_default());
     }
 
     pub fn follow_figures(&self, names: &Names, figures: LatestFigures) {
@@ -48,7 +45,7 @@ impl Metrics {
 
     pub fn record_reconcile(&self, names: &Names, took: Duration) {
         // The cluster may have gone meanwhile.
-        if let Some(kept) = self.clusters().get_mut(names) {
+        if let Some(kept) = lock(&self.clusters).get_mut(names) {
             kept.passes += 1;
             kept.time_reconciling += took;
         }
@@ -81,11 +78,11 @@ impl Metrics {
     }
 
     pub fn retain(&self, exists: impl Fn(&Names) -> bool) {
-        self.clusters().retain(|names, _| exists(names));
+        lock(&self.clusters).retain(|names, _| exists(names));
     }
 
     pub fn expose(&self, exposition: &mut Exposition) {
-        for (names, cluster) in self.clusters().iter() {
+        for (names, cluster) in lock(&self.clusters).iter() {
             cluster.expose(&mut exposition.resource(&names.namespace, &names.cluster));
         }
     }

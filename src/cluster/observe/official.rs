@@ -14,11 +14,10 @@ use crate::cluster::context::Context;
 use crate::cluster::names::Names;
 use crate::cluster::official::{self, Official};
 use crate::problem::{Problem, Step};
-use crate::reconcile::kube_calls::within_deadline;
+use crate::reconcile::kube_calls::{api_in, within_deadline};
 
 pub async fn leases(client: &Client, namespace: Option<&str>, name: &str) -> Result<Vec<Lease>, Problem> {
-    let api: Api<Lease> =
-        namespace.map_or_else(|| Api::all(client.clone()), |one| Api::namespaced(client.clone(), one));
+    let api = api_in::<Lease>(client, namespace);
     let leases = within_deadline(api.list(&ListParams::default().fields(&format!("metadata.name={name}")))).await;
     leases.map(|list| list.items).map_err(|error| error.problem(Step::Observe, "list Leases"))
 }

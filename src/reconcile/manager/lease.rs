@@ -10,7 +10,7 @@ use kube::api::{DynamicObject, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::decision::{LeaseState, PATIENCE};
-use crate::reconcile::kube_calls::{CallError, within_deadline};
+use crate::reconcile::kube_calls::{CallError, api_in, within_deadline};
 
 /// The label that holds the resource's UID.
 const LABEL: &str = "foundationdb.org/manager-of";
@@ -60,7 +60,7 @@ pub async fn read(client: &Client, resource: &DynamicObject) -> Result<Option<Le
 }
 
 pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Lease>, CallError> {
-    let api = namespace.map_or_else(|| Api::all(client.clone()), |one| Api::<Lease>::namespaced(client.clone(), one));
+    let api = api_in::<Lease>(client, namespace);
     Ok(within_deadline(api.list(&ListParams::default().labels(LABEL))).await?.items)
 }
 

@@ -7,7 +7,7 @@ pub mod decision;
 mod lease;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -16,8 +16,8 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::annotation;
 use super::kube_calls::{CallError, FIELD_MANAGER, within_deadline};
+use super::{annotation, lock};
 use crate::problem::{Problem, Reason, Step};
 use decision::{Decision, Facts, LeaseState, PATIENCE, decide};
 
@@ -67,17 +67,13 @@ pub struct ReconcileGuard<'a> {
 
 impl Drop for ReconcileGuard<'_> {
     fn drop(&mut self) {
-        self.manager.known().reconciling.remove(&self.uid);
+        lock(&self.manager.known).reconciling.remove(&self.uid);
     }
 }
 
 impl Manager {
     pub fn new(client: Client, election_lease: &str) -> Self {
         Self { own_name: format!("{}/{election_lease}", client.default_namespace()), client, known: Mutex::default() }
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Decides whether this installation may reconcile `resource`, which has just been read from `api`.
@@ -107,7 +103,7 @@ impl Manager {
         };
         match decide(Facts { own_name: &self.own_name, annotated, lease: state, silence }) {
             Decision::Act => {
-                let mut known = self.known();
+                let mut known = lock(&self.known);
                 known.questions.remove(&uid);
                 known.reconciling.insert(uid.clone());
                 Ok(Admission::Granted(ReconcileGuard { manager: self, uid }))
@@ -127,13 +123,13 @@ impl Manager {
     }
 
     fn is_beyond_doubt(&self, uid: &str) -> bool {
-        let known = self.known();
+        let known = lock(&self.known);
         known.in_doubt.as_ref().is_some_and(|(listed, uids)| listed.elapsed() < LIST_TRUSTED_FOR && !uids.contains(uid))
     }
 
     /// How long `manager` has left a question unanswered. It stands if the Lease goes, as in foreground deletion.
     fn silence(&self, uid: &str, manager: Option<&str>, lease: Option<&Lease>) -> Option<Duration> {
-        let mut known = self.known();
+        let mut known = lock(&self.known);
         let question = known.questions.remove(uid).filter(|question| {
             Some(question.manager.as_str()) == manager
                 && lease.is_none_or(|lease| lease.metadata.resource_version == question.version)
@@ -144,7 +140,7 @@ impl Manager {
     }
 
     fn stand_by(&self, uid: String, manager: &str, lease: Option<&Lease>) -> Admission<'_> {
-        let mut known = self.known();
+        let mut known = lock(&self.known);
         let since = known.questions.get(&uid).map_or_else(Instant::now, |question| question.since);
         let version = lease.and_then(ResourceExt::resource_version);
         known.questions.insert(uid, Question { manager: manager.into(), version, since });
@@ -183,7 +179,7 @@ impl Manager {
         let is_ours = |lease: &Lease| lease::state(lease).holder == self.own_name;
         leases.retain(|lease| !(is_ours(lease) && lease::state(lease).is_answered));
         {
-            let mut known = self.known();
+            let mut known = lock(&self.known);
             known.in_doubt = Some((listed, leases.iter().map(|lease| lease::resource_uid(lease).into()).collect()));
             known.questions.retain(|uid, _| watched.contains(uid));
             let is_managed = |uid: &str| watched.contains(uid) || known.reconciling.contains(uid);
