@@ -12,15 +12,14 @@ use crate::cluster::desired::{image, invalid, non_empty};
 use crate::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, label};
 use crate::cluster::resources::pod::containers::{self, from_field, literal};
 use crate::cluster::resources::pod::volumes::{self, CLIENT_CONFIG, mount};
-use crate::cluster::resources::pod::{MAIN_CONTAINER, SPLIT_INIT_CONTAINER, add_missing, security};
+use crate::cluster::resources::pod::{MAIN_CONTAINER, add_missing, finish, security};
 use crate::cluster::resources::{inputs_digest, merge_metadata};
 use crate::cluster::snapshot::{Cluster, Settings};
 use crate::fdb::ProcessClass;
-use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::problem::Problem;
 use crate::protocol::backup::{CREDENTIALS_VARIABLE, Database, Identity, STORE_CA_VARIABLE};
 use crate::protocol::layout;
-use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE, FILE_VARIABLES, KEY_FILE, PASSWORD};
+use crate::tls::environment::{CA_FILE, CERTIFICATE_FILE, KEY_FILE, PASSWORD};
 
 /// Marks a pod that runs our agent, and so has our port, unlike the official operator's pods.
 const AGENT_LABEL: &str = "foundationdb.org/managed-backup-agent";
@@ -90,15 +89,9 @@ impl Builder<'_> {
         let mut installer = containers::installer(self.settings, &main);
         security::restrict(&mut spec, [&mut main, &mut installer]);
         spec.containers.insert(0, main);
-        let init_containers = spec.init_containers.get_or_insert_default();
-        init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
-        init_containers.push(installer);
+        finish(&mut spec, installer);
         spec.image_pull_secrets =
             spec.image_pull_secrets.or_else(|| self.cluster_template()?.image_pull_secrets.clone());
-        spec.enable_service_links.get_or_insert(false);
-        if spec.service_account_name.is_none() {
-            spec.automount_service_account_token.get_or_insert(false);
-        }
         Ok(spec)
     }
 
@@ -154,12 +147,7 @@ impl Builder<'_> {
         if self.database.identity == Identity::HandWired {
             variables.push(literal(CA_FILE, &format!("{CLIENT_CONFIG}/ca.pem")));
         } else {
-            variables.extend(
-                FILE_VARIABLES
-                    .into_iter()
-                    .zip(TLS_FILE_NAMES)
-                    .map(|((_, name), file)| literal(name, &format!("{}/{file}", layout::RUN_TLS))),
-            );
+            variables.extend(containers::tls_variables());
         }
         variables
     }

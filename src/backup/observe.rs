@@ -17,6 +17,7 @@ use super::snapshot::Snapshot;
 use super::tracking::Jobs;
 use crate::cluster::context::Context;
 use crate::cluster::member::{is_live, pod_ip};
+use crate::cluster::names::is_name;
 use crate::cluster::observe::{self, official::get};
 use crate::cluster::record::Record;
 use crate::cluster::snapshot::Cluster;
@@ -66,12 +67,6 @@ pub async fn call(credentials: &Credentials, pod: &Pod, command: &Command) -> Re
     credentials.ask(SocketAddr::new(ip, AGENT_PORT), PATH, command, CALL_TIMEOUT).await
 }
 
-/// Whether `text` is safe as an object's name: kube's client puts a name into the URL unescaped.
-fn is_name(text: &str) -> bool {
-    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
-}
-
 async fn read<K: observe::Kind<Scope = NamespaceResourceScope>>(
     context: &Context,
     jobs: &Jobs,
@@ -81,10 +76,8 @@ async fn read<K: observe::Kind<Scope = NamespaceResourceScope>>(
     if !is_name(name) {
         return Ok(None);
     }
-    jobs.note_input(
-        &job.id,
-        Input { kind: K::kind(&()).into(), namespace: job.id.namespace.clone(), name: name.into() },
-    );
+    let input = Input { kind: K::kind(&()).into(), namespace: job.id.namespace.clone(), name: name.into() };
+    jobs.note_input(&job.id, input);
     get(&context.client, &job.cluster, name.into()).await
 }
 

@@ -18,11 +18,11 @@ use crate::cluster::act::{Outcome, issue, write_all};
 use crate::cluster::context::Context;
 use crate::fdb::backup::RestoreState;
 use crate::pod_client::Credentials;
-use crate::problem::journal::{Journal, News};
+use crate::problem::journal::Journal;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Command;
 use crate::reconcile::WaitReason;
-use crate::reconcile::events::Note;
+use crate::reconcile::events::{Note, log_news};
 use crate::reconcile::kube_calls::{check_schema, within_deadline, write_status};
 use crate::reconcile::manager::{self, Admission};
 
@@ -170,13 +170,7 @@ fn new_state(job: &Job, status: &JobStatus) -> Option<Note> {
 }
 
 async fn tell(context: &Context, job: &Job, problems: &[Problem], journal: &mut Journal, mut notes: Vec<Note>) {
-    for news in journal.update(problems, Timestamp::now()) {
-        news.log(&job.id.to_string());
-        if let News::Began(problem) | News::Changed(problem) = news
-            && !job.status().problems.iter().flatten().any(|told| told.message == problem.message())
-        {
-            notes.push(Note::of(&problem));
-        }
-    }
+    let news = journal.update(problems, Timestamp::now());
+    notes.extend(log_news(&job.id.to_string(), &news, job.status().problems.as_deref()));
     context.publish(&job.id.kind.resource().kind, &job.metadata, notes).await;
 }

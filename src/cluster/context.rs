@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::runtime::reflector::Store;
 use kube::{Api, Client};
@@ -75,10 +74,6 @@ impl Context {
 
     pub async fn publish(&self, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
         events::publish(&self.client, &self.instance, kind, object, notes).await;
-    }
-
-    pub fn pods_of(&self, names: &Names) -> BTreeMap<String, Pod> {
-        self.pods.of(names)
     }
 
     /// Whether any cluster's processes hold this user-supplied key. If so, no agent may admit it as the operator's.

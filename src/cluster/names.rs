@@ -68,6 +68,12 @@ pub const ACCEPT_CLIENTS_ANNOTATION: &str = "foundationdb.org/accept-client-secr
 pub const CLUSTER_FILE_KEY: &str = "cluster-file";
 pub const RUNNING_VERSION_KEY: &str = "running-version";
 
+/// Whether `text` is safe as an object's name: kube's client puts a name into the URL unescaped.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Names {
     pub namespace: String,

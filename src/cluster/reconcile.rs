@@ -17,7 +17,7 @@ use crate::api::ClusterStatus;
 use crate::cluster::context::Context;
 use crate::cluster::turns::{self, Lane, Turn};
 use crate::pod_client::Agents;
-use crate::problem::journal::{Journal, News};
+use crate::problem::journal::Journal;
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
 use crate::reconcile::events;
@@ -82,7 +82,8 @@ pub async fn reconcile(
 }
 
 async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memory) -> Option<Duration> {
-    let object = match within_deadline(context.clusters(&names.namespace).get_opt(&names.cluster)).await {
+    let api = context.clusters(&names.namespace);
+    let object = match within_deadline(api.get_opt(&names.cluster)).await {
         Ok(object) => object?,
         Err(error) => return Some(memory.give_up(context, names, error.problem(Step::Observe, "read the cluster"))),
     };
@@ -91,7 +92,7 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
     if cluster.is_being_deleted() && !cluster.has_finalizer() && cluster.held_by().next().is_none() {
         return None;
     }
-    match check_schema(&context.clusters(&names.namespace), &object).await {
+    match check_schema(&api, &object).await {
         Ok(true) => {}
         Ok(false) => return Some(Duration::ZERO),
         Err(problem) => {
@@ -101,7 +102,7 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
             return Some(memory.give_up(context, names, problem));
         }
     }
-    let _guard = match context.manager.admit(&context.clusters(&names.namespace), &object).await {
+    let _guard = match context.manager.admit(&api, &object).await {
         Admission::Granted(guard) => guard,
         Admission::Again => return Some(Duration::ZERO),
         Admission::Refused(problem) => {
@@ -133,15 +134,9 @@ async fn run(context: &Context, names: &Names, turn: Turn<'_>, memory: &mut Memo
     let status = report::status(&snapshot, &plan);
     let written = match status == snapshot.cluster.status {
         true => Ok(true),
-        false => write_status(&context.clusters(&names.namespace), object, json!(status)).await,
+        false => write_status(&api, object, json!(status)).await,
     };
-    let is_written = match written {
-        Ok(is_written) => is_written,
-        Err(problem) => {
-            plan.problems.push(problem);
-            true
-        }
-    };
+    let is_written = written.map_err(|problem| plan.problems.push(problem)).unwrap_or(true);
     tell(context, &snapshot, &plan, &status, &mut memory.journal, done).await;
 
     let now = Timestamp::now();
@@ -213,16 +208,7 @@ async fn tell(
     let (cluster, previous) = (&snapshot.cluster, &snapshot.cluster.status);
     let news = journal.update(&plan.problems, snapshot.now);
     context.metrics.record(cluster, status, &plan.problems, &news);
-    let mut notes = Vec::new();
-    for item in &news {
-        item.log(&cluster.names.to_string());
-        // A problem that is in status already had its Event, perhaps from an earlier operator process.
-        if let News::Began(problem) | News::Changed(problem) = item
-            && !previous.problems.iter().flatten().any(|told| told.message == problem.message())
-        {
-            notes.push(events::Note::of(problem));
-        }
-    }
+    let mut notes = events::log_news(&cluster.names.to_string(), &news, previous.problems.as_deref());
     notes.extend(done);
     let taking_over = WaitReason::TakingOver.to_string();
     let is_taking_over =
@@ -232,7 +218,7 @@ async fn tell(
     }
     if status.is("Ready") && !previous.is("Ready") {
         tracing::info!(cluster = %cluster.names, "ready");
-        notes.push(events::Note::ready());
+        notes.push(events::Note::normal(Step::CheckDatabase, "Ready", "The cluster is ready."));
     }
     context.publish(KIND, &cluster.metadata, notes).await;
 }

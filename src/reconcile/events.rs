@@ -9,6 +9,8 @@ use kube::{Api, Client, Resource};
 
 use super::kube_calls::within_deadline;
 use crate::api::FoundationDBCluster;
+use crate::api::status::ProblemStatus;
+use crate::problem::journal::News;
 use crate::problem::{Problem, Step, shorten};
 
 const MAX_NOTE_BYTES: usize = 1024;
@@ -30,24 +32,30 @@ impl Note {
     pub fn normal(step: Step, reason: impl ToString, text: impl ToString) -> Self {
         Self { kind: "Normal", step, reason: reason.to_string(), text: text.to_string() }
     }
+}
 
-    pub fn ready() -> Self {
-        Self::normal(Step::CheckDatabase, "Ready", "The cluster is ready.")
+/// Logs the news of `subject`, and returns its Events. `told` are the problems in its stored status.
+pub fn log_news(subject: &str, news: &[News], told: Option<&[ProblemStatus]>) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for item in news {
+        item.log(subject);
+        // A problem that is in status already had its Event, perhaps from an earlier operator process.
+        if let News::Began(problem) | News::Changed(problem) = item
+            && !told.unwrap_or_default().iter().any(|told| told.message == problem.message())
+        {
+            notes.push(Note::of(problem));
+        }
     }
+    notes
 }
 
 /// A failure is only logged: no reconcile fails for want of an Event.
 pub async fn publish(client: &Client, instance: &str, kind: &str, object: &ObjectMeta, notes: Vec<Note>) {
     let api = Api::<Event>::namespaced(client.clone(), object.namespace.as_deref().unwrap_or_default());
+    let prefix = |name: &str| format!("{}-", name[..name.floor_char_boundary(50)].trim_end_matches('.'));
     for note in notes.into_iter().take(MOST_AT_ONCE) {
         let event = Event {
-            metadata: ObjectMeta {
-                generate_name: object
-                    .name
-                    .as_ref()
-                    .map(|name| format!("{}-", &name[..name.floor_char_boundary(50)].trim_end_matches('.'))),
-                ..ObjectMeta::default()
-            },
+            metadata: ObjectMeta { generate_name: object.name.as_deref().map(prefix), ..ObjectMeta::default() },
             regarding: Some(ObjectReference {
                 api_version: Some(FoundationDBCluster::api_version(&()).into()),
                 kind: Some(kind.into()),

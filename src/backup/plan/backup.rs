@@ -19,12 +19,10 @@ pub fn plan(facts: &Facts, out: &mut Output, goal: &BackupGoal) {
     let own = progress.and_then(|progress| own_run(facts, progress));
     let mut phase = if progress.is_some() { None } else { facts.job.phase() };
     if let Some((progress, location)) = progress.zip(location) {
-        phase =
-            own.map(
-                |run| {
-                    if is_done(facts, goal, run, location) { BackupPhase::Completed } else { phase_of(progress, run) }
-                },
-            );
+        phase = own.map(|run| match is_done(facts, goal, run, location) {
+            true => BackupPhase::Completed,
+            false => phase_of(progress, run),
+        });
         out.see(|seen| seen.phase = phase);
         check_store(facts, out, own, location);
         // Set the finalizer before any task, but only once agents work: it cannot be removed without them.
@@ -209,13 +207,14 @@ fn expire(facts: &Facts, out: &mut Output, goal: &BackupGoal, run: &Run) {
     else {
         return;
     };
+    delete_files(facts, out, task, WaitReason::Expiring);
+}
+
+/// Runs a task that deletes files, once no restore may read them.
+pub fn delete_files(facts: &Facts, out: &mut Output, task: Task, reason: WaitReason) {
     match sharing_files(facts, Kind::Restore).next() {
-        Some(reader) => out.wait(
-            Step::ExpireBackup,
-            WaitReason::Expiring,
-            format!("no file is deleted while {} may read it", reader.id),
-        ),
-        None => facts.run(out, task, WaitReason::Expiring),
+        Some(reader) => out.wait(task.step(), reason, format!("no file is deleted while {} may read it", reader.id)),
+        None => facts.run(out, task, reason),
     }
 }
 

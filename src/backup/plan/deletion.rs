@@ -92,13 +92,6 @@ fn end_backup(facts: &Facts, out: &mut Output) -> bool {
     if !(wants_erasing && wrote_there) || facts.has_done(&Task::Erase) {
         return facts.is_idle();
     }
-    match backup::sharing_files(facts, Kind::Restore).next() {
-        Some(reader) => out.wait(
-            Step::DeleteBackup,
-            WaitReason::Deleting,
-            format!("no file is deleted while {} may read it", reader.id),
-        ),
-        None => facts.run(out, Task::Erase, WaitReason::Deleting),
-    }
+    backup::delete_files(facts, out, Task::Erase, WaitReason::Deleting);
     false
 }

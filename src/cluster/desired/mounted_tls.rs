@@ -6,6 +6,7 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::Desired;
+use crate::cluster::names::is_name;
 use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::fdb::ProcessClass;
 use crate::tls::environment::{FILE_VARIABLES, PASSWORD, VERIFY_PEERS};
@@ -71,11 +72,7 @@ fn locate<'a>(pod: &'a PodSpec, main: &'a Container, path: &'a str) -> Option<Se
         None => file,
     };
     // The Secret's name becomes part of a URL, and the schema does not check a template's names.
-    let is_name = |name: &&str| {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-    };
-    Some(SecretFile { secret: source.secret_name.as_deref().filter(is_name)?, key })
+    Some(SecretFile { secret: source.secret_name.as_deref().filter(|name| is_name(name))?, key })
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub async fn observe(
     let names = snapshot.names().clone();
     let reader =
         Reader { client: &context.client, names: names.clone(), note: &|input| context.note_input(&names, input) };
-    snapshot.pods = context.pods_of(&names);
+    snapshot.pods = context.pods.of(&names);
     reader.read(&mut snapshot).await?;
     drop(turn);
     if admission::check(&mut snapshot, |write| write.dry_run(&context.client)).await {

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::volumes::{self, CLIENT_CONFIG};
 use super::{PodBuilder, add_missing};
 use crate::cluster::desired::NO_FAULT_DOMAIN_KEY;
+use crate::cluster::official::servers_variable;
 use crate::cluster::snapshot::Settings;
 use crate::fdb::cli::TLS_FILE_NAMES;
 use crate::protocol::{READINESS_PORT, layout};
@@ -53,6 +54,7 @@ impl PodBuilder<'_> {
             None => from_field("FDB_ZONE_ID", machine),
         };
         let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..ResourceFieldSelector::default() };
+        let limit = EnvVarSource { resource_field_ref: Some(limit), ..EnvVarSource::default() };
         let mut variables = vec![
             from_field("FDB_POD_NAME", "metadata.name"),
             from_field("FDB_POD_NAMESPACE", "metadata.namespace"),
@@ -67,25 +69,18 @@ impl PodBuilder<'_> {
             zone,
             literal("FDB_INSTANCE_ID", &self.member.id),
             literal("FDB_DNS_NAME", &self.member.host),
-            from_source(
-                "FDB_MEMORY_LIMIT",
-                EnvVarSource { resource_field_ref: Some(limit), ..EnvVarSource::default() },
-            ),
+            from_source("FDB_MEMORY_LIMIT", limit),
             literal("FDB_CLUSTER_FILE", layout::RUN_CLUSTER_FILE),
         ];
         variables.extend(self.record.ip_family.map(|_| from_field("FDB_POD_IPS", "status.podIPs")));
         // After a handback, the official operator replaces a member whose pod shows the wrong number of servers.
         if self.member.servers > 1 {
-            variables.push(literal(
-                &crate::cluster::official::servers_variable(self.member.class),
-                &self.member.servers.to_string(),
-            ));
+            variables.push(literal(&servers_variable(self.member.class), &self.member.servers.to_string()));
         }
         if self.uses_trusted_cas() {
             variables.push(literal(CA_FILE, &format!("{CLIENT_CONFIG}/ca.pem")));
         }
-        let files = FILE_VARIABLES.into_iter().zip(TLS_FILE_NAMES);
-        variables.extend(files.map(|((_, variable), file)| literal(variable, &format!("{}/{file}", layout::RUN_TLS))));
+        variables.extend(tls_variables());
         variables
     }
 }
@@ -100,7 +95,7 @@ pub fn installer(settings: &Settings, main: &Container) -> Container {
         command: Some([AGENT_PROGRAM, "install", layout::AGENT].map(Into::into).into()),
         resources: main.resources.clone(),
         security_context: main.security_context.clone(),
-        volume_mounts: Some(vec![volumes::installer_mount()]),
+        volume_mounts: Some(vec![volumes::mount(volumes::AGENT, layout::AGENT, false)]),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
         ..Container::default()
     }
@@ -128,6 +123,12 @@ pub fn readiness_probe() -> Probe {
         failure_threshold: Some(2),
         ..Probe::default()
     }
+}
+
+/// The variables that name the agent's copies of the TLS files.
+pub fn tls_variables() -> impl Iterator<Item = EnvVar> {
+    let files = FILE_VARIABLES.into_iter().zip(TLS_FILE_NAMES);
+    files.map(|((_, variable), file)| literal(variable, &format!("{}/{file}", layout::RUN_TLS)))
 }
 
 pub fn literal(name: &str, value: &str) -> EnvVar {

@@ -26,7 +26,7 @@ pub use volumes::CA_FILE_KEY;
 pub const MAIN_CONTAINER: &str = "foundationdb";
 pub const SIDECAR_CONTAINER: &str = "foundationdb-kubernetes-sidecar";
 /// The init container of the official operator's split image. It is dropped from a template that has it.
-pub const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
+const SPLIT_INIT_CONTAINER: &str = "foundationdb-kubernetes-init";
 
 pub struct PodBuilder<'a> {
     pub meta: &'a MetaBuilder,
@@ -71,7 +71,8 @@ impl PodBuilder<'_> {
     }
 
     pub fn build(&self) -> Pod {
-        let mut spec = self.template();
+        let template = self.desired.pod_template(self.member.class);
+        let mut spec = template.and_then(|template| template.spec.clone()).unwrap_or_default();
         let mut take = |name: &str| match spec.containers.iter().position(|container| container.name == name) {
             Some(position) => spec.containers.remove(position),
             None => Container { name: name.into(), ..Container::default() },
@@ -81,15 +82,9 @@ impl PodBuilder<'_> {
         security::restrict(&mut spec, [&mut main, &mut sidecar, &mut installer]);
         // The main container goes first, so that `kubectl exec` and `kubectl logs` choose it.
         spec.containers.splice(0..0, [main, sidecar]);
-        let init_containers = spec.init_containers.get_or_insert_default();
-        init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
-        init_containers.push(installer);
+        finish(&mut spec, installer);
         add_missing(&mut spec.volumes, self.volumes(), |volume| &volume.name);
         (spec.hostname, spec.subdomain) = (Some(self.member.pod_name.clone()), Some(self.meta.names.cluster.clone()));
-        spec.enable_service_links.get_or_insert(false);
-        if spec.service_account_name.is_none() {
-            spec.automount_service_account_token.get_or_insert(false);
-        }
         self.spread(&mut spec);
 
         let mut metadata = self.marks().named(&self.member.pod_name);
@@ -100,10 +95,6 @@ impl PodBuilder<'_> {
         annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| MAIN_CONTAINER.into());
         annotations.extend(self.zone_label().map(|key| (ZONE_LABEL_ANNOTATION.into(), key.into())));
         Pod { metadata, spec: Some(spec), status: None }
-    }
-
-    fn template(&self) -> PodSpec {
-        self.desired.pod_template(self.member.class).and_then(|template| template.spec.clone()).unwrap_or_default()
     }
 
     /// The node label that gives the zone. A pod cannot read it, so the operator sends it in the orders.
@@ -146,6 +137,17 @@ impl PodBuilder<'_> {
         let stateful = ProcessClass::iter().filter(|class| class.is_stateful()).map(|class| class.to_string());
         let terms = [term(5, vec![self.member.class.to_string()]), term(1, stateful.collect())];
         anti_affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default().extend(terms);
+    }
+}
+
+/// Adds the installer and the defaults that every pod with an agent has.
+pub(crate) fn finish(spec: &mut PodSpec, installer: Container) {
+    let init_containers = spec.init_containers.get_or_insert_default();
+    init_containers.retain(|container| container.name != SPLIT_INIT_CONTAINER);
+    init_containers.push(installer);
+    spec.enable_service_links.get_or_insert(false);
+    if spec.service_account_name.is_none() {
+        spec.automount_service_account_token.get_or_insert(false);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Meets the `restricted` Pod Security level, except where the template says otherwise.
 
-use k8s_openapi::api::core::v1::{Capabilities, Container, PodSpec, SeccompProfile};
+use k8s_openapi::api::core::v1::{Container, PodSpec, SeccompProfile};
 
 /// The UID of the image's user `fdb`. The image gives only the name, which `runAsNonRoot` cannot check.
 const FDB_USER: i64 = 4059;
@@ -24,11 +24,7 @@ pub fn restrict<const COUNT: usize>(spec: &mut PodSpec, containers: [&mut Contai
             && !adds.is_some_and(|adds| adds.iter().any(|name| name.ends_with("SYS_ADMIN")))
         {
             context.allow_privilege_escalation.get_or_insert(false);
-            context
-                .capabilities
-                .get_or_insert_with(Capabilities::default)
-                .drop
-                .get_or_insert_with(|| vec!["ALL".into()]);
+            context.capabilities.get_or_insert_default().drop.get_or_insert_with(|| vec!["ALL".into()]);
         }
     }
 }

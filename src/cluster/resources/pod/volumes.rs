@@ -33,10 +33,6 @@ pub fn mount(name: &str, path: &str, read_only: bool) -> VolumeMount {
     }
 }
 
-pub fn installer_mount() -> VolumeMount {
-    mount(AGENT, layout::AGENT, false)
-}
-
 pub fn sidecar_mounts() -> Vec<VolumeMount> {
     vec![mount(AGENT, layout::AGENT, true), mount(SHARED_BINARIES, layout::SHARED_BINARIES, false)]
 }
