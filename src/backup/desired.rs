@@ -105,26 +105,18 @@ impl Desired {
 
     fn of_backup(job: &Job, spec: &BackupSpec, problems: &mut Vec<Problem>) -> Self {
         let snapshot_seconds = spec.snapshot_period_seconds.unwrap_or(864_000);
-        let checks = [
-            (
-                !(0..=LONGEST_PERIOD).contains(&snapshot_seconds),
-                "snapshotPeriodSeconds",
-                "it must be from 0 to 2147483647",
-            ),
-            (spec.agent_count.is_some_and(|count| count < 0), "agentCount", "it cannot be negative"),
-            (spec.retention_seconds.is_some_and(|seconds| seconds < 1), "retentionSeconds", "it must be at least 1"),
-            (
-                job.tag().starts_with('-') || job.tag().contains(char::is_control),
-                "tag",
-                "it cannot start with a dash or hold control characters",
-            ),
-        ];
-        problems.extend(
-            checks
-                .iter()
-                .filter(|(fails, ..)| *fails)
-                .map(|(_, field, cause)| invalid(&format!("spec.{field}"), cause)),
-        );
+        if !(0..=LONGEST_PERIOD).contains(&snapshot_seconds) {
+            problems.push(invalid("spec.snapshotPeriodSeconds", "it must be from 0 to 2147483647"));
+        }
+        if spec.agent_count.is_some_and(|count| count < 0) {
+            problems.push(invalid("spec.agentCount", "it cannot be negative"));
+        }
+        if spec.retention_seconds.is_some_and(|seconds| seconds < 1) {
+            problems.push(invalid("spec.retentionSeconds", "it must be at least 1"));
+        }
+        if job.tag().starts_with('-') || job.tag().contains(char::is_control) {
+            problems.push(invalid("spec.tag", "it cannot start with a dash or hold control characters"));
+        }
         if spec.backup_type == Some(BackupType::PartitionedLog) {
             problems.push(Problem {
                 help: Some("Use backup_agent.".into()),
@@ -229,11 +221,8 @@ fn store(job: &Job, encryption: Option<Encryption>, problems: &mut Vec<Problem>)
     };
     let (location, keys) = locate(job, config, problems)?;
     if keys.is_some() {
-        let problem = Problem::new(
-            Step::ValidateSpec,
-            Reason::SecretInManifest,
-            "it has the secret key, which whoever can read this resource can read",
-        );
+        let cause = "it has the secret key, which whoever can read this resource can read";
+        let problem = Problem::new(Step::ValidateSpec, Reason::SecretInManifest, cause);
         problems.push(
             problem.field(format!("{STORE_FIELD}.accountName")).help("Move it to the Secret of credentialsSecretRef."),
         );

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::api::backup::{BackupMode, BackupSpec, BackupState, BackupStatus, BackupType, FoundationDBBackup};
 use crate::api::restore::{FoundationDBRestore, RestoreSpec, RestoreStatus};
 use crate::api::store::{BlobStoreConfiguration, JobStatus};
+use crate::cluster::desired::non_empty;
 use crate::cluster::names::{Names, label};
 use crate::cluster::snapshot::parse_spec;
 use crate::fdb::backup::RestoreState;
@@ -191,11 +192,7 @@ impl Job {
     /// A restore's tag is its UID, so that no other is taken for it. The official operator's have the default.
     pub fn tag(&self) -> String {
         match self.id.kind {
-            Kind::Backup => self
-                .backup_spec()
-                .and_then(|spec| spec.tag.clone())
-                .filter(|tag| !tag.is_empty())
-                .unwrap_or(DEFAULT_TAG.into()),
+            Kind::Backup => self.backup_spec().and_then(|spec| non_empty(&spec.tag)).unwrap_or(DEFAULT_TAG).into(),
             Kind::Restore => self.restore.tag.clone().unwrap_or_else(|| match self.restore.running {
                 Some(true) => DEFAULT_TAG.into(),
                 _ => self.uid().into(),

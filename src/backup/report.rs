@@ -114,12 +114,9 @@ fn generations(job: &Job, plan: &Plan) -> BackupGenerations {
     let is_reconciled =
         !plan.problems.iter().any(Problem::is_error) && !plan.waits.iter().any(|wait| is_work(wait.reason));
     let awaits = |test: fn(&Task) -> bool| generation.filter(|_| plan.task.as_ref().is_some_and(test));
+    let last_reconciled = job.backup.generations.as_ref().and_then(|earlier| earlier.reconciled);
     BackupGenerations {
-        reconciled: generation.filter(|_| is_reconciled).or(job
-            .backup
-            .generations
-            .as_ref()
-            .and_then(|earlier| earlier.reconciled)),
+        reconciled: generation.filter(|_| is_reconciled).or(last_reconciled),
         needs_backup_agent_update: generation
             .filter(|_| plan.waits.iter().any(|wait| wait.step == Step::RunBackupAgents)),
         needs_backup_start: awaits(|task| matches!(task, Task::Start { .. })),
@@ -138,12 +135,8 @@ pub fn of_restore(snapshot: &Snapshot, plan: &Plan) -> RestoreStatus {
     if seen.restore_state.is_some() {
         status.running = Some(state.is_under_way());
     }
-    if let Some(restore) = seen
-        .progress
-        .as_ref()
-        .map(|progress| &progress.restore)
-        .filter(|restore| restore.state != RestoreState::Uninitialized)
-    {
+    let restore = seen.progress.as_ref().map(|progress| &progress.restore);
+    if let Some(restore) = restore.filter(|restore| restore.state != RestoreState::Uninitialized) {
         let percent = restore.blocks_done.saturating_mul(100).checked_div(restore.blocks).unwrap_or_default().min(99);
         status.progress = Some(format!("{}%", if state == RestoreState::Completed { 100 } else { percent }));
         (status.bytes_written, status.version) = (Some(restore.bytes_written), Some(restore.version));

@@ -3,8 +3,9 @@
 use clap::ArgAction::Set;
 use k8s_openapi::api::core::v1::PodSpec;
 
+use super::desired::invalid;
 use crate::api::ClusterSpec;
-use crate::problem::{Problem, Reason, Step};
+use crate::problem::Problem;
 
 /// The flags are the official operator's. What is not set forbids nothing.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -42,15 +43,6 @@ impl PodPolicy {
     }
 
     pub fn check_pod(&self, pod: &PodSpec, path: &str) -> Vec<Problem> {
-        let problem = |(field, flag)| {
-            Problem::new(Step::ValidateSpec, Reason::InvalidSpec, format!("the operator's --{flag} forbids it"))
-                .field(format!("{path}.{field}"))
-        };
-        self.breaches(pod).map(problem).collect()
-    }
-
-    /// Each as the field and the flag.
-    fn breaches(&self, pod: &PodSpec) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
         let forbids = |allowed: Option<bool>, asked: Option<bool>| allowed == Some(false) && asked == Some(true);
         let lacks = |allowed: &[String], name: &String| !allowed.is_empty() && !allowed.contains(name);
         let has_token = pod.automount_service_account_token.or(Some(pod.service_account_name.is_some()));
@@ -86,6 +78,8 @@ impl PodPolicy {
                 "allowed-additional-volume-mounts",
             ),
         ];
-        checks.into_iter().filter(|(is_breached, ..)| *is_breached).map(|(_, field, flag)| (field, flag))
+        let problem =
+            |(_, field, flag)| invalid(&format!("{path}.{field}"), format!("the operator's --{flag} forbids it"));
+        checks.into_iter().filter(|(is_breached, ..)| *is_breached).map(problem).collect()
     }
 }

@@ -60,11 +60,10 @@ pub async fn run(options: Options) -> Result<ExitCode, Problem> {
         }
     };
     for write in handback.writes.iter().filter(|_| !options.dry_run) {
-        let failed = |error: crate::reconcile::kube_calls::CallError| {
-            write.locate(error.problem(STEP, &format!("{} it", write.verb)))
-        };
-        let help = "Run this command again, or start this operator to keep the cluster.";
-        write.send(&client).await.map_err(|error| Problem { help: Some(help.into()), ..failed(error) })?;
+        write.send(&client).await.map_err(|error| Problem {
+            help: Some("Run this command again, or start this operator to keep the cluster.".into()),
+            ..write.locate(error.problem(STEP, &format!("{} it", write.verb)))
+        })?;
     }
     say(format!(
         "{names} {} the official operator.",
@@ -110,11 +109,8 @@ async fn prepare(
     let record = match &snapshot.record {
         Some(Ok(record)) => record,
         Some(Err(cause)) => {
-            return Ok(Err(vec![obstacle(cause, "Restore it.").object(
-                "ConfigMap",
-                &names.namespace,
-                &names.record(),
-            )]));
+            let problem = obstacle(cause, "Restore it.").object("ConfigMap", &names.namespace, &names.record());
+            return Ok(Err(vec![problem]));
         }
         None => {
             obstacles.push(obstacle(

@@ -30,11 +30,8 @@ const IDENTITY_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 *
 
 pub async fn read(client: &Client, name: &str) -> Result<Pod, Problem> {
     within_deadline(Api::<Pod>::default_namespaced(client.clone()).get(name)).await.map_err(|error| {
-        error.problem(Step::StartOperator, "read the operator's own pod").object(
-            "Pod",
-            client.default_namespace(),
-            name,
-        )
+        let problem = error.problem(Step::StartOperator, "read the operator's own pod");
+        problem.object("Pod", client.default_namespace(), name)
     })
 }
 

@@ -152,25 +152,16 @@ fn fault(facts: &Facts, pod: &Pod, silence: Option<&String>) -> Option<Problem> 
         .filter_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref())
         .map(|time| time.0)
         .max();
+    let created = pod.metadata.creation_timestamp.as_ref();
     match (running_since, silence) {
         (Some(since), Some(error)) if has_lasted(since, AGENT_PATIENCE) => {
             let help = format!("Check its node, and that network policies let the operator reach port {AGENT_PORT}.");
-            Some(
-                Problem::new(
-                    Step::ContactAgents,
-                    Reason::AgentUnreachable,
-                    format!("its agent does not answer: {error}"),
-                )
-                .help(help),
-            )
+            let cause = format!("its agent does not answer: {error}");
+            Some(Problem::new(Step::ContactAgents, Reason::AgentUnreachable, cause).help(help))
         }
-        (None, _)
-            if pod.metadata.creation_timestamp.as_ref().is_some_and(|made| has_lasted(made.0, AGENT_PATIENCE * 6)) =>
-        {
-            Some(
-                Problem::new(STEP, Reason::PodStuck, "it has not started in two minutes")
-                    .help("`kubectl describe pod` says why, such as a volume's Secret that does not exist."),
-            )
+        (None, _) if created.is_some_and(|created| has_lasted(created.0, AGENT_PATIENCE * 6)) => {
+            let help = "`kubectl describe pod` says why, such as a volume's Secret that does not exist.";
+            Some(Problem::new(STEP, Reason::PodStuck, "it has not started in two minutes").help(help))
         }
         _ => None,
     }

@@ -112,13 +112,11 @@ fn check_store(facts: &Facts, out: &mut Output, own: Option<&Run>, location: &Lo
     let has_key =
         facts.desired.and_then(|desired| desired.store.as_ref()).is_some_and(|store| store.encryption.is_some());
     if has_key && !contents.is_encrypted && report.store_works {
-        let problem = Problem::new(
-            Step::CheckBackup,
-            Reason::EncryptionKeyWrong,
-            "the backup was started with no key, and is not encrypted",
-        );
+        let cause = "the backup was started with no key, and is not encrypted";
         out.problem(
-            problem.field(format!("{STORE_FIELD}.backupName")).help("Change backupName, which starts one that is."),
+            Problem::new(Step::CheckBackup, Reason::EncryptionKeyWrong, cause)
+                .field(format!("{STORE_FIELD}.backupName"))
+                .help("Change backupName, which starts one that is."),
         );
     }
 }

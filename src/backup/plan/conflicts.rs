@@ -13,17 +13,13 @@ pub fn find(facts: &Facts) -> Option<Problem> {
         |job: &Job| (!job.is_under_way(), job.metadata.creation_timestamp.as_ref().map(|time| time.0), job.id.clone());
     let neighbours = [snapshot.neighbours(), vec![job.clone()]].concat();
     let has_agents = |other: &&Job| other.cluster == job.cluster && !other.is_finished();
-    snapshot.others.iter().filter(has_agents).filter(|other| rank(other) < rank(job) || other.is_under_way()).find_map(
-        |other| {
-            let theirs = Desired::new(other, &neighbours, &snapshot.settings.pod_policy, &mut Vec::new())?;
-            let (field, clash, help) = between((job, desired), (other, &theirs))?;
-            Some(
-                Problem::new(Step::ValidateSpec, Reason::BackupConflict, format!("{} {clash}", other.id))
-                    .field(field)
-                    .help(help),
-            )
-        },
-    )
+    let rivals = snapshot.others.iter().filter(has_agents);
+    rivals.filter(|other| rank(other) < rank(job) || other.is_under_way()).find_map(|other| {
+        let theirs = Desired::new(other, &neighbours, &snapshot.settings.pod_policy, &mut Vec::new())?;
+        let (field, clash, help) = between((job, desired), (other, &theirs))?;
+        let cause = format!("{} {clash}", other.id);
+        Some(Problem::new(Step::ValidateSpec, Reason::BackupConflict, cause).field(field).help(help))
+    })
 }
 
 fn between(

@@ -83,11 +83,8 @@ fn database(facts: &Facts, out: &mut Output) -> Option<Database> {
     let (snapshot, name) = (facts.snapshot, &facts.job.cluster.cluster);
     let Some(cluster) = snapshot.cluster.as_ref() else {
         let field = if facts.job.backup_spec().is_some() { "spec.clusterName" } else { "spec.destinationClusterName" };
-        let problem = Problem::new(
-            Step::FindCluster,
-            Reason::ClusterMissing,
-            format!("this namespace has no FoundationDBCluster {name}"),
-        );
+        let cause = format!("this namespace has no FoundationDBCluster {name}");
+        let problem = Problem::new(Step::FindCluster, Reason::ClusterMissing, cause);
         if !facts.job.is_being_deleted() {
             out.problem(problem.field(field).help("Create it, or create this resource again with the right name."));
         }

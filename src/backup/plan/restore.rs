@@ -58,14 +58,9 @@ fn follow(facts: &Facts, out: &mut Output, request: &RestoreRequest) {
     let digest = inputs_digest((desired::container(facts.job), request));
     let started_with = facts.job.restore.request_digest.clone().unwrap_or(digest.clone());
     if started_with != digest {
-        let problem = Problem::new(
-            STEP,
-            Reason::ChangeNotApplied,
-            "the restore has begun, with another backup, version or ranges",
-        );
-        out.problem(
-            problem.field("spec").help("Undo the edit, or delete this resource, clear the database and start again."),
-        );
+        let cause = "the restore has begun, with another backup, version or ranges";
+        let help = "Undo the edit, or delete this resource, clear the database and start again.";
+        out.problem(Problem::new(STEP, Reason::ChangeNotApplied, cause).field("spec").help(help));
     }
     out.see(|seen| seen.request_digest = Some(started_with.clone()));
     out.wait(STEP, WaitReason::Restoring, "the database is locked until the restore ends");

@@ -24,12 +24,8 @@ pub fn ranks(
     };
     let mut ranks = BTreeMap::new();
     for (index, entry) in selection.iter().enumerate() {
-        match entry
-            .process_class
-            .as_ref()
-            .and_then(|name| name.parse().ok())
-            .filter(|class: &ProcessClass| class.is_stateful())
-        {
+        let class = entry.process_class.as_ref().and_then(|name| name.parse::<ProcessClass>().ok());
+        match class.filter(|class| class.is_stateful()) {
             Some(class) => drop(ranks.entry(class).or_insert(entry.priority.unwrap_or(0).saturating_neg())),
             None => problems.push(invalid(
                 &format!("{FIELD}[{index}].processClass"),

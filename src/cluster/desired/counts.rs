@@ -90,13 +90,9 @@ pub fn pods(
     let mode = configuration.redundancy;
     let (holders, stateful) = (total(ProcessClass::holds_data) as usize, total(ProcessClass::is_stateful) as usize);
     if total(|_| true) > MAX_MEMBERS {
-        problems.push(
-            invalid(
-                "spec.processCounts",
-                format!("a cluster can have at most {MAX_MEMBERS} members, or its status might not fit in etcd"),
-            )
-            .help("Run more processes in each pod, with storageServersPerPod and logServersPerPod."),
-        );
+        let cause = format!("a cluster can have at most {MAX_MEMBERS} members, or its status might not fit in etcd");
+        let help = "Run more processes in each pod, with storageServersPerPod and logServersPerPod.";
+        problems.push(invalid("spec.processCounts", cause).help(help));
     } else if holders < mode.replicas() || stateful < mode.coordinators() {
         let cause = format!(
             "{mode} redundancy needs {} pods with volumes, {} of them storage or log pods; there are {stateful} and {holders}",

@@ -118,13 +118,9 @@ impl Reader<'_> {
             .extend(labelled.iter().flatten().map(|secret| (self.names.namespace.clone(), secret.name_any())));
 
         let namespaces = Api::<Namespace>::all(self.client.clone());
-        for namespace in wanted
-            .secrets
-            .iter()
-            .map(|(namespace, _)| namespace)
-            .filter(|namespace| **namespace != self.names.namespace)
-            .collect::<BTreeSet<_>>()
-        {
+        let mut elsewhere = BTreeSet::from_iter(wanted.secrets.iter().map(|(namespace, _)| namespace));
+        elsewhere.remove(&self.names.namespace);
+        for namespace in elsewhere {
             // An operator confined to one namespace may not look, and so must not write there either.
             let found = if snapshot.settings.is_confined { None } else { self.get(&namespaces, namespace).await? };
             snapshot.namespaces.extend(found.map(|found| (namespace.clone(), found.metadata)));

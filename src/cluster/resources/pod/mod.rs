@@ -59,13 +59,8 @@ impl PodBuilder<'_> {
             self.uses_trusted_cas(),
         );
         let mut rest = serde_json::to_string(&rest).unwrap_or_default();
-        rest.extend(
-            member
-                .service_ip
-                .map(|ip| ip.to_string())
-                .into_iter()
-                .chain(record.ip_family.map(|family| family.to_string())),
-        );
+        rest.extend(member.service_ip.map(|ip| ip.to_string()));
+        rest.extend(record.ip_family.map(|family| family.to_string()));
         // This equals `resources::inputs_digest` of one array, but serializes the template only once for its class.
         crate::tls::digest(["[", &desired.templates(member.class).pod_json, ",", rest.trim_start_matches('[')].concat())
     }
