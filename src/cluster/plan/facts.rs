@@ -5,17 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::api::ObjectMeta;
 
-use super::{Clocks, LastTemplate, dns, failures, outage, pods, record};
+use super::restart::Restart;
+use super::{Clocks, LastTemplate, dns, failures, outage, pods, record, restart};
 use crate::cluster::desired::Desired;
 use crate::cluster::member::Member;
 use crate::cluster::names::Names;
 use crate::cluster::record::{Phase, Record};
 use crate::cluster::resources::MetaBuilder;
 use crate::cluster::snapshot::Snapshot;
-use crate::fdb::DatabaseStatus;
+use crate::fdb::{DatabaseStatus, RedundancyMode};
 use crate::problem::Problem;
-use crate::protocol::{Access, ActiveTls, Generations, Orders};
+use crate::protocol::{Access, ActiveTls, Generations, MemberOrders, Orders, Report};
 use crate::reconcile::Write;
 
 pub struct Facts<'a> {
@@ -37,6 +39,8 @@ pub struct Facts<'a> {
     /// Set, to an explanation, while the database is down because its pods are in too few zones.
     pub zone_shortfall: Option<String>,
     pub dns_fault: Option<Problem>,
+    /// The restart that the orders call for, whether or not it is permitted.
+    pub restart: Option<Restart<'a>>,
     /// Since when each member has been missing or on a tainted node, by member ID.
     pub all_clocks: BTreeMap<String, Clocks>,
     pub orders: Option<Orders>,
@@ -70,6 +74,7 @@ impl<'a> Facts<'a> {
             last_template: LastTemplate::read(snapshot, desired, record),
             zone_shortfall: None,
             dns_fault: None,
+            restart: None,
             all_clocks: BTreeMap::new(),
             orders: snapshot.document(&names.orders()),
             active: snapshot.document(&names.active_tls()),
@@ -81,17 +86,33 @@ impl<'a> Facts<'a> {
         facts.drop_older_documents();
         facts.zone_shortfall = outage::zone_shortfall(&facts);
         facts.dns_fault = dns::fault(&facts);
+        facts.restart = restart::due(&facts);
         facts.all_clocks = members.iter().map(|member| (member.id.clone(), failures::clocks(&facts, member))).collect();
         facts
     }
 
     /// Ignores stored orders or TLS files that are older than an agent's, as they were put back from a backup.
     fn drop_older_documents(&mut self) {
-        let held = |generation: fn(&Generations) -> u64| {
-            self.members.iter().filter_map(Member::report).map(|report| generation(&report.generations)).max()
-        };
-        self.orders.take_if(|orders| Some(orders.generation) < held(|held| held.orders));
-        self.active.take_if(|active| Some(active.generation) < held(|held| held.tls));
+        let (orders, tls) = (self.highest_held(|held| held.orders), self.highest_held(|held| held.tls));
+        self.orders.take_if(|stored| Some(stored.generation) < orders);
+        self.active.take_if(|stored| Some(stored.generation) < tls);
+    }
+
+    fn highest_held(&self, generation: fn(&Generations) -> u64) -> Option<u64> {
+        self.reports().map(|report| generation(&report.generations)).max()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = &'a Report> + use<'a> {
+        self.members.iter().filter_map(Member::report)
+    }
+
+    pub fn orders_of(&self, member: &Member) -> Option<&MemberOrders> {
+        self.orders.as_ref()?.members.get(&member.id)
+    }
+
+    /// The options that the stored orders give the member.
+    pub fn ordered_arguments(&self, member: &Member) -> Option<&[String]> {
+        Some(self.orders.as_ref()?.arguments_of(self.orders_of(member)?))
     }
 
     pub fn has_outdated_pod(&self, member: &Member) -> bool {
@@ -100,6 +121,10 @@ impl<'a> Facts<'a> {
 
     pub fn clocks(&self, member: &Member) -> Clocks {
         self.all_clocks.get(&member.id).copied().unwrap_or_default()
+    }
+
+    pub fn has_been_missing_for(&self, member: &Member, duration: SignedDuration) -> bool {
+        self.clocks(member).missing_since.is_some_and(|since| self.has_lasted(since, duration))
     }
 
     /// Builds a write of the record, for an action's `on_success`. It fails if another write to the record comes first.
@@ -133,6 +158,16 @@ impl<'a> Facts<'a> {
         self.snapshot.live().filter(|_| self.record.phase == Phase::Configured)
     }
 
+    /// Whether the database is available, and the member serves in it.
+    pub fn serves(&self, member: &Member) -> bool {
+        self.live().is_some_and(|live| member.serves(live))
+    }
+
+    /// The redundancy that was last seen in the database. The spec's may not have been applied yet.
+    pub fn last_seen_redundancy(&self) -> Option<RedundancyMode> {
+        self.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode
+    }
+
     /// The member's zone: from the database, or else its agent, or else the last status. Empty if none has it.
     pub fn zone_of(&self, member: &Member) -> String {
         let listed =
@@ -144,19 +179,9 @@ impl<'a> Facts<'a> {
 
     /// The member's data hall. Empty if it has none, or that is unknown.
     pub fn hall_of(&self, member: &Member<'a>) -> &'a str {
-        let listed = || {
-            self.live()?
-                .processes
-                .iter()
-                .find(|process| process.member == member.id)
-                .map(|process| process.hall.as_str())
-        };
-        member
-            .report()
-            .map(|report| report.hall.as_str())
-            .filter(|hall| !hall.is_empty())
-            .or_else(listed)
-            .unwrap_or_default()
+        let listed = || Some(self.live()?.processes.iter().find(|process| process.member == member.id)?.hall.as_str());
+        let reported = member.report().map(|report| report.hall.as_str()).filter(|hall| !hall.is_empty());
+        reported.or_else(listed).unwrap_or_default()
     }
 
     /// Whether a new member of this member's class has yet to join.
@@ -191,6 +216,10 @@ impl<'a> Facts<'a> {
         problem.object(kind, &self.names.namespace, name)
     }
 
+    pub fn created_at(&self, object: &ObjectMeta) -> Timestamp {
+        object.creation_timestamp.as_ref().map_or(self.now, |time| time.0)
+    }
+
     /// Whether `time` has come. If not, there will be a reconcile when it does.
     pub fn has_come(&self, time: Timestamp) -> bool {
         if self.now < time {
@@ -214,8 +243,7 @@ impl<'a> Facts<'a> {
 
     /// A generation above any that an agent can hold, even if the stored object was lost or the clock went back.
     pub fn next_generation(&self, stored: Option<u64>, held: fn(&Generations) -> u64) -> u64 {
-        let reported = self.members.iter().filter_map(Member::report).map(|report| held(&report.generations));
-        let highest = reported.chain(stored).max().unwrap_or(0);
+        let highest = self.highest_held(held).max(stored).unwrap_or(0);
         highest.saturating_add(1).max(self.now.as_millisecond().unsigned_abs())
     }
 }

@@ -1,6 +1,6 @@
 //! Predicts what a spec would do, by running the planner on a snapshot and applying only its writes to the record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -11,9 +11,9 @@ use crate::cluster::action::Change;
 use crate::cluster::member::{self, Member};
 use crate::cluster::plan::growth::Fit;
 use crate::cluster::plan::{
-    Facts, Intent, Plan, growth, membership, options, plan, pods, restart, upgrade, working_spec,
+    Facts, Gate, Intent, Plan, growth, membership, options, plan, pods, restart, upgrade, working_spec,
 };
-use crate::cluster::record::{Cause, Record, Stage};
+use crate::cluster::record::{Cause, MemberRecord, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, ActiveTls, Document, Generations, Orders, ProcessReport, Report, Running, Start};
@@ -154,10 +154,10 @@ impl Forecaster<'_> {
     }
 
     fn membership(&mut self, before: Option<&Record>) {
-        let known: BTreeSet<String> = before
-            .into_iter()
-            .flat_map(|record| record.members.iter().map(|member| record.member_id(member)))
-            .collect();
+        let mut known = BTreeMap::<String, &MemberRecord>::new();
+        if let Some(record) = before {
+            known.extend(record.members.iter().map(|entry| (record.member_id(entry), entry)));
+        }
         if self.facts.desired.is_stopped() {
             let what = "their pods are deleted, so the database is down; the volumes stay";
             return self.on_members(Kind::Stop, what, |_, member| member.pod.is_some());
@@ -167,9 +167,9 @@ impl Forecaster<'_> {
             |problem: &Problem| problem.is_error() && matches!(problem.step, Step::ValidateSpec | Step::LoadClusterTls);
         let may_create = self.facts.record.has_started() || !self.plan.problems.iter().any(is_obstacle);
         let what = if before.is_none() { "a new database is created on them" } else { "new members" };
-        self.on_members(Kind::Add, what, |_, member| may_create && !known.contains(&member.id));
+        self.on_members(Kind::Add, what, |_, member| may_create && !known.contains_key(&member.id));
         self.on_members(Kind::Start, "their pods are made, on the volumes that they have", |_, member| {
-            may_create && known.contains(&member.id) && member.pod.is_none()
+            may_create && known.contains_key(&member.id) && member.pod.is_none()
         });
         let is_replaced = |facts: &Facts, member: &Member| match member.removal {
             Some(removal) => removal.cause == Cause::Outdated && !member.stays(),
@@ -178,22 +178,10 @@ impl Forecaster<'_> {
                 may_replace && membership::is_outdated(facts, facts.record, member)
             }
         };
-        self.on_members(
-            Kind::Replace,
-            "each gets a successor, its data moves there, and its volume is deleted",
-            is_replaced,
-        );
-        let was_leaving: BTreeSet<String> = before
-            .into_iter()
-            .flat_map(|record| {
-                let entries = record.members.iter();
-                let leaving =
-                    entries.filter(|one| one.removal.is_some_and(|removal| removal.stage != Stage::Returning));
-                leaving.map(|one| record.member_id(one))
-            })
-            .collect();
+        let what = "each gets a successor, its data moves there, and its volume is deleted";
+        self.on_members(Kind::Replace, what, is_replaced);
         self.on_members(Kind::TakeBack, "they no longer leave, and get data and roles again", |_, member| {
-            member.stays() && was_leaving.contains(&member.id)
+            member.stays() && known.get(&member.id).is_some_and(|entry| !entry.stays())
         });
         let is_shortfall =
             |problem: &Problem| (problem.step, problem.reason) == (Step::RemoveMembers, Reason::NotEnoughFaultDomains);
@@ -204,11 +192,8 @@ impl Forecaster<'_> {
         self.on_members(Kind::Drain, what, |facts, member| {
             !member.stays() && !member.skips_draining() && !is_replaced(facts, member)
         });
-        self.on_members(
-            Kind::Drop,
-            "their volumes are deleted WITHOUT draining; data that only they hold is lost",
-            |_, member| member.skips_draining() && !member.stays(),
-        );
+        let what = "their volumes are deleted WITHOUT draining; data that only they hold is lost";
+        self.on_members(Kind::Drop, what, |_, member| member.skips_draining() && !member.stays());
         self.on_members(Kind::GrowVolume, "their claims grow in place", |facts, member| {
             growth::fit(facts, member) == Fit::InPlace
         });
@@ -223,7 +208,7 @@ impl Forecaster<'_> {
         let is_upgrade = upgrade::is_due(self.facts);
         let intends = |intents: &[Intent]| intents.iter().any(|intent| self.plan.intents.contains_key(intent));
         let is_rolling = intends(&[Intent::RollZone, Intent::RecreateAll]);
-        let restarts_for = |cause| restart::upcoming(self.facts) == Some(cause);
+        let restarts_for = |cause| restart::is_upcoming(self.facts, &Gate::new(self.facts), cause);
         let has_new_options = intends(&[Intent::TryOptions])
             || options::are_changing(self.facts)
             || restarts_for(restart::Cause::Options);
@@ -236,9 +221,8 @@ impl Forecaster<'_> {
             self.on_members(Kind::Restart, &what, |_, member| runs(member));
         }
         if has_new_transport {
-            self.on_members(Kind::Restart, "all at one moment, for new listeners or peer rules", |_, member| {
-                runs(member)
-            });
+            let what = "all at one moment, for new listeners or peer rules";
+            self.on_members(Kind::Restart, what, |_, member| runs(member));
         }
         if has_new_options {
             // Classes with other options have a canary and a restart of their own.
@@ -258,15 +242,12 @@ impl Forecaster<'_> {
             BatchMode::None => "once spec.stopped is set and cleared",
         };
         let version = if is_upgrade { format!(" with {wanted}") } else { String::new() };
-        self.on_members(
-            Kind::Roll,
-            &format!("their pods are recreated{version}, {pace}; no data moves"),
-            |facts, member| {
-                let is_due = is_upgrade
-                    || facts.has_outdated_pod(member) && (is_rolling || pods::is_due_for_replacement(facts, member));
-                runs(member) && member.stays() && is_due && !membership::is_outdated(facts, facts.record, member)
-            },
-        );
+        let what = format!("their pods are recreated{version}, {pace}; no data moves");
+        self.on_members(Kind::Roll, &what, |facts, member| {
+            let is_due = is_upgrade
+                || facts.has_outdated_pod(member) && (is_rolling || pods::is_due_for_replacement(facts, member));
+            runs(member) && member.stays() && is_due && !membership::is_outdated(facts, facts.record, member)
+        });
     }
 
     fn database(&mut self) {

@@ -1,6 +1,8 @@
 //! Where steps put what they have decided. It has no way to be read, so no step can depend on what another has put.
 
 use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
 
 use super::gate::Permit;
 use super::{Facts, Plan};
@@ -8,12 +10,12 @@ use crate::cluster::action::{Action, Change, Issuance};
 use crate::cluster::member::Member;
 use crate::cluster::names::Names;
 use crate::cluster::record::{MemberRecord, Record};
-use crate::cluster::resources::{Maintained, has_metadata, merge_metadata};
+use crate::cluster::resources::{self, Maintained, has_metadata, merge_metadata};
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::admin::Request;
 use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
-use crate::protocol::Command;
+use crate::protocol::{Command, Entries};
 use crate::reconcile::{Wait, WaitReason, Write, not_owned};
 
 pub struct Output<'a> {
@@ -60,6 +62,11 @@ impl<'a> Output<'a> {
 
     pub fn write(&mut self, step: Step, write: Write) {
         self.act(step, Change::Write(write));
+    }
+
+    /// Sets an annotation, or with `None` removes it.
+    pub fn annotate(&mut self, step: Step, object: &impl Resource<DynamicType = ()>, key: &str, value: Option<&str>) {
+        self.write(step, Write::patch(object, json!({"metadata": {"annotations": {key: value}}})));
     }
 
     pub fn issue(&mut self, step: Step, issuance: Issuance) {
@@ -138,7 +145,8 @@ impl<'a> Output<'a> {
     pub fn merge_if_owned<K: Maintained>(&mut self, step: Step, stored: Option<&K>, wanted: K) -> Option<K> {
         let Some(stored) = stored else { return Some(wanted) };
         if !self.names.owns(stored.meta()) {
-            self.problem(Write::put(stored).locate(not_owned(step)));
+            let namespace = stored.namespace().unwrap_or_default();
+            self.problem(not_owned(step).object(&K::kind(&()), &namespace, &stored.name_any()));
             return None;
         }
         let mut updated = stored.clone();
@@ -157,5 +165,10 @@ impl<'a> Output<'a> {
             self.write(step, Write::put(&updated));
         }
         false
+    }
+
+    /// `ensure` for a Secret that goes with the resource.
+    pub fn ensure_secret(&mut self, facts: &Facts, step: Step, name: &str, entries: Entries) {
+        self.ensure(step, facts.snapshot.secret(name), resources::secret(facts.meta.owned(name), entries));
     }
 }

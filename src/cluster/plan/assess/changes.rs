@@ -9,33 +9,27 @@ pub const STOP_AND_START: &str = "Restore the earlier value, or apply it with an
     once every pod is gone. The outage lasts until the new pods run, so check the edit first.";
 
 pub fn awaits_stop_for_tls(facts: &Facts) -> bool {
-    facts
-        .desired
-        .tls
-        .source
-        .as_ref()
-        .is_some_and(|source| !record::can_take_source(facts.record, source, facts.is_cold()))
+    let source = facts.desired.tls.source.as_ref();
+    source.is_some_and(|source| !record::can_take_source(facts.record, source, facts.is_cold()))
 }
 
 pub fn name_unapplied(facts: &Facts, out: &mut Output) {
     let (desired, record) = (facts.desired, facts.record);
-    let mut changes: Vec<(String, String, &str)> = Vec::new();
-    let mut name = |field: &str, cause: String, help| changes.push((format!("spec.{field}"), cause, help));
-
-    if desired.routing.family != record.ip_family {
-        name("routing.podIPFamily", "the names in DNS can lead to one family only".into(), REVERT);
-    }
-    if desired.dns_domain.as_ref().is_some_and(|domain| *domain != record.dns_domain) {
-        name("routing.dnsDomain", format!("coordinators are named under {}", record.dns_domain), REVERT);
-    }
-    if awaits_stop_for_tls(facts) {
-        name("tls", "running pods cannot move to or from hand-wired files".into(), STOP_AND_START);
-    }
     if desired.automation.heeds_taints() && facts.snapshot.settings.is_confined {
         let field = "automationOptions.replacements.taintReplacementOptions";
         out.problem(support::ignored(field, "it is ignored, as an operator for one namespace cannot read nodes"));
     }
-    for (field, cause, help) in changes {
+    let mut name = |field: &str, cause: &str, help: &str| {
         out.problem(Problem::new(Step::ApplyChanges, Reason::ChangeNotApplied, cause).field(field).help(help));
+    };
+
+    if desired.routing.family != record.ip_family {
+        name("spec.routing.podIPFamily", "the names in DNS can lead to one family only", REVERT);
+    }
+    if desired.dns_domain.as_ref().is_some_and(|domain| *domain != record.dns_domain) {
+        name("spec.routing.dnsDomain", &format!("coordinators are named under {}", record.dns_domain), REVERT);
+    }
+    if awaits_stop_for_tls(facts) {
+        name("spec.tls", "running pods cannot move to or from hand-wired files", STOP_AND_START);
     }
 }

@@ -196,11 +196,8 @@ fn check_joined(facts: &Facts, out: &mut Output, live: &DatabaseStatus) {
         if failures::has_been_shut_out(facts, member, SignedDuration::ZERO) {
             let cause = format!("member {} runs, but the database does not list it", member.id);
             let problem = Problem::new(Step::CheckDatabase, Reason::ProcessMissing, cause);
-            out.problem(
-                facts
-                    .at(problem, "Pod", &member.pod_name)
-                    .help("Check that fdbserver does not hang, and the network between the pods."),
-            );
+            let help = "Check that fdbserver does not hang, and the network between the pods.";
+            out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
         } else {
             joining.push(&member.id);
         }

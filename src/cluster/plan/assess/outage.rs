@@ -81,8 +81,7 @@ pub fn zone_shortfall(facts: &Facts) -> Option<String> {
     if !is_down || facts.record.phase != Phase::Configured {
         return None;
     }
-    // The redundancy that was last seen in the database, as the spec's may not have been applied yet.
-    let redundancy = facts.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    let redundancy = facts.last_seen_redundancy()?;
     // An agent knows its data hall only once its orders have the node's label.
     let is_placed =
         |report: &&Report| !report.zone.is_empty() && (report.can_start || redundancy != RedundancyMode::ThreeDataHall);

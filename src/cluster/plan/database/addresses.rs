@@ -93,17 +93,13 @@ fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &Connecti
     let mut moved = BTreeMap::new();
     for (position, one) in string.coordinators.iter().enumerate().filter(|(_, one)| one.is_address()) {
         let member = owner(one).filter(|member| member.live_pod().is_some() && volumes::has_own_claim(facts, member));
-        moved.extend(
-            member.and_then(|member| Some((position, (member.ip.filter(|ip| Some(*ip) != one.ip())?, member)))),
-        );
+        let new_ip = member.and_then(|member| member.ip).filter(|ip| Some(*ip) != one.ip());
+        moved.extend(new_ip.zip(member).map(|place| (position, place)));
     }
     // A coordinator cannot move to an address that is still listed for another, which has not moved.
     let is_taken = |ip, moved: &BTreeMap<usize, _>| {
-        string
-            .coordinators
-            .iter()
-            .enumerate()
-            .any(|(position, one)| one.ip() == Some(ip) && !moved.contains_key(&position))
+        let mut listed = string.coordinators.iter().enumerate();
+        listed.any(|(position, one)| one.ip() == Some(ip) && !moved.contains_key(&position))
     };
     while let Some(position) = moved.iter().find(|(_, (ip, _))| is_taken(*ip, &moved)).map(|(position, _)| *position) {
         moved.remove(&position);
@@ -136,15 +132,11 @@ fn rewrite(facts: &Facts, out: &mut Output, next: &mut Record, string: &Connecti
 fn name_usurper(facts: &Facts, out: &mut Output, member: &Member) {
     let cause = format!("member {} has the address of a coordinator that is away, and is held", member.id);
     let problem = Problem::new(Step::StartProcesses, Reason::AddressUnusable, cause);
-    out.problem(
-        facts
-            .at(problem, "Pod", &member.pod_name)
-            .help("It is recreated, for another address. Bring that coordinator back."),
-    );
+    let help = "It is recreated, for another address. Bring that coordinator back.";
+    out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
     let is_held = member.report().is_some_and(|report| report.start.is_none()) && !member.claim_is_being_deleted();
     if let Some(pod) = member.live_pod().filter(|_| is_held && !member.has_service)
-        && facts
-            .has_lasted(pod.metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0), SHORTEST_POD_LIFE)
+        && facts.has_lasted(facts.created_at(&pod.metadata), SHORTEST_POD_LIFE)
     {
         out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod));
     }
@@ -172,8 +164,6 @@ pub fn missed_change<'a>(facts: &Facts<'a>) -> Option<&'a ConnectionString> {
             && !facts.record.superseded.contains(&string.id)
             && on_volumes().all(|(member, other)| other.id != recorded.id || !member.class.is_stateful())
     };
-    held()
-        .filter(is_later)
-        .find(is_of_most)
-        .or_else(|| on_volumes().map(|(_, string)| string).filter(is_later).find(is_of_its_own))
+    let of_most = held().filter(is_later).find(is_of_most);
+    of_most.or_else(|| on_volumes().map(|(_, string)| string).filter(is_later).find(is_of_its_own))
 }

@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::start::is_present;
-
 use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, addresses, create, dns};
 use crate::cluster::record::Record;
 use crate::fdb::admin::Request;
@@ -169,14 +168,12 @@ pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
 
 /// The best members to be coordinators, up to as many as `mode` needs, and how many zones they are in.
 fn best<'a>(facts: &Facts<'a>, live: &DatabaseStatus, mode: RedundancyMode) -> (Vec<&'a Member<'a>>, usize) {
-    let eligible = facts
-        .members
-        .iter()
-        .filter(|member| member.class.is_stateful() && (facts.is_coordinator(member) || member.serves(live)));
+    let stateful = facts.members.iter().filter(|member| member.class.is_stateful());
+    let eligible = stateful.filter(|member| facts.is_coordinator(member) || member.serves(live));
     let mut candidates: Vec<(&Member, String)> = eligible.map(|member| (member, facts.zone_of(member))).collect();
     candidates.retain(|(member, zone)| {
         let is_resting = live.maintenance_zone.as_ref() == Some(zone);
-        is_resting || !facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, ABSENCE_PATIENCE))
+        is_resting || !facts.has_been_missing_for(member, ABSENCE_PATIENCE)
     });
     // A coordinator that is being removed stays one while nobody else can, and until it is clear that it can go.
     let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
@@ -235,9 +232,8 @@ fn resolves(facts: &Facts, out: &mut Output, member: &Member) -> bool {
         Some(Ok(())) => return true,
         Some(Err(error)) if dns::should_resolve(facts, member) => {
             let problem = Problem::new(Step::ChooseCoordinators, Reason::DnsFailed, error);
-            out.problem(
-                problem.field("spec.routing.dnsDomain").help("Check the domain, and this Kubernetes cluster's DNS."),
-            );
+            let help = "Check the domain, and this Kubernetes cluster's DNS.";
+            out.problem(problem.field("spec.routing.dnsDomain").help(help));
         }
         _ => {
             facts.has_lasted(facts.now, SignedDuration::from_millis(500));

@@ -1,7 +1,6 @@
 //! `configure new`: the one command that can destroy old data.
 
 use crate::cluster::plan::coordinators::not_enough_zones;
-
 use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Snapshot;
@@ -45,17 +44,13 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, queue: &Queue) {
         };
     }
 
-    let request = match facts.desired.automation.may_configure {
-        true => Request::CreateDatabase(configuration, listening),
-        false => Request::CheckCreated,
+    let (request, reason, message) = if facts.desired.automation.may_configure {
+        (Request::CreateDatabase(configuration, listening), WaitReason::CreatingDatabase, "creating the database")
+    } else {
+        let message = "automationOptions.configureDatabase is false; run `configure new` with fdbcli in a pod";
+        (Request::CheckCreated, WaitReason::ConfigureDisabled, message)
     };
     let configured = facts.record_edit(|record| record.phase = Phase::Configured);
     out.ask(Step::ConfigureDatabase, permit, request, Some(configured));
-    match facts.desired.automation.may_configure {
-        true => out.wait(Step::ConfigureDatabase, WaitReason::CreatingDatabase, "creating the database"),
-        false => {
-            let message = "automationOptions.configureDatabase is false; run `configure new` with fdbcli in a pod";
-            out.wait(Step::ConfigureDatabase, WaitReason::ConfigureDisabled, message);
-        }
-    }
+    out.wait(Step::ConfigureDatabase, reason, message);
 }

@@ -14,6 +14,7 @@ use crate::protocol::{Report, option_value, variable_in};
 use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::RestartProcesses;
+pub const OPTIONS_FIELD: &str = "spec.processes.*.customParameters";
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_secs(90);
 /// A database that was available is given this long to recover from the canary's restart.
 const OUTAGE_PATIENCE: SignedDuration = SignedDuration::from_secs(45);
@@ -96,8 +97,8 @@ pub fn plan<'a>(facts: &Facts<'a>, gate: &Gate, out: &mut Output, tls: &TlsState
 
 /// A variable that the member's agent has said its present pod does not have.
 fn known_to_lack<'a>(facts: &'a Facts, member: &'a Member) -> Option<&'a String> {
-    let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
-    let of_this_pod = own.filter(|own| member.pod.is_some_and(|pod| pod.metadata.uid == own.pod_uid));
+    let of_this_pod =
+        facts.orders_of(member).filter(|own| member.pod.is_some_and(|pod| pod.metadata.uid == own.pod_uid));
     of_this_pod.and_then(|own| own.lacked_variable.as_ref()).or_else(|| lacks_variable(member.report()?))
 }
 
@@ -105,7 +106,7 @@ fn known_to_lack<'a>(facts: &'a Facts, member: &'a Member) -> Option<&'a String>
 fn options_without<'a>(facts: &'a Facts, member: &'a Member, variable: &str) -> Option<&'a Vec<String>> {
     let wanted = facts.desired.arguments.get(&member.class).filter(|_| !facts.has_outdated_pod(member));
     let running = member.report().into_iter().flat_map(Report::running).map(|run| &run.arguments);
-    let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id)?.arguments.as_ref());
+    let own = facts.orders_of(member).and_then(|own| own.arguments.as_ref());
     wanted.into_iter().chain(own).chain(running).find(|options| !reads(options, variable))
 }
 
@@ -155,9 +156,7 @@ fn try_out(
     if let Some(cause) = canary.and_then(|canary| canary.rejection.as_ref()) {
         let help = "That member has gone back to its old options, and no other was given them. Correct them, or undo the \
             edit. If something else ended it, undo the edit and make it again.";
-        let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
-        out.problem(problem.help(help));
-        return;
+        return out.problem(Problem::new(STEP, Reason::OptionsRejected, cause).field(OPTIONS_FIELD).help(help));
     }
     if due.is_empty() || desired.is_stopped() {
         return;
@@ -165,23 +164,16 @@ fn try_out(
     let ids = list(due.iter().map(|(member, _)| &member.id));
     if !desired.automation.may_restart {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for their new options"));
-        out.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
-        return;
+        return out.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
     }
     if moves_halls(facts, due, options) {
+        if desired.configuration.redundancy != RedundancyMode::ThreeDataHall {
+            let message = format!("{ids} get their new options once the redundancy has changed");
+            return out.wait(STEP, WaitReason::Reconfiguring, message);
+        }
         let cause = "three_data_hall rests on the halls that the processes have";
-        return match desired.configuration.redundancy {
-            RedundancyMode::ThreeDataHall => {
-                let problem =
-                    Problem::new(STEP, Reason::ChangeNotApplied, cause).field("spec.processes.*.customParameters");
-                out.problem(problem.help("Restore locality_data_hall, or change to triple redundancy first."))
-            }
-            _ => out.wait(
-                STEP,
-                WaitReason::Reconfiguring,
-                format!("{ids} get their new options once the redundancy has changed"),
-            ),
-        };
+        let problem = Problem::new(STEP, Reason::ChangeNotApplied, cause).field(OPTIONS_FIELD);
+        return out.problem(problem.help("Restore locality_data_hall, or change to triple redundancy first."));
     }
     let permit = gate.permit(Intent::TryOptions);
     let running = canary.and_then(|canary| {
@@ -193,12 +185,8 @@ fn try_out(
         options.canary = choose(facts, queue, due).filter(|_| permit.is_ok());
         let awaits_roll = options.canary.is_none() && due.iter().any(|(one, _)| facts.has_outdated_pod(one));
         let first = if awaits_roll { "the roll of their pods and " } else { "" };
-        out.wait(
-            STEP,
-            WaitReason::ChangingOptions,
-            format!("{ids} get their new options after {first}a canary has run them{}", gate::but(&permit)),
-        );
-        return;
+        let message = format!("{ids} get their new options after {first}a canary has run them{}", gate::but(&permit));
+        return out.wait(STEP, WaitReason::ChangingOptions, message);
     };
     match member.report().map_or(Verdict::Pending, |report| validate(facts, member, report, wanted)) {
         Verdict::Passed => {
@@ -226,9 +214,8 @@ fn try_out(
 
 /// Whether the member is about to restart on its orders, or has and is not back. False if it fails on those orders.
 pub fn is_between_runs(facts: &Facts, member: &Member) -> bool {
-    let ordered = facts.orders.as_ref().and_then(|orders| Some(orders.arguments_of(orders.members.get(&member.id)?)));
     let report = member.report().filter(|report| report.can_start && report.start.is_some());
-    let Some((ordered, report)) = ordered.zip(report) else { return false };
+    let Some((ordered, report)) = facts.ordered_arguments(member).zip(report) else { return false };
     if report.failure().is_some_and(|exit| exit.arguments == ordered) {
         return false;
     }
@@ -244,8 +231,7 @@ fn moves_halls(facts: &Facts, due: &[(&Member, &Vec<String>)], options: &Options
         member.class.is_stateful() && present.is_some_and(|hall| Some(hall) != option_value(wanted, HALL_OPTION))
     };
     // Halls must not move in an outage either, unless too few zones or halls are its cause.
-    let last_seen = facts.snapshot.cluster.status.database_configuration.as_ref().and_then(|seen| seen.redundancy_mode);
-    let mode = facts.live().map_or(last_seen, |live| live.redundancy());
+    let mode = facts.live().map_or(facts.last_seen_redundancy(), |live| live.redundancy());
     mode == Some(RedundancyMode::ThreeDataHall) && facts.zone_shortfall.is_none() && due.iter().any(moves)
 }
 
@@ -285,11 +271,8 @@ fn last_ran(member: &Member, arguments: &[String]) -> bool {
 }
 
 fn lacks_variable(report: &Report) -> Option<&String> {
-    let mut unset = report
-        .problems
-        .iter()
-        .filter(|problem| (problem.step, problem.reason) == (Step::StartProcesses, Reason::VariableUnset));
-    unset.next()?.variable.as_ref()
+    let is_unset = |problem: &&Problem| (problem.step, problem.reason) == (Step::StartProcesses, Reason::VariableUnset);
+    report.problems.iter().find(is_unset)?.variable.as_ref()
 }
 
 /// Picks the canary. A storage member that is no coordinator restarts with no recovery, so it is best if copies allow.
@@ -313,10 +296,8 @@ fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Opti
 }
 
 fn validate(facts: &Facts, member: &Member, report: &Report, wanted: &[String]) -> Verdict {
-    let is_ordered = facts.orders.as_ref().is_some_and(|orders| {
-        orders.generation <= report.generations.orders
-            && orders.members.get(&member.id).is_some_and(|own| orders.arguments_of(own) == wanted)
-    });
+    let is_ordered = facts.ordered_arguments(member) == Some(wanted)
+        && facts.orders.as_ref().is_some_and(|orders| orders.generation <= report.generations.orders);
     if let Some(exit) = report.failure().filter(|exit| exit.arguments == wanted) {
         return Verdict::Rejected(format!("{}: {}", exit.how, exit.stderr));
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 use crate::cluster::member::{Member, list};
-use crate::cluster::plan::options::{Options, digest};
+use crate::cluster::plan::options::{OPTIONS_FIELD, Options, digest};
 use crate::cluster::plan::{Facts, Output, Queue, TlsState};
 use crate::cluster::record::Probation;
 use crate::fdb::admin::Request;
@@ -43,15 +43,12 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opti
         let cause = "no commit succeeded under the new options, so the earlier ones are put back";
         let help =
             "Correct them, or undo the edit. If something else stopped the database, undo the edit and make it again.";
-        out.problem(
-            Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters").help(help),
-        );
+        out.problem(Problem::new(STEP, Reason::OptionsRejected, cause).field(OPTIONS_FIELD).help(help));
     }
     // The earlier options were lost with the orders, as happens when the resource is deleted.
     if has_failed(facts) && !is_barred && digests.is_empty() && facts.live().is_none() {
         let cause = "no commit succeeded under these options before, and the earlier ones are no longer stored";
-        let problem = Problem::new(STEP, Reason::OptionsRejected, cause).field("spec.processes.*.customParameters");
-        out.problem(problem.help("Correct them."));
+        out.problem(Problem::new(STEP, Reason::OptionsRejected, cause).field(OPTIONS_FIELD).help("Correct them."));
         return false;
     }
     let stored = facts.record.probation.as_ref().filter(|stored| stored.digests == digests);
@@ -98,7 +95,7 @@ fn have_restarted(facts: &Facts, queue: &Queue, options: &Options) -> bool {
         options.earlier.contains_key(&member.class)
             && runs.any(|run| options.by_class.get(&member.class) != Some(&run.arguments))
     };
-    let started = facts.members.iter().filter(|member| member.report().is_some_and(|report| report.start.is_some()));
+    let started = facts.reports().filter(|report| report.start.is_some());
     (facts.live().is_some() || queue.is_idle() && 2 * started.count() > facts.members.len())
         && !facts.members.iter().any(is_behind)
 }

@@ -18,18 +18,27 @@ pub enum Cause {
     Options,
 }
 
+pub struct Restart<'a> {
+    members: Vec<&'a Member<'a>>,
+    cause: Cause,
+}
+
+impl Restart<'_> {
+    fn intent(&self) -> Intent {
+        if self.cause == Cause::Version { Intent::FinishUpgrade } else { Intent::Restart }
+    }
+}
+
 /// The members whose processes must restart, and why.
-fn outdated<'a>(facts: &Facts<'a>) -> Option<(Vec<&'a Member<'a>>, Cause)> {
-    let (orders, transport) = (facts.orders.as_ref()?, &facts.record.tls.transport);
+pub fn due<'a>(facts: &Facts<'a>) -> Option<Restart<'a>> {
+    let transport = &facts.record.tls.transport;
     let version = Some(facts.record.running_version);
     let has_old_addresses = |report: &Report| report.has_old_addresses(facts.record.connection_string.as_ref());
     let is_outdated = |member: &&Member| {
-        let ordered = orders.members.get(&member.id).map(|own| orders.arguments_of(own));
-        member.report().zip(ordered).is_some_and(|(report, ordered)| {
-            report
-                .running()
-                .any(|run| !run.follows(transport, ordered) || !run.speaks(version) || has_old_addresses(report))
-        })
+        let Some((report, ordered)) = member.report().zip(facts.ordered_arguments(member)) else { return false };
+        report
+            .running()
+            .any(|run| !run.follows(transport, ordered) || !run.speaks(version) || has_old_addresses(report))
     };
     let outdated: Vec<&Member> = facts.members.iter().filter(is_outdated).collect();
     let reports = || outdated.iter().filter_map(|member| member.report());
@@ -39,41 +48,40 @@ fn outdated<'a>(facts: &Facts<'a>) -> Option<(Vec<&'a Member<'a>>, Cause)> {
         true => Cause::Transport,
         false => Cause::Options,
     };
-    (!outdated.is_empty()).then_some((outdated, cause))
+    (!outdated.is_empty()).then_some(Restart { members: outdated, cause })
 }
 
 fn can_restart(member: &Member) -> bool {
     member.report().is_some_and(|report| report.can_start)
 }
 
-/// The members that are to restart, and why, unless the spec forbids it.
-fn allowed<'a>(facts: &Facts<'a>) -> Option<(Vec<&'a Member<'a>>, Cause)> {
-    outdated(facts).filter(|(_, cause)| facts.desired.automation.may_restart || *cause == Cause::Version)
+fn permitted<'a>(facts: &'a Facts, gate: &Gate) -> Option<&'a Restart<'a>> {
+    facts.restart.as_ref().filter(|restart| gate.would_permit(restart.intent()))
 }
 
-pub fn upcoming(facts: &Facts) -> Option<Cause> {
-    allowed(facts).map(|(_, cause)| cause)
+pub fn is_upcoming(facts: &Facts, gate: &Gate, cause: Cause) -> bool {
+    permitted(facts, gate).is_some_and(|restart| restart.cause == cause)
 }
 
 /// A process that could not start again is not restarted, and may need a new pod first, so it holds nothing up.
-pub fn is_imminent(facts: &Facts) -> bool {
-    allowed(facts).is_some_and(|(members, _)| members.into_iter().any(can_restart))
+pub fn is_imminent(facts: &Facts, gate: &Gate) -> bool {
+    permitted(facts, gate).is_some_and(|restart| restart.members.iter().any(|member| can_restart(member)))
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, orders_are_current: bool) {
-    let Some((orders, (outdated, cause))) = facts.orders.as_ref().zip(outdated(facts)) else { return };
-    let (intent, reason, what) = match cause {
-        Cause::Version => (Intent::FinishUpgrade, WaitReason::Upgrading, "the new version"),
-        Cause::Addresses => (Intent::Restart, WaitReason::ChangingCoordinators, "the coordinators' new addresses"),
-        Cause::Transport => (Intent::Restart, WaitReason::ChangingTransport, "the new TLS settings"),
-        Cause::Options => (Intent::Restart, WaitReason::ChangingOptions, "a change of options"),
+    let Some((orders, restart)) = facts.orders.as_ref().zip(facts.restart.as_ref()) else { return };
+    let outdated = &restart.members;
+    let (reason, what) = match restart.cause {
+        Cause::Version => (WaitReason::Upgrading, "the new version"),
+        Cause::Addresses => (WaitReason::ChangingCoordinators, "the coordinators' new addresses"),
+        Cause::Transport => (WaitReason::ChangingTransport, "the new TLS settings"),
+        Cause::Options => (WaitReason::ChangingOptions, "a change of options"),
     };
     let ids = list(outdated.iter().map(|member| &member.id));
-    let Ok(permit) = gate.permit(intent) else {
+    let Ok(permit) = gate.permit(restart.intent()) else {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for {what}"));
-        return out.problem(
-            problem.field("spec.automationOptions.killProcesses").help("Allow it, or restart them with fdbcli's kill."),
-        );
+        let help = "Allow it, or restart them with fdbcli's kill.";
+        return out.problem(problem.field("spec.automationOptions.killProcesses").help(help));
     };
     out.wait(STEP, reason, format!("restarting {ids} for {what}"));
     let is_prepared =

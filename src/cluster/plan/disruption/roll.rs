@@ -7,8 +7,8 @@ use crate::cluster::member::{Member, list};
 use crate::cluster::plan::changes::STOP_AND_START;
 use crate::cluster::plan::{Facts, Gate, Intent, Output, Subject, changes, count, guest, pods};
 use crate::cluster::record::{Origin, Roll};
+use crate::fdb::ProcessClass;
 use crate::fdb::admin::Request;
-use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::{WaitReason, Write};
 
@@ -70,16 +70,12 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
         }
         (Some(roll), _) => take_turn(facts, gate, out, roll, &outdated, is_guarded),
     };
-    let what = if outdated.is_empty() {
-        "the roll is in its last turn".into()
-    } else {
-        format!("the pods of {ids} are to be recreated")
+    let what = match outdated.is_empty() {
+        true => "the roll is in its last turn".into(),
+        false => format!("the pods of {ids} are to be recreated"),
     };
-    out.wait(
-        STEP,
-        WaitReason::UpdatingPods,
-        obstacle.map_or(what.clone(), |obstacle| format!("{what}, but {obstacle}")),
-    );
+    let but = obstacle.map(|obstacle| format!(", but {obstacle}")).unwrap_or_default();
+    out.wait(STEP, WaitReason::UpdatingPods, format!("{what}{but}"));
 }
 
 fn take_turn(
@@ -115,7 +111,6 @@ fn take_turn(
 }
 
 fn why_never(facts: &Facts, outdated: &[&Member]) -> Option<&'static str> {
-    let has_one_copy = |live: &DatabaseStatus| live.keeps_copies() == Some(false);
     match facts.desired.automation.deletion_mode {
         BatchMode::None => Some("deletionMode is None, or maxZonesWithUnavailablePods is under 1"),
         _ if guest::another_leads(facts) => Some(guest::ANOTHER_LEADS),
@@ -124,10 +119,8 @@ fn why_never(facts: &Facts, outdated: &[&Member]) -> Option<&'static str> {
         }
         BatchMode::All => None,
         _ if facts.desired.configuration.redundancy.replicas() > 1 => None,
-        _ => facts
-            .live()
-            .is_some_and(has_one_copy)
-            .then_some("single redundancy cannot spare one unless automationOptions.deletionMode is All"),
+        _ if facts.live().and_then(|live| live.keeps_copies()) != Some(false) => None,
+        _ => Some("single redundancy cannot spare one unless automationOptions.deletionMode is All"),
     }
 }
 

@@ -30,10 +30,9 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
         Ok(permit) => permit,
         Err(blocked) => return wait(out, &blocked.why),
     };
-    let lagging: Vec<String> =
-        facts.members.iter().filter(|member| !can_follow(facts, member, wanted)).map(|m| m.id.clone()).collect();
+    let lagging = list(facts.members.iter().filter(|one| !can_follow(facts, one, wanted)).map(|one| &one.id));
     if !lagging.is_empty() {
-        return wait(out, &format!("waiting for {}", list(lagging)));
+        return wait(out, &format!("waiting for {lagging}"));
     }
     if tls.admin_target(facts.record).is_none() || wanted && !tls.can_start {
         return wait(out, "waiting for TLS files that work");
@@ -44,12 +43,8 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
     } else if !coordinators_have_moved {
         let to = connection_string.coordinators.iter().map(|coordinator| coordinator.with_tls(wanted)).collect();
         if revised.connection_string == facts.record.connection_string {
-            out.ask(
-                Step::ChangeCoordinators,
-                permit,
-                Request::SetCoordinators { from: connection_string.id.clone(), to },
-                None,
-            );
+            let request = Request::SetCoordinators { from: connection_string.id.clone(), to };
+            out.ask(Step::ChangeCoordinators, permit, request, None);
         }
         wait(out, "moving the coordinators");
     } else {
@@ -58,12 +53,8 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
         if facts.has_come(closes_at) && revised.connection_string == facts.record.connection_string {
             // `fdb-admin` checks afresh, as polled status may not show yet that an undone edit moved the coordinators.
             let close = facts.record_edit(|record| record.tls.transport.listeners = Listeners::only(wanted));
-            out.ask(
-                Step::ChangeCoordinators,
-                permit,
-                Request::CheckCoordinators(connection_string.id.clone()),
-                Some(close),
-            );
+            let request = Request::CheckCoordinators(connection_string.id.clone());
+            out.ask(Step::ChangeCoordinators, permit, request, Some(close));
         }
         wait(out, &format!("the old listener closes once applications have had {overlap:#} to follow"));
     }

@@ -67,11 +67,8 @@ fn refusal(facts: &Facts) -> Option<Problem> {
     Some(if wanted.protocol() < running.protocol() {
         let cause =
             format!("the cluster runs {running}, and its data cannot be taken back to {}", wanted.major_minor());
-        not_applied(
-            "spec.version",
-            cause,
-            &format!("Set spec.version to {running}. To go back, restore a backup into a new cluster."),
-        )
+        let help = format!("Set spec.version to {running}. To go back, restore a backup into a new cluster.");
+        not_applied("spec.version", cause, &help)
     } else if let Some(file) = &facts.snapshot.missing_next_client {
         record::client_missing(wanted, file)
     } else if wanted.protocol() > running.protocol() && !facts.desired.automation.may_restart {
@@ -84,7 +81,7 @@ fn refusal(facts: &Facts) -> Option<Problem> {
 
 /// Records a patch release, for the roll to apply. Staging only proves the image, and is skipped if no process works.
 fn change_patch(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
-    let is_blind = facts.members.iter().any(|member| member.report().is_some()) && !facts.members.iter().any(can_stage);
+    let is_blind = facts.reports().next().is_some() && !facts.members.iter().any(can_stage);
     let is_unchecked = facts.desired.spec.ignore_upgradability_checks == Some(true) || is_blind;
     if is_unchecked
         || !facts.members.iter().any(Member::works)
@@ -98,11 +95,9 @@ fn change_patch(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
 
 fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) -> String {
     let Some(live) = facts.live().filter(|_| !facts.desired.is_stopped()) else {
-        let is_imageless = facts.members.iter().any(lacks_image);
-        let hint = if is_imageless {
-            "; if the present version cannot be had, first set another patch release of it"
-        } else {
-            ""
+        let hint = match facts.members.iter().any(lacks_image) {
+            true => "; if the present version cannot be had, first set another patch release of it",
+            false => "",
         };
         return format!("the database is available{hint}");
     };
@@ -146,8 +141,7 @@ fn can_stage(member: &Member) -> bool {
 /// Whether the member has been missing for so long that the upgrade goes ahead without it.
 pub fn is_down(facts: &Facts, live: &DatabaseStatus, member: &Member) -> bool {
     let patience = facts.desired.automation.missing_time;
-    live.processes_of(&member.id).next().is_none()
-        && facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, patience))
+    live.processes_of(&member.id).next().is_none() && facts.has_been_missing_for(member, patience)
 }
 
 /// Stages the new image on one pod only, as a pod whose sidecar container cannot start is not ready.
@@ -176,9 +170,8 @@ fn await_staging(facts: &Facts, out: &mut Output, members: &[&Member]) -> String
         members.iter().find_map(|member| Some((member, staging_fault(facts, member, is_overdue)?)))
     {
         let problem = Problem::new(STEP, Reason::StagingFailed, format!("{version} is not staged, as {cause}"));
-        out.problem(
-            facts.at(problem, "Pod", &member.pod_name).help(format!("{help} Until then the version is unchanged.")),
-        );
+        let help = format!("{help} Until then the version is unchanged.");
+        out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
     }
     format!("it is staged on {}", list(members.iter().map(|member| &member.id)))
 }
@@ -187,10 +180,8 @@ fn staging_fault(facts: &Facts, member: &Member, is_overdue: bool) -> Option<(St
     const CORRECT_THE_IMAGE: &str = "Correct spec.mainContainer.imageConfigs, or restore the version.";
     let (report, image) = (member.report()?, wanted_image(facts, member));
     let Some(staged) = &report.staged else {
-        return Some((
-            "its agent is too old".into(),
-            "Restore the version, and roll the pods with any change to their template.",
-        ));
+        let help = "Restore the version, and roll the pods with any change to their template.";
+        return Some(("its agent is too old".into(), help));
     };
     if let Some(fault) =
         staged.iter().find(|one| one.version == facts.desired.version).and_then(|one| one.fault.clone())
@@ -208,9 +199,8 @@ fn staging_fault(facts: &Facts, member: &Member, is_overdue: bool) -> Option<(St
 fn wanted_image(facts: &Facts, member: &Member) -> String {
     let template = facts.desired.pod_template(member.class).and_then(|template| template.spec.as_ref());
     let main = template.and_then(|spec| spec.containers.iter().find(|container| container.name == MAIN_CONTAINER));
-    facts
-        .desired
-        .image(facts.desired.version, main.and_then(|main| main.image.as_deref()).filter(|name| !name.is_empty()))
+    let given = main.and_then(|main| main.image.as_deref()).filter(|name| !name.is_empty());
+    facts.desired.image(facts.desired.version, given)
 }
 
 /// The version and image that the pod's sidecar was given. An annotation says so, as admission may rewrite the image.

@@ -89,7 +89,7 @@ impl Blocker {
             Subject::Members(members) => by_status(&|live| members.iter().find_map(|member| find(live, member))),
             _ => Some("no member was named".into()),
         };
-        let restarts_for = |cause| restart::upcoming(facts) == Some(cause);
+        let restarts_for = |cause| restart::is_upcoming(facts, gate, cause);
 
         match (self, subject) {
             (Self::BadInputs, _) => {
@@ -111,7 +111,7 @@ impl Blocker {
 
             (Self::RecordChanging, _) => when(!gate.is_record_current, "a change is still to be recorded"),
             (Self::Starting, _) => when(start::is_under_way(facts), "other members are still to start"),
-            (Self::Restarting, _) => when(restart::is_imminent(facts), "a restart comes first"),
+            (Self::Restarting, _) => when(restart::is_imminent(facts, gate), "a restart comes first"),
             (Self::BetweenRuns, _) => {
                 when(any(&|member| options::is_between_runs(facts, member)), "the last restart has not ended")
             }

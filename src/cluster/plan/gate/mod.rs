@@ -195,9 +195,18 @@ impl<'a> Gate<'a> {
     }
 
     pub fn permit_for(&self, intent: Intent, subject: Subject) -> Result<Permit<'_>, Blocked> {
-        let blocked = intent.blockers().iter().find_map(|&by| Some(Blocked { by, why: by.find(self, subject)? }));
+        let blocked = self.first_blocker(intent, subject);
         self.asked.borrow_mut().insert(intent, blocked.as_ref().map(|blocked| blocked.by));
         blocked.map_or(Ok(Permit { target: self.target() }), Err)
+    }
+
+    /// Whether a permit would be given. This states no intent.
+    pub fn would_permit(&self, intent: Intent) -> bool {
+        self.first_blocker(intent, Subject::Cluster).is_none()
+    }
+
+    fn first_blocker(&self, intent: Intent, subject: Subject) -> Option<Blocked> {
+        intent.blockers().iter().find_map(|&by| Some(Blocked { by, why: by.find(self, subject)? }))
     }
 
     /// How `fdb-admin` reaches the database. `None` while there is no connection string or TLS file to use.

@@ -86,11 +86,8 @@ fn name_unknown_ids(facts: &Facts, out: &mut Output, next: &Record) {
         };
         let unknown = list(listed.iter().flatten().filter(|id| was_given(id) != Some(true)));
         if !unknown.is_empty() {
-            let problem = Problem::new(
-                Step::RemoveMembers,
-                Reason::NoSuchMember,
-                format!("no member has ever been called {unknown}"),
-            );
+            let cause = format!("no member has ever been called {unknown}");
+            let problem = Problem::new(Step::RemoveMembers, Reason::NoSuchMember, cause);
             out.problem(problem.field(field).help("Use a processGroupID from status.processGroups, not a pod's name."));
         }
     }
@@ -150,28 +147,18 @@ fn mark_requested(facts: &Facts, next: &mut Record) {
 /// Marks a class's surplus members: the least useful first, then by the fullest hall and zone, then the highest index.
 fn mark_surplus<'a>(facts: &Facts<'a>, next: &mut Record, class: ProcessClass) {
     while next.count(class) > facts.desired.count(class) {
-        let staying = facts
-            .members
-            .iter()
-            .filter(|member| member.class == class && next.member(member).is_some_and(MemberRecord::stays));
-        let staying: Vec<&Member> = staying.collect();
-        let zones: Vec<String> = staying.iter().map(|member| facts.zone_of(member)).collect();
-        let mut crowds = BTreeMap::<&String, usize>::new();
-        zones.iter().for_each(|zone| *crowds.entry(zone).or_default() += 1);
-        let halls: Vec<&str> = staying.iter().map(|member| facts.hall_of(member)).collect();
-        let mut in_hall = BTreeMap::<&str, usize>::new();
-        halls.iter().for_each(|hall| *in_hall.entry(hall).or_default() += 1);
-        let rank = |((member, zone), hall): &((&&Member<'a>, &String), &&str)| {
-            (
-                !member.has_joined,
-                is_outdated(facts, next, member),
-                !member.works(),
-                in_hall.get(**hall).copied(),
-                crowds.get(zone).copied(),
-                member.index,
-            )
+        let stays = |member: &&Member| member.class == class && next.member(member).is_some_and(MemberRecord::stays);
+        let staying: Vec<&Member<'a>> = facts.members.iter().filter(stays).collect();
+        let (mut in_hall, mut in_zone) = (BTreeMap::<&str, usize>::new(), BTreeMap::<String, usize>::new());
+        for member in &staying {
+            *in_hall.entry(facts.hall_of(member)).or_default() += 1;
+            *in_zone.entry(facts.zone_of(member)).or_default() += 1;
+        }
+        let rank = |member: &&Member<'a>| {
+            let crowds = (in_hall.get(facts.hall_of(member)).copied(), in_zone.get(&facts.zone_of(member)).copied());
+            (!member.has_joined, is_outdated(facts, next, member), !member.works(), crowds, member.index)
         };
-        let Some(((member, _), _)) = staying.iter().zip(&zones).zip(&halls).max_by_key(rank) else { return };
+        let Some(member) = staying.into_iter().max_by_key(rank) else { return };
         mark(facts, next, member, Cause::ScaledDown);
     }
 }
@@ -188,9 +175,9 @@ fn mark_outdated(facts: &Facts, out: &mut Output, next: &mut Record) {
     let most = facts.desired.automation.migrations;
     let mut busy = under_way(facts, next, &[Cause::Outdated]).iter().filter(|member| member.has_joined).count();
     let mut waiting = Vec::new();
-    for member in
-        unmarked(facts, next).into_iter().filter(|member| is_outdated(facts, next, member)).collect::<Vec<_>>()
-    {
+    let mut outdated = unmarked(facts, next);
+    outdated.retain(|member| is_outdated(facts, next, member));
+    for member in outdated {
         let has_turn = busy < most || full_disks::leaves_at_once(facts, member);
         let can_be_drained =
             facts.live().is_some() || full_disks::is_out_of_space(facts.snapshot) && full_disks::is_low(member);
@@ -212,9 +199,8 @@ fn mark_outdated(facts: &Facts, out: &mut Output, next: &mut Record) {
     );
     if most == 0 {
         let problem = Problem::new(Step::RemoveMembers, Reason::ChangeNotApplied, what);
-        out.problem(
-            problem.field("spec.automationOptions.maxConcurrentReplacements").help("Raise it, or undo the edit."),
-        );
+        let help = "Raise it, or undo the edit.";
+        out.problem(problem.field("spec.automationOptions.maxConcurrentReplacements").help(help));
     } else {
         out.wait(Step::ApplyChanges, WaitReason::RemovingMembers, what);
     }
@@ -223,21 +209,15 @@ fn mark_outdated(facts: &Facts, out: &mut Output, next: &mut Record) {
 fn mark_for_repair(facts: &Facts, gate: &Gate, next: &mut Record) {
     let Some(live) = facts.live().filter(|_| gate.permit(Intent::ReplaceFailed).is_ok()) else { return };
     let automation = &facts.desired.automation;
-    let clocks_of = |member: &Member| facts.clocks(member);
-    if facts.members.iter().map(clocks_of).all(|clocks| clocks.missing_since.or(clocks.tainted_since).is_none()) {
+    if facts.all_clocks.values().all(|clocks| clocks.missing_since.or(clocks.tainted_since).is_none()) {
         return;
     }
     let zones = |wanted: &dyn Fn(&Member) -> bool| {
-        facts
-            .members
-            .iter()
-            .filter(|member| wanted(member))
-            .map(|member| facts.zone_of(member))
-            .collect::<BTreeSet<_>>()
-            .len()
+        let members = facts.members.iter().filter(|member| wanted(member));
+        BTreeSet::from_iter(members.map(|member| facts.zone_of(member))).len()
     };
-    let has_refuge =
-        zones(&|member| clocks_of(member).tainted_since.is_some()) <= automation.most_tainted_zones(zones(&|_| true));
+    let has_refuge = zones(&|member| facts.clocks(member).tainted_since.is_some())
+        <= automation.most_tainted_zones(zones(&|_| true));
     let unit = |member: &Member| {
         if automation.repairs_by_zone { facts.zone_of(member) } else { member.id.clone() }
     };
@@ -245,14 +225,12 @@ fn mark_for_repair(facts: &Facts, gate: &Gate, next: &mut Record) {
     let mut busy: BTreeSet<String> =
         busy.iter().filter(|member| !member.is_released()).map(|member| unit(member)).collect();
     for member in unmarked(facts, next) {
-        let Clocks { missing_since, tainted_since } = clocks_of(member);
         let is_resting = member.class == ProcessClass::Storage && live.maintenance_zone == Some(facts.zone_of(member));
-        let tainted = tainted_since.zip(failures::taint_patience(facts, member)).filter(|_| has_refuge);
+        let tainted =
+            facts.clocks(member).tainted_since.zip(failures::taint_patience(facts, member)).filter(|_| has_refuge);
+        let failure_time = volumes::failure_time(facts, member);
         // The successor of one that never joined would fail in the same way.
-        let cause = if member.has_joined
-            && !is_resting
-            && missing_since.is_some_and(|since| facts.has_lasted(since, volumes::failure_time(facts, member)))
-        {
+        let cause = if member.has_joined && !is_resting && facts.has_been_missing_for(member, failure_time) {
             Cause::Failed
         } else if tainted.is_some_and(|(since, patience)| facts.has_lasted(since, patience)) {
             Cause::NodeTainted

@@ -39,13 +39,8 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record, is_r
     for member in undrained.iter().filter(|_| is_final && !revised.is_growing()) {
         name_irreplaceable(facts, out, live, member);
     }
-    begin_excluding(
-        facts,
-        gate,
-        out,
-        live,
-        drained.iter().copied().filter(|member| member.stage() == Some(Stage::Marked)).collect(),
-    );
+    let not_begun = drained.iter().copied().filter(|member| member.stage() == Some(Stage::Marked));
+    begin_excluding(facts, gate, out, live, not_begun.collect());
     let excluding = || drained.iter().copied().filter(|member| member.stage() == Some(Stage::Excluding));
     // Each cause has its own request, so that a refusal to shrink does not hold up a repair.
     for cause in Cause::iter() {
@@ -54,13 +49,8 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record, is_r
         });
         exclude(gate, out, due.collect(), is_final);
     }
-    release(
-        facts,
-        gate,
-        out,
-        live,
-        excluding().filter(|member| live.excluded.contains(&member.id)).chain(undrained).collect(),
-    );
+    let excluded = excluding().filter(|member| live.excluded.contains(&member.id));
+    release(facts, gate, out, live, excluded.chain(undrained).collect());
 }
 
 fn ids(members: &[&Member]) -> Vec<String> {
@@ -237,11 +227,8 @@ fn delete_released(facts: &Facts, gate: &Gate, out: &mut Output) {
         out.check(STEP, gate.target(), Request::Forget(ids(&gone)), Some(forget));
     }
     if !gone.is_empty() {
-        out.wait(
-            STEP,
-            WaitReason::RemovingMembers,
-            format!("waiting for the database to let go of {}", list(ids(&gone))),
-        );
+        let message = format!("waiting for the database to let go of {}", list(ids(&gone)));
+        out.wait(STEP, WaitReason::RemovingMembers, message);
     }
     let lingering = facts.released.iter().filter(|member| gone.iter().all(|other| other.id != member.id));
     let (stuck, going): (Vec<&Member>, Vec<&Member>) =

@@ -78,11 +78,8 @@ pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
         );
         out.problem(problem(format!("it was written {origin}, so this is a copy, and nothing is started")).help(help));
     } else if !facts.snapshot.pods.is_empty() {
-        out.wait(
-            STEP,
-            WaitReason::Preparing,
-            format!("waiting for the copied pods to go: {}", list(facts.snapshot.pods.keys())),
-        );
+        let message = format!("waiting for the copied pods to go: {}", list(facts.snapshot.pods.keys()));
+        out.wait(STEP, WaitReason::Preparing, message);
     } else if is_withdrawn {
         match separation::begin(facts, separates) {
             Ok(moved) => {

@@ -63,12 +63,9 @@ pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
         (Ok(false), _) | (_, None) => return set_finalizer(snapshot, false, out),
         (_, Some(Ok(record))) => record,
         (_, Some(Err(cause))) => {
-            let problem = Problem::new(STEP, Reason::RecordUnreadable, cause).object(
-                "ConfigMap",
-                &names.namespace,
-                &names.record(),
-            );
-            return out.problem(problem.help("Restore it, or set spec.deletionPolicy to Retain."));
+            let help = "Restore it, or set spec.deletionPolicy to Retain.";
+            let problem = Problem::new(STEP, Reason::RecordUnreadable, cause).help(help);
+            return out.problem(problem.object("ConfigMap", &names.namespace, &names.record()));
         }
     };
     let is_ours = |metadata: &ObjectMeta| names.owns(metadata);

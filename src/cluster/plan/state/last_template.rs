@@ -48,9 +48,7 @@ impl LastTemplate {
 
 /// The entries to store beside the last valid spec. A stop clears them, as it is the way to give every pod an edit.
 pub fn entries(facts: &Facts) -> Vec<(String, String)> {
-    let entry = |(key, value): (&str, String)| (key.into(), value);
-    let is_well =
-        |member: &Member| !facts.has_outdated_pod(member) && facts.live().is_some_and(|live| member.serves(live));
+    let is_well = |member: &Member| !facts.has_outdated_pod(member) && facts.serves(member);
     let classes = || BTreeSet::from_iter(facts.members.iter().map(|member| member.class)).into_iter();
     let version = facts.record.running_version.to_string();
     let stored = [SPEC_KEY, VERSION_KEY].map(|key| last_valid::entry(facts.snapshot, key));
@@ -64,13 +62,10 @@ pub fn entries(facts: &Facts) -> Vec<(String, String)> {
         || facts.members.iter().all(is_well)
         || classes().all(|class| has_worked(facts, class))
     {
-        [(SPEC_KEY, facts.desired.spec_json.clone()), (VERSION_KEY, version)].map(entry).into()
+        vec![(SPEC_KEY.into(), facts.desired.spec_json.clone()), (VERSION_KEY.into(), version)]
     } else {
-        [SPEC_KEY, VERSION_KEY]
-            .into_iter()
-            .zip(stored)
-            .filter_map(|(key, value)| Some(entry((key, value?.into()))))
-            .collect()
+        let kept = [SPEC_KEY, VERSION_KEY].into_iter().zip(stored);
+        kept.filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect()
     }
 }
 
@@ -95,7 +90,7 @@ fn on_template_of<'a, 'b>(facts: &'b Facts<'a>, class: ProcessClass) -> impl Ite
 pub fn has_worked(facts: &Facts, class: ProcessClass) -> bool {
     on_template_of(facts, class).any(|member| {
         member.report().is_some_and(|report| report.is_stable())
-            && facts.live().is_some_and(|live| member.serves(live))
+            && facts.serves(member)
             && health::flaw(member).is_none()
     })
 }
@@ -144,8 +139,7 @@ pub fn runs_last_template(facts: &Facts, member: &Member) -> bool {
 
 fn is_failing(facts: &Facts, member: &Member) -> bool {
     let Some(pod) = member.pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()) else { return false };
-    let age =
-        pod.metadata.creation_timestamp.as_ref().map_or(SignedDuration::ZERO, |made| facts.now.duration_since(made.0));
+    let age = facts.now.duration_since(facts.created_at(&pod.metadata));
     match member.report() {
         // A pod that ended this soon was refused by the kubelet. A later eviction says nothing of its template.
         _ if !member::is_live(pod) => age < pods::SHORTEST_POD_LIFE,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::api::ClusterSpec;
 use crate::cluster::desired::Desired;
 use crate::cluster::plan::{Facts, Output, last_template};
-use crate::cluster::resources;
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Step};
 use crate::protocol::Entries;
@@ -57,13 +56,8 @@ pub fn store(facts: &Facts, out: &mut Output) {
     let refusals = &facts.snapshot.admission.refusals;
     out.problems(refusals.iter().map(|one| one.clone().help("No pod is deleted until it could be recreated.")));
     if facts.record.has_started() && (refusals.is_empty() || has_last_valid_spec(facts.snapshot)) {
-        let name = facts.names.last_valid_spec();
         let mut entries = Entries::from([(KEY.into(), facts.desired.spec_json.clone())]);
         entries.extend(last_template::entries(facts));
-        out.ensure(
-            Step::WriteRecord,
-            facts.snapshot.secret(&name),
-            resources::secret(facts.meta.owned(&name), entries),
-        );
+        out.ensure_secret(facts, Step::WriteRecord, &facts.names.last_valid_spec(), entries);
     }
 }

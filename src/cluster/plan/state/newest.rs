@@ -34,9 +34,8 @@ pub fn catch_up(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
         return true;
     }
     let problem = Problem::new(STEP, Reason::Recreated, format!("it is out of date, and lacks {}", list(lacked)));
-    out.problem(
-        facts.at(problem, "ConfigMap", &facts.names.record()).help("That is added. Find out what put it back."),
-    );
+    let help = "That is added. Find out what put it back.";
+    out.problem(facts.at(problem, "ConfigMap", &facts.names.record()).help(help));
     out.wait(STEP, WaitReason::Preparing, "bringing the record up to date");
     false
 }
@@ -101,15 +100,10 @@ fn found_member(snapshot: &Snapshot, record: &mut Record, class: ProcessClass, i
 
 /// Reports the claims of members that have left. A process on one would be told to delete its files, so none starts.
 fn name_stray_claims(facts: &Facts, out: &mut Output) {
-    for (name, stray) in volumes::strays(facts) {
-        if claim::is_bound(stray) {
-            let problem = Problem::new(
-                Step::CreateVolumes,
-                Reason::VolumeLeftOver,
-                "its member has left, and nothing runs on it",
-            );
-            let help = "It may be from a backup. Delete it, unless you want what it holds.";
-            out.problem(facts.at(problem, "PersistentVolumeClaim", name).help(help));
-        }
+    for (name, _) in volumes::strays(facts).filter(|(_, stray)| claim::is_bound(stray)) {
+        let cause = "its member has left, and nothing runs on it";
+        let problem = Problem::new(Step::CreateVolumes, Reason::VolumeLeftOver, cause);
+        let help = "It may be from a backup. Delete it, unless you want what it holds.";
+        out.problem(facts.at(problem, "PersistentVolumeClaim", name).help(help));
     }
 }

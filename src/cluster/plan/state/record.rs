@@ -6,11 +6,10 @@ use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
 use crate::cluster::names::label;
 use crate::cluster::official::CLUSTER_NAME_LABEL;
+use crate::cluster::plan::{Facts, Output, record_copy, restored, survey, takeover};
 use crate::cluster::record::{self, Phase, Record, TlsRecord, TlsSource};
 use crate::cluster::resources::{self, MetaBuilder};
 use crate::cluster::snapshot::Snapshot;
-
-use crate::cluster::plan::{Facts, Output, record_copy, restored, survey, takeover};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Listeners, Transport};
 use crate::reconcile::{WaitReason, Write};
@@ -61,11 +60,8 @@ pub fn open<'a>(snapshot: &'a Snapshot, desired: &Desired, out: &mut Output) -> 
                     None => write_first(snapshot, desired, &first(snapshot, desired), out),
                 }
             } else if let Some(copy) = copy {
-                let problem = at_record(
-                    Reason::Recreated,
-                    "it does not exist, so it is restored from its copy on the claims".into(),
-                );
-                out.problem(problem.help("Find out what deleted it."));
+                let cause = "it does not exist, so it is restored from its copy on the claims".into();
+                out.problem(at_record(Reason::Recreated, cause).help("Find out what deleted it."));
                 write_first(snapshot, desired, &copy, out);
             } else {
                 let cause = format!(

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 
 use kube::api::ObjectMeta;
 use serde::Deserialize;
-use serde_json::json;
 
 use crate::cluster::member::Member;
 use crate::cluster::names::{RECORD_COPY_ANNOTATION, annotation};
@@ -14,7 +13,6 @@ use crate::cluster::plan::{Facts, Output, volumes};
 use crate::cluster::record::{Phase, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::Step;
-use crate::reconcile::Write;
 
 /// An object's annotations may have 256 KiB together.
 const LARGEST_COPY: usize = 240_000;
@@ -41,14 +39,13 @@ pub fn keep(facts: &Facts, out: &mut Output) {
     let due = holders.iter().map(|member| (member, copy.as_deref()));
     for (member, copy) in due.chain(others.iter().filter(|_| is_passed_on).map(|member| (member, None))) {
         let Some(claim) = member.claim else { continue };
-        let patch = || json!({"metadata": {"annotations": {RECORD_COPY_ANNOTATION: copy}}});
         if held_by(member) != copy {
-            out.write(Step::CopyRecord, Write::patch(claim, patch()));
+            out.annotate(Step::CopyRecord, claim, RECORD_COPY_ANNOTATION, copy);
         }
         if let Some(volume) =
             facts.own_volume_of(claim).filter(|volume| !is_recent_enough(held_on(&volume.metadata), copy, facts.record))
         {
-            out.write(Step::CopyRecord, Write::patch(volume, patch()));
+            out.annotate(Step::CopyRecord, volume, RECORD_COPY_ANNOTATION, copy);
         }
     }
 }

@@ -76,9 +76,8 @@ impl Survey<'_> {
 
     fn check_state(&mut self) {
         let (cluster, version) = (&self.snapshot.cluster, self.desired.version.to_string());
-        for field in
-            cluster.spec_problems.iter().filter(|problem| problem.is_error()).filter_map(|one| one.field.as_ref())
-        {
+        let errors = cluster.spec_problems.iter().filter(|problem| problem.is_error());
+        for field in errors.filter_map(|problem| problem.field.as_ref()) {
             self.obstacle(field, "this operator cannot run it", "Have the official operator change it first.");
         }
         if cluster.status.connection_string.is_some() && cluster.status.configured != Some(true) {
@@ -89,12 +88,8 @@ impl Survey<'_> {
             self.obstacle("spec.version", format!("the move from {running} is under way"), LET_IT_FINISH);
         }
         let family = self.record.ip_family.map_or(0, IpFamily::number).to_string();
-        if self
-            .found
-            .pods
-            .values()
-            .any(|pod| annotation(&pod.metadata, IP_FAMILY_ANNOTATION).is_some_and(|own| own != family))
-        {
+        let is_moving = |pod: &Pod| annotation(&pod.metadata, IP_FAMILY_ANNOTATION).is_some_and(|own| own != family);
+        if self.found.pods.values().any(is_moving) {
             self.obstacle("spec.routing.podIPFamily", "the move to it is under way", LET_IT_FINISH);
         }
         let is_isolated = |(_, pod): &(_, &Pod)| {
@@ -109,11 +104,9 @@ impl Survey<'_> {
 
     fn list_members(&mut self) {
         let (names, status) = (self.snapshot.names(), &self.snapshot.cluster.status);
-        let mut places = BTreeMap::new();
-        places.extend(self.found.pods.keys().filter_map(|pod| names.member_of_pod(pod)).map(|place| (place, None)));
-        places.extend(
-            self.found.claims.keys().filter_map(|claim| names.member_of_claim(claim)).map(|place| (place, None)),
-        );
+        let of_pods = self.found.pods.keys().filter_map(|pod| names.member_of_pod(pod));
+        let of_claims = self.found.claims.keys().filter_map(|claim| names.member_of_claim(claim));
+        let mut places = BTreeMap::from_iter(of_pods.chain(of_claims).map(|place| (place, None)));
         let mut strangers = Vec::new();
         for group in status.process_groups.iter().flatten() {
             let id = group.process_group_id.as_deref().unwrap_or_default();
@@ -180,11 +173,10 @@ impl Survey<'_> {
                 self.record.dns_domain.clone_from(domain)
             }
             _ if let Some(addresses) = self.owners(&string) => self.record.addresses = addresses,
-            _ => self.obstacle(
-                "status.connectionString",
-                "not every coordinator is a pod of this resource",
-                LET_IT_FINISH,
-            ),
+            _ => {
+                let cause = "not every coordinator is a pod of this resource";
+                self.obstacle("status.connectionString", cause, LET_IT_FINISH);
+            }
         }
         self.keep_tls_mode(&string);
         self.record.connection_string = Some(string);
@@ -208,11 +200,8 @@ impl Survey<'_> {
         if string.coordinators.iter().any(|one| one.tls != enabled)
             || [required.tls, required.non_tls] == [Some(true); 2]
         {
-            self.obstacle(
-                "spec.mainContainer.enableTls",
-                "a move between plain text and TLS is under way",
-                LET_IT_FINISH,
-            );
+            let cause = "a move between plain text and TLS is under way";
+            self.obstacle("spec.mainContainer.enableTls", cause, LET_IT_FINISH);
         } else if enabled && self.record.tls.source != TlsSource::HandWired {
             self.obstacle(
                 "spec.processes",

@@ -47,7 +47,7 @@ pub fn plan(facts: &Facts, out: &mut Output, next: &mut Record) -> bool {
 
 fn mark(facts: &Facts, out: &mut Output, next: &mut Record, found: &Official) {
     out.wait(STEP, WaitReason::TakingOver, "marking the official operator's objects as ours");
-    let members: Vec<Member> = facts.members.iter().chain(facts.released).cloned().collect();
+    let members: Vec<&Member> = facts.members.iter().chain(facts.released).collect();
     let labels = json!({CLUSTER_LABEL: facts.names.cluster, CLUSTER_ID_LABEL: facts.record.cluster_id});
 
     let claims = members.iter().filter_map(|member| Some((member, found.claims.get(&claim_name(&member.pod_name))?)));
@@ -95,25 +95,19 @@ fn relabel<K: Maintained>(facts: &Facts, stored: Option<&K>) -> Option<Write> {
 }
 
 fn follow(facts: &Facts, out: &mut Output, next: &mut Record) {
-    let (members, released) = (facts.members, facts.released);
     let has_arrived =
-        |member: &Member| !member.has_official_pod() && facts.live().is_some_and(|live| member.serves(live));
-    let (arrived, left): (Vec<&Member>, Vec<&Member>) = (members.iter().chain(released))
-        .filter(|member| member.origin.is_some())
-        .partition(|member| member.origin == Some(Origin::Unified) && has_arrived(member));
-    let message = format!(
-        "{} still to move from the official operator's pods: {}",
-        left.len(),
-        list(left.iter().map(|member| &member.id))
-    );
+        |member: &&Member| member.origin == Some(Origin::Unified) && !member.has_official_pod() && facts.serves(member);
+    let inherited = facts.members.iter().chain(facts.released).filter(|member| member.origin.is_some());
+    let (arrived, left): (Vec<&Member>, Vec<&Member>) = inherited.partition(has_arrived);
     if arrived.is_empty() && left.is_empty() {
         (next.takeover, next.official_pods_are_behind) = (None, false);
     }
-    let is_moving = !left.is_empty() && !facts.desired.is_stopped();
     for member in arrived {
         next.entry(member).into_iter().for_each(|entry| entry.origin = None);
     }
-    if is_moving {
+    if !left.is_empty() && !facts.desired.is_stopped() {
+        let ids = list(left.iter().map(|member| &member.id));
+        let message = format!("{} still to move from the official operator's pods: {ids}", left.len());
         out.wait(STEP, WaitReason::TakingOver, message);
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::holders;
 use super::source::Source;
-use crate::api::cert_manager::{CERTIFICATE_NAME_ANNOTATION, Certificate, Status, StatusCondition};
+use crate::api::cert_manager::{CERTIFICATE_NAME_ANNOTATION, Certificate, CertificateRequest, Status, StatusCondition};
 use crate::api::tls::IssuerRef;
 use crate::cluster::names::{FOLLOWS_ANNOTATION, ISSUED_FOR_ANNOTATION, annotation};
 use crate::cluster::plan::{Facts, Output};
@@ -106,26 +106,20 @@ fn explain(facts: &Facts, out: &mut Output, objects: &CertManagerObjects, name: 
             return;
         }
     }
-    let created =
-        |metadata: &kube::api::ObjectMeta| metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0);
-    let requests = objects
-        .requests
-        .iter()
-        .filter(|request| annotation(&request.metadata, CERTIFICATE_NAME_ANNOTATION) == Some(name));
-    let request = requests.max_by_key(|request| {
-        (created(&request.metadata), request.metadata.name.as_ref().map(|name| (name.len(), name)))
+    let is_for_it =
+        |request: &&CertificateRequest| annotation(&request.metadata, CERTIFICATE_NAME_ANNOTATION) == Some(name);
+    let request = objects.requests.iter().filter(is_for_it).max_by_key(|request| {
+        (facts.created_at(&request.metadata), request.metadata.name.as_ref().map(|name| (name.len(), name)))
     });
     let request = request.filter(|request| {
         !request.status.as_ref().and_then(|status| status.condition("Ready")).is_some_and(StatusCondition::holds)
     });
 
     let (kind, metadata, cause, patience) = match (request, certificate) {
-        (Some(request), _) => (
-            "CertificateRequest",
-            &request.metadata,
-            request_words(request.status.as_ref(), objects.issuer.as_ref()),
-            PATIENCE,
-        ),
+        (Some(request), _) => {
+            let cause = request_words(request.status.as_ref(), objects.issuer.as_ref());
+            ("CertificateRequest", &request.metadata, cause, PATIENCE)
+        }
         (None, Some(certificate)) => {
             let status = certificate.status.as_ref();
             let condition = status.and_then(|status| status.condition("Issuing").or(status.condition("Ready")));
@@ -139,7 +133,8 @@ fn explain(facts: &Facts, out: &mut Output, objects: &CertManagerObjects, name: 
     };
     let changed =
         certificate.and_then(|found| found.status.as_ref()?.condition("Issuing")?.last_transition_time.as_ref());
-    let since = changed.map_or(created(metadata), |time| time.0.max(created(metadata)));
+    let created = facts.created_at(metadata);
+    let since = changed.map_or(created, |time| time.0.max(created));
     if !facts.has_lasted(since, patience) {
         return wait(facts, out, name);
     }

@@ -30,29 +30,23 @@ pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientSta
     let mut statuses = Vec::new();
     for client in admitted {
         let key = (client.namespace.clone(), client.secret.clone());
+        let name = format!("{}/{}", client.namespace, client.secret);
         // A Secret is recorded before it is written, so that it can be withdrawn whenever the operator dies.
         let is_recorded = client.field.is_none() || facts.record.client_secrets.contains(&key);
         let stored = facts.snapshot.secrets.get(&key);
         let (files, identity) = files(facts, tls, client, stored);
         statuses.extend(identity.map(|Accepted { leaf, expires, .. }| ClientStatus {
-            secret: format!("{}/{}", client.namespace, client.secret),
+            secret: name.clone(),
             serial: leaf.serial,
             expires: Some(Time(expires)),
         }));
         if let Some(mut entries) = files.filter(|_| is_recorded) {
             entries.insert(CLUSTER_FILE_KEY.into(), cluster_file.clone());
-            out.ensure(
-                STEP,
-                stored,
-                resources::secret(facts.meta.in_namespace(&client.namespace, &client.secret), entries),
-            );
+            let metadata = facts.meta.in_namespace(&client.namespace, &client.secret);
+            out.ensure(STEP, stored, resources::secret(metadata, entries));
         }
         if stored.is_none() {
-            out.wait(
-                STEP,
-                WaitReason::WaitingForCertificates,
-                format!("publishing Secret {}/{}", client.namespace, client.secret),
-            );
+            out.wait(STEP, WaitReason::WaitingForCertificates, format!("publishing Secret {name}"));
         }
     }
     statuses
@@ -74,14 +68,8 @@ fn publish_config(facts: &Facts, out: &mut Output) {
         metadata.labels =
             Some(labels.into_iter().chain(ours).flatten().filter(|(key, _)| key != NAMESPACE_LABEL).collect());
         metadata.annotations = annotations;
-        entries = template
-            .data
-            .clone()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| key != CLUSTER_FILE_KEY)
-            .chain(entries)
-            .collect();
+        let given = template.data.clone().into_iter().flatten();
+        entries = given.filter(|(key, _)| key != CLUSTER_FILE_KEY).chain(entries).collect();
     }
     out.ensure(STEP, stored, resources::config_map(metadata, entries));
 }
@@ -94,12 +82,9 @@ fn admit(facts: &Facts, out: &mut Output, client: &ClientSpec) -> bool {
             .is_some_and(|list| list.split(',').any(|entry| entry.trim() == facts.names.to_string()))
     };
     let problem = if tls.in_use() && !tls.source.can_issue() {
-        Problem::new(
-            STEP,
-            Reason::CannotIssue,
-            "nothing can issue its certificate, and applications never get a server's key",
-        )
-        .help("Remove it and issue the certificate from your own CA, or use the operator's CA or cert-manager.")
+        let cause = "nothing can issue its certificate, and applications never get a server's key";
+        Problem::new(STEP, Reason::CannotIssue, cause)
+            .help("Remove it and issue the certificate from your own CA, or use the operator's CA or cert-manager.")
     } else if client.namespace != facts.names.namespace
         && !facts.snapshot.namespaces.get(&client.namespace).is_some_and(names_us)
     {
@@ -139,10 +124,8 @@ fn files(
 ) -> (Option<Entries>, Option<Accepted>) {
     let kept = stored.filter(|secret| facts.names.owns(&secret.metadata)).map(text_entries);
     if !facts.record.tls.is_managed() {
-        let roots = facts
-            .members
-            .iter()
-            .find_map(|member| Some(&member.report()?.hand_wired.as_ref()?.ca).filter(|ca| !ca.is_empty()));
+        let roots =
+            facts.reports().find_map(|report| Some(&report.hand_wired.as_ref()?.ca).filter(|ca| !ca.is_empty()));
         let is_turned_away = |entries: &Entries| {
             let identity = bundle_from(entries).zip(roots).map(|(identity, ca)| Bundle { ca: ca.clone(), ..identity });
             facts.record.tls.is_hand_wired()
@@ -170,10 +153,8 @@ fn files(
 fn secrets<'a>(facts: &'a Facts) -> impl Iterator<Item = (String, Entries)> + 'a {
     facts.desired.tls.clients.iter().filter_map(|client| {
         let secret = facts.snapshot.secrets.get(&(client.namespace.clone(), client.secret.clone()))?;
-        facts
-            .names
-            .owns(&secret.metadata)
-            .then(|| (format!("{}/{}", client.namespace, client.secret), text_entries(secret)))
+        let is_ours = facts.names.owns(&secret.metadata);
+        is_ours.then(|| (format!("{}/{}", client.namespace, client.secret), text_entries(secret)))
     })
 }
 

@@ -1,8 +1,8 @@
 //! Hand-wired TLS, as with the official operator: the pod template mounts the files. `fdb-admin` uses the operator's.
 
-use super::{lagging, rules};
+use super::{lagging, rotate, rules};
 use crate::cluster::member::list;
-use crate::cluster::plan::{Facts, Output, TlsState, after};
+use crate::cluster::plan::{Facts, Output, TlsState};
 use crate::pod_client::HOW_TO_MOUNT;
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{HandWired, RootChange};
@@ -12,17 +12,13 @@ use crate::tls::rotation::Phase;
 use crate::tls::{self, Bundle, Files};
 
 pub fn plan(facts: &Facts, out: &mut Output, state: &mut TlsState) {
-    let reports = || facts.members.iter().filter_map(|member| member.report());
-    let pods: Vec<&HandWired> = reports()
-        .filter_map(|report| report.hand_wired.as_ref())
-        .filter(|files| !files.certificate.is_empty())
-        .collect();
-    let mut servers: Vec<Bundle> = pods
-        .iter()
-        .map(|pod| Bundle { certificate: pod.certificate.clone(), ca: pod.ca.clone(), ..Bundle::default() })
-        .collect();
+    let mounted = facts.reports().filter_map(|report| report.hand_wired.as_ref());
+    let pods: Vec<&HandWired> = mounted.filter(|files| !files.certificate.is_empty()).collect();
+    let bundle =
+        |pod: &&HandWired| Bundle { certificate: pod.certificate.clone(), ca: pod.ca.clone(), ..Bundle::default() };
+    let mut servers: Vec<Bundle> = pods.iter().map(bundle).collect();
     servers.dedup();
-    state.served = reports().filter_map(|report| report.tls.clone()).min_by_key(|served| served.expires);
+    state.served = facts.reports().filter_map(|report| report.tls.clone()).min_by_key(|served| served.expires);
     let lagging = lagging(facts, |member| Some(member.report()?.tls.as_ref()?.digest.clone()));
     lead_root_change(facts, out, &pods, &lagging, state);
 
@@ -61,16 +57,12 @@ fn mismatches(facts: &Facts, own: &Bundle, server: &Bundle) -> Vec<Problem> {
         (refusal(own, server, rules), "the servers would turn the operator away", CERTIFICATE_FILE, certificate),
         (refusal(server, own, ""), "the operator would not trust the servers", CA_FILE, ca),
     ];
+    let help = "Give the operator files that this cluster's CA and peer rules admit.";
     (refusals.into_iter())
         .filter_map(|(finding, what, variable, file)| {
             let finding = finding?;
             let problem = Problem::new(Step::LoadOperatorTls, finding.reason, format!("{what}: {}", finding.cause));
-            Some(
-                problem
-                    .variable(variable)
-                    .file(file)
-                    .help("Give the operator files that this cluster's CA and peer rules admit."),
-            )
+            Some(problem.variable(variable).file(file).help(help))
         })
         .collect()
 }
@@ -86,26 +78,15 @@ fn lead_root_change(facts: &Facts, out: &mut Output, pods: &[&HandWired], laggin
     let has_both = |pod: &&HandWired| tls::digest(&pod.ca) != pod.mounted_roots;
     // A pod made since the change has only the new root, and is cut off until the others catch up.
     let someone_is_ahead = phase == Phase::SwapLeaves && has_both(first) && !pods.iter().all(has_both);
-    let mut due = pods.iter().filter_map(|pod| pod.grace_from).max().map_or(facts.now, |from| {
-        let until_expiry = state
-            .served
-            .as_ref()
-            .filter(|_| phase == Phase::SwapLeaves)
-            .map(|old| old.expires.duration_since(from) / 2);
-        after(from, until_expiry.map_or(facts.desired.tls.grace, |limit| limit.min(facts.desired.tls.grace)))
-    });
-    if someone_is_ahead {
-        due = facts.now;
-    }
+    let from = pods.iter().filter_map(|pod| pod.grace_from).max().filter(|_| !someone_is_ahead);
+    let due = rotate::end_of_grace(facts, phase, from, state.served.as_ref().map(|old| old.expires));
     let progress = if pods.iter().any(|pod| pod.mounted_roots != first.mounted_roots) {
         "waiting for every pod's mount to show the same roots".into()
     } else if !lagging.is_empty() || !phase.needs_grace() {
-        format!(
-            "waiting for {} to load the last step's files",
-            if lagging.is_empty() { "the pods".into() } else { list(lagging) }
-        )
+        let who = if lagging.is_empty() { "the pods".into() } else { list(lagging) };
+        format!("waiting for {who} to load the last step's files")
     } else if !facts.has_come(due) {
-        super::rotate::grace_until(phase, due)
+        rotate::grace_until(phase, due)
     } else {
         state.root_change = Some(RootChange { roots: first.mounted_roots.clone(), phase });
         "under way".into()

@@ -20,6 +20,7 @@ use crate::reconcile::{WaitReason, Write};
 use crate::tls::issue::Request;
 use crate::tls::{self, Accepted, Bundle, Files, Roots};
 
+const STEP: Step = Step::IssueCertificates;
 const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 /// Issues a certificate to each holder (the servers, and each application). Returns those that need no renewal, with
@@ -60,17 +61,15 @@ pub fn delete_unwanted(facts: &Facts, out: &mut Output) {
             _ => false,
         };
         if is_issued && *name != facts.names.ca() && !is_used() {
-            out.write(Step::IssueCertificates, Write::delete(secret));
+            out.write(STEP, Write::delete(secret));
         }
     }
 }
 
 fn stored(facts: &Facts, name: &str, purpose: &str) -> Option<Bundle> {
-    let secret = facts
-        .snapshot
-        .secret(name)
-        .filter(|secret| annotation(&secret.metadata, ISSUED_FOR_ANNOTATION) == Some(purpose))?;
-    Some(bundle_from(&text_entries(secret)).unwrap_or_default())
+    let secret = facts.snapshot.secret(name)?;
+    let has_purpose = annotation(&secret.metadata, ISSUED_FOR_ANNOTATION) == Some(purpose);
+    has_purpose.then(|| bundle_from(&text_entries(secret)).unwrap_or_default())
 }
 
 /// How the CA's Secret relates to the record.
@@ -110,18 +109,16 @@ fn may_replace_missing(facts: &Facts, out: &mut Output) -> bool {
         facts.record.has_started() && tls.ca.as_ref().is_some_and(|known| known.rotation == tls.ca_rotations);
     if was_in_use && !facts.members.iter().any(|member| member.works()) {
         let Names { namespace, cluster } = facts.names;
-        let problem = Problem::new(Step::IssueCertificates, Reason::SecretMissing, "the cluster's CA does not exist");
+        let problem = Problem::new(STEP, Reason::SecretMissing, "the cluster's CA does not exist");
         out.problem(facts.at(problem, "Secret", &name).help(format!(
             "Restore it. For a new CA instead: kubectl annotate -n {namespace} fdb {cluster} {ROTATE_ANNOTATION}=ca"
         )));
         return false;
     }
     if facts.active.is_some() {
-        let problem =
-            Problem::new(Step::IssueCertificates, Reason::Recreated, "it does not exist, so a new CA is made");
-        out.problem(
-            facts.at(problem, "Secret", &name).help("The cluster moves to it in steps, as in any change of CA."),
-        );
+        let problem = Problem::new(STEP, Reason::Recreated, "it does not exist, so a new CA is made");
+        let help = "The cluster moves to it in steps, as in any change of CA.";
+        out.problem(facts.at(problem, "Secret", &name).help(help));
     }
     true
 }
@@ -144,7 +141,7 @@ fn authority(facts: &Facts, out: &mut Output) -> Option<Bundle> {
             return None;
         }
         Found::Foreign => {
-            let problem = Problem::new(Step::IssueCertificates, Reason::ObjectNotOwned, "it is not this database's CA");
+            let problem = Problem::new(STEP, Reason::ObjectNotOwned, "it is not this database's CA");
             let help =
                 "It has not been touched. Restore the right one, or delete it to have the cluster move to a new CA.";
             out.problem(facts.at(problem, "Secret", &name).help(help));
@@ -177,13 +174,10 @@ fn issue(
 ) {
     let name = metadata.name.clone().unwrap_or_default();
     metadata.annotations = Some([(ISSUED_FOR_ANNOTATION.into(), purpose)].into());
-    if let Some(secret) = out.merge_if_owned(
-        Step::IssueCertificates,
-        facts.snapshot.secret(&name),
-        resources::secret(metadata, [].into()),
-    ) {
-        out.issue(Step::IssueCertificates, Issuance { secret, request, issuer, access: None });
+    let blank = resources::secret(metadata, [].into());
+    if let Some(secret) = out.merge_if_owned(STEP, facts.snapshot.secret(&name), blank) {
+        out.issue(STEP, Issuance { secret, request, issuer, access: None });
         let reason = if facts.active.is_some() { WaitReason::RotatingTls } else { WaitReason::WaitingForCertificates };
-        out.wait(Step::IssueCertificates, reason, format!("issuing {name}"));
+        out.wait(STEP, reason, format!("issuing {name}"));
     }
 }

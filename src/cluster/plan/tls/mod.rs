@@ -10,7 +10,7 @@ mod rotate;
 mod rules;
 mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -106,10 +106,8 @@ fn holders(facts: &Facts) -> Vec<(String, Request)> {
 fn name_unused_settings(facts: &Facts, out: &mut Output) {
     let (tls, Some(spec)) = (&facts.record.tls, &facts.desired.spec.tls) else { return };
     if tls.in_use() && !tls.source.can_issue() && spec.certificate.is_some() {
-        out.problem(support::ignored(
-            "tls.certificate",
-            "it is ignored, as this cluster's certificates are not issued for it",
-        ));
+        let cause = "it is ignored, as this cluster's certificates are not issued for it";
+        out.problem(support::ignored("tls.certificate", cause));
     }
     if tls.is_hand_wired() && spec.ca_bundle_ref.is_some() {
         out.problem(support::ignored("tls.caBundleRef", "it is ignored, as hand-wired pods read FDB_TLS_CA_FILE"));
@@ -136,11 +134,8 @@ pub fn status(facts: &Facts, state: &TlsState, clients: Vec<ClientStatus>) -> Tl
         Listeners::Plain => "Off",
         Listeners::Both => "Both",
     };
-    let held = facts.members.iter().filter_map(|member| member.report()?.tls.as_ref()).chain(&state.served);
-    let mut keys: Vec<String> =
-        held.filter(|_| !tls.source.can_issue()).map(|files| files.key_fingerprint.clone()).collect();
-    keys.sort();
-    keys.dedup();
+    let held = facts.reports().filter_map(|report| report.tls.as_ref()).chain(&state.served);
+    let keys = BTreeSet::from_iter(held.filter(|_| !tls.source.can_issue()).map(|files| files.key_fingerprint.clone()));
     TlsStatus {
         mode: mode.into(),
         source: tls.in_use().then(|| <&str>::from(&tls.source).into()),
@@ -149,6 +144,6 @@ pub fn status(facts: &Facts, state: &TlsState, clients: Vec<ClientStatus>) -> Tl
         rotation: state.rotation.map(|phase| phase.to_string()),
         clients: (!clients.is_empty()).then_some(clients),
         pod_client: facts.snapshot.operator.key.as_ref().map(|_| facts.snapshot.operator.kind.to_string()),
-        key_fingerprints: (!keys.is_empty()).then_some(keys),
+        key_fingerprints: (!keys.is_empty()).then(|| Vec::from_iter(keys)),
     }
 }

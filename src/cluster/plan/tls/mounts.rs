@@ -1,14 +1,12 @@
 //! The TLS Secrets that a pod template mounts (hand-wired): names their faults, and speeds changes to the pods.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 
 use super::source::entry;
 use crate::cluster::member::Member;
 use crate::cluster::names::{MOUNTED_TLS_ANNOTATION, annotation};
 use crate::cluster::plan::{Facts, Output};
 use crate::problem::Step;
-use crate::reconcile::Write;
 use crate::tls::{self, Files};
 
 /// The kubelet has its own watch, which may not have seen the change when the pod is first touched.
@@ -24,11 +22,8 @@ pub fn validate(facts: &Facts, out: &mut Output) -> bool {
         else {
             continue;
         };
-        let verdict = tls::validate(
-            Files { certificate, key, ca, ..Files::default() },
-            &facts.record.tls.transport.peer_rules,
-            facts.now,
-        );
+        let rules = &facts.record.tls.transport.peer_rules;
+        let verdict = tls::validate(Files { certificate, key, ca, ..Files::default() }, rules, facts.now);
         for finding in verdict.findings.iter().filter(|finding| finding.is_error()) {
             if let Some(file) = files.get(finding.input as usize) {
                 out.problem(facts.at(finding.problem(Step::LoadClusterTls), "Secret", file.secret).file(file.key));
@@ -63,7 +58,6 @@ pub fn hasten(facts: &Facts, out: &mut Output) {
             Some(_) => versions_seen,
             None => format!("{versions_seen} {}", facts.now),
         };
-        let patch = json!({"metadata": {"annotations": {MOUNTED_TLS_ANNOTATION: next}}});
-        out.write(Step::RotateTls, Write::patch(pod, patch));
+        out.annotate(Step::RotateTls, pod, MOUNTED_TLS_ANNOTATION, Some(next.as_str()));
     }
 }

@@ -1,10 +1,11 @@
 //! Leads `<cluster>-tls-active` to the source's files, a step at a time.
 
+use jiff::Timestamp;
+
 use super::lagging;
 use super::source::Source;
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::{Facts, Output, TlsState, after, clients};
-use crate::cluster::resources;
 use crate::problem::Step;
 use crate::protocol::{ActiveTls, Document, ServedTls};
 use crate::reconcile::WaitReason;
@@ -58,16 +59,12 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
             return out.wait(Step::RotateTls, WaitReason::RotatingTls, format!("{phase}: storing the files"));
         }
         None if !lagging.is_empty() && facts.members.iter().all(|member| !member.is_out_of_sight()) => {
-            out.wait(
-                Step::RotateTls,
-                WaitReason::RotatingTls,
-                format!("waiting for {} to load the new files", list(lagging)),
-            );
+            let message = format!("waiting for {} to load the new files", list(lagging));
+            out.wait(Step::RotateTls, WaitReason::RotatingTls, message);
         }
         _ => {}
     }
-    let wanted = resources::secret(facts.meta.owned(&name), stored.to_entries());
-    out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
+    out.ensure_secret(facts, Step::LoadClusterTls, &name, stored.to_entries());
     // These are faults of the files in use. Any that the source shares has been reported already.
     for finding in &verdict.findings {
         out.problem_unless_told(Source::usual(&name).locate(facts, finding));
@@ -86,11 +83,7 @@ fn may_take(
     if !phase.needs_grace() {
         return true;
     }
-    let mut due = stored.grace_from.map_or(facts.now, |from| after(from, facts.desired.tls.grace));
-    if let (Phase::SwapLeaves, Some(from), Some(old)) = (phase, stored.grace_from, &state.active) {
-        // The old leaf cannot be renewed, so the grace must end well before it does.
-        due = due.min(after(from, old.expires.duration_since(from) / 2));
-    }
+    let due = end_of_grace(facts, phase, stored.grace_from, state.active.as_ref().map(|old| old.expires));
     let behind = clients::not_prepared_for(facts, stored, next);
     let obstacle = if !lagging.is_empty() {
         format!("waiting for {} to load the last step's files", list(lagging))
@@ -105,14 +98,21 @@ fn may_take(
     false
 }
 
-fn store(facts: &Facts, out: &mut Output, files: &Accepted, grace_from: Option<jiff::Timestamp>) {
+fn store(facts: &Facts, out: &mut Output, files: &Accepted, grace_from: Option<Timestamp>) {
     let generation = facts.next_generation(facts.active.as_ref().map(|active| active.generation), |held| held.tls);
-    let (name, active) = (facts.names.active_tls(), ActiveTls { generation, grace_from, bundle: files.bundle.clone() });
-    let wanted = resources::secret(facts.meta.owned(&name), active.to_entries());
-    out.ensure(Step::LoadClusterTls, facts.snapshot.secret(&name), wanted);
+    let active = ActiveTls { generation, grace_from, bundle: files.bundle.clone() };
+    out.ensure_secret(facts, Step::LoadClusterTls, &facts.names.active_tls(), active.to_entries());
 }
 
-pub fn grace_until(phase: Phase, due: jiff::Timestamp) -> String {
+/// When a grace that began at `from` lets `phase` be taken. `expires` is when the files in use do.
+pub fn end_of_grace(facts: &Facts, phase: Phase, from: Option<Timestamp>, expires: Option<Timestamp>) -> Timestamp {
+    let (Some(from), grace) = (from, facts.desired.tls.grace) else { return facts.now };
+    // The old leaf cannot be renewed, so the grace must end well before it does.
+    let limit = expires.filter(|_| phase == Phase::SwapLeaves).map(|expires| expires.duration_since(from) / 2);
+    after(from, limit.map_or(grace, |limit| limit.min(grace)))
+}
+
+pub fn grace_until(phase: Phase, due: Timestamp) -> String {
     let (what, meanwhile) = match phase {
         Phase::SwapLeaves => ("trust the new CA", "keep their old certificate"),
         _ => ("load their new certificates", "still trust the old CA"),

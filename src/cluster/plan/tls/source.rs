@@ -1,5 +1,7 @@
 //! Reads and validates the Secret that certificates come from.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::api::tls::{BundleKind, PasswordRef, SecretRef};
@@ -35,13 +37,11 @@ impl<'a> Source<'a> {
     /// Validates the Secret's files, and reports every fault. `None` if they cannot be used.
     pub fn load(&self, facts: &Facts, out: &mut Output, extra_roots: &Roots) -> Option<Accepted> {
         let secret = find_secret(facts, out, self.name, self.keys[0])?;
-        let [certificate, key, _] = self.keys.map(|key| entry(secret, key));
-        let own_roots = entry(secret, self.keys[Input::Ca as usize]);
+        let [certificate, key, own_roots] = self.keys.map(|key| entry(secret, key));
         let extra = extra_roots.pem();
-        let ca = match own_roots {
-            Some(own) if extra.is_empty() => Some(own.to_vec()),
-            None if extra.is_empty() => None,
-            own => Some([own.unwrap_or_default(), b"\n", extra.as_bytes()].concat()),
+        let ca = match extra.is_empty() {
+            true => own_roots.map(<[u8]>::to_vec),
+            false => Some([own_roots.unwrap_or_default(), b"\n", extra.as_bytes()].concat()),
         };
         for (name, content) in self.keys.into_iter().zip([certificate, key, ca.as_deref()]) {
             if content.is_none() {
@@ -49,11 +49,7 @@ impl<'a> Source<'a> {
                     true => "FoundationDB needs the root. Add it, or name a bundle in spec.tls.caBundleRef.",
                     false => "Add it, or map the key names in spec.tls.secretRef.keys.",
                 };
-                out.problem(
-                    facts
-                        .at(missing_key(name, secret.data.iter().flatten().map(|(key, _)| key)), "Secret", self.name)
-                        .help(help),
-                );
+                out.problem(facts.at(missing_key(name, secret.data.as_ref()), "Secret", self.name).help(help));
             }
         }
         let files = Files { certificate, key, ca: ca.as_deref(), password: self.password, client_only: false };
@@ -69,8 +65,8 @@ pub fn entry<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
     Some(&secret.data.as_ref()?.get(key)?.0)
 }
 
-fn missing_key<'a>(key: &str, present: impl Iterator<Item = &'a String>) -> Problem {
-    let cause = match list(present) {
+fn missing_key<V>(key: &str, data: Option<&BTreeMap<String, V>>) -> Problem {
+    let cause = match list(data.into_iter().flat_map(BTreeMap::keys)) {
         present if present.is_empty() => "there is no such key, nor any other".into(),
         present => format!("there is no such key; it has {present}"),
     };
@@ -100,7 +96,7 @@ fn read_key<'a>(facts: &Facts<'a>, out: &mut Output, name: &str, key: &str) -> O
     let secret = find_secret(facts, out, name, key)?;
     let content = entry(secret, key);
     if content.is_none() {
-        let problem = missing_key(key, secret.data.iter().flatten().map(|(key, _)| key));
+        let problem = missing_key(key, secret.data.as_ref());
         out.problem(facts.at(problem, "Secret", name).help("Add it, or name the right key in spec.tls."));
     }
     content
@@ -157,7 +153,7 @@ fn read_config_map<'a>(facts: &Facts<'a>, out: &mut Output, name: &str, key: &st
             let text = map.data.as_ref().and_then(|data| data.get(key)).map(String::as_bytes);
             match text.or_else(|| Some(&map.binary_data.as_ref()?.get(key)?.0)) {
                 Some(content) => return Some(content),
-                None => missing_key(key, map.data.iter().flatten().map(|(key, _)| key)),
+                None => missing_key(key, map.data.as_ref()),
             }
         }
     };

@@ -1,16 +1,13 @@
 //! Secret `<cluster>-agent`: the TLS identity of the agents (PID 1 in each pod), and the operator keys that they admit.
 
 use jiff::SignedDuration;
-use serde_json::json;
 
 use crate::cluster::action::Issuance;
-use crate::cluster::member::Member;
 use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
 use crate::cluster::plan::{Facts, Output};
 use crate::cluster::resources;
 use crate::problem::Step;
 use crate::protocol::{Access, AccessList, Document};
-use crate::reconcile::Write;
 use crate::tls::issue::Request;
 use crate::tls::pinned::Identity;
 
@@ -27,8 +24,7 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     };
 
     // A new key is listed before an old one is dropped. An agent that cannot be reached gets both from its mount.
-    let mut reports = facts.members.iter().filter_map(Member::report);
-    let everyone_has_it = reports.all(|report| report.generations.access >= list.generation);
+    let everyone_has_it = facts.reports().all(|report| report.generations.access >= list.generation);
     if everyone_has_it {
         list.agent_keys = [leaf.key_fingerprint.clone()].into();
         if list.operator_keys.contains(&operator_key) {
@@ -39,15 +35,12 @@ pub fn plan(facts: &Facts, out: &mut Output) {
     if facts.has_come(leaf.time_at_fraction(2, 3)) || list.rotation != rotations(facts) {
         return issue(facts, out, list);
     }
-    let is_put_back =
-        facts.members.iter().filter_map(Member::report).any(|one| one.generations.access > list.generation);
+    let is_put_back = facts.reports().any(|one| one.generations.access > list.generation);
     if list != access.list || is_put_back {
         list.generation = facts.next_generation(Some(list.generation), |held| held.access);
     }
-    let name = facts.names.agent();
     let stored_generation = access.list.generation.to_string();
-    let wanted = resources::secret(facts.meta.owned(&name), Access { list, ..access }.to_entries());
-    out.ensure(Step::AdmitOperator, facts.snapshot.secret(&name), wanted);
+    out.ensure_secret(facts, Step::AdmitOperator, &facts.names.agent(), Access { list, ..access }.to_entries());
     hasten_refresh(facts, out, &stored_generation);
 }
 
@@ -70,8 +63,7 @@ fn issue(facts: &Facts, out: &mut Output, mut list: AccessList) {
 fn hasten_refresh(facts: &Facts, out: &mut Output, generation: &str) {
     for member in facts.members.iter().filter(|member| member.contact.is_some_and(Result::is_err)) {
         if let Some(pod) = member.pod.filter(|pod| annotation(&pod.metadata, REFRESH_ANNOTATION) != Some(generation)) {
-            let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: generation}}});
-            out.write(Step::AdmitOperator, Write::patch(pod, patch));
+            out.annotate(Step::AdmitOperator, pod, REFRESH_ANNOTATION, Some(generation));
         }
     }
 }

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::cluster::member::{Member, list, node_name};
 use crate::cluster::names::{LEAVE_ZONES_ANNOTATION, annotation};
@@ -14,7 +13,7 @@ use crate::cluster::plan::placement::Zones;
 use crate::cluster::plan::{Exemption, Facts, Output, placement, pods, volumes};
 use crate::fdb::RedundancyMode;
 use crate::problem::Step;
-use crate::reconcile::{WaitReason, Write};
+use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::CreatePods;
 
@@ -39,8 +38,10 @@ pub fn zones_to_leave(facts: &Facts, member: &Member) -> Option<Zones> {
     (note.zone_digest == facts.desired.zone_digest).then_some(note.zones)
 }
 
-fn set_note(member: &Member, note: Option<String>) -> Option<Write> {
-    Some(Write::patch(member.claim?, json!({"metadata": {"annotations": {LEAVE_ZONES_ANNOTATION: note}}})))
+fn set_note(out: &mut Output, member: &Member, note: Option<&str>) {
+    if let Some(claim) = member.claim {
+        out.annotate(STEP, claim, LEAVE_ZONES_ANNOTATION, note);
+    }
 }
 
 /// A member whose claim is gone cannot run in any zone, and so does not count.
@@ -50,7 +51,7 @@ pub fn can_hold_data(member: &Member) -> bool {
 
 /// The redundancy, if the members that hold data were last seen in fewer zones than it has copies.
 fn unmet_redundancy(facts: &Facts) -> Option<RedundancyMode> {
-    let mode = facts.snapshot.cluster.status.database_configuration.as_ref()?.redundancy_mode?;
+    let mode = facts.last_seen_redundancy()?;
     let holders = facts.members.iter().filter(|member| can_hold_data(member));
     let zones = Zones::from_iter(holders.map(|member| facts.zone_of(member)));
     (facts.live().is_none() && zones.len() < mode.replicas()).then_some(mode)
@@ -94,9 +95,7 @@ fn choose(facts: &Facts, out: &mut Output, mode: RedundancyMode) {
         crowd.sort_by_key(|member| (member.class, member.index));
         for (_, member) in crowd.iter().enumerate().filter(|(position, _)| position % one_in != 0) {
             if !is_moving(member) && volumes::has_own_claim(facts, member) && !member.claim_is_being_deleted() {
-                set_note(member, serde_json::to_string(&note).ok())
-                    .into_iter()
-                    .for_each(|write| out.write(STEP, write));
+                set_note(out, member, serde_json::to_string(&note).ok().as_deref());
             }
         }
     }
@@ -120,7 +119,9 @@ fn follow(facts: &Facts, out: &mut Output, member: &Member, is_crowded: bool) {
         Some(_) => !is_crowded || member.report().is_some(),
         None => false,
     };
-    set_note(member, None).filter(|_| is_over).into_iter().for_each(|write| out.write(STEP, write));
+    if is_over {
+        set_note(out, member, None);
+    }
 }
 
 fn has_left(facts: &Facts, member: &Member) -> bool {

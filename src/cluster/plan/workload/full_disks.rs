@@ -12,7 +12,7 @@ use crate::cluster::plan::{Facts, Output};
 use crate::cluster::record::{Cause, Record};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::{LOW_SPACE_PERCENT, Orders};
+use crate::protocol::{LOW_SPACE_PERCENT, Orders, option_name};
 
 /// A fifth and a tenth of the defaults. The larger of the two is the reserve.
 const LOWER_RESERVE: [(&str, &str); 2] =
@@ -39,11 +39,7 @@ pub fn leaves_at_once(facts: &Facts, member: &Member) -> bool {
 
 /// The options that lower the reserve, without any that the user has set.
 fn knobs(arguments: &[String]) -> impl Iterator<Item = String> {
-    let name_of =
-        |argument: &String| argument.trim_start_matches('-').split('=').next().unwrap_or_default().replace('-', "_");
-    let unset = LOWER_RESERVE
-        .iter()
-        .filter(move |(name, _)| !arguments.iter().any(|it| name_of(it).eq_ignore_ascii_case(name)));
+    let unset = LOWER_RESERVE.iter().filter(move |(name, _)| !arguments.iter().any(|it| option_name(it) == *name));
     unset.map(|(name, value)| format!("--{name}={value}"))
 }
 

@@ -7,6 +7,7 @@ use crate::cluster::desired::Desired;
 use crate::cluster::member::{Member, node_name};
 use crate::cluster::names::{ZONE_LABEL_ANNOTATION, annotation, label};
 use crate::cluster::official::node_label_variable;
+use crate::cluster::plan::options::OPTIONS_FIELD;
 use crate::cluster::plan::{Facts, Output};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, NodeLabels, NodeZone, Orders, variable_in};
@@ -94,7 +95,7 @@ pub fn for_options(facts: &Facts, out: &mut Output, orders: &Orders, member: &Me
             Some(value) => drop(labels.values.insert(variable.into(), value.into())),
             None if labelled.is_some() => {
                 let cause = format!("its node {node} has no label for ${variable}");
-                name_missing(facts, out, member, cause, "spec.processes.*.customParameters");
+                name_missing(facts, out, member, cause, OPTIONS_FIELD);
             }
             None => {}
         }

@@ -1,5 +1,7 @@
 //! Writes the orders (the ConfigMap that tells each agent what to run), and pushes what is stored to agents lacking it.
 
+use std::collections::BTreeMap;
+
 use crate::cluster::member::Member;
 use crate::cluster::plan::options::Options;
 use crate::cluster::plan::{Facts, Output, Queue, TlsState, newest, node_labels, record_copy};
@@ -16,6 +18,24 @@ pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opt
     let is_running =
         || newest::latest_minor_version(facts).map(Version::protocol) == Some(record.running_version.protocol());
     let is_told = stored.version == Some(record.running_version) || !record.has_started() || is_running();
+    let tls_from = if record.tls.is_hand_wired() { TlsFrom::HandWired } else { TlsFrom::Operator };
+    let mut members = BTreeMap::new();
+    for member in facts.members {
+        let before = stored.members.get(&member.id);
+        let own = MemberOrders {
+            class: member.class,
+            servers: member.servers,
+            state: state(facts, member, before, queue),
+            zone: node_labels::zone(facts, out, member, before),
+            arguments: options.by_member.get(&member.id).cloned(),
+            is_inherited: member.origin.is_some(),
+            labels: node_labels::for_options(facts, out, stored, member),
+            has_data: member.has_joined && member.class.is_stateful(),
+            pod_uid: member.pod.map_or_else(|| before?.pod_uid.clone(), |pod| pod.metadata.uid.clone()),
+            lacked_variable: options.lacked.get(&member.id).cloned(),
+        };
+        members.insert(member.id.clone(), own);
+    }
     let mut orders = Orders {
         generation: stored.generation,
         cluster_id: record.cluster_id.clone(),
@@ -24,54 +44,19 @@ pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opt
         connection_string: record.connection_string.clone(),
         superseded: record.superseded.clone(),
         transport: record.tls.transport.clone(),
-        tls_from: record.tls.in_use().then_some(if record.tls.is_hand_wired() {
-            TlsFrom::HandWired
-        } else {
-            TlsFrom::Operator
-        }),
+        tls_from: record.tls.in_use().then_some(tls_from),
         root_change: tls.root_change.clone(),
         arguments: options.by_class.clone(),
         earlier_arguments: options.earlier.clone(),
-        members: (facts.members.iter())
-            .map(|member| {
-                let before = stored.members.get(&member.id);
-                let (state, zone) =
-                    (state(facts, member, before, queue), node_labels::zone(facts, out, member, before));
-                let labels = node_labels::for_options(facts, out, stored, member);
-                let is_inherited = member.origin.is_some();
-                let arguments = options.by_member.get(&member.id).cloned();
-                let pod_uid = member.pod.map_or_else(|| before?.pod_uid.clone(), |pod| pod.metadata.uid.clone());
-                (
-                    member.id.clone(),
-                    MemberOrders {
-                        class: member.class,
-                        servers: member.servers,
-                        state,
-                        zone,
-                        arguments,
-                        is_inherited,
-                        labels,
-                        has_data: member.has_joined && member.class.is_stateful(),
-                        pod_uid,
-                        lacked_variable: options.lacked.get(&member.id).cloned(),
-                    },
-                )
-            })
-            .collect(),
+        members,
     };
     let is_changed = orders != *stored;
     if is_changed {
         orders.generation = facts.next_generation(Some(stored.generation), |held| held.orders);
     }
     // Ready promises that a member comes back without the operator, which takes `run` in its orders.
-    if !facts.desired.is_stopped()
-        && queue.is_idle()
-        && facts
-            .members
-            .iter()
-            .any(|member| stored.members.get(&member.id).is_none_or(|own| own.state != MemberState::Run))
-        && is_changed
-    {
+    let is_held = |member: &Member| facts.orders_of(member).is_none_or(|own| own.state != MemberState::Run);
+    if is_changed && !facts.desired.is_stopped() && queue.is_idle() && facts.members.iter().any(is_held) {
         out.wait(Step::SendOrders, WaitReason::StartingProcesses, "recording which members have started");
     }
     let name = facts.names.orders();

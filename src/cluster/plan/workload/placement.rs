@@ -18,7 +18,7 @@ use crate::cluster::resources::claim;
 use crate::fdb::safety::Check;
 use crate::fdb::{DatabaseStatus, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
-use crate::reconcile::{WaitReason, Write};
+use crate::reconcile::WaitReason;
 
 const STEP: Step = Step::CreatePods;
 /// How long a pod waits for a node in a zone of its own, if it can do without.
@@ -52,10 +52,7 @@ pub fn can_steer(facts: &Facts, member: &Member) -> bool {
     match topology(facts) {
         Some(Topology::Node) => zone == member.pod.and_then(node_name),
         Some(Topology::Label(_)) => {
-            zone == facts
-                .orders
-                .as_ref()
-                .and_then(|orders| Some(orders.members.get(&member.id)?.zone.as_ref()?.zone.as_str()))
+            zone == facts.orders_of(member).and_then(|own| Some(own.zone.as_ref()?.zone.as_str()))
         }
         None => false,
     }
@@ -86,13 +83,11 @@ fn is_unplaced(member: &Member) -> bool {
 }
 
 /// The members of this one's class that are being replaced, and whose zones have no other of the class that stays.
-fn predecessors<'a>(facts: &Facts<'a>, member: &Member) -> Vec<Member<'a>> {
+fn predecessors<'a>(facts: &Facts<'a>, member: &Member) -> Vec<&'a Member<'a>> {
     let kept = zones_that_stay(facts, |other| other.class == member.class);
-    let leaving = facts
-        .members
-        .iter()
-        .filter(|other| other.class == member.class && other.has_joined && is_being_replaced(other));
-    leaving.filter(|other| zone(facts, other).is_some_and(|zone| !kept.contains(&zone))).cloned().collect()
+    let peers = facts.members.iter().filter(|other| other.class == member.class);
+    let leaving = peers.filter(|other| other.has_joined && is_being_replaced(other));
+    leaving.filter(|other| zone(facts, other).is_some_and(|zone| !kept.contains(&zone))).collect()
 }
 
 /// The zones that the member's next pod must stay out of. `None` if any zone will do.
@@ -111,7 +106,7 @@ fn zones_to_avoid(facts: &Facts, member: &Member) -> Option<Zones> {
         let kept = zones_that_stay(facts, is_counted);
         let is_last =
             |other: &Member| is_counted(other) && zone(facts, other).is_some_and(|zone| !kept.contains(&zone));
-        predecessors.iter().any(is_last).then_some(kept)
+        predecessors.iter().copied().any(is_last).then_some(kept)
     };
     vacates(&|other| other.class.is_stateful())
         .or_else(|| vacates(&|other| other.class.holds_data()))
@@ -146,10 +141,8 @@ pub fn awaits_turn(facts: &Facts, member: &Member) -> bool {
 /// Adds node affinity to a pod that is about to be created. It is no part of the pod's digest, and so outdates nothing.
 pub fn steer(facts: &Facts, member: &Member, pod: &mut Pod) {
     let Some((topology, zones)) = topology(facts).zip(zones_to_avoid(facts, member)) else { return };
-    pod.metadata
-        .annotations
-        .get_or_insert_default()
-        .extend(digest(Some(&zones)).map(|it| (AVOIDS_ANNOTATION.into(), it)));
+    let annotations = pod.metadata.annotations.get_or_insert_default();
+    annotations.extend(digest(Some(&zones)).map(|it| (AVOIDS_ANNOTATION.into(), it)));
     let Some(spec) = pod.spec.as_mut().filter(|_| !zones.is_empty()) else { return };
     let not_in =
         |key: &str, values| NodeSelectorRequirement { key: key.into(), operator: "NotIn".into(), values: Some(values) };
@@ -201,15 +194,11 @@ fn settle_for_any_zone(facts: &Facts, out: &mut Output, member: &Member) {
         return;
     };
     let leaving = predecessors(facts, member);
-    match check_can_replace(facts, status, &Vec::from_iter(&leaving)) {
+    match check_can_replace(facts, status, &leaving) {
         Ok(()) => {
-            let patch = json!({"metadata": {"annotations": {ANY_ZONE_ANNOTATION: "true"}}});
-            out.write(STEP, Write::patch(claim, patch));
-            out.wait(
-                STEP,
-                WaitReason::WaitingForPods,
-                format!("{} is to share a zone, as no other has room", member.id),
-            );
+            out.annotate(STEP, claim, ANY_ZONE_ANNOTATION, Some("true"));
+            let message = format!("{} is to share a zone, as no other has room", member.id);
+            out.wait(STEP, WaitReason::WaitingForPods, message);
         }
         Err(shortfall) => {
             let ids = list(leaving.iter().map(|other| &other.id));
@@ -242,16 +231,12 @@ pub fn name_lost_zones(facts: &Facts, out: &mut Output, live: &DatabaseStatus) {
     for class in BTreeSet::from_iter(facts.members.iter().filter(is_working).map(|member| member.class)) {
         let of_class = || facts.members.iter().filter(|member| member.class == class);
         let kept = zones_that_stay(facts, |member| member.class == class);
-        let all = Zones::from_iter(
-            of_class().filter(|member| member.is_listed(live)).filter_map(|member| zone(facts, member)),
-        );
+        let listed = of_class().filter(|member| member.is_listed(live));
+        let all = Zones::from_iter(listed.filter_map(|member| zone(facts, member)));
         let are_placed = of_class().all(|member| !member.stays() || member.has_joined);
         if are_placed && kept.len() < all.len().min(facts.desired.count(class)) {
-            let cause = format!(
-                "the replacement leaves the {class} members in {} zones, and none in {}",
-                kept.len(),
-                list(all.difference(&kept))
-            );
+            let (left, lost) = (kept.len(), list(all.difference(&kept)));
+            let cause = format!("the replacement leaves the {class} members in {left} zones, and none in {lost}");
             let help = "Once another zone has room, list a member that shares its zone in spec.processGroupsToRemove.";
             out.problem(Problem::new(Step::RemoveMembers, Reason::FewerFaultDomains, cause).help(help));
         }

@@ -19,7 +19,7 @@ use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder, has_stray_data}
 use crate::cluster::resources::{Marks, merge_metadata};
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::MemberState;
+use crate::protocol::{MemberOrders, MemberState};
 use crate::reconcile::{WaitReason, Write};
 
 pub const SHORTEST_POD_LIFE: SignedDuration = SignedDuration::from_secs(30);
@@ -39,12 +39,13 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState) {
     for member in facts.members {
         let has_claim = !member.class.is_stateful() || volumes::ensure(facts, out, member);
         // Pods are created together, so those that need no claim also wait until the first claims exist.
-        ensure_pod(facts, out, member, has_claim && !facts.snapshot.claims.is_empty(), &mut trying);
+        if ensure_pod(facts, out, member, has_claim && !facts.snapshot.claims.is_empty()) {
+            trying.push(member);
+        }
     }
     // Only one zone tries the new template, as the next reconcile decides by how its pods fare.
-    for member in
-        trying.iter().filter(|member| trying.first().map(|one| facts.zone_of(one)) == Some(facts.zone_of(member)))
-    {
+    let zone = trying.first().map(|first| facts.zone_of(first));
+    for member in trying.iter().filter(|member| Some(facts.zone_of(member)) == zone) {
         out.edit_member(member, |entry| entry.tries_template = true);
     }
 }
@@ -112,19 +113,13 @@ fn needs_its_pod(member: &Member) -> bool {
     member.has_joined && !member.has_official_pod() && running.is_some_and(has_stray_data)
 }
 
-/// Deletes an outdated pod. If it would be recreated unchanged, the member first goes in `trying`, to get the edit.
-fn replace_outdated<'a>(
-    facts: &Facts,
-    out: &mut Output,
-    member: &'a Member<'a>,
-    deletion: Write,
-    trying: &mut Vec<&'a Member<'a>>,
-) {
-    if last_template::runs_last_template(facts, member) && !member.tries_template {
-        trying.push(member);
-    } else {
+/// Deletes an outdated pod, unless it would be recreated unchanged. Returns whether the member must first get the edit.
+fn replace_outdated(facts: &Facts, out: &mut Output, member: &Member, deletion: Write) -> bool {
+    let needs_edit = last_template::runs_last_template(facts, member) && !member.tries_template;
+    if !needs_edit {
         out.write(Step::CreatePods, deletion);
     }
+    needs_edit
 }
 
 /// Whether the pod has an old ID, as the prefix was corrected before anything had started. Its agent is ignored.
@@ -147,8 +142,8 @@ pub fn changes_zone(facts: &Facts, member: &Member) -> bool {
 }
 
 fn stop(facts: &Facts, out: &mut Output) {
-    let orders = facts.orders.iter().flat_map(|orders| orders.members.values());
-    let is_ordered = facts.orders.is_some() && orders.into_iter().all(|member| member.state == MemberState::Stopped);
+    let is_stopped = |own: &MemberOrders| own.state == MemberState::Stopped;
+    let is_ordered = facts.orders.as_ref().is_some_and(|orders| orders.members.values().all(is_stopped));
     if facts.snapshot.pods.is_empty() {
         return out.wait(Step::StopProcesses, WaitReason::Stopped, "spec.stopped is set; the volumes are kept");
     }
@@ -171,13 +166,10 @@ fn stop(facts: &Facts, out: &mut Output) {
 fn delete_strays(facts: &Facts, out: &mut Output) {
     for (name, pod) in &facts.snapshot.pods {
         let is_member = facts.members.iter().chain(facts.released).any(|member| member.pod_name == *name);
+        let report = facts.snapshot.agents.get(name).and_then(|contact| contact.as_ref().ok());
         let is_held = !facts.record.has_started()
             || member::phase(pod) == "Pending"
-            || facts
-                .snapshot
-                .agents
-                .get(name)
-                .is_some_and(|contact| contact.as_ref().is_ok_and(|report| report.start.is_none()));
+            || report.is_some_and(|report| report.start.is_none());
         if !is_member && is_held && pod.metadata.deletion_timestamp.is_none() {
             out.write(Step::CreatePods, Exemption::NotServing.permit().delete(pod));
         }
@@ -185,35 +177,25 @@ fn delete_strays(facts: &Facts, out: &mut Output) {
 }
 
 /// Deletes a pod that has ended, but not at once: if the kubelet refused it, the next would fail just as fast.
-fn replace_finished<'a>(
-    facts: &Facts,
-    out: &mut Output,
-    member: &'a Member<'a>,
-    pod: &Pod,
-    trying: &mut Vec<&'a Member<'a>>,
-) {
+/// Returns what `replace_outdated` does, or else false.
+fn replace_finished(facts: &Facts, out: &mut Output, member: &Member, pod: &Pod) -> bool {
     let status = pod.status.clone().unwrap_or_default();
     let words = [status.reason, status.message].into_iter().flatten().collect::<Vec<_>>().join(": ");
     let problem =
         Problem::new(Step::CreatePods, Reason::PodFailed, format!("it has ended ({}) {words}", member::phase(pod)));
-    out.problem(
-        facts.at(problem, "Pod", &member.pod_name).help("It is recreated; if that repeats, check the pod template."),
-    );
-    let created = pod.metadata.creation_timestamp.as_ref().map_or(facts.now, |time| time.0);
+    let help = "It is recreated; if that repeats, check the pod template.";
+    out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
     if facts.has_outdated_pod(member) && would_recreating_help(facts, member) {
-        replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod), trying);
-    } else if facts.has_lasted(created, SHORTEST_POD_LIFE) {
+        return replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod));
+    }
+    if facts.has_lasted(facts.created_at(&pod.metadata), SHORTEST_POD_LIFE) {
         out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod));
     }
+    false
 }
 
-fn ensure_pod<'a>(
-    facts: &Facts,
-    out: &mut Output,
-    member: &'a Member<'a>,
-    may_create: bool,
-    trying: &mut Vec<&'a Member<'a>>,
-) {
+/// Returns whether the member must get the edit before its pod is replaced.
+fn ensure_pod(facts: &Facts, out: &mut Output, member: &Member, may_create: bool) -> bool {
     if member.tries_template && member.pod.is_some() && (!facts.has_outdated_pod(member) || member.works()) {
         out.edit_member(member, |entry| entry.tries_template = false);
     }
@@ -234,14 +216,13 @@ fn ensure_pod<'a>(
         Some(pod) if !facts.record.marks(&pod.metadata) => {
             let problem =
                 Problem::new(Step::CreatePods, Reason::ObjectNotOwned, "it runs another database of this name");
-            out.problem(
-                facts.at(problem, "Pod", &member.pod_name).help("Delete it if that database is no longer wanted."),
-            );
+            let help = "Delete it if that database is no longer wanted.";
+            out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
         }
-        Some(pod) if !member::is_live(pod) => replace_finished(facts, out, member, pod, trying),
+        Some(pod) if !member::is_live(pod) => return replace_finished(facts, out, member, pod),
         // The deletion fails if the pod has changed, as it may have come up since the snapshot.
         Some(pod) if is_due_for_replacement(facts, member) => {
-            replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod).if_unchanged(pod), trying)
+            return replace_outdated(facts, out, member, Exemption::Repair.permit().delete(pod).if_unchanged(pod));
         }
         Some(pod) if has_lost_the_coordinators(facts, member) => {
             out.write(Step::CreatePods, Exemption::Repair.permit().delete(pod).if_unchanged(pod))
@@ -251,12 +232,12 @@ fn ensure_pod<'a>(
             write.into_iter().for_each(|write| out.write(Step::CreatePods, write));
         }
     }
+    false
 }
 
 /// Creates the pod only once its agent would find its orders and its access list in its mounts.
 fn create_pod(facts: &Facts, out: &mut Output, member: &Member) {
-    let orders = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
-    let is_ordered = orders.is_some_and(|orders| orders.state != MemberState::Stopped);
+    let is_ordered = facts.orders_of(member).is_some_and(|own| own.state != MemberState::Stopped);
     if let Some(access) =
         facts.access.as_ref().filter(|_| is_ordered && member.has_service == member.service_ip.is_some())
     {

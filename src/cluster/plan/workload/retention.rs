@@ -79,7 +79,7 @@ fn is_of(names: &Names, volume: &PersistentVolume, member: &Member) -> bool {
 fn name_left_over(facts: &Facts, out: &mut Output) {
     let is_missed = |volume: &PersistentVolume| {
         let mut owners = facts.members.iter().filter(|member| is_of(facts.names, volume, member));
-        owners.any(|member| !facts.live().is_some_and(|live| member.serves(live)))
+        owners.any(|member| !facts.serves(member))
     };
     let names = list(released(facts.snapshot).filter(|volume| !is_missed(volume)).map(ResourceExt::name_any));
     if !names.is_empty() {

@@ -60,11 +60,8 @@ pub fn queue<'a>(facts: &Facts<'a>, out: &mut Output) -> (Queue<'a>, Startup) {
         starts_last.entry(member.id.clone()).or_insert(StartsLast::Late);
         let cause = format!("member {} was not ready to start with the others, and goes last", member.id);
         let problem = Problem::new(STEP, Reason::MemberLate, cause);
-        out.problem(
-            facts
-                .at(problem, "Pod", &member.pod_name)
-                .help("It starts by itself once its pod runs. Mend any other problem of that pod."),
-        );
+        let help = "It starts by itself once its pod runs. Mend any other problem of that pod.";
+        out.problem(facts.at(problem, "Pod", &member.pod_name).help(help));
     }
     let (front, back): (Vec<&Member>, Vec<&Member>) =
         waiting.iter().partition(|member| !starts_last.contains_key(&member.id));
@@ -128,9 +125,8 @@ fn still_starting(facts: &Facts) -> Option<String> {
 /// Whether some member has yet to start or to move, or would not come back without the operator.
 pub fn is_under_way(facts: &Facts) -> bool {
     let is_on_its_way = |member: &Member| {
-        let own = facts.orders.as_ref().and_then(|orders| orders.members.get(&member.id));
         !member.has_official_pod() && member.report().is_none_or(|report| report.start.is_none())
-            || own.is_none_or(|own| own.state != MemberState::Run)
+            || facts.orders_of(member).is_none_or(|own| own.state != MemberState::Run)
             || services::is_awaited(facts, member)
             || crowding::is_moving(member)
     };

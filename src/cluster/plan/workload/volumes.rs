@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
 
 use crate::cluster::member::{Member, claim_name};
 use crate::cluster::plan::failures::GIVING_UP;
@@ -44,27 +45,17 @@ pub fn watch(facts: &Facts, out: &mut Output) {
                          Then delete the pod yourself: the operator will not."
                     .into(),
             };
-            report(
-                facts,
-                out,
-                member,
-                Reason::VolumeBeingDeleted,
-                "it has been deleted, and goes when its pod does",
-                &help,
-            );
+            let cause = "it has been deleted, and goes when its pod does";
+            report(facts, out, member, Reason::VolumeBeingDeleted, cause, &help);
         }
-        if let Some(earlier) =
-            member.problem(Reason::VolumeEmpty).and_then(|_| retention::earlier_volume(facts, member))
-        {
-            let cause = format!(
-                "its volume is empty, and the earlier one, {}, is retained",
-                kube::ResourceExt::name_any(earlier)
-            );
+        let is_empty = member.problem(Reason::VolumeEmpty).is_some();
+        if is_empty && let Some(earlier) = retention::earlier_volume(facts, member) {
+            let cause = format!("its volume is empty, and the earlier one, {}, is retained", earlier.name_any());
             let help =
                 format!("Delete the claim and its pod, and then run {}.", retention::recover_command(facts.names));
             report(facts, out, member, Reason::VolumesReleased, &cause, &help);
         }
-        if member.problem(Reason::VolumeEmpty).is_some() && member.stays() && can_be_spared(facts, member) {
+        if is_empty && member.stays() && can_be_spared(facts, member) {
             let cause = format!("it is empty, and the database works without it, so member {} starts on it", member.id);
             start_afresh(facts, out, member, &cause);
         }
@@ -141,7 +132,7 @@ fn can_be_spared(facts: &Facts, member: &Member) -> bool {
     let has_copies = |live: &DatabaseStatus| {
         live.keeps_copies() == Some(true) && !matches!(live.data, DataState::MissingData | DataState::Unknown)
     };
-    facts.clocks(member).missing_since.is_some_and(|since| facts.has_lasted(since, GIVING_UP))
+    facts.has_been_missing_for(member, GIVING_UP)
         && facts.live().is_some_and(has_copies)
         && !facts.is_coordinator(member)
 }
