@@ -120,6 +120,70 @@ fn shared(snapshot: &mut Snapshot) {
     status(snapshot).processes.push(other);
 }
 
+const LED_BY_ANOTHER: (Blocker, Change) = (AnotherLeads, |it| {
+    shared(it);
+    let string = "db:other@east-1.example:4501".parse().ok();
+    status(it).connection_string.clone_from(&string);
+    record(it).connection_string = string;
+});
+
+/// How the gate answers an intent, whether or not an action would follow.
+fn answer(snapshot: &Snapshot, intent: Intent, change: impl Fn(&mut Snapshot)) -> Option<Blocker> {
+    let mut snapshot = snapshot.clone();
+    change(&mut snapshot);
+    plan(&snapshot).intents[&intent]
+}
+
+fn seen(mut world: World) -> Snapshot {
+    let mut snapshot = world.snapshot(false);
+    snapshot.cluster.status = world.status.clone();
+    *snapshot
+}
+
+#[test]
+fn evictions_wait_for_a_roll_and_for_data_at_risk() {
+    let settled = seen(edited(json!({}), json!({})));
+    assert_eq!(answer(&settled, Intent::Evict, |_| ()), None);
+    for (blocker, change) in [ROLLING, LED_BY_ANOTHER, CLAIM_DELETED] {
+        assert_eq!(answer(&settled, Intent::Evict, change), Some(blocker));
+    }
+}
+
+#[test]
+fn options_are_tried_only_between_other_restarts_unless_the_database_is_down() {
+    let due = seen(edited(json!({}), parameters("log", json!(["knob_a=1"]))));
+    assert_eq!(answer(&due, Intent::TryOptions, |_| ()), None);
+    assert_eq!(answer(&due, Intent::TryOptions, NOT_SERVING.1), Some(BetweenRuns));
+    assert_eq!(answer(&due, Intent::TryOptions, ROLLING.1), Some(RollingWhileUp));
+    let in_outage = |it: &mut Snapshot| {
+        ROLLING.1(it);
+        DOWN.1(it);
+        it.cluster.status.conditions = None;
+    };
+    assert_eq!(answer(&due, Intent::TryOptions, in_outage), None);
+}
+
+#[test]
+fn no_process_is_restarted_against_the_spec() {
+    let mut due = seen(edited(json!({}), json!({})));
+    RESTARTING.1(&mut due);
+    assert!(does(&due, "restart") && answer(&due, Intent::Restart, |_| ()).is_none());
+    edit(&mut due, json!({"automationOptions": {"killProcesses": false}}));
+    assert!(!does(&due, "restart") && answer(&due, Intent::Restart, |_| ()) == Some(RestartsForbidden));
+}
+
+#[test]
+fn a_member_that_only_waits_for_its_start_is_not_dropped_as_if_it_were_down() {
+    let world = edited(json!({}), json!({"processGroupsToRemoveWithoutExclusion": ["storage-3"]}));
+    let mut snapshot = just_before(world, "delete Pod db-storage-3");
+    report(&mut snapshot, "storage-3").processes[0].running = None;
+    assert_eq!(answer(&snapshot, Intent::DropIdle, |_| ()), None);
+    report(&mut snapshot, "storage-3").start = None;
+    assert_eq!(answer(&snapshot, Intent::DropWorking, |_| ()), Some(NotServing));
+    assert!(!does(&snapshot, "delete Pod"));
+    assert_eq!(answer(&snapshot, Intent::DropIdle, |it| report(it, "storage-3").can_start = false), None);
+}
+
 #[test]
 fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
     let changes: [(Blocker, Change); _] = [
