@@ -136,7 +136,10 @@ fn only_a_change_that_copies_data_needs_a_whole_database() {
     let mut unwell = database("double", "storage-1 storage-2");
     unwell.data = DataState::Healing;
     for mode in [RedundancyMode::Single, RedundancyMode::Double] {
-        check(|it| it.check_can_configure(&wanted(mode, ssd)), &[DOWN, ("configuration", |it| it.configuration = None)]);
+        check(
+            |it| it.check_can_configure(&wanted(mode, ssd)),
+            &[DOWN, ("configuration", |it| it.configuration = None)],
+        );
         assert_eq!(unwell.check_can_configure(&wanted(mode, ssd)), Ok(()));
     }
 }
