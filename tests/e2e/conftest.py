@@ -39,6 +39,13 @@ def pytest_runtest_makereport(item):
         report.sections.append(("the operator's log", logs.stdout))
 
 
+def pytest_runtest_logreport(report):
+    """A full run is long, and pytest explains its failures only at the end."""
+    if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        with Path(os.environ["LAB_DIR"], "logs/failures.log").open("a") as log:
+            print(report.nodeid, report.longreprtext, *(text for _, text in report.sections), sep="\n", file=log)
+
+
 @contextmanager
 def new_namespace(level="restricted"):
     name = f"test-{uuid.uuid4().hex[:8]}"
