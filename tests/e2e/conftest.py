@@ -37,6 +37,9 @@ def pytest_runtest_makereport(item):
     if report.failed:
         logs = lab.kubectl("-n", operator_pod.NAMESPACE, "logs", "deployment/fdb-operator", "--tail=40", check=False)
         report.sections.append(("the operator's log", logs.stdout))
+        for namespace in [value for name, value in (item.funcargs or {}).items() if name.endswith("namespace")]:
+            logs = lab.kubectl("-n", namespace, "logs", "--selector=!none", "--prefix", "--tail=12", "--ignore-errors", check=False)
+            report.sections.append((f"the pods' logs in {namespace}", logs.stdout))
 
 
 def pytest_runtest_logreport(report):

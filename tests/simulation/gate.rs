@@ -7,7 +7,7 @@ use Blocker::*;
 use fdb_operator::api::status::to_second;
 use fdb_operator::cluster::plan::gate::{Blocker, Intent};
 use fdb_operator::cluster::plan::plan;
-use fdb_operator::cluster::record::{Canary, Record, Roll};
+use fdb_operator::cluster::record::{Canary, Phase, Record, Roll};
 use fdb_operator::cluster::snapshot::{Cluster, Database, Snapshot};
 use fdb_operator::dns::{Failure, Fault};
 use fdb_operator::fdb::admin::{Answer, Request};
@@ -25,18 +25,26 @@ fn does(snapshot: &Snapshot, action: &str) -> bool {
     plan(snapshot).actions.iter().any(|planned| planned.to_string().contains(action))
 }
 
-/// What the operator sees when it first plans this action.
-fn just_before(mut world: World, action: &str) -> Snapshot {
+/// What the operator sees when this first holds.
+fn first(mut world: World, what: &str, holds: impl Fn(&Snapshot) -> bool) -> Snapshot {
     for _ in 0..500 {
         world.advance();
         let mut snapshot = world.snapshot(false);
         snapshot.cluster.status = world.status.clone();
-        if does(&snapshot, action) {
+        if holds(&snapshot) {
             return *snapshot;
         }
         world.run_operator();
     }
-    panic!("it never plans to {action}");
+    panic!("it never comes to this: {what}");
+}
+
+fn just_before(world: World, action: &str) -> Snapshot {
+    first(world, action, |snapshot| does(snapshot, action))
+}
+
+fn first_answered(world: World, intent: Intent, blocker: Option<Blocker>) -> Snapshot {
+    first(world, &format!("{intent:?}, {blocker:?}"), |it| plan(it).intents.get(&intent) == Some(&blocker))
 }
 
 type Change = fn(&mut Snapshot);
@@ -213,6 +221,35 @@ fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
 }
 
 #[test]
+fn a_roll_waits_for_its_first_pods_to_prove_the_template() {
+    let waiting = first_answered(to_be_rolled(json!({})), Intent::RollZone, Some(TemplateUnproven));
+    assert!(!does(&waiting, "take down zone"));
+}
+
+#[test]
+fn a_coordinator_is_not_rolled_while_dns_caches_may_have_the_old_address_of_another() {
+    let is_new: Change = |it| report(it, "storage-1").processes[0].running.as_mut().unwrap().stable = false;
+    let world = to_be_rolled(json!({"coordinatorSelection": [{"processClass": "storage"}]}));
+    check(world, Intent::RollZone, "take down zone", &[(DnsCachesStale, is_new)]);
+}
+
+#[test]
+fn no_listener_is_opened_before_the_database_exists() {
+    let world = edited(json!({}), json!({"mainContainer": {"enableTls": true}}));
+    let due = first_answered(world, Intent::OpenListener, None);
+    assert_eq!(answer(&due, Intent::OpenListener, |it| record(it).phase = Phase::Creating), Some(NotCreated));
+    assert_eq!(answer(&due, Intent::OpenListener, shared), Some(Shared));
+}
+
+#[test]
+fn the_official_operators_pods_are_not_all_recreated_while_the_database_is_out_of_reach() {
+    let mut world = running(json!({"automationOptions": {"deletionMode": "All"}}));
+    world.make_official("unified");
+    world.database.is_hung = true;
+    assert!(!does(&first_answered(world, Intent::RecreateAll, Some(NeverReached)), "delete Pod"));
+}
+
+#[test]
 fn all_pods_are_recreated_only_if_they_can_come_back() {
     let world = to_be_rolled(json!({"automationOptions": {"deletionMode": "All"}}));
     check(world, Intent::RecreateAll, "delete Pod db-storage-1", &[CLAIM_DELETED, UPGRADING, REFUSED]);
@@ -259,6 +296,10 @@ fn a_member_is_excluded_and_removed_only_if_it_can_be_spared() {
         NO_REMOVALS,
         (ForeignData, |it| report(it, "storage-4").problems.push(error(Reason::ForeignData))),
         (Coordinating, |it| status(it).connection_string.as_mut().unwrap().id.push('x')),
+        (ClientsBehind, |it| {
+            record(it).earlier_coordinators = vec!["db-storage-4.db.prod.svc.cluster.local".into()];
+            record(it).coordinators_changed_at = Some(it.now);
+        }),
         (NotDrained, |it| status(it).processes.iter_mut().for_each(|process| process.has_roles = true)),
     ];
     check(world.clone(), Intent::RemoveDrained, "delete Pod db-storage-4", &changes);
