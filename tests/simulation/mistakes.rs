@@ -17,8 +17,17 @@ fn a_fault_domain_with_one_zone_is_named_and_healed_by_undoing_it() {
     assert!(help(&world, "ChangeNotApplied").contains("with an outage"));
     stop_and_start(&mut world);
     assert!(until_problem(&mut world, "NotEnoughFaultDomains").contains("in 2 zones, and has 1"));
-    world.edit_spec(json!({"faultDomain": null}));
-    world.settle();
+    // The edit may be undone while some pods are away, as the operator moves them in search of another zone.
+    for _ in 0..3 {
+        for away in [&[][..], &["db-log-1"], &["db-storage-2", "db-storage-3"]] {
+            let mut undone = world.clone();
+            away.iter().for_each(|pod| undone.delete("Pod", pod));
+            undone.edit_spec(json!({"faultDomain": null}));
+            undone.settle();
+        }
+        world.advance();
+        world.run_operator();
+    }
 }
 
 #[test]

@@ -57,6 +57,14 @@ fn unmet_redundancy(facts: &Facts) -> Option<RedundancyMode> {
     (facts.live().is_none() && zones.len() < mode.replicas()).then_some(mode)
 }
 
+/// Whether too few zones keep the database down. A pod that is away counts as in the zone where it was last seen.
+pub fn keeps_database_down(facts: &Facts) -> bool {
+    let is_placed = |member: &Member| !can_hold_data(member) || !facts.zone_of(member).is_empty();
+    let was_down = !facts.snapshot.cluster.status.is("Available");
+    facts.zone_shortfall.is_some()
+        || was_down && facts.members.iter().all(is_placed) && unmet_redundancy(facts).is_some()
+}
+
 pub fn plan(facts: &Facts, out: &mut Output) {
     let moving = Vec::from_iter(facts.members.iter().filter(|member| is_moving(member)));
     if moving.is_empty() && facts.zone_shortfall.is_none() {

@@ -12,8 +12,8 @@ use crate::cluster::names::{
 };
 use crate::cluster::plan::tls::mounts;
 use crate::cluster::plan::{
-    Exemption, Facts, Output, TlsState, agent_updates, create, failures, health, last_template, options, placement,
-    volumes,
+    Exemption, Facts, Output, TlsState, agent_updates, create, crowding, failures, health, last_template, options,
+    placement, volumes,
 };
 use crate::cluster::resources::pod::{MAIN_CONTAINER, PodBuilder, has_stray_data};
 use crate::cluster::resources::{Marks, merge_metadata};
@@ -86,7 +86,7 @@ pub fn serves_nothing(facts: &Facts, member: &Member) -> bool {
                 || report.failure().is_some()
                 || !report.can_start && report.running().all(|run| !run.speaks(Some(facts.record.running_version)))
                 || failures::has_long_been_shut_out(facts, member)
-                || facts.zone_shortfall.is_some() && changes_zone(facts, member)
+                || changes_zone(facts, member) && crowding::keeps_database_down(facts)
         }
         None => {
             member.live_pod().is_some_and(|pod| member::phase(pod) == "Pending")
