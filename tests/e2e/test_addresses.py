@@ -6,8 +6,8 @@ import applications
 import dual_stack
 import lab
 import operator_pod
-from clusters import TINY
-from lab import kubectl
+from clusters import BRIEF_OVERLAP, TINY
+from lab import eventually, kubectl
 
 pytestmark = pytest.mark.real_fdb
 BY_ADDRESS = {"routing": {"useDNSInClusterFile": False}}
@@ -68,6 +68,17 @@ def test_another_source_of_addresses_and_another_prefix_replace_the_members(clus
         cluster.edit({"routing": {"publicIPSource": "service"}, "processGroupIDPrefix": "east"})
         assert sorted(cluster.settled(600).zones()) == ["east-stateless-2", "east-storage-2"]
     assert len(service_ips(cluster)) == 2 and cluster.is_filled()
+
+
+def test_a_member_that_missed_a_change_of_coordinators_is_recreated(cluster):
+    cluster.create(TINY, BRIEF_OVERLAP, {"processCounts": {"stateless": 2}}).ready().fill()
+    before = cluster.pod_ids()
+    cluster.exec("stateless-2", "killall", "-STOP", "fdbserver")
+    cluster.edit({"processGroupsToRemove": ["storage-1"]})
+    eventually("the old coordinator to go", lambda: "storage-1" not in cluster.pods(), 300, cluster.describe)
+    cluster.exec("stateless-2", "killall", "-CONT", "fdbserver", check=False)
+    assert cluster.settled().is_filled()
+    assert [member for member, pod in cluster.pods().items() if pod["metadata"]["uid"] in before] == ["stateless-1"]
 
 
 def test_ipv6_by_name_and_by_address(cluster):
