@@ -45,7 +45,7 @@ def pytest_runtest_makereport(item):
 def pytest_runtest_logreport(report):
     """A full run is long, and pytest explains its failures only at the end."""
     if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
-        with Path(os.environ["LAB_DIR"], "logs/failures.log").open("a") as log:
+        with (lab.LAB_DIR / "logs/failures.log").open("a") as log:
             print(report.nodeid, report.longreprtext, *(text for _, text in report.sections), sep="\n", file=log)
 
 

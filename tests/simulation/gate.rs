@@ -25,14 +25,19 @@ fn does(snapshot: &Snapshot, action: &str) -> bool {
     plan(snapshot).actions.iter().any(|planned| planned.to_string().contains(action))
 }
 
+fn seen(world: &mut World) -> Snapshot {
+    let mut snapshot = world.snapshot(false);
+    snapshot.cluster.status = world.status.clone();
+    *snapshot
+}
+
 /// What the operator sees when this first holds.
 fn first(mut world: World, what: &str, holds: impl Fn(&Snapshot) -> bool) -> Snapshot {
     for _ in 0..500 {
         world.advance();
-        let mut snapshot = world.snapshot(false);
-        snapshot.cluster.status = world.status.clone();
+        let snapshot = seen(&mut world);
         if holds(&snapshot) {
-            return *snapshot;
+            return snapshot;
         }
         world.run_operator();
     }
@@ -142,15 +147,9 @@ fn answer(snapshot: &Snapshot, intent: Intent, change: impl Fn(&mut Snapshot)) -
     plan(&snapshot).intents[&intent]
 }
 
-fn seen(mut world: World) -> Snapshot {
-    let mut snapshot = world.snapshot(false);
-    snapshot.cluster.status = world.status.clone();
-    *snapshot
-}
-
 #[test]
 fn evictions_wait_for_a_roll_and_for_data_at_risk() {
-    let settled = seen(edited(json!({}), json!({})));
+    let settled = seen(&mut edited(json!({}), json!({})));
     assert_eq!(answer(&settled, Intent::Evict, |_| ()), None);
     for (blocker, change) in [ROLLING, LED_BY_ANOTHER, CLAIM_DELETED] {
         assert_eq!(answer(&settled, Intent::Evict, change), Some(blocker));
@@ -159,7 +158,7 @@ fn evictions_wait_for_a_roll_and_for_data_at_risk() {
 
 #[test]
 fn options_are_tried_only_between_other_restarts_unless_the_database_is_down() {
-    let due = seen(edited(json!({}), parameters("log", json!(["knob_a=1"]))));
+    let due = seen(&mut edited(json!({}), parameters("log", json!(["knob_a=1"]))));
     assert_eq!(answer(&due, Intent::TryOptions, |_| ()), None);
     assert_eq!(answer(&due, Intent::TryOptions, NOT_SERVING.1), Some(BetweenRuns));
     assert_eq!(answer(&due, Intent::TryOptions, ROLLING.1), Some(RollingWhileUp));
@@ -173,7 +172,7 @@ fn options_are_tried_only_between_other_restarts_unless_the_database_is_down() {
 
 #[test]
 fn no_process_is_restarted_against_the_spec() {
-    let mut due = seen(edited(json!({}), json!({})));
+    let mut due = seen(&mut edited(json!({}), json!({})));
     RESTARTING.1(&mut due);
     assert!(does(&due, "restart") && answer(&due, Intent::Restart, |_| ()).is_none());
     edit(&mut due, json!({"automationOptions": {"killProcesses": false}}));
