@@ -12,16 +12,22 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
+  # The defaults are written out. Helm applies on the server's side, and would take them for a conflict with kubectl.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: ["*"]
         resources: [customresourcedefinitions]
         operations: [DELETE]
+        scope: "*"
       - apiGroups: [""]
         apiVersions: ["*"]
         resources: [namespaces]
         operations: [DELETE]
+        scope: "*"
   validations:
     - expression: >-
         request.resource.resource != 'customresourcedefinitions' || !(oldObject.metadata.name in [
