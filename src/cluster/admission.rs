@@ -94,7 +94,8 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
         let builder =
             |member| PodBuilder { meta: &meta, desired: &desired, record, settings: &snapshot.settings, member };
         let outdated = of_class().find(|member| is_pod_outdated(snapshot, &builder(member)));
-        let Some(member) = outdated.or_else(|| of_class().next()) else { continue };
+        // A process group may lack its pod because a policy refuses that one alone, which says nothing of the template.
+        let Some(member) = outdated.or_else(|| of_class().min_by_key(|member| member.pod.is_none())) else { continue };
         let sample = |write, setting, purpose, is_larger| Sample {
             write,
             field: desired.field_of(class, setting),

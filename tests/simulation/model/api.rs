@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::world::{CLAIM, CLUSTER, VOLUME, World};
+use super::world::{CLAIM, CLUSTER, Fault, VOLUME, World};
 use fdb_operator::reconcile::{Verb, Write};
 
 /// Each by name.
@@ -117,6 +117,14 @@ pub fn is_ending(object: &impl Resource) -> bool {
 }
 
 impl World {
+    /// A policy that refuses one pod by its name. Like any other, it refuses dry runs too.
+    pub fn admit_by_name(&self, write: &Write) -> Result<(), Problem> {
+        match self.faults.get(&write.name) {
+            Some(Fault::RefusedAtAdmission) => Err(Problem::new(Step::ValidateSpec, Reason::ObjectRefused, "refused")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn object(&self, kind: &str, name: &str) -> Option<Value> {
         self.objects.of(kind).json(name)
     }

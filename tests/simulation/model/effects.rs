@@ -20,7 +20,7 @@ use kube::core::Status;
 
 use super::api::admit;
 use super::database::Connection;
-use super::world::{Fault, World};
+use super::world::World;
 
 const TIMED_OUT: &str = "timed out";
 
@@ -69,10 +69,7 @@ impl<'a> Simulated<'a> {
             assert!(!has_dry_runs, "rule 13: a dry run would have refused {write}");
             return Err(answered(422, &refusal.cause));
         }
-        match world.faults.get(&write.name) {
-            Some(Fault::RefusedAtAdmission) => Err(answered(403, "refused")),
-            _ => Ok(()),
-        }
+        world.admit_by_name(write).map_err(|refusal| answered(403, &refusal.cause))
     }
 }
 

@@ -130,7 +130,9 @@ impl World {
             self.hear_agents(&mut view.agents);
         }
         self.see_official(&mut view);
-        block_on(admission::check(&mut view, |write| std::future::ready(admit(&write))));
+        block_on(admission::check(&mut view, |write| {
+            std::future::ready(admit(&write).and(self.admit_by_name(&write)))
+        }));
         view.dns.clear();
         if !self.record.as_ref().is_some_and(|record| record.has_started()) {
             view.dns = view.agents.keys().map(|name| (name.clone(), Ok(()))).collect();
