@@ -23,13 +23,12 @@ struct Sample {
     is_larger: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     /// The object differs from what the last valid spec would give, so a refusal makes the spec invalid.
     Edit,
     Roll,
-    /// A pod from the last template that worked.
-    Repair,
+    /// The lost pod of this process group, from the last template that worked.
+    Repair(String),
 }
 
 /// Returns whether the spec has turned out invalid, so that the last valid one stands in for it.
@@ -57,8 +56,8 @@ async fn check_working_spec<F: Future<Output = Result<(), Problem>>>(
         let found = match sample.purpose {
             Purpose::Edit => &mut of_edit,
             Purpose::Roll => &mut admission.refusals,
-            Purpose::Repair => {
-                admission.refuses_last_template |= problem.reason == Reason::ObjectRefused;
+            Purpose::Repair(id) => {
+                admission.refuses_last_template.extend((problem.reason == Reason::ObjectRefused).then_some(id));
                 continue;
             }
         };
@@ -73,7 +72,7 @@ async fn check_working_spec<F: Future<Output = Result<(), Problem>>>(
     is_invalid
 }
 
-/// The objects to try: at most one claim, pod and repair pod for each class. A settled cluster needs none.
+/// The objects to try: at most one claim and one pod for each class, and each lost pod. A settled cluster needs none.
 fn samples(snapshot: &Snapshot) -> Vec<Sample> {
     let is_kept_up = |record: &&Record| record.has_started() && !is_copy(snapshot, record);
     let record = snapshot.readable_record().filter(is_kept_up).filter(|_| !snapshot.cluster.is_going());
@@ -121,9 +120,9 @@ fn samples(snapshot: &Snapshot) -> Vec<Sample> {
             samples.push(sample(Write::put(&builder(member).build()), "podTemplate", purpose, is_larger));
         }
         let is_lost = |member: &&Member| member.has_joined && member.pod.is_none() && !desired.is_stopped();
-        if let Some((last, lost)) = last_template.as_ref().zip(of_class().find(is_lost)) {
+        for (last, lost) in of_class().filter(is_lost).filter_map(|lost| Some((last_template.as_ref()?, lost))) {
             let write = Write::put(&last.builder(builder(lost)).build());
-            samples.push(sample(write, "podTemplate", Purpose::Repair, false));
+            samples.push(sample(write, "podTemplate", Purpose::Repair(lost.id.clone()), false));
         }
     }
     samples

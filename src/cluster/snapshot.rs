@@ -1,6 +1,6 @@
 //! Everything that a reconcile knows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -179,8 +179,8 @@ pub struct Snapshot {
 pub struct Admission {
     /// Why the API server would refuse pods from the spec that is being acted on.
     pub refusals: Vec<Problem>,
-    /// The API server would refuse a pod from the last template that worked.
-    pub refuses_last_template: bool,
+    /// The process groups whose lost pods cannot be made from the last template that worked.
+    pub refuses_last_template: BTreeSet<String>,
 }
 
 #[derive(Clone, Default)]

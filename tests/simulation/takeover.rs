@@ -113,13 +113,19 @@ fn a_pod_whose_process_is_down_is_made_again_first() {
 
 #[test]
 fn a_first_pod_that_fails_stops_the_move_with_the_database_up() {
-    let mut world = official("unified", json!({}));
-    world.faults.insert("db-storage-3".into(), Fault::RefusedAtAdmission);
-    world.run_for(900);
-    assert!(world.status.is("Available") && reasons(&world.status) == ["ObjectRefused"]);
-    assert_eq!(world.agents.values().filter(|agent| agent.is_monitor).count(), 4);
-    world.faults.clear();
-    world.settle();
+    // A dry run shows a refusal before the pod is deleted.
+    for (fault, reason, kept) in
+        [(Fault::RefusedAtAdmission, "ObjectRefused", 5), (Fault::Unschedulable, "PodUnschedulable", 4)]
+    {
+        let mut world = official("unified", json!({}));
+        world.faults.insert("db-storage-3".into(), fault);
+        world.run_for(900);
+        assert!(world.status.is("Available"));
+        assert_eq!(reasons(&world.status), [reason]);
+        assert_eq!(world.agents.values().filter(|agent| agent.is_monitor).count(), kept);
+        world.faults.clear();
+        world.settle();
+    }
 }
 
 #[test]

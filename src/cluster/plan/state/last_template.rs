@@ -118,7 +118,8 @@ fn fallback<'b>(facts: &'b Facts, member: &Member) -> Option<&'b LastTemplate> {
         }
         _ => facts.record.roll.as_ref().is_some_and(|roll| roll.zone == facts.zone_of(member)),
     };
-    let takes_new = facts.snapshot.admission.refuses_last_template || is_tried_here || has_worked(facts, member.class);
+    let is_refused = facts.snapshot.admission.refuses_last_template.contains(&member.id);
+    let takes_new = is_refused || is_tried_here || has_worked(facts, member.class);
     (differs_for(facts, last, member) && (!takes_new || !facts.snapshot.admission.refusals.is_empty())).then_some(last)
 }
 
