@@ -59,6 +59,9 @@ spec:
                     description: Has no effect.
                     type: string
                   deletionMode:
+                    description: >-
+                      How many outdated pods are recreated at once. The default is `Zone`. `All` is
+                      an outage.
                     enum:
                     - All
                     - Zone
@@ -91,16 +94,25 @@ spec:
                     description: Lets the operator restart processes. The default is true.
                     type: boolean
                   maintenanceModeOptions:
+                    description: How a roll uses FoundationDB's maintenance mode.
                     properties:
                       UseMaintenanceModeChecker:
+                        description: False rolls without maintenance mode. True implies `resetMaintenanceMode`.
                         type: boolean
                       maintenanceModeTimeSeconds:
+                        description: Ends the maintenance even if the zone is not back. The default is 600.
                         format: int64
                         type: integer
                       resetMaintenanceMode:
+                        description: >-
+                          Ends maintenance that another tool began, once the process groups that it
+                          listed have restarted.
                         type: boolean
                     type: object
                   maxConcurrentReplacements:
+                    description: >-
+                      Replacements at a time for a change of the spec. The default is a tenth of the
+                      cluster, from 1 to 5.
                     format: int64
                     minimum: 0.0
                     type: integer
@@ -112,6 +124,7 @@ spec:
                     - Delete
                     type: string
                   removalMode:
+                    description: "`None` keeps drained process groups from being deleted. The other modes all behave alike."
                     enum:
                     - All
                     - Zone
@@ -119,25 +132,32 @@ spec:
                     - None
                     type: string
                   replacements:
+                    description: How process groups that have failed, or whose nodes are tainted, are replaced.
                     properties:
                       enabled:
+                        description: The default is true.
                         type: boolean
                       failureDetectionTimeSeconds:
+                        description: >-
+                          How long a process group must have failed before it is replaced. The default is
+                          7200.
                         format: int64
                         type: integer
                       faultDomainBasedReplacements:
+                        description: Counts zones, not process groups, against `maxConcurrentReplacements`.
                         type: boolean
                       maxConcurrentReplacements:
+                        description: How many are replaced at a time. The default is 1.
                         format: int64
                         minimum: 0.0
                         type: integer
                       maxFaultDomainsWithTaintedProcessGroups:
                         description: >-
-                          IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                          YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                          This allows you to have, for example, a JSON field that can accept a name or number.
+                          With more tainted zones than this number or percentage, none is replaced. The
+                          default is 10%.
                         x-kubernetes-int-or-string: true
                       taintReplacementOptions:
+                        description: The taints that move a process group off its node.
                         items:
                           properties:
                             durationInSeconds:
@@ -145,6 +165,7 @@ spec:
                               minimum: 0.0
                               type: integer
                             key:
+                              description: "`*` matches any key."
                               type: string
                           required:
                           - durationInSeconds
@@ -153,6 +174,7 @@ spec:
                         maxItems: 32
                         type: array
                       taintReplacementTimeSeconds:
+                        description: The wait after a taint's own `durationInSeconds`. The default is 1800.
                         format: int64
                         type: integer
                     type: object
@@ -210,7 +232,7 @@ spec:
                     type: array
                 type: object
               configMap:
-                description: ConfigMap holds configuration data for pods to consume.
+                description: Labels, annotations and keys to add to the ConfigMap `<cluster>-config`.
                 properties:
                   apiVersion:
                     type: string
@@ -365,6 +387,7 @@ spec:
                     format: int32
                     type: integer
                   perpetual_storage_wiggle:
+                    description: 1 has FoundationDB recreate its storage servers one after another, for ever.
                     format: int32
                     type: integer
                   perpetual_storage_wiggle_engine:
@@ -443,6 +466,7 @@ spec:
                     - custom
                     type: string
                   storage_migration_type:
+                    description: "How data moves to a new storage engine: `gradual`, which needs the wiggle, `aggressive` or `disabled`."
                     pattern: ^(|disabled|aggressive|gradual)$
                     type: string
                   usable_regions:
@@ -4849,6 +4873,7 @@ spec:
                     format: int32
                     type: integer
                   perpetual_storage_wiggle:
+                    description: 1 has FoundationDB recreate its storage servers one after another, for ever.
                     format: int32
                     type: integer
                   perpetual_storage_wiggle_engine:
@@ -4923,6 +4948,7 @@ spec:
                     - custom
                     type: string
                   storage_migration_type:
+                    description: "How data moves to a new storage engine: `gradual`, which needs the wiggle, `aggressive` or `disabled`."
                     pattern: ^(|disabled|aggressive|gradual)$
                     type: string
                   usable_regions:

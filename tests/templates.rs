@@ -111,6 +111,17 @@ fn our_paths_cannot_be_hidden_however_they_are_spelt() {
 }
 
 #[test]
+fn an_image_may_have_a_port_but_no_tag_or_digest() {
+    let image = |name: &str| json!({"containers": [{"name": MAIN, "image": name}]});
+    for name in ["fdb", "registry:5000/fdb", "registry:5000/team/fdb"] {
+        assert!(refused(image(name)).is_empty(), "{name}");
+    }
+    for name in ["fdb:7.3.79", "registry:5000/fdb:7.3.79", "registry:5000/fdb@sha256:0a"] {
+        assert_eq!(refused(image(name)), ["containers[foundationdb].image"], "{name}");
+    }
+}
+
+#[test]
 fn our_mounts_cannot_be_moved_or_narrowed() {
     for change in [
         json!({"mountPath": "/data"}),

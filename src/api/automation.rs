@@ -15,6 +15,7 @@ pub struct AutomationOptions {
     pub kill_processes: Option<bool>,
     pub cache_database_status_for_reconciliation: Option<bool>,
     pub database_interaction_mode: Option<String>,
+    /// How many outdated pods are recreated at once. The default is `Zone`. `All` is an outage.
     pub deletion_mode: Option<BatchMode>,
     pub failed_pod_duration_seconds: Option<i64>,
     /// Clients in these log groups do not hold up an upgrade.
@@ -24,12 +25,16 @@ pub struct AutomationOptions {
     pub ignore_missing_processes_seconds: Option<i64>,
     pub ignore_pending_pods_duration: Option<i64>,
     pub ignore_terminating_pods_seconds: Option<i64>,
+    /// How a roll uses FoundationDB's maintenance mode.
     pub maintenance_mode_options: Option<MaintenanceModeOptions>,
+    /// Replacements at a time for a change of the spec. The default is a tenth of the cluster, from 1 to 5.
     #[schemars(range(min = 0))]
     pub max_concurrent_replacements: Option<i64>,
     /// `Replace` replaces the members whose pods are outdated. Otherwise the pods are recreated on their volumes.
     pub pod_update_strategy: Option<PodUpdateStrategy>,
+    /// `None` keeps drained process groups from being deleted. The other modes all behave alike.
     pub removal_mode: Option<BatchMode>,
+    /// How process groups that have failed, or whose nodes are tainted, are replaced.
     pub replacements: Option<Replacements>,
     pub synchronization_mode: Option<SynchronizationMode>,
     pub use_localities_for_exclusion: Option<bool>,
@@ -65,9 +70,12 @@ pub enum SynchronizationMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MaintenanceModeOptions {
+    /// False rolls without maintenance mode. True implies `resetMaintenanceMode`.
     #[serde(rename = "UseMaintenanceModeChecker")]
     pub use_maintenance_mode_checker: Option<bool>,
+    /// Ends the maintenance even if the zone is not back. The default is 600.
     pub maintenance_mode_time_seconds: Option<i64>,
+    /// Ends maintenance that another tool began, once the process groups that it listed have restarted.
     pub reset_maintenance_mode: Option<bool>,
 }
 
@@ -75,14 +83,21 @@ pub struct MaintenanceModeOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replacements {
+    /// The default is true.
     pub enabled: Option<bool>,
+    /// How long a process group must have failed before it is replaced. The default is 7200.
     pub failure_detection_time_seconds: Option<i64>,
+    /// Counts zones, not process groups, against `maxConcurrentReplacements`.
     pub fault_domain_based_replacements: Option<bool>,
+    /// How many are replaced at a time. The default is 1.
     #[schemars(range(min = 0))]
     pub max_concurrent_replacements: Option<i64>,
+    /// With more tainted zones than this number or percentage, none is replaced. The default is 10%.
     pub max_fault_domains_with_tainted_process_groups: Option<IntOrString>,
+    /// The taints that move a process group off its node.
     #[schemars(length(max = 32))]
     pub taint_replacement_options: Option<Vec<TaintReplacement>>,
+    /// The wait after a taint's own `durationInSeconds`. The default is 1800.
     pub taint_replacement_time_seconds: Option<i64>,
 }
 
@@ -90,6 +105,7 @@ pub struct Replacements {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TaintReplacement {
+    /// `*` matches any key.
     pub key: String,
     #[schemars(range(min = 0))]
     pub duration_in_seconds: i64,

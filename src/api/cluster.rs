@@ -81,6 +81,7 @@ pub struct ClusterSpec {
     /// What the operator may do unasked.
     pub automation_options: Option<AutomationOptions>,
     pub buggify: Option<Buggify>,
+    /// Labels, annotations and keys to add to the ConfigMap `<cluster>-config`.
     pub config_map: Option<ConfigMap>,
     /// The classes that may coordinate. A higher priority is picked first.
     pub coordinator_selection: Option<Vec<CoordinatorSelection>>,

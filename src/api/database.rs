@@ -28,11 +28,13 @@ pub struct DatabaseConfiguration {
     pub log_routers: Option<i32>,
     pub log_spill: Option<i32>,
     pub log_version: Option<i32>,
+    /// 1 has FoundationDB recreate its storage servers one after another, for ever.
     pub perpetual_storage_wiggle: Option<i32>,
     pub perpetual_storage_wiggle_engine: Option<String>,
     pub perpetual_storage_wiggle_locality: Option<String>,
     pub regions: Option<Vec<Region>>,
     pub remote_logs: Option<i32>,
+    /// How data moves to a new storage engine: `gradual`, which needs the wiggle, `aggressive` or `disabled`.
     #[schemars(regex(pattern = "^(|disabled|aggressive|gradual)$"))]
     pub storage_migration_type: Option<String>,
     pub usable_regions: Option<i32>,

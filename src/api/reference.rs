@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schema::FOREIGN;
+use super::schema::{FOREIGN, NO_EFFECT};
 use super::support::{FIELDS, Support};
 
 pub fn markdown(crds: &[Value]) -> String {
@@ -33,7 +33,8 @@ fn add_rows(schema: &Value, prefix: &str, has_support: bool, text: &mut String) 
             Some(Support::Works) | None => None,
         };
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
-        let notes = [is_required.then_some("Required."), caveat, field["description"].as_str()];
+        let description = field["description"].as_str().filter(|text| *text != NO_EFFECT || caveat.is_none());
+        let notes = [is_required.then_some("Required."), caveat, description];
         let meaning = Vec::from_iter(notes.into_iter().flatten()).join(" ").replace('\n', " ").replace('|', "\\|");
         *text += &format!("| `{path}` | {} | {meaning} |\n", type_of(field));
         if caveat.is_none() && !FOREIGN.contains(&name.as_str()) {

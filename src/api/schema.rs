@@ -12,6 +12,8 @@ use super::{FoundationDBCluster, cert_manager};
 pub(super) const FOREIGN: [&str; 6] =
     ["podTemplate", "podTemplateSpec", "backupDeploymentMetadata", "volumeClaimTemplate", "configMap", "conditions"];
 
+pub(super) const NO_EFFECT: &str = "Has no effect.";
+
 pub fn all_crds() -> serde_json::Result<Vec<Value>> {
     [cluster_crd(), backup_crd(), restore_crd()].into_iter().collect()
 }
@@ -74,7 +76,7 @@ fn tidy(schema: &mut Value, path: &str, foreign: bool) {
     let description = node.remove("description").and_then(|text| Some(text.as_str()?.replace('\n', " ")));
     let note = path.strip_prefix("spec.").and_then(support::listed).and_then(|field| match field.support {
         Support::Works => None,
-        Support::NoEffect => Some("Has no effect."),
+        Support::NoEffect => Some(NO_EFFECT),
         Support::Ignored => Some("Not supported yet: when it is set, the SpecApplied condition names it."),
         Support::Refused => Some("Not supported yet: setting it blocks Ready."),
     });

@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 
 use super::desired::Desired;
 use super::job::{Job, POD_LABEL};
-use crate::cluster::desired::{image, invalid, non_empty};
+use crate::cluster::desired::{has_tag, image, invalid, non_empty};
 use crate::cluster::names::{CLUSTER_LABEL, INPUTS_ANNOTATION, label};
 use crate::cluster::resources::pod::containers::{self, from_field, literal};
 use crate::cluster::resources::pod::volumes::{self, CLIENT_CONFIG, mount};
@@ -97,7 +97,7 @@ impl Builder<'_> {
 
     fn image(&self, in_template: Option<&str>) -> Result<String, Problem> {
         let (version, spec) = (self.database.version, self.job.backup_spec());
-        if let Some(whole) = in_template.filter(|name| name.rsplit('/').next().is_some_and(|last| last.contains(':'))) {
+        if let Some(whole) = in_template.filter(|name| has_tag(name)) {
             let refusal = invalid(
                 "spec.podTemplateSpec.spec.containers",
                 "its image has a tag, and so would not follow the cluster's version",

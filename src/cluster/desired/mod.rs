@@ -75,6 +75,11 @@ pub fn image(container: Option<&ContainerOverrides>, version: Version, repositor
     }
 }
 
+/// Whether an image has a tag or a digest. A colon before the last slash is the registry's port.
+pub fn has_tag(image: &str) -> bool {
+    image.rsplit('/').next().is_some_and(|name| name.contains(':'))
+}
+
 pub fn invalid(path: &str, cause: impl std::fmt::Display) -> Problem {
     Problem::new(Step::ValidateSpec, Reason::InvalidSpec, cause).field(path)
 }
@@ -189,7 +194,7 @@ impl Desired {
             let ours = |container: &&Container| [MAIN_CONTAINER, SIDECAR_CONTAINER].contains(&container.name.as_str());
             for container in spec.iter().flat_map(|spec| &spec.containers).filter(ours) {
                 let path = format!("processes.{class}.podTemplate.spec.containers[{}]", container.name);
-                if container.image.as_ref().is_some_and(|image| image.contains(':')) {
+                if container.image.as_deref().is_some_and(has_tag) {
                     let problem = invalid(&format!("spec.{path}.image"), "its tag must follow spec.version");
                     problems.push(problem.help("Use spec.mainContainer.imageConfigs."));
                 }
