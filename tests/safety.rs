@@ -122,6 +122,12 @@ fn members_leave_only_if_enough_zones_are_left() {
     assert_eq!(without(database("double", "stateless-1 storage-1 storage-2"), "stateless-1"), "");
 }
 
+#[test]
+fn more_copies_need_the_zones_for_them_in_a_status_that_lists_its_processes() {
+    check(|it| it.check_can_meet(RedundancyMode::Triple), &[UNDESCRIBED]);
+    assert_eq!(database("double", "log-1 log-2 log-3 log-4 log-5").check_can_meet(RedundancyMode::Triple), Ok(()));
+}
+
 fn wanted(redundancy: RedundancyMode, engine: StorageEngine) -> Configuration {
     let (version, proxies) = ("7.3.79".parse().unwrap(), Proxies::Combined(3));
     Configuration { version, redundancy, engine, logs: 3, proxies, resolvers: 1, migration: None, wiggle: None }

@@ -13,7 +13,7 @@ use fdb_operator::dns::{Failure, Fault};
 use fdb_operator::fdb::admin::{Answer, Request};
 use fdb_operator::fdb::{DataState, DatabaseStatus, ListedProcess, changes};
 use fdb_operator::problem::{Problem, Reason, Step};
-use fdb_operator::protocol::Report;
+use fdb_operator::protocol::{Listeners, Report};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
@@ -128,6 +128,17 @@ fn has_canary(snapshot: &mut Snapshot) {
         Some(Canary { member: "log-1".into(), digest, since: None, began_in_outage: false, rejection: None });
 }
 
+fn moves_to_tls(snapshot: &mut Snapshot) {
+    edit(snapshot, json!({"mainContainer": {"enableTls": true}}));
+    record(snapshot).tls.enabled = true;
+    let files = settled(spec()).objects.secrets["db-tls-active"].clone();
+    snapshot.secrets.insert(("prod".into(), "db-tls-active".into()), files);
+}
+
+fn forbid_restarts(snapshot: &mut Snapshot) {
+    edit(snapshot, json!({"automationOptions": {"killProcesses": false}}));
+}
+
 fn shared(snapshot: &mut Snapshot) {
     let other = ListedProcess { member: "east-storage-1".into(), ..status(snapshot).processes[0].clone() };
     status(snapshot).processes.push(other);
@@ -175,7 +186,7 @@ fn no_process_is_restarted_against_the_spec() {
     let mut due = seen(&mut edited(json!({}), json!({})));
     RESTARTING.1(&mut due);
     assert!(does(&due, "restart") && answer(&due, Intent::Restart, |_| ()).is_none());
-    edit(&mut due, json!({"automationOptions": {"killProcesses": false}}));
+    forbid_restarts(&mut due);
     assert!(!does(&due, "restart") && answer(&due, Intent::Restart, |_| ()) == Some(RestartsForbidden));
 }
 
@@ -198,14 +209,20 @@ fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
         NOT_SERVING,
         NO_DNS,
         (PodErrors, |it| report(it, "log-1").problems.push(error(Reason::VariableUnset))),
+        (PodErrors, |it| {
+            let labels = it.pods.get_mut("db-log-1").unwrap().metadata.labels.as_mut().unwrap();
+            labels.insert("foundationdb.org/cluster-id".into(), "other".into());
+        }),
         (RecordChanging, |it| edit(it, json!({"processCounts": {"storage": 4}}))),
         (Starting, |it| drop(it.config_maps.remove("db-orders"))),
         (OptionsChanging, has_canary),
+        (TransportChanging, moves_to_tls),
         (TransportChanging, |it| {
-            edit(it, json!({"mainContainer": {"enableTls": true}}));
-            record(it).tls.enabled = true;
-            let files = settled(spec()).objects.secrets["db-tls-active"].clone();
-            it.secrets.insert(("prod".into(), "db-tls-active".into()), files);
+            moves_to_tls(it);
+            forbid_restarts(it);
+        }),
+        (TransportChanging, |it| {
+            report(it, "log-1").processes[0].running.as_mut().unwrap().transport.listeners = Listeners::only(true)
         }),
         (NoTlsFiles, |it| record(it).tls.enabled = true),
         (CoordinatorsChanging, |it| edit(it, json!({"coordinatorSelection": [{"processClass": "storage"}]}))),
@@ -217,6 +234,34 @@ fn a_zone_is_rolled_only_while_nothing_else_is_wrong_or_under_way() {
         (CannotLoseZone, |it| status(it).data = DataState::Healing),
     ];
     check(to_be_rolled(json!({})), Intent::RollZone, "take down zone", &changes);
+}
+
+#[test]
+fn a_restart_that_is_forbidden_holds_up_no_roll() {
+    let mut due = just_before(to_be_rolled(json!({})), "take down zone");
+    RESTARTING.1(&mut due);
+    assert_eq!(answer(&due, Intent::RollZone, forbid_restarts), None);
+}
+
+#[test]
+fn a_wait_says_what_blocks_it() {
+    let check_says = |mut snapshot: Snapshot, change: Change, words: &str| {
+        change(&mut snapshot);
+        let said = Vec::from_iter(plan(&snapshot).waits.into_iter().map(|wait| wait.message));
+        assert!(said.iter().any(|message| message.ends_with(words)), "{said:?} lacks {words:?}");
+    };
+    let change = json!({"databaseConfiguration": {"storage_engine": "memory", "storage_migration_type": "aggressive"}});
+    let due = just_before(edited(json!({}), change), "configure ");
+    check_says(due, ROLLING.1, ", but a zone is being rolled");
+    let due = just_before(to_be_rolled(json!({})), "take down zone");
+    check_says(due, |it| it.database = Database::Awaited, "status is still being read");
+    for (field, intent, words) in [
+        ("processGroupsToRemove", Intent::RemoveDrained, "waiting for the coordinators to move"),
+        ("processGroupsToRemoveWithoutExclusion", Intent::DropWorking, "to join and the coordinators to move"),
+    ] {
+        let world = edited(json!({}), json!({field: ["storage-1"]}));
+        check_says(first_answered(world, intent, Some(Coordinating)), |_| (), words);
+    }
 }
 
 #[test]
@@ -246,6 +291,16 @@ fn the_official_operators_pods_are_not_all_recreated_while_the_database_is_out_o
     world.make_official("unified");
     world.database.is_hung = true;
     assert!(!does(&first_answered(world, Intent::RecreateAll, Some(NeverReached)), "delete Pod"));
+}
+
+#[test]
+fn our_own_pods_are_all_recreated_though_none_works() {
+    let due = just_before(to_be_rolled(json!({"automationOptions": {"deletionMode": "All"}})), "delete Pod");
+    let nothing_works = |it: &mut Snapshot| {
+        DOWN.1(it);
+        it.agents.values_mut().flatten().flat_map(|report| &mut report.processes).for_each(|one| one.running = None);
+    };
+    assert_eq!(answer(&due, Intent::RecreateAll, nothing_works), None);
 }
 
 #[test]
