@@ -477,7 +477,8 @@ spec:
               deletionPolicy:
                 description: >-
                   What deleting this resource does to the data. `Retain`, the default, keeps the
-                  volumes and all that is needed to start on them again. `Delete` destroys them.
+                  volumes and all that is needed to start on them again. `Delete` deletes the PVCs,
+                  and each volume then follows its original reclaim policy.
                 enum:
                 - Retain
                 - Delete
@@ -5026,8 +5027,12 @@ spec:
                     format: int64
                     type: integer
                   fullReplication:
+                    description: >-
+                      FoundationDB's own verdict. It stays true for a minute after a storage server
+                      is lost, so go by `faultTolerance`.
                     type: boolean
                   healthy:
+                    description: FoundationDB's own verdict, which lags in the same way.
                     type: boolean
                 type: object
               imageTypes:

@@ -38,7 +38,7 @@ pub struct ClusterSpec {
     /// Stops every process and deletes the pods. The volumes stay, and clearing it starts the processes again.
     pub stopped: Option<bool>,
     /// What deleting this resource does to the data. `Retain`, the default, keeps the volumes and all that is needed
-    /// to start on them again. `Delete` destroys them.
+    /// to start on them again. `Delete` deletes the PVCs, and each volume then follows its original reclaim policy.
     pub deletion_policy: Option<DeletionPolicy>,
     /// `Managed`, the default, keeps a PodDisruptionBudget that follows the database's fault tolerance.
     pub disruption_budget: Option<DisruptionBudget>,

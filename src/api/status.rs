@@ -241,7 +241,9 @@ pub struct Health {
     pub data_state: Option<String>,
     /// How many zones could fail now with no loss of data or availability.
     pub fault_tolerance: Option<i64>,
+    /// FoundationDB's own verdict. It stays true for a minute after a storage server is lost, so go by `faultTolerance`.
     pub full_replication: Option<bool>,
+    /// FoundationDB's own verdict, which lags in the same way.
     pub healthy: Option<bool>,
 }
 

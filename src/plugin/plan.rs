@@ -19,7 +19,7 @@ use crate::cluster::observe::Reader;
 use crate::cluster::plan::forecast::{self, Effect, Forecast};
 use crate::cluster::snapshot::{Database, Settings, Snapshot};
 use crate::fdb::DatabaseStatus;
-use crate::problem::Step;
+use crate::problem::{Problem, Step};
 use crate::protocol::Access;
 
 #[derive(Debug, clap::Args)]
@@ -143,6 +143,13 @@ async fn look_ahead(kubectl: &Kubectl, object: &DynamicObject, given: &[Value]) 
     let is_hand_wired = snapshot.readable_record().is_some_and(|record| record.tls.is_hand_wired());
     notes.extend(is_hand_wired.then(|| "The operator's own TLS files are not checked.".into()));
     let Forecast { effects, problems } = forecast::describe(before.as_ref(), &snapshot);
+    let is_of_pod = |problem: &Problem| problem.step == Step::CreatePods;
+    notes.extend(
+        problems
+            .iter()
+            .any(is_of_pod)
+            .then(|| "Pods' problems are shown as they are now, and this edit may end them.".into()),
+    );
     let problems = problems
         .iter()
         .filter(|problem| !matches!(problem.step, Step::LoadOperatorTls | Step::RetainVolumes))

@@ -146,7 +146,7 @@ fn progress(seen: &Seen, figures: &Figures) -> Vec<String> {
         status.waiting_for.iter().flatten().find(|wait| wait.reason == reason.to_string())?.since.as_ref()
     };
     if let Some(startup) = &status.startup {
-        lines.push(format!("{} members have started, and {} are to come", startup.started, startup.waiting.len()));
+        lines.push(format!("members: {} started, and {} to come", startup.started, startup.waiting.len()));
     }
     if let Some(began) = began(WaitReason::UpdatingPods) {
         let fresh = seen.pods.values().filter(|pod| pod.metadata.creation_timestamp.as_ref() >= Some(began)).count();

@@ -146,7 +146,7 @@ impl View {
         let rotation = self
             .rotation
             .as_ref()
-            .map_or("no rotation is under way".into(), |phase| format!("a rotation is at {phase}"));
+            .map_or("no rotation is under way".into(), |phase| format!("a rotation's next step is {phase}"));
         let mut parts = vec![format!("{}: TLS {}{source}; {rotation}\n", self.cluster, self.mode)];
         parts.push(bullets(self.problems.iter().map(output::line).chain(self.waiting_for.clone())));
         let places = std::iter::once("servers").chain(std::iter::repeat("intermediate"));

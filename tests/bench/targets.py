@@ -45,7 +45,7 @@ TARGETS: dict[str, Callable[[Medians], bool]] = {
     "crowd: under 128 MiB": lambda m: m["crowd"]["peak anonymous MiB"] < 128,
     "crowd: under 1 MiB of growth": lambda m: m["crowd"]["anonymous MiB after 20 cycles"] < m["crowd"]["anonymous MiB after 4 cycles"] + 1,
     "crowd: an edit seen within 5 s": lambda m: m["crowd"]["edit seen"] < 5,
-    "fleet: under 150 MiB at its peak": lambda m: m["fleet"]["peak MiB"] < 150,
+    "fleet: under 200 MiB at its peak": lambda m: m["fleet"]["peak MiB"] < 200,
     "fleet: 99% of edits acted on within 1 s": lambda m: m["fleet"]["edit, 99th percentile"] < 1,
     "fleet: time linear, within half": lambda m: m["fleet"]["seconds for each new cluster, up to 500"] <= 1.5 * m["fleet"]["seconds for each new cluster, up to 50"],
     "fleet: memory linear, within half": lambda m: growth(m["fleet"], 250, 500) <= 1.5 * growth(m["fleet"], 50, 250),

@@ -1,12 +1,12 @@
 //! Objects that are restored, copied or deleted.
 
-use fdb_operator::cluster::names::{ORIGINAL_GONE_ANNOTATION, SEPARATE_ANNOTATION};
+use fdb_operator::cluster::names::{ORIGINAL_GONE_ANNOTATION, OWN_POLICY_ANNOTATION, SEPARATE_ANNOTATION};
 use fdb_operator::cluster::recovery::discardable;
 use serde_json::json;
 
 use crate::model::accidents::OTHERS_FINALIZER;
 use crate::model::storage::is_retained;
-use crate::model::world::{CLAIM, CLUSTER, World};
+use crate::model::world::{CLAIM, CLUSTER, VOLUME, World};
 use crate::support::*;
 
 fn ca(world: &World) -> serde_json::Value {
@@ -185,6 +185,17 @@ fn a_deleted_namespace_is_recovered_and_volumes_get_their_policy_back_with_their
     world.delete(CLUSTER, "db");
     world.run_for(30);
     assert!(world.objects.volumes.is_empty() && world.objects.clusters.is_empty());
+}
+
+#[test]
+fn a_volume_that_was_retained_before_we_had_it_is_named_when_the_data_is_deleted() {
+    let mut world = running(json!({"deletionPolicy": "Delete"}));
+    let name = world.objects.volumes.keys().next().unwrap().clone();
+    world.merge(VOLUME, &name, &json!({"metadata": {"annotations": {OWN_POLICY_ANNOTATION: "Retain"}}}));
+    world.delete(CLUSTER, "db");
+    assert!(until_problem(&mut world, "VolumeLeftOver").contains(&name));
+    world.run_for(60);
+    assert_eq!(Vec::from_iter(world.objects.volumes.keys()), [&name]);
 }
 
 #[test]

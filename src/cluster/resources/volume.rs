@@ -13,7 +13,7 @@ use crate::cluster::names::{
     RECORD_COPY_ANNOTATION, SIZE_ANNOTATION, annotation, label,
 };
 
-const RETAIN: &str = "Retain";
+pub const RETAIN: &str = "Retain";
 
 pub fn selector(names: &Names) -> String {
     format!("{CLUSTER_LABEL}={},{NAMESPACE_LABEL}={}", names.cluster, names.namespace)

@@ -122,7 +122,7 @@ fn has_no_node(member: &Member, scheduler_says: Option<&str>) -> Problem {
     let cause = format!("member {} has no node: {}", member.id, said.trim_end_matches([' ', '.', ',']));
     let problem = |cause: String| Problem::new(Step::CreatePods, Reason::PodUnschedulable, cause);
     let Some(unbound) = member.claim.filter(|claim| !claim::is_bound(claim)) else {
-        return problem(cause).help("Check its requests and its affinity.");
+        return problem(cause).help("If its volume is on a node that is cordoned or down, bring that node back or replace the member. Otherwise check its requests and its affinity.");
     };
     let (name, class) = (claim_name(&member.pod_name), claim::storage_class(unbound).map_or("none", String::as_str));
     problem(format!("{cause}. Its claim {name} (storage class: {class}) is not bound yet")).help(format!(

@@ -1,7 +1,7 @@
 //! `deletionPolicy: Delete`: a finalizer, behind which the data goes first and the record last.
 
-use kube::Resource;
 use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use crate::api::cluster::DeletionPolicy;
@@ -97,10 +97,18 @@ fn give_volumes_back(snapshot: &Snapshot, out: &mut Output) -> bool {
         None => restored::own_cluster_id(&snapshot.cluster),
     };
     let names = snapshot.names();
-    let ours = snapshot.all_volumes().filter(|one| {
+    let ours = Vec::from_iter(snapshot.all_volumes().filter(|one| {
         cluster_id.is_some() && volume::cluster_id(one) == cluster_id && volume::claim_name(one, names).is_some()
-    });
-    ours.map(|one| out.write(STEP, retention::give_back(one))).count() > 0
+    }));
+    for one in &ours {
+        out.write(STEP, retention::give_back(one));
+        if volume::own_policy(one) == volume::RETAIN {
+            let cause =
+                format!("PersistentVolume {} keeps its data, as its own reclaim policy is Retain", one.name_any());
+            out.problem(Problem::new(STEP, Reason::VolumeLeftOver, cause).help("Erase its disk, and delete it."));
+        }
+    }
+    !ours.is_empty()
 }
 
 /// Deletes the objects that are due, and returns the names of those that still exist.
