@@ -56,10 +56,10 @@ def create(namespace: str, item: Json) -> Json:
 
 
 def watch(path: str) -> Iterator[Json]:
-    """It begins again with every object whenever the server ends it."""
+    """It begins again with every object whenever the server ends it. With etcd 3.4, only a watch from the cache can start."""
     while True:
         connection = connect()
-        connection.request("GET", f"{path}?watch=true")
+        connection.request("GET", f"{path}?watch=true&resourceVersion=0")
         yield from (event for event in map(json.loads, connection.getresponse()) if event["type"] != "ERROR")
 
 
