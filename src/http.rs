@@ -99,14 +99,12 @@ async fn serve<F>(
     }
 }
 
-/// Sends one request, and leaves a borrowed stream open for the next. `read_buffer` also limits the response's head.
+/// Sends one request, and leaves a borrowed stream open.
 pub async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: hyper::Request<impl Into<Bytes>>,
-    read_buffer: Option<usize>,
 ) -> Result<hyper::Response<Bytes>, Error> {
-    let handshake = client::Builder::new().read_buf_exact_size(read_buffer).handshake(TokioIo::new(stream));
-    let (mut sender, connection) = handshake.await?;
+    let (mut sender, connection) = client::handshake(TokioIo::new(stream)).await?;
     let answer = sender.send_request(request.map(|body| Full::new(body.into())));
     let exchange = std::pin::pin!(async {
         let (head, body) = answer.await?.into_parts();

@@ -2,18 +2,19 @@
 
 use bytes::Bytes;
 use hyper::header::{CONTENT_LENGTH, HOST};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use ureq_proto::client::Call;
+use ureq_proto::parser::try_parse_response;
 
-use crate::http::{self, Error, StatusCode};
+use crate::http::{Error, MAX_BODY_BYTES, StatusCode};
 
-/// A connection stands open to every pod, so its buffer must not grow to the size of the largest report.
-/// This also limits the head of an answer.
-const READ_BUFFER_BYTES: usize = 1024;
+/// A call stands open to every pod, and holds no more than this while it waits.
+const MAX_HEAD_BYTES: usize = 1024;
+const MAX_HEADERS: usize = 16;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
-/// Only the stream is kept between requests, as a hyper client holds more memory once it has been used many times.
 pub struct Connection(Box<dyn Stream>);
 
 impl Connection {
@@ -23,20 +24,41 @@ impl Connection {
 
     /// After an error, or if the call is cancelled, the connection must be dropped.
     pub async fn post(&mut self, path: &str, body: Bytes) -> Result<(StatusCode, Bytes), Error> {
-        let request = hyper::Request::post(path).header(HOST, "fdb-agent").body(body)?;
-        let answer = http::send(&mut self.0, request, Some(READ_BUFFER_BYTES)).await?;
-        // An agent always sends a length. Without one, an answer that was cut short could pass for a whole one.
-        answer.headers().get(CONTENT_LENGTH).ok_or("the answer has no length")?;
-        Ok((answer.status(), answer.into_body()))
+        self.send(path, body).await?;
+        let mut received = Vec::with_capacity(MAX_HEAD_BYTES);
+        let (head_length, status, length) = loop {
+            if let Some((head_length, head)) = try_parse_response::<MAX_HEADERS>(&received)? {
+                // An agent always sends a length. Without one, an answer that was cut short could pass for a whole one.
+                let length = head.headers().get(CONTENT_LENGTH).ok_or("the answer has no length")?.to_str()?;
+                break (head_length, head.status(), length.parse::<usize>().map_err(|_| "invalid content-length")?);
+            } else if received.len() >= MAX_HEAD_BYTES {
+                return Err("the answer's head is too large".into());
+            } else if self.0.read_buf(&mut received).await? == 0 {
+                return Err("the connection closed before the answer".into());
+            }
+        };
+        if length > MAX_BODY_BYTES {
+            return Err("the answer is too large".into());
+        }
+        let mut body = vec![0; length];
+        AsyncReadExt::chain(&received[head_length..], &mut self.0).read_exact(&mut body).await?;
+        Ok((status, body.into()))
+    }
+
+    async fn send(&mut self, path: &str, body: Bytes) -> Result<(), Error> {
+        let request = hyper::Request::post(path).header(HOST, "fdb-agent").header(CONTENT_LENGTH, body.len());
+        let mut bytes = vec![0; MAX_HEAD_BYTES];
+        let head_length = Call::new(request.body(())?)?.proceed().write(&mut bytes)?;
+        bytes.splice(head_length.., body);
+        self.0.write_all(&bytes).await?;
+        Ok(self.0.flush().await?)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
     use super::*;
-    use crate::http::MAX_BODY_BYTES;
+    use crate::http;
     use crate::problem::cause_chain;
 
     #[tokio::test]
@@ -73,17 +95,17 @@ mod tests {
 
     #[tokio::test]
     async fn an_unsound_answer_is_an_error() {
-        let endless = format!("x: {}", "y".repeat(READ_BUFFER_BYTES));
+        let endless = format!("x: {}", "y".repeat(MAX_HEAD_BYTES));
         let huge = format!("content-length: {}\r\n\r\n{}", MAX_BODY_BYTES + 1, "y".repeat(MAX_BODY_BYTES + 1));
         for (rest, error) in [
-            ("", "closed before message completed"),
-            ("content-length: 5\r\n\r\nabc", "end of file before message length reached"),
+            ("", "closed before the answer"),
+            ("content-length: 5\r\n\r\nabc", "early eof"),
             ("content-length: 18446744073709551615\r\n\r\n", "too large"),
             ("content-length: -1\r\n\r\n", "invalid content-length"),
             ("transfer-encoding: chunked\r\n\r\n0\r\n\r\n", "no length"),
             ("\r\nabc", "no length"),
             (&endless, "head is too large"),
-            (&huge, "length limit exceeded"),
+            (&huge, "answer is too large"),
         ] {
             let found = ask(&mut answered_with(rest).await).await.unwrap_err();
             assert!(found.contains(error), "{found}");

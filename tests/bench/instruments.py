@@ -60,7 +60,12 @@ def watch(path: str) -> Iterator[Json]:
     while True:
         connection = connect()
         connection.request("GET", f"{path}?watch=true&resourceVersion=0")
-        yield from (event for event in map(json.loads, connection.getresponse()) if event["type"] != "ERROR")
+        response = connection.getresponse()
+        # The server answers 429 until a new CRD's cache is filled.
+        if response.status == 429:
+            time.sleep(0.1)
+            continue
+        yield from (event for event in map(json.loads, response) if event["type"] != "ERROR")
 
 
 def when(test: Callable[[], Any], seconds: float, pause: float = 0.1) -> float | None:

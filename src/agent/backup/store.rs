@@ -148,8 +148,8 @@ impl Client {
         let Location { host, port, .. } = &self.location;
         let stream = TcpStream::connect((host.as_str(), *port)).await.map_err(|error| self.unreachable(error))?;
         let answer = match &self.tls {
-            None => http::send(stream, request, None).await,
-            Some(tls) => http::send(self.shake_hands(tls, stream).await?, request, None).await,
+            None => http::send(stream, request).await,
+            Some(tls) => http::send(self.shake_hands(tls, stream).await?, request).await,
         };
         let answer = answer.map_err(|error| self.unreachable(cause_chain(&*error)))?;
         Ok((answer.status(), answer.into_body()))
