@@ -240,7 +240,7 @@ spec:
                 description: The `dcid` locality of the agents.
                 type: string
               deletionPolicy:
-                description: "What deleting this resource does: `noop`, the default, leaves the backup running with no agents; `stop` ends it; `cleanup` also deletes its files."
+                description: "What deleting this resource does: `stop`, the default, ends the backup; `cleanup` also deletes its files; `noop` leaves it running with no agents."
                 enum:
                 - noop
                 - stop
@@ -3876,6 +3876,50 @@ spec:
                 description: Tells the backups of one database apart. The default is `default`.
                 maxLength: 64
                 type: string
+              verification:
+                description: >-
+                  Proves the backup by restoring it into a scratch cluster, and comparing that
+                  with the source.
+                properties:
+                  intervalSeconds:
+                    description: >-
+                      The time from the start of one verification to the next. Without it, one runs
+                      only when the annotation `foundationdb.org/verify` gets a new value.
+                    format: int64
+                    minimum: 60.0
+                    type: integer
+                  keyRanges:
+                    description: The keys that are restored and compared. The default is every key.
+                    items:
+                      properties:
+                        end:
+                          description: The key after the last.
+                          type: string
+                        start:
+                          description: "The first key: letters, digits, `/`, `-` and `\\xNN` escapes."
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                    maxItems: 100
+                    type: array
+                  storageClassName:
+                    description: >-
+                      The class of their volumes, which should reclaim by `Delete`. The default is
+                      the source's.
+                    type: string
+                  storageCount:
+                    description: >-
+                      The scratch cluster's storage pods. The default is one with `keyRanges`, and
+                      otherwise room for one copy of the source's volumes.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  volumeSize:
+                    description: The size of each volume. The default is the source's.
+                    x-kubernetes-int-or-string: true
+                type: object
               version:
                 description: "Has no effect: the agents follow the version that the cluster runs."
                 type: string
@@ -3939,6 +3983,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              continuedIn:
+                description: >-
+                  The part in which an encrypted backup goes on, after an upgrade to a version
+                  that encrypts in another format.
+                type: string
               deploymentConfigured:
                 description: Whether the agents' Deployment is as specified.
                 type: boolean
@@ -3950,6 +3999,9 @@ spec:
                   The earliest time that a restore can go to. It is checked every hour, or more
                   often with a short retention.
                 format: date-time
+                type: string
+              encryptionFormat:
+                description: "How the files are encrypted: in blocks of `4KiB` or `1MiB`, or as only the version named here is known to."
                 type: string
               generations:
                 description: The last generation that was fully acted on, or that awaits each step.
@@ -4038,6 +4090,74 @@ spec:
               state:
                 description: How far it has come, in one word.
                 type: string
+              verification:
+                description: The verification that is under way, and how the last ones ended.
+                properties:
+                  destination:
+                    description: The location that it is about.
+                    type: string
+                  failure:
+                    description: Why the last one that ended has failed.
+                    properties:
+                      backupDamaged:
+                        description: >-
+                          True if the backup is at fault, and false if the verification could not be
+                          carried out.
+                        type: boolean
+                      cause:
+                        description: What went wrong.
+                        type: string
+                      file:
+                        description: The file in the bucket that is missing or altered.
+                        type: string
+                    required:
+                    - backupDamaged
+                    - cause
+                    type: object
+                  lastSuccess:
+                    properties:
+                      destination:
+                        description: The location that it restored.
+                        type: string
+                      keysCompared:
+                        description: How many keys were compared with the source's.
+                        format: int64
+                        type: integer
+                      recoverySeconds:
+                        description: The time from creating the scratch cluster until the restore was complete.
+                        format: int64
+                        type: integer
+                      restoredTime:
+                        description: The time that it restored to.
+                        format: date-time
+                        type: string
+                      restoredVersion:
+                        description: The database's version at that time.
+                        format: int64
+                        type: integer
+                      time:
+                        description: When it ended.
+                        format: date-time
+                        type: string
+                    required:
+                    - destination
+                    - keysCompared
+                    - recoverySeconds
+                    - restoredTime
+                    - restoredVersion
+                    - time
+                    type: object
+                  request:
+                    description: The value of the annotation `foundationdb.org/verify` at that time.
+                    type: string
+                  running:
+                    description: Whether the verification that began at `startTime` is under way.
+                    type: boolean
+                  startTime:
+                    description: When the latest one began.
+                    format: date-time
+                    type: string
+                type: object
               waitingFor:
                 description: What the operator is waiting for.
                 items:

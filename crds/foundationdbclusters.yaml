@@ -4468,6 +4468,121 @@ spec:
               replaceInstancesWhenResourcesChange:
                 description: "Not supported yet: when it is set, the SpecApplied condition names it."
                 type: boolean
+              restoreFrom:
+                description: >-
+                  Fills a new database from a backup, before applications get their Secrets. It
+                  has no effect on one that exists.
+                properties:
+                  agentCount:
+                    description: The default is 2.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  backupVersion:
+                    description: >-
+                      The database version to restore to. The default is the latest that the backup
+                      has.
+                    format: int64
+                    type: integer
+                  blobStoreConfiguration:
+                    description: Where the backup is. Its `backupName` is the cluster's name unless set.
+                    properties:
+                      accountName:
+                        description: >-
+                          The store, as `[access key]@host[:port]`. The port is 443, or 80 with
+                          `secure_connection=0`.
+                        maxLength: 100
+                        type: string
+                      backupName:
+                        description: The backup's name in the bucket. The default is this resource's name.
+                        maxLength: 1024
+                        type: string
+                      bucket:
+                        description: The default is `fdb-backups`.
+                        maxLength: 63
+                        minLength: 3
+                        type: string
+                      caSecretRef:
+                        description: >-
+                          The roots of the store's certificate. The default key is `ca.crt`. Without it,
+                          the image's public roots are used.
+                        properties:
+                          key:
+                            description: One of its keys.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      credentialsSecretRef:
+                        description: >-
+                          A Secret with `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and perhaps
+                          `AWS_SESSION_TOKEN`, or with FoundationDB's credentials file as `credentials`.
+                        properties:
+                          name:
+                            description: A Secret in this namespace.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      urlParameters:
+                        description: >-
+                          FoundationDB's options for the store, as `name=value`, such as
+                          `region=eu-west-1`.
+                        items:
+                          maxLength: 1024
+                          type: string
+                        maxItems: 100
+                        type: array
+                    required:
+                    - accountName
+                    type: object
+                  customParameters:
+                    description: Further options of `backup_agent`, as `name=value`.
+                    items:
+                      type: string
+                    type: array
+                  encryptionKeyPath:
+                    description: The same, from a file that the pod template mounts.
+                    type: string
+                  encryptionKeySecretRef:
+                    description: The key that the backup was encrypted with.
+                    properties:
+                      key:
+                        description: One of its keys.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  podTemplateSpec:
+                    description: The base of the agents' pods.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  pointInTime:
+                    description: In place of a version.
+                    format: date-time
+                    type: string
+                required:
+                - blobStoreConfiguration
+                type: object
               routing:
                 description: How processes are addressed.
                 properties:

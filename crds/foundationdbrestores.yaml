@@ -3678,10 +3678,17 @@ spec:
                 description: The agents that are up to date and ready.
                 format: int64
                 type: integer
+              blocksWritten:
+                description: How many of the backup's blocks have been written.
+                format: int64
+                type: integer
               bytesWritten:
                 description: What has been written so far.
                 format: int64
                 type: integer
+              completedEarlier:
+                description: The database had completed the same restore before this resource was created.
+                type: boolean
               conditions:
                 items:
                   properties:
@@ -3710,6 +3717,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              encryptionFormat:
+                description: "How the files are encrypted: in blocks of `4KiB` or `1MiB`, or as only the version named here is known to."
+                type: string
+              lastProgressTime:
+                description: When the restore last wrote anything, or else was started.
+                format: date-time
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -3769,7 +3783,7 @@ spec:
                 description: How far it has come, in one word.
                 type: string
               tag:
-                description: Its name to `fdbrestore`.
+                description: Its name to `fdbrestore`, by which the database remembers it.
                 type: string
               version:
                 description: The version that it goes to.

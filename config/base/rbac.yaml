@@ -15,6 +15,12 @@ rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status, foundationdbbackups/status, foundationdbrestores/status]
     verbs: [update]
+  - apiGroups: [apps.foundationdb.org]
+    resources: [foundationdbclusters, foundationdbrestores]
+    verbs: [create, delete] # the scratch cluster and the restore that verify a backup
+  - apiGroups: [apps.foundationdb.org]
+    resources: [foundationdbrestores]
+    verbs: [update] # the restore of a cluster's restoreFrom, which it also creates
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, create, update, delete] # the agents of backups and restores
@@ -41,7 +47,7 @@ rules:
     verbs: [get] # whether a claim can grow
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update, delete] # delete withdraws an application's Secret
+    verbs: [get, list, watch, create, update, patch, delete] # delete withdraws an application's Secret
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

@@ -77,6 +77,27 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Backup {{ $labels.namespace }}/{{ $labels.name }} is paused, and its changes pile up in the database."
+        - alert: FdbBackupUnserved
+          expr: max by (namespace, name, reason) (fdb_operator_problems{reason=~"BackupUnserved|RestoreUnserved"})
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} has a backup or a restore with no agents, so its disks fill or it stays locked."
+        - alert: FdbBackupDamaged
+          expr: max by (namespace, name) (fdb_operator_backup_problems{reason="BackupDamaged"})
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "A verification found backup {{ $labels.namespace }}/{{ $labels.name }} damaged. Run kubectl fdb doctor."
+        - alert: FdbBackupNotVerified
+          expr: |-
+            max by (namespace, name) (fdb_operator_backup_problems{reason="VerificationFailed"})
+            or max by (namespace, name) (time() - fdb_operator_backup_verified_timestamp_seconds
+              > 2 * fdb_operator_backup_verification_interval_seconds + fdb_operator_backup_verified_recovery_seconds)
+          for: 2h
+          labels: {severity: warning}
+          annotations:
+            summary: "Backup {{ $labels.namespace }}/{{ $labels.name }} is not being verified. Run kubectl fdb doctor."
         - alert: FdbBackupProblem
           expr: max by (namespace, name, reason) (fdb_operator_backup_problems{severity="error"})
           for: 15m

@@ -12,6 +12,7 @@ export ETCD_DIST=${ETCD_DIST-$CACHE/etcd}
 export FDB_VERSION=7.3.79
 export LAB_TOOLS=${LAB_TOOLS:-$CACHE/kubernetes}
 export SEAWEEDFS_DIST=${SEAWEEDFS_DIST:-$CACHE/seaweedfs}
+export MINIO_DIST=${MINIO_DIST:-$CACHE/minio}
 export CHECK_TOOLS=${CHECK_TOOLS:-$CACHE/checks}
 export LAB_NAME=${LAB_NAME:-fdb-dev}
 export LAB_DIR=/var/tmp/$LAB_NAME

@@ -1,6 +1,6 @@
 //! `fdb-agent`, PID 1 of a database container: starts fdbserver when told, supervises it, and reports to the operator.
 
-mod backup;
+pub mod backup;
 mod check;
 mod command_line;
 mod dns_check;

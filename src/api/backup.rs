@@ -8,6 +8,7 @@ use serde_with::skip_serializing_none;
 use super::cluster::ImageType;
 use super::processes::ContainerOverrides;
 use super::store::{BlobStoreConfiguration, JobStatus, SecretKey};
+use super::verification::{VerificationSpec, VerificationStatus};
 
 /// What is backed up, where to, and for how long.
 #[skip_serializing_none]
@@ -46,9 +47,11 @@ pub struct BackupSpec {
     /// How far the store may lag before the backup counts as stalled. The default is 300.
     #[schemars(range(min = 30))]
     pub max_lag_seconds: Option<i64>,
-    /// What deleting this resource does: `noop`, the default, leaves the backup running with no agents; `stop` ends it;
-    /// `cleanup` also deletes its files.
+    /// What deleting this resource does: `stop`, the default, ends the backup; `cleanup` also deletes its files; `noop`
+    /// leaves it running with no agents.
     pub deletion_policy: Option<BackupDeletionPolicy>,
+    /// Proves the backup by restoring it into a scratch cluster, and comparing that with the source.
+    pub verification: Option<VerificationSpec>,
     /// Tells the backups of one database apart. The default is `default`.
     #[schemars(length(max = 64))]
     pub tag: Option<String>,
@@ -119,6 +122,8 @@ pub struct BackupStatus {
     pub job: JobStatus,
     /// Where this resource's backup was last seen to write. It has no credentials.
     pub destination: Option<String>,
+    /// The part in which an encrypted backup goes on, after an upgrade to a version that encrypts in another format.
+    pub continued_in: Option<String>,
     /// The earliest time that a restore can go to. It is checked every hour, or more often with a short retention.
     pub earliest_restorable_time: Option<Time>,
     /// The latest time that a restore can go to.
@@ -129,6 +134,8 @@ pub struct BackupStatus {
     pub lag_seconds: Option<i64>,
     /// When the backup last reached the store with anything, or else was started.
     pub last_progress_time: Option<Time>,
+    /// The verification that is under way, and how the last ones ended.
+    pub verification: Option<VerificationStatus>,
     /// What the database says of the tag.
     pub backup_details: Option<BackupDetails>,
     /// Whether the agents' Deployment is as specified.

@@ -35,6 +35,8 @@ pub struct ClusterSpec {
     pub version: String,
     /// Where certificates come from. Without it, a new cluster gets mutual TLS under a CA of its own.
     pub tls: Option<TlsSpec>,
+    /// Fills a new database from a backup, before applications get their Secrets. It has no effect on one that exists.
+    pub restore_from: Option<super::restore::RestoreFrom>,
     /// Stops every process and deletes the pods. The volumes stay, and clearing it starts the processes again.
     pub stopped: Option<bool>,
     /// What deleting this resource does to the data. `Retain`, the default, keeps the volumes and all that is needed

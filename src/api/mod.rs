@@ -13,6 +13,7 @@ pub mod status;
 pub mod store;
 pub mod support;
 pub mod tls;
+pub mod verification;
 
 pub use cluster::{ClusterSpec, FoundationDBCluster};
 pub use status::ClusterStatus;

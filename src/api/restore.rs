@@ -49,6 +49,37 @@ pub struct RestoreSpec {
     pub custom_parameters: Option<Vec<String>>,
 }
 
+/// The fields mean what they do in a FoundationDBRestore.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestoreFrom {
+    /// Where the backup is. Its `backupName` is the cluster's name unless set.
+    pub blob_store_configuration: BlobStoreConfiguration,
+    /// The database version to restore to. The default is the latest that the backup has.
+    pub backup_version: Option<i64>,
+    /// In place of a version.
+    pub point_in_time: Option<Time>,
+    /// The key that the backup was encrypted with.
+    pub encryption_key_secret_ref: Option<SecretKey>,
+    /// The same, from a file that the pod template mounts.
+    pub encryption_key_path: Option<String>,
+    /// The default is 2.
+    #[schemars(range(min = 1))]
+    pub agent_count: Option<i32>,
+    /// The base of the agents' pods.
+    #[serde(default)]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template_spec: Option<PodTemplateSpec>,
+    /// Further options of `backup_agent`, as `name=value`.
+    pub custom_parameters: Option<Vec<String>>,
+}
+
+/// A second pod template's schema would make the cluster's CRD too large for `kubectl apply`.
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRange {
     /// The first key: letters, digits, `/`, `-` and `\xNN` escapes.
@@ -66,13 +97,19 @@ pub struct RestoreStatus {
     pub job: JobStatus,
     /// Whether the database is being restored.
     pub running: Option<bool>,
+    /// The database had completed the same restore before this resource was created.
+    pub completed_earlier: Option<bool>,
     /// The share of the backup's blocks that have been written.
     pub progress: Option<String>,
+    /// How many of the backup's blocks have been written.
+    pub blocks_written: Option<i64>,
+    /// When the restore last wrote anything, or else was started.
+    pub last_progress_time: Option<Time>,
     /// What has been written so far.
     pub bytes_written: Option<i64>,
     /// The version that it goes to.
     pub version: Option<i64>,
-    /// Its name to `fdbrestore`.
+    /// Its name to `fdbrestore`, by which the database remembers it.
     pub tag: Option<String>,
     /// Of the backup, version and ranges that it was started with.
     pub request_digest: Option<String>,

@@ -65,4 +65,6 @@ pub struct JobStatus {
     pub state: Option<String>,
     /// The agents that are up to date and ready.
     pub agent_count: Option<i64>,
+    /// How the files are encrypted: in blocks of `4KiB` or `1MiB`, or as only the version named here is known to.
+    pub encryption_format: Option<String>,
 }

@@ -35,6 +35,7 @@ const NONE: &[&str] = &["0", "-1"];
 pub const FIELDS: &[Field] = &[
     field(Works, "version", &[]),
     field(Works, "tls", &[]),
+    field(Works, "restoreFrom", &[]),
     field(Works, "stopped", &[]),
     field(Works, "startup", &[]),
     field(Works, "deletionPolicy", &[]),

@@ -45,6 +45,8 @@ pub struct BackupGoal {
     pub snapshot_seconds: i64,
     pub is_one_time: bool,
     pub keep: Option<SignedDuration>,
+    /// The key ranges that a verification restores, each as `start end`.
+    pub verified_ranges: Vec<String>,
 }
 
 pub struct StoreSpec {
@@ -73,7 +75,27 @@ impl Encryption {
 
 /// The URL of the job's backup, without credentials. It works even if the rest of the spec is invalid.
 pub fn container(job: &Job) -> Option<String> {
-    Some(locate(job, job.store()?, &mut Vec::new())?.0.container())
+    Some(present_part(job, named_location(job)?).container())
+}
+
+/// The location that the spec names, though the backup may go on in a later part.
+pub fn named_location(job: &Job) -> Option<Location> {
+    Some(locate(job, job.store()?, &mut Vec::new())?.0)
+}
+
+fn present_part(job: &Job, named: Location) -> Location {
+    job.backup.continued_in.as_ref().and_then(|container| named.later_part(container)).unwrap_or(named)
+}
+
+/// The same manifest always gives the same tag, so the database knows a restore that is created again.
+///
+/// Databases store it, so what goes into the digest must never change.
+pub fn restore_tag(job: &Job) -> String {
+    let Ok(Spec::Restore(spec)) = &job.spec else { return job.id.name.clone() };
+    let ranges = Vec::from_iter(spec.key_ranges.iter().flatten().map(key_range).map(Result::ok));
+    let time = spec.point_in_time.as_ref().map(|time| time.0.as_second());
+    let asked = serde_json::json!([container(job), spec.backup_version, time, ranges]);
+    format!("{}-{:.16}", job.id.name, crate::tls::digest(asked.to_string()))
 }
 
 impl Desired {
@@ -131,7 +153,13 @@ impl Desired {
                 "only a continuous backup that the operator runs is expired",
             ));
         }
+        if job.is_verified() && (is_one_time || !is_managed) {
+            problems
+                .push(support::ignored("verification", "only a continuous backup that the operator runs is verified"));
+        }
+        let verified_ranges = spec.verification.as_ref().and_then(|verification| verification.key_ranges.as_ref());
         let goal = BackupGoal {
+            verified_ranges: key_ranges(verified_ranges, "spec.verification.keyRanges", problems),
             snapshot_seconds,
             is_one_time,
             keep: spec.retention_seconds.filter(|_| !is_one_time).map(SignedDuration::from_secs),
@@ -158,13 +186,10 @@ impl Desired {
         if spec.backup_version.is_some_and(|version| version < 0) {
             problems.push(invalid("spec.backupVersion", "it cannot be negative"));
         }
-        let ranges = spec.key_ranges.iter().flatten().enumerate().filter_map(|(index, range)| {
-            key_range(range).map_err(|cause| problems.push(invalid(&format!("spec.keyRanges[{index}]"), cause))).ok()
-        });
         let request = RestoreRequest {
             version: spec.backup_version,
             time: spec.point_in_time.as_ref().map(|time| time.0),
-            ranges: ranges.collect(),
+            ranges: key_ranges(spec.key_ranges.as_ref(), "spec.keyRanges", problems),
         };
         let encryption = encryption(&spec.encryption_key_secret_ref, &spec.encryption_key_path, problems);
         let mut desired = Self {
@@ -204,7 +229,7 @@ impl Desired {
         match &self.goal {
             Goal::AgentsOnly => Subject::Nothing,
             Goal::Backup(goal) => Subject::Backup { tag: job.tag(), keep: goal.keep },
-            Goal::Restore(_) => Subject::Restore { tag: job.tag() },
+            Goal::Restore(request) => Subject::Restore { tag: job.tag(), ranges: request.ranges.clone() },
         }
     }
 
@@ -214,7 +239,7 @@ impl Desired {
     }
 }
 
-fn store(job: &Job, encryption: Option<Encryption>, problems: &mut Vec<Problem>) -> Option<StoreSpec> {
+pub fn store(job: &Job, encryption: Option<Encryption>, problems: &mut Vec<Problem>) -> Option<StoreSpec> {
     let Some(config) = job.store() else {
         problems.push(invalid(STORE_FIELD, "it must be set"));
         return None;
@@ -228,7 +253,13 @@ fn store(job: &Job, encryption: Option<Encryption>, problems: &mut Vec<Problem>)
         );
     }
     let credentials = config.credentials_secret_ref.as_ref().map(|secret| secret.name.clone());
-    Some(StoreSpec { location, keys, credentials, ca: config.ca_secret_ref.clone(), encryption })
+    Some(StoreSpec {
+        location: present_part(job, location),
+        keys,
+        credentials,
+        ca: config.ca_secret_ref.clone(),
+        encryption,
+    })
 }
 
 fn locate(job: &Job, config: &BlobStoreConfiguration, problems: &mut Vec<Problem>) -> Option<(Location, Option<Keys>)> {
@@ -270,6 +301,13 @@ fn arguments(parameters: &Option<Vec<String>>, problems: &mut Vec<Problem>) -> V
     };
     let parsed = parameters.iter().flatten().enumerate().filter_map(|(index, parameter)| {
         parse(parameter).map_err(|cause| problems.push(invalid(&format!("spec.customParameters[{index}]"), cause))).ok()
+    });
+    parsed.collect()
+}
+
+fn key_ranges(ranges: Option<&Vec<KeyRange>>, field: &str, problems: &mut Vec<Problem>) -> Vec<String> {
+    let parsed = ranges.into_iter().flatten().enumerate().filter_map(|(index, range)| {
+        key_range(range).map_err(|cause| problems.push(invalid(&format!("{field}[{index}]"), cause))).ok()
     });
     parsed.collect()
 }

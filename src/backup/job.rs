@@ -9,15 +9,17 @@ use crate::api::backup::{BackupMode, BackupSpec, BackupState, BackupStatus, Back
 use crate::api::restore::{FoundationDBRestore, RestoreSpec, RestoreStatus};
 use crate::api::store::{BlobStoreConfiguration, JobStatus};
 use crate::cluster::desired::non_empty;
-use crate::cluster::names::{Names, label};
+use crate::cluster::names::{Names, annotation, label};
 use crate::cluster::snapshot::parse_spec;
-use crate::fdb::backup::RestoreState;
+use crate::fdb::backup::{Format, RestoreState};
 use crate::problem::Problem;
 
 /// Labels a job's Deployment and Secret with its UID. This label and the next are the official operator's.
 pub const OWNER_LABEL: &str = "foundationdb.org/backup-for";
 /// Labels a pod with its Deployment's name.
 pub const POD_LABEL: &str = "foundationdb.org/deployment-name";
+/// Each new value asks for one verification of a backup.
+const VERIFY_ANNOTATION: &str = "foundationdb.org/verify";
 pub const DEFAULT_TAG: &str = "default";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -156,7 +158,9 @@ impl Job {
     pub fn is_finished(&self) -> bool {
         match (self.id.kind, self.restore_state()) {
             (Kind::Restore, RestoreState::Refused) => self.is_status_current(),
-            (Kind::Restore, state) => matches!(state, RestoreState::Completed | RestoreState::Aborted),
+            (Kind::Restore, state) => {
+                matches!(state, RestoreState::Completed | RestoreState::Aborted | RestoreState::Cleared)
+            }
             (Kind::Backup, _) => {
                 self.phase() == Some(BackupPhase::Completed)
                     && self.backup_spec().is_some_and(|spec| {
@@ -189,15 +193,38 @@ impl Job {
         self.metadata.finalizers.iter().flatten().any(|name| name == self.id.kind.finalizer())
     }
 
-    /// A restore's tag is its UID, so that no other is taken for it. The official operator's have the default.
+    /// A restore keeps the tag that it began with. The official operator's have the default.
     pub fn tag(&self) -> String {
         match self.id.kind {
             Kind::Backup => self.backup_spec().and_then(|spec| non_empty(&spec.tag)).unwrap_or(DEFAULT_TAG).into(),
             Kind::Restore => self.restore.tag.clone().unwrap_or_else(|| match self.restore.running {
                 Some(true) => DEFAULT_TAG.into(),
-                _ => self.uid().into(),
+                _ => super::desired::restore_tag(self),
             }),
         }
+    }
+
+    /// How the files that the job last wrote or read are encrypted, if they are.
+    pub fn format(&self) -> Option<Format> {
+        self.status().encryption_format.as_ref()?.parse().ok()
+    }
+
+    /// Whether the job is a backup that is verified, on a schedule or on request.
+    pub fn is_verified(&self) -> bool {
+        self.backup_spec().is_some_and(|spec| spec.verification.is_some() || self.verification_request().is_some())
+    }
+
+    pub fn verification_request(&self) -> Option<&str> {
+        annotation(&self.metadata, VERIFY_ANNOTATION)
+    }
+
+    pub fn verification_interval(&self) -> Option<i64> {
+        self.backup_spec()?.verification.as_ref()?.interval_seconds
+    }
+
+    /// Whether the job's pods run `backup_agent`, and not only commands.
+    pub fn has_agents(&self) -> bool {
+        self.backup_spec().is_none_or(|spec| spec.agent_count != Some(0))
     }
 
     pub fn is_unmanaged(&self) -> bool {

@@ -18,6 +18,7 @@ pub struct JobMetrics(Mutex<BTreeMap<JobId, Figures>>);
 pub struct Figures {
     pub job: JobStatus,
     pub backup: BackupStatus,
+    pub verification_interval: Option<i64>,
     /// A restore's blocks: those done, and the total.
     pub restored_blocks: Option<(i64, i64)>,
 }
@@ -32,7 +33,7 @@ impl JobMetrics {
     }
 
     pub fn expose(&self, exposition: &mut Exposition) {
-        for (id, Figures { job, backup, restored_blocks }) in lock(&self.0).iter() {
+        for (id, Figures { job, backup, verification_interval, restored_blocks }) in lock(&self.0).iter() {
             let mut scope = exposition.resource(&id.namespace, &id.name);
             let named = |name| format!("fdb_operator_{}_{name}", id.kind);
             for condition in job.conditions.iter().flatten() {
@@ -59,11 +60,32 @@ impl JobMetrics {
             let lag = latest
                 .filter(|_| backup.lag_seconds.is_some())
                 .map(|latest| (Timestamp::now().as_second() - latest).max(0));
+            let verified = backup.verification.as_ref().and_then(|verification| verification.last_success.as_ref());
             let figures = match id.kind {
                 Kind::Backup => vec![
                     ("earliest_restorable_timestamp_seconds", "The earliest time that a restore can go to", earliest),
                     ("latest_restorable_timestamp_seconds", "The latest time that a restore can go to", latest),
                     ("lag_seconds", "How far that is behind the present, while the backup is under way", lag),
+                    (
+                        "verification_interval_seconds",
+                        "How often a running backup is to be verified",
+                        *verification_interval,
+                    ),
+                    (
+                        "verified_timestamp_seconds",
+                        "When a verification last succeeded",
+                        verified.map(|it| it.time.0.as_second()),
+                    ),
+                    (
+                        "verified_point_timestamp_seconds",
+                        "The time that it restored to",
+                        verified.map(|it| it.restored_time.0.as_second()),
+                    ),
+                    (
+                        "verified_recovery_seconds",
+                        "How long its cluster and restore took",
+                        verified.map(|it| it.recovery_seconds),
+                    ),
                 ],
                 Kind::Restore => vec![
                     ("blocks_done", "The blocks that have been written", restored_blocks.map(|(done, _)| done)),

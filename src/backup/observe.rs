@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::desired::{Desired, Encryption};
-use super::job::{Job, Kind, POD_LABEL};
+use super::job::{Job, Kind, OWNER_LABEL, POD_LABEL};
+use super::scratch::Scratch;
 use super::snapshot::Snapshot;
 use super::tracking::Jobs;
 use crate::cluster::context::Context;
@@ -44,6 +45,8 @@ pub async fn observe(context: &Context, jobs: &Jobs, job: Job) -> Result<(Snapsh
         record.filter(|record| job.cluster.owns(&record.metadata)).and_then(|record| Record::read(&record).ok());
     (snapshot.deployment, snapshot.others, snapshot.cluster) = (deployment, others, cluster);
     snapshot.pods = pods.into_iter().filter(is_live).map(|pod| (pod.name_any(), pod)).collect();
+    snapshot.is_namespace_terminating = job.is_being_deleted() && is_namespace_terminating(context, &job).await?;
+    snapshot.scratch_clusters = scratch_clusters(context, &job).await?;
     let names = secret_names(&snapshot);
     let secrets =
         try_join_all(Vec::from_iter(names.iter().map(|name| read::<Secret>(context, jobs, &job, name)))).await?;
@@ -89,6 +92,27 @@ async fn cluster(context: &Context, job: &Job) -> Result<Option<Cluster>, Proble
     Ok(found.map_err(|error| error.problem(Step::Observe, "read the cluster"))?.as_ref().map(Cluster::parse))
 }
 
+async fn scratch_clusters(context: &Context, job: &Job) -> Result<Vec<Cluster>, Problem> {
+    let Some(uid) = job.metadata.uid.as_ref().filter(|_| job.backup.verification.is_some()) else {
+        return Ok(Vec::new());
+    };
+    let (api, own) =
+        (context.clusters(&job.id.namespace), ListParams::default().labels(&format!("{OWNER_LABEL}={uid}")));
+    let found = within_deadline(api.list(&own))
+        .await
+        .map_err(|error| error.problem(Step::Observe, "list the scratch clusters"))?;
+    Ok(found.iter().map(Cluster::parse).collect())
+}
+
+async fn is_namespace_terminating(context: &Context, job: &Job) -> Result<bool, Problem> {
+    match within_deadline(Api::<Namespace>::all(context.client.clone()).get_metadata(&job.id.namespace)).await {
+        Ok(namespace) => Ok(namespace.metadata.deletion_timestamp.is_some()),
+        // An operator that is confined to one namespace may not look.
+        Err(error) if error.code() == Some(403) => Ok(false),
+        Err(error) => Err(error.problem(Step::Observe, "read the namespace")),
+    }
+}
+
 async fn pods(context: &Context, job: &Job) -> Result<Vec<Pod>, Problem> {
     let api = Api::<Pod>::namespaced(context.client.clone(), &job.id.namespace);
     match within_deadline(api.list(&ListParams::default().labels(&format!("{POD_LABEL}={}", job.id.agents())))).await {
@@ -121,6 +145,7 @@ fn secret_names(snapshot: &Snapshot) -> BTreeSet<String> {
     let job = &snapshot.job;
     let mut names = BTreeSet::from_iter(snapshot.siblings().chain([job]).map(|job| job.id.agents()));
     names.insert(job.cluster.active_tls());
+    names.extend(Scratch::present(job).map(|scratch| scratch.names().client()));
     let desired = Desired::new(job, &snapshot.neighbours(), &snapshot.settings.pod_policy, &mut Vec::new());
     if let Some(store) = desired.and_then(|desired| desired.store) {
         names.extend(store.credentials.into_iter().chain(store.ca.map(|ca| ca.name)));

@@ -83,6 +83,7 @@ pub async fn reconcile(context: &Context, jobs: &Jobs, id: &JobId, journal: &mut
         Kind::Backup => {
             figures.backup = report::of_backup(&snapshot, &plan);
             figures.job = figures.backup.job.clone();
+            figures.verification_interval = job.verification_interval().filter(|_| job.is_under_way());
             report::is_news(&figures.backup, &job.backup).then(|| json!(figures.backup))
         }
         Kind::Restore => {
@@ -115,8 +116,12 @@ fn failed(problem: Problem) -> Plan {
 
 /// The time until the next reconcile. Agents never call the operator, so this bounds how late their news is.
 fn pause(job: &Job, plan: &Plan) -> Duration {
-    let is_long =
-        |reason| matches!(reason, WaitReason::TakingFirstSnapshot | WaitReason::Expiring | WaitReason::Restoring);
+    let is_long = |reason| {
+        matches!(
+            reason,
+            WaitReason::TakingFirstSnapshot | WaitReason::Expiring | WaitReason::Restoring | WaitReason::Verifying
+        )
+    };
     match plan.waits.iter().find(|wait| wait.reason.is_progress()) {
         Some(wait) if !is_long(wait.reason) => WHILE_WORKING,
         None if job.is_finished() && plan.seen.is_deployed && plan.writes.is_empty() => ONCE_FINISHED,

@@ -40,6 +40,7 @@ pub fn of_backup(snapshot: &Snapshot, plan: &Plan) -> BackupStatus {
             if status.destination.replace(run.container.clone()).is_some_and(|earlier| earlier != run.container) {
                 (status.earliest_restorable_time, status.latest_restorable_time, status.latest_restorable_version) =
                     (None, None, None);
+                status.job.encryption_format = None;
             }
             status.latest_restorable_time = time_of(run.restorable).or(status.latest_restorable_time);
             status.latest_restorable_version =
@@ -52,6 +53,8 @@ pub fn of_backup(snapshot: &Snapshot, plan: &Plan) -> BackupStatus {
     if job.is_unmanaged() {
         status.job.state = None;
     }
+    status.verification = seen.verification.clone().or(status.verification);
+    status.continued_in = seen.continued_in.clone().or(status.continued_in);
     status.earliest_restorable_time =
         seen.contents.as_ref().and_then(|contents| time_of(contents.earliest)).or(status.earliest_restorable_time);
     status.last_progress_time = seen.last_progress.map(to_second).or(status.last_progress_time);
@@ -64,7 +67,7 @@ pub fn of_backup(snapshot: &Snapshot, plan: &Plan) -> BackupStatus {
     status.generations = Some(generations(job, plan));
 
     let with_reason = |reason| plan.problems.iter().find(|problem| problem.reason == reason);
-    let restorable = match with_reason(Reason::NotRestorable) {
+    let restorable = match with_reason(Reason::NotRestorable).or(with_reason(Reason::BackupDamaged)) {
         Some(problem) => because(false, problem),
         None if status.latest_restorable_version.is_some() => {
             verdict(true, "Restorable", "It can be restored up to status.latestRestorableTime.")
@@ -83,8 +86,17 @@ pub fn of_backup(snapshot: &Snapshot, plan: &Plan) -> BackupStatus {
         Some(_) => verdict(true, "Ready", "The backup runs, and can be restored."),
         None => verdict(true, "Ready", "The agents run."),
     };
-    status.job =
-        shared(snapshot, plan, status.job.state, ready, vec![("Restorable", restorable), ("Stalled", stalled)]);
+    let success = status.verification.as_ref().and_then(|verification| verification.last_success.as_ref());
+    let verified = match with_reason(Reason::BackupDamaged).or(with_reason(Reason::VerificationFailed)) {
+        Some(problem) => because(false, problem),
+        None if success.is_some_and(|success| Some(&success.destination) == status.destination.as_ref()) => {
+            verdict(true, "Verified", "It was restored and found equal to the database; see status.verification.")
+        }
+        None => verdict(None, "NotVerified", "No verification has ended yet."),
+    };
+    let mut own = vec![("Restorable", restorable), ("Stalled", stalled)];
+    own.extend(job.is_verified().then_some(("Verified", verified)));
+    status.job = shared(snapshot, plan, status.job, ready, own);
     status
 }
 
@@ -109,7 +121,8 @@ pub fn is_news(status: &BackupStatus, stored: &BackupStatus) -> bool {
 fn generations(job: &Job, plan: &Plan) -> BackupGenerations {
     let generation = job.metadata.generation;
     let is_work = |reason: WaitReason| {
-        reason.is_progress() && !matches!(reason, WaitReason::TakingFirstSnapshot | WaitReason::Expiring)
+        reason.is_progress()
+            && !matches!(reason, WaitReason::TakingFirstSnapshot | WaitReason::Expiring | WaitReason::Verifying)
     };
     let is_reconciled =
         !plan.problems.iter().any(Problem::is_error) && !plan.waits.iter().any(|wait| is_work(wait.reason));
@@ -128,7 +141,7 @@ fn generations(job: &Job, plan: &Plan) -> BackupGenerations {
 
 pub fn of_restore(snapshot: &Snapshot, plan: &Plan) -> RestoreStatus {
     let (job, seen) = (&snapshot.job, &plan.seen);
-    let mut status = RestoreStatus { tag: Some(job.tag()), ..job.restore.clone() };
+    let mut status = RestoreStatus { tag: seen.restore_tag.clone().or_else(|| Some(job.tag())), ..job.restore.clone() };
     // `Refused` holds only for the spec that was refused, so an edit tries again.
     let kept = Some(job.restore_state()).filter(|state| *state != RestoreState::Refused || job.is_finished());
     let state = seen.restore_state.or(kept).unwrap_or_default();
@@ -136,28 +149,28 @@ pub fn of_restore(snapshot: &Snapshot, plan: &Plan) -> RestoreStatus {
         status.running = Some(state.is_under_way());
     }
     let restore = seen.progress.as_ref().map(|progress| &progress.restore);
-    if let Some(restore) = restore.filter(|restore| restore.state != RestoreState::Uninitialized) {
+    if let Some(restore) =
+        restore.filter(|restore| restore.state != RestoreState::Uninitialized && state != RestoreState::Uninitialized)
+    {
         let percent = restore.blocks_done.saturating_mul(100).checked_div(restore.blocks).unwrap_or_default().min(99);
         status.progress = Some(format!("{}%", if state == RestoreState::Completed { 100 } else { percent }));
         (status.bytes_written, status.version) = (Some(restore.bytes_written), Some(restore.version));
+        status.blocks_written = Some(restore.blocks_done);
     }
+    status.last_progress_time = seen.last_progress.map(to_second).or(status.last_progress_time);
+    status.completed_earlier = status.completed_earlier.or(seen.was_complete_before.then_some(true));
     status.request_digest = seen.request_digest.clone().or(status.request_digest);
     let complete = match state {
         RestoreState::Completed => verdict(true, "Completed", "The data is restored, and the database is unlocked."),
         _ => verdict(false, "NotComplete", format!("Its state is {state}.")),
     };
-    status.job = shared(snapshot, plan, Some(state.to_string()), complete.clone(), vec![("Complete", complete)]);
+    status.job.state = Some(state.to_string());
+    status.job = shared(snapshot, plan, status.job, complete.clone(), vec![("Complete", complete)]);
     status
 }
 
 /// The status that both kinds share. `ready` becomes the Ready condition if nothing is wrong or awaited.
-fn shared(
-    snapshot: &Snapshot,
-    plan: &Plan,
-    state: Option<String>,
-    ready: Verdict,
-    own: Vec<(&str, Verdict)>,
-) -> JobStatus {
+fn shared(snapshot: &Snapshot, plan: &Plan, so_far: JobStatus, ready: Verdict, own: Vec<(&str, Verdict)>) -> JobStatus {
     let (job, now, earlier) = (&snapshot.job, snapshot.now, snapshot.job.status());
     let error = plan.problems.iter().find(|problem| problem.is_error());
     let ready = match (error, plan.waits.iter().find(|wait| wait.reason.blocks_ready())) {
@@ -187,7 +200,8 @@ fn shared(
         problems: conditions::problems(&plan.problems, earlier.problems.as_deref(), now),
         waiting_for: conditions::waits(&plan.waits, earlier.waiting_for.as_deref(), now),
         observed_generation: job.metadata.generation,
-        state,
+        state: so_far.state,
+        encryption_format: plan.seen.format.map(|format| format.to_string()).or(so_far.encryption_format),
         agent_count: Some(plan.seen.ready_agents),
     }
 }

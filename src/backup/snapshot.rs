@@ -20,9 +20,13 @@ pub struct Snapshot {
     pub settings: Settings,
     pub operator: OperatorTls,
     pub job: Job,
+    /// Read only while the job is being deleted. No pod can be created in such a namespace.
+    pub is_namespace_terminating: bool,
     /// The namespace's other jobs. If this job may delete files, also those in other namespaces that could use them.
     pub others: Vec<Job>,
     pub cluster: Option<Cluster>,
+    /// The clusters that are labelled as this backup's, which its verifications have made.
+    pub scratch_clusters: Vec<Cluster>,
     pub record: Option<Record>,
     /// By name: the cluster's active TLS files, the store's Secrets, and the orders of the cluster's jobs.
     pub secrets: BTreeMap<String, Secret>,
@@ -40,8 +44,10 @@ impl Snapshot {
             settings,
             operator: OperatorTls::default(),
             job,
+            is_namespace_terminating: false,
             others: Vec::new(),
             cluster: None,
+            scratch_clusters: Vec::new(),
             record: None,
             secrets: BTreeMap::new(),
             deployment: None,

@@ -74,6 +74,9 @@ pub struct Record {
     /// The coordinators' addresses were rewritten, which the official operator's pods cannot be told.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub official_pods_are_behind: bool,
+    /// The database was created for `spec.restoreFrom`, and that restore is not complete yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_restore: bool,
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_are_zones_under: Option<String>,

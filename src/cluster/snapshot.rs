@@ -15,6 +15,7 @@ use super::pod_policy::PodPolicy;
 use super::record::{Home, Record};
 use super::resources::claim::volume_name;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
+use crate::api::restore::FoundationDBRestore;
 use crate::api::{ClusterSpec, ClusterStatus, FoundationDBCluster};
 use crate::fdb::DatabaseStatus;
 use crate::fdb::client_folder::ClientFault;
@@ -172,6 +173,8 @@ pub struct Snapshot {
     pub cert_manager: Option<CertManagerObjects>,
     /// The official operator's Lease and objects. Read only while there is no record, and during a take-over.
     pub official: Option<Official>,
+    /// The restore of the cluster's name. Read only while the record awaits one.
+    pub restore: Option<Box<FoundationDBRestore>>,
 }
 
 /// What the API server said to dry runs, where that does not make the spec invalid.
@@ -222,6 +225,7 @@ impl Snapshot {
             dns: BTreeMap::new(),
             cert_manager: None,
             official: None,
+            restore: None,
         }
     }
 

@@ -53,7 +53,7 @@ impl Sample {
 
 /// Fails unless the list accounts for every client.
 pub fn parse(status: &[u8]) -> Result<Clients, String> {
-    let listed = document::parse(status)?.cluster.clients;
+    let listed = document::parse::<document::Document>(status)?.cluster.clients;
     let (mut libraries, mut accounted) = (Vec::new(), 0_usize);
     for one in listed.supported_versions {
         let count = one.count.ok_or("a library has no count of its clients")?;

@@ -1,5 +1,6 @@
 //! `kubectl fdb`.
 
+mod backup;
 mod completion;
 mod doctor;
 mod edits;
@@ -52,6 +53,9 @@ enum Command {
     /// Print one fact about a cluster.
     #[command(subcommand)]
     Get(get::What),
+    /// Look into a store of backups.
+    #[command(subcommand)]
+    Backup(backup::Command),
     /// Replace members.
     #[command(subcommand)]
     Remove(edits::Remove),
@@ -100,6 +104,7 @@ impl Cli {
             Command::Status(options) => status::run(&kubectl()?, &options).await?,
             Command::Tls(options) => tls::run(&kubectl()?, &options).await?,
             Command::Get(what) => get::run(&kubectl()?, &what).await?,
+            Command::Backup(command) => backup::run(&kubectl()?, command).await?,
             Command::Remove(what) => edits::remove(&kubectl()?, &what).await?,
             Command::Cordon(options) => edits::cordon(&kubectl()?, &options).await?,
             Command::Restart(options) => edits::restart(&kubectl()?, &options).await?,

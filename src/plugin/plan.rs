@@ -72,8 +72,13 @@ async fn dry_run(kubectl: &Kubectl, options: &Options) -> Result<Vec<Value>> {
     command.args(options.filename.iter().map(|file| format!("--filename={file}")));
     command.args(options.kustomize.iter().map(|folder| format!("--kustomize={folder}")));
     let printed = output_of(&mut command).await.map_err(|words| miette!("`kubectl apply` would fail: {words}"))?;
+    objects_in(&printed)
+}
+
+/// The objects in what kubectl printed as JSON, which may be several documents or a List.
+pub fn objects_in(printed: &[u8]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for document in serde_json::Deserializer::from_slice(&printed).into_iter::<Value>() {
+    for document in serde_json::Deserializer::from_slice(printed).into_iter::<Value>() {
         let document = document.into_diagnostic()?;
         objects.extend(document["items"].as_array().cloned().unwrap_or_else(|| vec![document]));
     }

@@ -118,14 +118,22 @@ pub enum Reason {
     StoreNotVerified,
     StoreInUse,
     EncryptionKeyWrong,
+    EncryptionFormatDiffers,
+    BackupContinued,
     BackupConflict,
     BackupCommandFailed,
     BackupStalled,
     NotRestorable,
+    BackupDamaged,
+    VerificationFailed,
     TimesNotSaved,
     DestinationNotEmpty,
     RestoreFailing,
     RestoreAborted,
+    RestoredBefore,
+    NotRestoredAgain,
+    BackupUnserved,
+    RestoreUnserved,
 
     // Found by `kubectl fdb doctor`.
     OperatorNotRunning,
@@ -172,6 +180,11 @@ impl Reason {
             | Self::SecretInManifest
             | Self::StoreNotVerified
             | Self::TimesNotSaved
+            | Self::BackupContinued
+            | Self::NotRestoredAgain
+            | Self::VerificationFailed
+            | Self::BackupUnserved
+            | Self::RestoreUnserved
             | Self::LongWait
             | Self::BackupPaused
             | Self::ServerWarning => Severity::Warning,

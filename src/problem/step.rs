@@ -62,6 +62,7 @@ pub enum Step {
     StartBackup,
     ChangeBackup,
     CheckBackup,
+    VerifyBackup,
     ExpireBackup,
     DeleteBackup,
     Restore,

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Document;
-use crate::fdb::backup::{BackupProgress, Cut, Keys, Location, Point, RestoreProgress};
+use crate::fdb::backup::{BackupProgress, Cut, Format, Keys, Location, Point, RestoreProgress, Sample};
 use crate::fdb::{ConnectionString, Version};
 use crate::problem::{ObjectName, Problem, Step};
 use crate::tls::{Bundle, Hidden};
@@ -23,6 +23,9 @@ pub struct Orders {
     pub work: Work,
     /// Any agent of a database takes any of its tasks, so it needs the stores of the other backups and restores too.
     pub other_stores: Vec<Store>,
+    /// The database has an unmanaged backup that names no store, so no peer rule could admit all that are in use.
+    #[serde(default)]
+    pub has_unnamed_store: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,13 +56,34 @@ pub struct Work {
     pub runs_agent: bool,
     /// The options of `backup_agent`. The knobs among them also go to `fdbbackup` and `fdbrestore`.
     pub arguments: Vec<String>,
+    /// The store's location is a later part of the backup that the spec names.
+    #[serde(default)]
+    pub is_continuation: bool,
+    /// Set if the backup is ever verified. The leading agent then keeps an inventory of its files.
+    #[serde(default)]
+    pub verification: Option<Verification>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    /// The sample of the verification that is under way, with that one's name.
+    pub sample: Option<(String, Sample)>,
+    /// The cluster file and the TLS files of the scratch cluster, once that has been restored.
+    pub scratch: Option<(String, Bundle)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Nothing,
-    Backup { tag: String, keep: Option<SignedDuration> },
-    Restore { tag: String },
+    Backup {
+        tag: String,
+        keep: Option<SignedDuration>,
+    },
+    Restore {
+        tag: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ranges: Vec<String>,
+    },
 }
 
 /// A blob store and the means to use it. Without `keys` or `roots`, the agent looks for them in the pod's own files.
@@ -69,6 +93,9 @@ pub struct Store {
     pub keys: Option<Sourced<Keys>>,
     pub roots: Option<Sourced<String>>,
     pub encryption: Option<Sourced<EncryptionKey>>,
+    /// A backup writes here, so no agent may run that would add files of another format.
+    #[serde(default, rename = "isWritten")]
+    pub is_written: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,9 +183,18 @@ pub enum Task {
     Pause,
     Resume,
     Expire(Cut),
+    /// Under its earlier name, an agent would also delete the backups whose names go on from this one's.
+    #[serde(rename = "EraseOwnFiles", alias = "Erase")]
     Erase,
     Restore(RestoreRequest),
     AbortRestore,
+    /// Checks the backup's files, and takes a sample of the database for the verification of this name.
+    Sample {
+        name: String,
+        ranges: Vec<String>,
+    },
+    /// Compares the scratch cluster of this name with the sample in the orders.
+    Compare(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -177,6 +213,7 @@ impl Task {
             Self::Expire(_) => Step::ExpireBackup,
             Self::Abort(_) | Self::Erase => Step::DeleteBackup,
             Self::Restore(_) | Self::AbortRestore => Step::Restore,
+            Self::Sample { .. } | Self::Compare(_) => Step::VerifyBackup,
         }
     }
 }
@@ -194,6 +231,8 @@ impl std::fmt::Display for Task {
             Self::Erase => f.write_str("delete the backup's files"),
             Self::Restore(_) => f.write_str("start the restore"),
             Self::AbortRestore => f.write_str("abort the restore"),
+            Self::Sample { .. } => f.write_str("check the backup's files and sample the database"),
+            Self::Compare(name) => write!(f, "compare cluster {name} with the sample"),
         }
     }
 }
@@ -207,6 +246,8 @@ pub struct Report {
     pub can_connect: bool,
     /// The store of these orders has passed its checks.
     pub store_works: bool,
+    /// How the files in that store are encrypted, if they are.
+    pub format: Option<Format>,
     pub is_ready: bool,
     pub leads: bool,
     pub problems: Vec<Problem>,
@@ -216,6 +257,10 @@ pub struct Report {
     pub upkeep_fault: Option<Problem>,
     pub busy_with: Option<Task>,
     pub last_task: Option<Finished>,
+    /// False for an agent of release 0.1.0, which knows neither parts nor verification.
+    pub knows_parts: bool,
+    /// The result of the last [`Task::Sample`], with its name.
+    pub sample: Option<(String, Sample)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ pub enum WaitReason {
     ChangingBackup,
     Paused,
     Expiring,
+    Verifying,
     Restoring,
 }
 
@@ -53,7 +54,12 @@ impl WaitReason {
     pub fn blocks_ready(self) -> bool {
         !matches!(
             self,
-            Self::RotatingTls | Self::SharingDatabase | Self::MigratingStorage | Self::DeletingMembers | Self::Expiring
+            Self::RotatingTls
+                | Self::SharingDatabase
+                | Self::MigratingStorage
+                | Self::DeletingMembers
+                | Self::Expiring
+                | Self::Verifying
         )
     }
 

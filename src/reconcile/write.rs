@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::kube_calls::{CallError, FIELD_MANAGER, untyped_api_in, within_deadline};
 use crate::api::cert_manager::Certificate;
+use crate::api::restore::FoundationDBRestore;
 use crate::problem::{Problem, Reason, Step};
 
 /// What may be deleted. A pod or a PVC qualifies only in the wrapper that the cluster's gate gives with its permission.
@@ -24,6 +25,7 @@ trait HoldsNoProcessOrData: Resource<DynamicType = ()> {}
 impl HoldsNoProcessOrData for Certificate {}
 impl HoldsNoProcessOrData for ConfigMap {}
 impl HoldsNoProcessOrData for Deployment {}
+impl HoldsNoProcessOrData for FoundationDBRestore {}
 impl HoldsNoProcessOrData for PodDisruptionBudget {}
 impl HoldsNoProcessOrData for Secret {}
 impl HoldsNoProcessOrData for Service {}

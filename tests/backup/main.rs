@@ -1,6 +1,10 @@
 //! Backups and restores, with no Kubernetes and no database.
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod formats;
 mod notions;
 mod plans;
+mod restores;
 mod scene;
+mod seeds;
+mod verification;

@@ -13,7 +13,7 @@ fn no_secret_reaches_a_url_and_the_official_operators_url_is_ours() {
     let location =
         Location::new(&account, "b.1", "a/b", [Location::parse_parameter("concurrent_uploads=3").unwrap()].into());
     assert_eq!(location.url(), "blobstore://key@s3.eu-west-1.amazonaws.com:443/a/b?bucket=b.1&concurrent_uploads=3");
-    assert_eq!((location.region(), account.keys.unwrap().secret.0.as_str()), ("eu-west-1", "se/cr+et"));
+    assert_eq!((location.region().as_str(), account.keys.unwrap().secret.0.as_str()), ("eu-west-1", "se/cr+et"));
     let theirs = "blobstore://key:se/cr+et@s3.eu-west-1.amazonaws.com/a/b/?header=x:y&bucket=b.1";
     assert_eq!(Location::parse(theirs).unwrap().container(), location.container());
     assert_eq!(
@@ -99,4 +99,79 @@ fn versions_that_a_recovery_skipped_count_as_no_time() {
     assert_eq!([160, 224].map(|at| covered(225, at)), [Some(1020), Some(1024)]);
     assert_eq!(covered(125, -1), None);
     assert!(times::covered_until(&notes, (i64::MAX, i64::MIN), i64::MAX).is_some());
+}
+
+fn located(account: &str, name: &str) -> Location {
+    Location::new(&Account::parse(account).unwrap(), "bucket", name, Default::default())
+}
+
+#[test]
+fn a_region_goes_into_the_url_wherever_foundationdb_would_guess_wrongly() {
+    for (host, region, is_in_url) in [
+        ("s3.amazonaws.com", "us-east-1", true),
+        ("bucket.s3.amazonaws.com", "us-east-1", true),
+        ("s3.dualstack.eu-west-1.amazonaws.com", "eu-west-1", true),
+        ("s3-us-gov-west-1.amazonaws.com", "us-gov-west-1", true),
+        ("bucket.vpce-1a.s3.eu-west-1.vpce.amazonaws.com", "eu-west-1", false),
+        ("S3.CN-North-1.amazonaws.com.cn", "cn-north-1", false),
+        ("oss-cn-hangzhou.aliyuncs.com", "oss-cn-hangzhou", false),
+        ("mys3.example.com", "us-east-1", true),
+    ] {
+        let location = located(host, "db");
+        assert_eq!((location.region().as_str(), location.url().contains("region=")), (region, is_in_url), "{host}");
+    }
+}
+
+#[test]
+fn a_backup_owns_no_file_of_a_longer_name() {
+    let prod = located("store", "prod");
+    for file in ["logs/0000/0000/log,1,2,a,3", "snapshots/snapshot,1,2,3", "fdb-operator/label.json", "properties/x"] {
+        assert!(prod.has_file(&format!("data/prod/{file}")), "{file}");
+        for other in ["prod2", "prod/eu", "prod/logs", "prod/logs/eu", "prod/eu/logs"] {
+            assert!(!prod.has_file(&format!("data/{other}/{file}")), "{other} {file}");
+        }
+    }
+}
+
+#[test]
+fn parts_are_numbered_from_the_second() {
+    for (name, next) in [
+        ("db", "db-part2"),
+        ("db-part9", "db-part10"),
+        ("db-part1", "db-part1-part2"),
+        ("db-part02", "db-part02-part2"),
+    ] {
+        let (first, second) = (located("store", name), located("store", next));
+        assert_eq!((first.next_part(), second.previous_part().as_ref()), (second.clone(), Some(&first)));
+        assert_eq!(first.later_part(&second.container()).as_ref(), Some(&second));
+        assert_eq!(
+            [second.later_part(&first.container()), first.later_part(&located("other", next).container())],
+            [None, None]
+        );
+    }
+}
+
+#[test]
+fn peer_rules_name_the_stores_and_nothing_that_cannot_be_matched() {
+    let names = |host| located(host, "db").certificate_names();
+    assert_eq!(
+        peer_rules("", &names("S3.example.com")).unwrap(),
+        "S.subjectAltName=DNS:*.example.com|S.CN=*.example.com|S.subjectAltName=DNS:s3.example.com|S.CN=s3.example.com"
+    );
+    assert_eq!([peer_rules("", &names("10.0.0.1")), peer_rules("", &Default::default())], [None, None]);
+}
+
+#[test]
+fn only_a_database_that_lists_no_agent_is_searched_for_backups() {
+    let status = |layers| serde_json::json!({"cluster": {"layers": layers}}).to_string();
+    let served = status(serde_json::json!({"_valid": true, "backup": {"instances": {"a": {"version": "7.3.77"}}}}));
+    assert!(Lookup::after(served.as_bytes()).is_none());
+    assert_eq!(agent_versions(served.as_bytes()), Ok(vec!["7.3.77".parse().unwrap()]));
+    let unknown = status(serde_json::json!({"_valid": false}));
+    assert!(Lookup::after(unknown.as_bytes()).is_none() && agent_versions(unknown.as_bytes()).is_err());
+    assert!(Lookup::after(status(serde_json::json!({"_valid": true})).as_bytes()).is_some());
+    assert_eq!(
+        Unserved::parse("\nRange limited to 1 keys\n`\\xff/logRanges/a'\n"),
+        Unserved { backup: true, restore: false }
+    );
 }

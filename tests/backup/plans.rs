@@ -13,7 +13,7 @@ fn store(change: Value) -> Value {
     json!({"blobStoreConfiguration": change})
 }
 
-fn finish(scene: &mut Scene, task: Task, failure: Option<Reason>) -> Option<Task> {
+pub fn finish(scene: &mut Scene, task: Task, failure: Option<Reason>) -> Option<Task> {
     let failure = failure.map(|reason| Problem::new(Step::StartBackup, reason, "no"));
     scene.report.last_task =
         Some(Finished { task, orders: scene.orders().generation, at: scene.snapshot.now, failure });
@@ -233,7 +233,7 @@ fn the_official_operators_restores_are_followed_and_not_started_again() {
     let mut running = Scene::new(Kind::Restore, json!({}));
     (running.object["status"], running.progress.restore.state) = (json!({"running": true}), RestoreState::Running);
     assert_eq!((running.settle(), running.snapshot.job.tag().as_str()), (None, "default"));
-    assert_eq!(running.delete(), Some(Task::AbortRestore));
+    assert_eq!((running.delete(), running.is_held()), (None, true));
 }
 
 #[test]
@@ -306,4 +306,38 @@ fn the_backup_of_a_copy_loses_the_agents_that_were_copied_with_it() {
     scene.snapshot.record.as_mut().unwrap().home.as_mut().unwrap().namespace = "original".into();
     assert!(scene.settle().is_none() && scene.snapshot.deployment.is_none());
     assert_eq!(Vec::from_iter(scene.snapshot.secrets.keys()), ["keys"]);
+}
+
+#[test]
+fn a_deleted_backup_ends_unless_its_policy_is_noop_and_a_terminating_namespace_waits_for_none() {
+    assert_eq!(Scene::running(json!({})).delete(), Some(Task::Stop("run".into())));
+    assert!(!Scene::running(json!({"deletionPolicy": "noop"})).is_held());
+    for policy in ["stop", "cleanup"] {
+        let mut scene = Scene::running(json!({"deletionPolicy": policy}));
+        scene.snapshot.is_namespace_terminating = true;
+        assert_eq!((scene.delete(), scene.is_held()), (None, false));
+    }
+}
+
+#[test]
+fn files_are_erased_only_by_the_present_agent_even_if_the_cluster_is_gone() {
+    for has_cluster in [true, false] {
+        let mut scene = Scene::running(json!({"deletionPolicy": "cleanup"}));
+        scene.snapshot.settings.agent_image = "operator:later".into();
+        scene.snapshot.cluster = scene.snapshot.cluster.filter(|_| has_cluster);
+        scene.delete();
+        assert!(json!(scene.snapshot.deployment).to_string().contains("operator:later"));
+    }
+    // An agent of 0.1.0 refuses a task that it does not know, and its report is still understood.
+    assert_ne!(json!(Task::Erase), json!("Erase"));
+    assert_eq!(serde_json::from_value::<Task>(json!("Erase")).unwrap(), Task::Erase);
+}
+
+#[test]
+fn a_database_that_awaits_its_data_is_restored_but_not_backed_up() {
+    for (kind, starts) in [(Kind::Backup, false), (Kind::Restore, true)] {
+        let mut scene = Scene::new(kind, json!({}));
+        scene.snapshot.record.as_mut().unwrap().awaits_restore = true;
+        assert_eq!(scene.settle().is_some(), starts);
+    }
 }

@@ -55,7 +55,14 @@ impl Scene {
         "home": {"namespace": "prod", "name": "db"},
         });
         snapshot.record = Some(from_value(record).unwrap());
-        let report = Report { can_connect: true, store_works: true, is_ready: true, leads: true, ..Report::default() };
+        let report = Report {
+            can_connect: true,
+            store_works: true,
+            is_ready: true,
+            leads: true,
+            knows_parts: true,
+            ..Report::default()
+        };
         let mut scene = Self { kind, object, snapshot, report, progress: Progress::default() };
         scene.put_secret("keys", &[("AWS_ACCESS_KEY_ID", "user"), ("AWS_SECRET_ACCESS_KEY", "hunter2\n")]);
         scene
@@ -178,7 +185,18 @@ impl Scene {
         let mut body = write.body();
         match (write.resource.kind.as_str(), write.verb) {
             ("Secret", Verb::Delete) => drop(self.snapshot.secrets.remove(&write.name)),
+            ("Secret", Verb::Patch) => {
+                let Some(secret) = self.snapshot.secrets.get_mut(&write.name) else { return };
+                secret.metadata.owner_references = from_value(body["metadata"]["ownerReferences"].take()).unwrap();
+            }
             ("Secret", _) => drop(self.snapshot.secrets.insert(write.name.clone(), from_value(body).unwrap())),
+            ("FoundationDBCluster", Verb::Create) => {
+                body["metadata"]["creationTimestamp"] = json!(self.snapshot.now);
+                self.snapshot.scratch_clusters.push(Cluster::parse(&from_value(body).unwrap()));
+            }
+            ("FoundationDBCluster", _) => self.snapshot.scratch_clusters.retain(|one| one.names.cluster != write.name),
+            ("FoundationDBRestore", Verb::Create) => self.snapshot.others.push(job(Kind::Restore, &body)),
+            ("FoundationDBRestore", Verb::Delete) => self.snapshot.others.retain(|one| one.id.name != write.name),
             ("Deployment", Verb::Delete) => self.snapshot.deployment = None,
             ("Deployment", _) => {
                 let count = body["spec"]["replicas"].clone();
@@ -187,5 +205,6 @@ impl Scene {
             }
             _ => json_patch::merge(&mut self.object, &body),
         }
+        write.then.iter().for_each(|next| self.apply(next));
     }
 }

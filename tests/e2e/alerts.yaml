@@ -108,3 +108,24 @@ tests:
     promql_expr_test:
       - {expr: &FdbBackupPaused 'count by (name) (ALERTS{alertname="FdbBackupPaused", alertstate="firing"})', eval_time: 59m, exp_samples: []}
       - {expr: *FdbBackupPaused, eval_time: 61m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
+  - interval: 1m
+    input_series:
+      - {series: 'fdb_operator_problems{namespace="prod", name="bad", reason="BackupUnserved", severity="warning"}', values: 1+0x20}
+      - {series: 'fdb_operator_problems{namespace="prod", name="other", reason="Recreated", severity="warning"}', values: 1+0x20}
+    promql_expr_test:
+      - {expr: &FdbBackupUnserved 'count by (name) (ALERTS{alertname="FdbBackupUnserved", alertstate="firing"})', eval_time: 9m, exp_samples: []}
+      - {expr: *FdbBackupUnserved, eval_time: 11m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
+  - interval: 1m
+    input_series:
+      - {series: 'fdb_operator_backup_problems{namespace="prod", name="damaged", reason="BackupDamaged", severity="error"}', values: 1+0x200}
+      - {series: 'fdb_operator_backup_problems{namespace="prod", name="hindered", reason="VerificationFailed", severity="warning"}', values: 1+0x200}
+      - {series: 'fdb_operator_backup_verified_timestamp_seconds{namespace="prod", name="late"}', values: 0+0x200}
+      - {series: 'fdb_operator_backup_verification_interval_seconds{namespace="prod", name="late"}', values: 600+0x200}
+      - {series: 'fdb_operator_backup_verified_recovery_seconds{namespace="prod", name="late"}', values: 60+0x200}
+      - {series: 'fdb_operator_backup_verified_timestamp_seconds{namespace="prod", name="good"}', values: 0+60x200}
+      - {series: 'fdb_operator_backup_verification_interval_seconds{namespace="prod", name="good"}', values: 600+0x200}
+      - {series: 'fdb_operator_backup_verified_recovery_seconds{namespace="prod", name="good"}', values: 60+0x200}
+    promql_expr_test:
+      - {expr: 'count by (name) (ALERTS{alertname="FdbBackupDamaged", alertstate="firing"})', eval_time: 2m, exp_samples: [{labels: '{name="damaged"}', value: 1}]}
+      - {expr: &FdbBackupNotVerified 'count by (name) (ALERTS{alertname="FdbBackupNotVerified", alertstate="firing"})', eval_time: 119m, exp_samples: []}
+      - {expr: *FdbBackupNotVerified, eval_time: 150m, exp_samples: [{labels: '{name="hindered"}', value: 1}, {labels: '{name="late"}', value: 1}]}

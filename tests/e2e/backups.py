@@ -81,11 +81,11 @@ def contents(cluster):
     return dict(re.findall("^`(.*)' is `(.*)'$", cluster.fdbcli(r'getrange "" \xff 100000'), re.MULTILINE))
 
 
-def check_restored(source, copy, writer, covered):
+def check_restored(source, copy, writer, covered, absent=()):
     """The copy is the source as it was at one moment, which is not before `covered`. Returns the last key's number."""
     whole, restored = contents(source), contents(copy)
     number = lambda key: int(key.removeprefix("written-")) if key.startswith("written-") else 0
     last = max(map(number, restored))
-    assert restored == {key: value for key, value in whole.items() if number(key) <= last}
+    assert restored == {key: value for key, value in whole.items() if number(key) <= last and key not in absent}
     assert last >= max(int(line[1]) for line in writer.commits() if int(line[2]) < covered)
     return last

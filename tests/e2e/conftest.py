@@ -8,6 +8,7 @@ import pytest
 import lab
 import operator_pod
 from clusters import Cluster
+from minio_store import LockedMinio
 from store import Store
 
 
@@ -131,7 +132,12 @@ def outside_file():
 
 
 @pytest.fixture
-def store(outside_file, tmp_path):
+def store(outside_file, tmp_path, request):
+    """SeaweedFS, unless the scenario's parameter or the variable STORE is `minio`."""
     outside_file("FDB_DIST", f"{lab.VERSION}/bin/fdbbackup")
-    with Store(outside_file("SEAWEEDFS_DIST", "bin/weed"), tmp_path) as running:
+    if getattr(request, "param", os.environ.get("STORE")) == "minio":
+        chosen = LockedMinio(outside_file("MINIO_DIST", "bin/minio"), tmp_path)
+    else:
+        chosen = Store(outside_file("SEAWEEDFS_DIST", "bin/weed"), tmp_path)
+    with chosen as running:
         yield running

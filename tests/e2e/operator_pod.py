@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -35,6 +36,16 @@ def restarts():
 
 def metrics():
     return build_opener(ProxyHandler({})).open(f"http://{pod()['status']['podIP']}:8080/metrics", timeout=10).read().decode()
+
+
+def await_metric(pattern):
+    """The operator may be starting again, and serves a resource's metrics only once it has reconciled that."""
+
+    def find():
+        with suppress(OSError):
+            return re.search(pattern, metrics())
+
+    return eventually(f"the metric {pattern}", find)
 
 
 def scale(replicas, namespace=NAMESPACE):

@@ -18,6 +18,7 @@ CREDENTIALS_FILE = json.dumps({"accounts": {f"{ACCESS_KEY}@store": {"secret": SE
 class Store:
     def __init__(self, program, folder, ca=None):
         self.program, self.folder, self.process = program, folder, None
+        self.host = "store"
         self.ca, self.port = ca or pki.authority("store CA"), random.randrange(11000, 19000, 4)
         identity = {"name": "backups", "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}], "actions": ["Admin"]}
         files = {**pki.Identity("store", self.ca, dns=["store"]).files(), "s3.json": json.dumps({"identities": [identity]})}
@@ -46,6 +47,14 @@ class Store:
         self.process.kill()
         self.process.wait()
 
+    def restart_as(self, host):
+        """With a certificate from the same CA, for that host."""
+        self.stop()
+        self.host = host
+        for name, text in pki.Identity(host, self.ca, dns=[host]).files().items():
+            (self.folder / name).write_text(text)
+        return self.start()
+
     def offer(self, namespace):
         """With the Secrets that the samples name."""
         endpoints = lab.manifest("discovery.k8s.io/v1", "EndpointSlice", "store", addressType="IPv4",
@@ -58,8 +67,8 @@ class Store:
 
     def get(self, path, *options):
         command = ["curl", "--silent", "--noproxy", "*", "--max-time", "10", "--cacert", self.folder / "ca.crt",
-                   "--resolve", f"store:{self.port}:{ADDRESS}", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}",
-                   "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", *options, f"https://store:{self.port}/{path}"]
+                   "--resolve", f"{self.host}:{self.port}:{ADDRESS}", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}",
+                   "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", *options, f"https://{self.host}:{self.port}/{path}"]
         return subprocess.run(command, capture_output=True).stdout.decode(errors="replace")
 
     def files(self, backup="sample"):

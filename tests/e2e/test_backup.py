@@ -50,7 +50,7 @@ def test_the_walk_through_under_a_writer_with_the_store_down_and_the_operator_ki
         backup.problem("BackupStalled", 180)
         assert backup.condition("Stalled")["status"] == backup.condition("Restorable")["status"] == "True"
         labels = f'{{namespace="{namespace}",name="sample"}}'
-        assert int(re.search(f"fdb_operator_backup_lag_seconds{re.escape(labels)} (.*)", operator_pod.metrics())[1]) >= 45
+        assert int(operator_pod.await_metric(f"fdb_operator_backup_lag_seconds{re.escape(labels)} (.*)")[1]) >= 45
         store.start()
         covered = time.time()
         backup.edit({"maxLagSeconds": None}).covers(covered + 2)
@@ -198,7 +198,7 @@ def test_retention_leaves_a_restorable_point_and_an_encrypted_backup_is_restored
     assert contents(copy) == {name: value for name, value in before.items() if not name.startswith("known-") or name.startswith("known-1")}
 
 
-def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_the_database(cluster, store):
+def test_a_restore_outlasts_the_store_and_the_operator_and_its_own_deletion_and_is_remembered(cluster, store):
     namespace = cluster.namespace
     store.offer(namespace)
     cluster.create(TINY).ready()
@@ -217,7 +217,11 @@ def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_
     restore = Restore(namespace).create(bare).state("queued")
     restore.problem("BackupConflict", containing="paused")
     assert cluster.exec("storage-1", "fdbcli", "--timeout", "10", "--exec", "get a", check=False).returncode
-    restore.delete()
+    kubectl("-n", namespace, "delete", "fdbrestore", "sample", "--wait=false")
+    restore.waits("Deleting", containing="abort-on-delete")
+    assert cluster.exec("storage-1", "fdbcli", "--timeout", "10", "--exec", "get a", check=False).returncode
+    kubectl("-n", namespace, "annotate", "fdbrestore", "sample", "foundationdb.org/abort-on-delete=true")
+    eventually("it to go", lambda: not restore.stored() and not restore.pods(), 120, restore.describe)
     assert contents(cluster) == {}
 
     restore.create(bare).state("queued")
@@ -227,6 +231,40 @@ def test_a_restore_outlasts_the_store_and_the_operator_and_deleting_one_unlocks_
     restore.problem("StoreUnreachable", 120)
     store.start()
     restore.ready(400)
+    assert cluster.is_filled()
+    assert "RestoreFailing" not in kubectl("-n", namespace, "get", "events")
+
+    # As GitOps creates it again.
+    cluster.put("known-1", "newer")
+    restore.delete()
+    assert restore.create(bare).ready().status()["state"] == "completed" and cluster.has("known-1", "newer")
+    restore.problem("NotRestoredAgain")
+    restore.delete()
+    clear()
+    restore.create(bare).problem("RestoredBefore", 120)
+    assert contents(cluster) == {}
+
+
+@pytest.mark.long
+def test_a_restore_that_lost_its_resource_and_its_cluster_stays_locked_and_goes_on(cluster, store):
+    namespace = cluster.namespace
+    store.offer(namespace)
+    cluster.create(TINY).ready().fill()
+    backup = Backup(namespace).create().ready()
+    backup.edit({"backupState": "Stopped"}).state("Stopped")
+    backup.edit({"backupType": "unmanaged"}).ready()
+    cluster.fdbcli(r'writemode on; clearrange "" \xff')
+    agents = lambda job, verb: kubectl("-n", namespace, "exec", job.pods()[0]["metadata"]["name"], "--", "fdbbackup", verb)
+    agents(backup, "pause")
+    restore = Restore(namespace).create({"destinationClusterName": "sample"}).state("queued")
+    cluster.delete()
+    restore.delete()
+    backup.delete()
+    cluster.create(TINY).problem("RestoreUnserved", 360)
+    assert cluster.exec("storage-1", "fdbcli", "--timeout", "10", "--exec", "get a", check=False).returncode
+    restore.create({"destinationClusterName": "sample"}).problem("BackupConflict", containing="paused")
+    agents(restore, "resume")
+    restore.ready()
     assert cluster.is_filled()
 
 

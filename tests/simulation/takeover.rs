@@ -274,3 +274,13 @@ fn a_move_to_hand_wired_files_that_needs_a_stop_rolls_nothing() {
     assert_eq!(reasons(&world.status), ["ChangeNotApplied"]);
     assert!(before.iter().all(|(name, pod)| world.objects.pods[name].metadata.uid == pod.metadata.uid));
 }
+
+#[test]
+fn a_database_that_exists_is_never_filled_from_a_backup() {
+    let restore_from = json!({"restoreFrom": {"blobStoreConfiguration": {"accountName": "@store"}}});
+    for mut world in [official("unified", json!({})), running(json!({}))] {
+        world.edit_spec(restore_from.clone());
+        world.settle();
+        assert!(is_all_ours(&world) && !world.record.as_ref().unwrap().awaits_restore);
+    }
+}

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::Settings;
-use super::store::{ACCOUNT_FIELD, Client};
-use crate::fdb::backup::{KEY_BYTES, Keys, Location};
+use super::part::Part;
+use super::store::{ACCOUNT_FIELD, Client, Options, public_roots_file};
+use crate::fdb::backup::{Format, KEY_BYTES, Keys, Location};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::{CREDENTIALS_VARIABLE, EncryptionKey, STORE_CA_VARIABLE, Source, Sourced, Store};
 use crate::protocol::layout;
@@ -14,17 +13,7 @@ use crate::tls::environment::{explain_read_error, read_bounded};
 use crate::tls::{self, Bundle, Roots};
 
 const STEP: Step = Step::LoadStoreFiles;
-const PUBLIC_ROOTS: [&str; 2] = ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"];
 pub const KEY_PREFIX: &str = "key-";
-pub const LABEL_FILE: &str = "label.json";
-
-/// A note in the store of a backup's writer and key. FoundationDB would let another database write, or any key decrypt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Label {
-    pub cluster_id: String,
-    pub key_check: Option<String>,
-}
 
 /// A store's location and secrets, once they have passed validation.
 #[derive(Clone)]
@@ -33,9 +22,9 @@ pub struct Access {
     pub keys: Option<Keys>,
     pub roots: Option<String>,
     pub key: Option<Key>,
-    /// `None` where only FoundationDB can call the store: with `sdk_auth` or a proxy.
-    pub client: Option<Client>,
-    pub label: Option<Label>,
+    pub part: Part,
+    /// How the files are encrypted, if a backup with a key writes here and has begun.
+    pub format: Option<Format>,
     pub warning: Option<Problem>,
 }
 
@@ -68,36 +57,25 @@ pub async fn validate(
     settings: &Settings,
     store: &Store,
     identity: &Bundle,
-    has_proxy: bool,
+    options: &Options,
 ) -> Result<Access, Problem> {
     let location = store.location.clone();
-    let keys = (!location.uses_sdk()).then(|| keys(settings, store)).transpose()?;
+    let keys = match location.uses_sdk() {
+        true => Source::field("spec.blobStoreConfiguration.urlParameters").of(None),
+        false => keys(settings, store).map(|keys| keys.source.of(Some(keys.value)))?,
+    };
     let roots = location.uses_tls().then(|| roots(store)).transpose()?;
     let key = store.encryption.as_ref().map(|key| encryption_key(settings, key)).transpose()?;
-    let client = keys
-        .clone()
-        .filter(|_| !has_proxy)
-        .map(|keys| Client::new(location.clone(), keys, roots.as_ref(), identity))
-        .transpose()?;
-    let label = match &client {
-        Some(client) => {
-            client.read_note(LABEL_FILE).await?.and_then(|bytes| serde_json::from_slice::<Label>(&bytes).ok())
-        }
-        None => None,
-    };
-    let unverified = |cause| Some(Problem::new(Step::CheckStore, Reason::StoreNotVerified, cause).field(ACCOUNT_FIELD));
-    let warning = match &client {
-        None => unverified(
-            "with sdk_auth or a proxy, the store and the encryption key are not checked, and no times are kept",
-        ),
-        Some(_) if !location.uses_tls() => {
-            unverified("with secure_connection=0, the data goes to the store in plain text")
-        }
-        Some(client) => client.name_warning(),
-    };
-    let (keys, roots) = (keys.map(|keys| keys.value), roots.map(|roots| roots.value));
-    let access = Access { location, keys, roots, key, client, label, warning };
-    match &access.label {
+    let part =
+        Part::read(Client::new(location.clone(), options.clone(), keys.clone(), roots.as_ref(), identity)?).await?;
+    let format = if store.is_written && key.is_some() { part.format().await? } else { None };
+    let warning = (!location.uses_tls()).then(|| {
+        let cause = "with secure_connection=0, the data goes to the store in plain text";
+        Problem::new(Step::CheckStore, Reason::StoreNotVerified, cause).field(ACCOUNT_FIELD)
+    });
+    let access =
+        Access { location, keys: keys.value, roots: roots.map(|roots| roots.value), key, part, format, warning };
+    match &access.part.label {
         Some(label) if label.key_check != access.key_check() => Err(wrong_key(store, label.key_check.is_some())),
         _ => Ok(access),
     }
@@ -147,12 +125,11 @@ fn keys(settings: &Settings, store: &Store) -> Result<Sourced<Keys>, Problem> {
     })
 }
 
-fn roots(store: &Store) -> Result<Sourced<String>, Problem> {
+pub fn roots(store: &Store) -> Result<Sourced<String>, Problem> {
     if let Some(roots) = &store.roots {
         return Ok(roots.clone());
     }
-    let public = || PUBLIC_ROOTS.into_iter().find(|path| Path::new(path).exists());
-    let (path, source) = match (std::env::var(STORE_CA_VARIABLE), public()) {
+    let (path, source) = match (std::env::var(STORE_CA_VARIABLE), public_roots_file()) {
         (Ok(path), _) => (path.clone(), Source::variable(tls::environment::CA_FILE, &path)),
         (_, Some(path)) => (path.into(), Source { file: Some(path.into()), ..Source::default() }),
         _ => {

@@ -1,6 +1,6 @@
 //! Follows the orders (what the operator says to run): installs only files that validate, and runs `backup_agent`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::access::{self, Access, Key};
+use super::store::Options;
 use super::tools::Tools;
 use super::worker::Worker;
 use super::{Settings, Shared};
@@ -16,7 +17,7 @@ use crate::agent::documents::Newest;
 use crate::agent::programs::wrong_image;
 use crate::agent::tls_files::{TlsFiles, validate_delivered};
 use crate::agent::{failed, replace_file};
-use crate::fdb::backup::Keys;
+use crate::fdb::backup::{Format, Keys, peer_rules};
 use crate::fdb::{ConnectionString, Version};
 use crate::problem::journal::Journal;
 use crate::problem::{Problem, Reason, Step};
@@ -39,6 +40,8 @@ pub struct Keeper {
     stores: BTreeMap<String, Access>,
     /// Each account's keys. None is dropped, as a backup goes on with its old account until it is told of the new.
     accounts: BTreeMap<String, Keys>,
+    /// The names that a store's certificate may have. None is dropped, for the same reason.
+    store_names: BTreeSet<String>,
     connection_string: Option<ConnectionString>,
     worker: Worker,
     problems: Vec<Problem>,
@@ -57,6 +60,7 @@ impl Keeper {
             identity: None,
             stores: BTreeMap::new(),
             accounts: BTreeMap::new(),
+            store_names: BTreeSet::new(),
             connection_string: None,
             worker: Worker::default(),
             problems: Vec::new(),
@@ -89,7 +93,7 @@ impl Keeper {
     }
 
     async fn follow(&mut self, orders: Orders, shared: &Shared) {
-        let mut problems = Vec::from_iter(self.check_image(orders.database.version).err());
+        let mut problems = Vec::from_iter(self.check_image(&orders).err());
         let has_programs = problems.is_empty();
         problems.extend(self.load_identity(&orders.database.identity));
         let own = self.validate_stores(&orders, &mut problems).await;
@@ -102,6 +106,16 @@ impl Keeper {
                     .help("Give both the same key, or delete one."),
             );
         }
+        // The planner deals with our own store, and says so itself while it holds the agents.
+        let is_others = |access: &&Access| own.as_ref().is_none_or(|own| own.location != access.location);
+        if let Some(other) = self.unsuited(orders.database.version).find(is_others).filter(|_| orders.work.runs_agent) {
+            let cause =
+                format!("{} is encrypted in another format, so these agents are held", other.location.container());
+            let problem = Problem::new(Step::RunBackupAgents, Reason::EncryptionFormatDiffers, cause);
+            problems.push(
+                problem.help("They go on once that backup has moved to a new part. If it is stuck, mend or delete it."),
+            );
+        }
         let installed = self.install(&orders);
         problems.extend(
             installed.as_ref().err().map(|error| failed("its files cannot be written", error).file(layout::RUN)),
@@ -112,16 +126,24 @@ impl Keeper {
             self.worker.stop();
         }
         shared.report.send_modify(|report| {
-            (report.orders, report.can_connect, report.store_works) = (orders.generation, can_connect, own.is_some())
+            (report.orders, report.can_connect, report.store_works) = (orders.generation, can_connect, own.is_some());
+            report.format = own.as_ref().and_then(|access| access.format);
         });
-        let tools = Tools::new(self.settings.clone(), orders, own);
+        let rules = self
+            .identity
+            .as_ref()
+            .filter(|_| !orders.has_unnamed_store)
+            .and_then(|identity| peer_rules(&identity.ca, &self.store_names));
+        let tools = Tools::new(self.settings.clone(), orders, own, rules);
         shared.tools.send_replace(can_connect.then(|| Arc::new(tools)));
     }
 
-    fn check_image(&self, wanted: Version) -> Result<(), Problem> {
+    fn check_image(&self, orders: &Orders) -> Result<(), Problem> {
         let text = std::fs::read_to_string(self.settings.path(layout::VERSION_FILE)).unwrap_or_default();
+        let encrypts = orders.other_stores.iter().chain(&orders.work.store).any(|store| store.encryption.is_some());
+        let wanted = orders.database.version;
         match text.trim().parse::<Version>() {
-            Ok(image) if image.protocol() != wanted.protocol() => {
+            Ok(image) if image.protocol() != wanted.protocol() || encrypts && !Format::of(image).suits(wanted) => {
                 Err(wrong_image(Step::RunBackupAgents, image, wanted))
             }
             _ => Ok(()),
@@ -147,14 +169,15 @@ impl Keeper {
     /// Returns the access to our own store, if it passed. Other stores' faults are for their own agents to report.
     async fn validate_stores(&mut self, orders: &Orders, problems: &mut Vec<Problem>) -> Option<Access> {
         let identity = self.identity.clone().unwrap_or_default();
-        let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| std::env::var_os(name).is_some());
+        let options = Options::new(orders.database.version, &orders.work.arguments);
         let stores = Vec::from_iter(orders.other_stores.iter().chain(&orders.work.store));
         let verdicts = join_all(Vec::from_iter(
-            stores.iter().map(|store| access::validate(&self.settings, store, &identity, has_proxy)),
+            stores.iter().map(|store| access::validate(&self.settings, store, &identity, &options)),
         ))
         .await;
         for passed in verdicts.iter().flatten() {
             self.accounts.extend(passed.keys.clone().map(|keys| (passed.location.account(), keys)));
+            self.store_names.extend(passed.part.client.certificate_names());
             self.stores.insert(passed.location.container(), passed.clone());
         }
         let own = verdicts.into_iter().next_back().filter(|_| orders.work.store.is_some());
@@ -188,9 +211,7 @@ impl Keeper {
         }
         // FoundationDB has one CA file for the database and the stores. Only this pod's copy gets the stores' roots.
         let mut bundle = self.identity.clone().unwrap_or_default();
-        bundle.ca.extend(std::collections::BTreeSet::from_iter(
-            self.stores.values().filter_map(|access| access.roots.as_deref()),
-        ));
+        bundle.ca.extend(BTreeSet::from_iter(self.stores.values().filter_map(|access| access.roots.as_deref())));
         if *self.files.installed().0 != bundle {
             self.files.install(bundle)?;
             must_restart = true;
@@ -216,12 +237,18 @@ impl Keeper {
         self.keys().windows(2).any(|pair| pair[0].check != pair[1].check)
     }
 
+    /// The stores of backups to which `version` would add files of another format.
+    fn unsuited(&self, version: Version) -> impl Iterator<Item = &Access> {
+        self.stores.values().filter(move |access| access.format.is_some_and(|format| !format.suits(version)))
+    }
+
     /// Starts or stops `backup_agent` as needed. Returns whether the pod is ready.
     fn supervise(&mut self, tools: &Tools) -> bool {
         let work = &tools.orders.work;
-        if !work.runs_agent || self.has_two_keys() || work.store.is_some() && self.stores.is_empty() {
+        let is_idle = !work.runs_agent || self.unsuited(tools.orders.database.version).next().is_some();
+        if is_idle || self.has_two_keys() || work.store.is_some() && self.stores.is_empty() {
             self.worker.stop();
-            return !work.runs_agent && tools.access.is_some();
+            return is_idle && tools.access.is_some() == work.store.is_some();
         }
         let runs = self.worker.keep_running(tools, self.keys());
         runs && work.store.iter().all(|store| self.stores.contains_key(&store.location.container()))

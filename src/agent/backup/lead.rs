@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Shared;
-use super::access::{Access, LABEL_FILE, Label};
+use super::access::Access;
+use super::part::Label;
 use super::store::NAME_FIELD;
 use super::tools::Tools;
 use crate::fdb::backup::{Run, times};
@@ -119,7 +120,12 @@ impl Upkeep {
         saved.map_err(|words| {
             let cause = format!("a restore to a point in time may fail: {words}");
             Problem::new(Step::CheckBackup, Reason::TimesNotSaved, cause)
-        })
+        })?;
+        if tools.orders.work.verification.is_none() || !run.is_under_way() {
+            return Ok(());
+        }
+        let (mut inventory, client) = (shared.inventory.lock().await, &access.part.client);
+        if is_fresh { inventory.note_new_logs(client).await } else { inventory.update(client, 0).await.map(drop) }
     }
 
     /// Writes our label, which a backup that was taken over lacks. If it changes again, another database writes too.
@@ -130,11 +136,18 @@ impl Upkeep {
         run: &Run,
         contents: &Contents,
     ) -> Result<(), Problem> {
-        let ours = Label { cluster_id: tools.orders.database.cluster_id.clone(), key_check: access.key_check() };
-        let is_due =
-            run.is_under_way() && access.label.as_ref() != Some(&ours) && contents.is_encrypted == access.key.is_some();
-        let Some(client) = access.client.as_ref().filter(|_| is_due) else { return Ok(()) };
-        if access.label.is_some()
+        let found = access.part.label.as_ref();
+        let ours = Label {
+            cluster_id: tools.orders.database.cluster_id.clone(),
+            key_check: access.key_check(),
+            format: access.format,
+            continues: found.and_then(|found| found.continues.clone()),
+        };
+        let is_labelled = found.is_some_and(|found| found.cluster_id == ours.cluster_id);
+        if is_labelled || !run.is_under_way() || contents.is_encrypted != access.key.is_some() {
+            return Ok(());
+        }
+        if found.is_some()
             && let Some(labelled) = self.labelled
         {
             let cause = format!("another database writes to {} too, which spoils both backups", run.container);
@@ -143,7 +156,7 @@ impl Upkeep {
                 .help("Give each of them a new backupName.");
             return if labelled.elapsed() > LABEL_READ_WITHIN { Err(problem) } else { Ok(()) };
         }
-        client.write_note(LABEL_FILE, &ours).await?;
+        access.part.write_label(&ours).await?;
         self.labelled = Some(Instant::now());
         Ok(())
     }
@@ -155,8 +168,6 @@ impl Upkeep {
         run: &Run,
         contents: &Contents,
     ) -> Result<(), String> {
-        let Some(client) = &access.client else { return Ok(()) };
-
         let now = Timestamp::now();
         let until = if run.is_under_way() { Some(now) } else { run.restorable.and_then(|point| point.time()) };
         let from = self.times_saved_until.or(contents.earliest.and_then(|point| point.time()));
@@ -165,7 +176,7 @@ impl Upkeep {
         for day in times::day_of(from)..=times::day_of(until) {
             let noted = tools.times(day).await?;
             if !noted.is_empty() {
-                client.write_note(&times::file_of(day), &noted).await.map_err(|problem| problem.cause)?;
+                access.part.client.write_note(&times::file_of(day), &noted).await.map_err(|problem| problem.cause)?;
             }
         }
         self.times_saved_until = Some(now);
@@ -183,7 +194,8 @@ async fn look(tools: &Tools, access: &Access, run: &Run, keep: Option<SignedDura
         container: run.container.clone(),
         earliest: description.earliest,
         falls_short: description.latest.map(|point| point.version) < run.restorable.map(|point| point.version),
-        is_encrypted: description.is_encrypted,
+        // `describe` takes files of another version's format for plain ones.
+        is_encrypted: description.is_encrypted || access.format.is_some(),
         keep,
         cut: keep.and_then(|keep| description.cut(keep)),
     })

@@ -2,18 +2,23 @@
 //! credentials, CA and encryption key are needed nowhere else.
 
 mod access;
+pub mod catalog;
+mod inventory;
 mod keeper;
 mod lead;
+mod part;
+mod restore;
 mod store;
 mod tasks;
 mod tools;
+mod verification;
 mod worker;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
 use super::server;
 use crate::http::{self, Request, Response, StatusCode};
@@ -21,6 +26,7 @@ use crate::problem::Problem;
 use crate::protocol::backup::{Command, PATH, Report};
 use crate::protocol::{AGENT_PORT, READINESS_PORT};
 use crate::runtime::OwnedTask;
+pub use store::NAME_FIELD;
 use tools::Tools;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -50,12 +56,14 @@ struct Shared {
     server_config: watch::Sender<Option<Arc<rustls::ServerConfig>>>,
     /// Makes the leading agent list the store's contents again.
     store_changed: Notify,
+    inventory: Mutex<inventory::Inventory>,
 }
 
 pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Problem> {
     let (operator, kubelet) =
         (server::bind(settings.ip, AGENT_PORT).await?, server::bind(settings.ip, READINESS_PORT).await?);
     let shared = Arc::new(Shared::default());
+    shared.report.send_modify(|report| report.knows_parts = true);
     let keeper = keeper::Keeper::new(settings)?;
     let (routed, probed) = (shared.clone(), shared.clone());
     let _tasks = [

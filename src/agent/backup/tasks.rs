@@ -6,12 +6,13 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Shared;
-use super::access::{Access, LABEL_FILE, Label, wrong_key};
+use super::access::{Access, wrong_key};
+use super::part::{Label, Part};
 use super::store::NAME_FIELD;
-use super::tools::{LONG, MEDIUM, SHORT, Tools, unless_missing};
-use crate::fdb::backup::{Cut, Description, RestoreState, Run, times};
-use crate::problem::{Problem, Reason, Step};
-use crate::protocol::backup::{Finished, RestoreRequest, Task};
+use super::tools::{LONG, MEDIUM, SHORT, Tools};
+use crate::fdb::backup::{Cut, Description, Format, Run};
+use crate::problem::{Problem, Reason};
+use crate::protocol::backup::{Finished, Task};
 
 const LONGEST_CATCH_UP: SignedDuration = SignedDuration::from_secs(180);
 
@@ -21,7 +22,7 @@ pub fn begin(shared: &Arc<Shared>, task: Task, orders: u64) {
     shared.report.send_modify(|report| report.busy_with = Some(task.clone()));
     let shared = shared.clone();
     tokio::spawn(async move {
-        let failure = Performer { tools: &tools, task: &task }.perform().await.err();
+        let failure = Performer { shared: &shared, tools: &tools, task: &task }.perform().await.err();
         match &failure {
             None => tracing::info!("done: {task}"),
             Some(problem) => tracing::warn!("{problem}"),
@@ -35,8 +36,9 @@ pub fn begin(shared: &Arc<Shared>, task: Task, orders: u64) {
     });
 }
 
-struct Performer<'a> {
-    tools: &'a Tools,
+pub struct Performer<'a> {
+    pub(super) shared: &'a Shared,
+    pub tools: &'a Tools,
     task: &'a Task,
 }
 
@@ -60,24 +62,26 @@ impl Performer<'_> {
             Task::Pause => self.fdbbackup(&["pause"], SHORT).await,
             Task::Resume => self.fdbbackup(&["resume"], SHORT).await,
             Task::Expire(cut) => self.expire(cut).await,
-            Task::Erase => self.erase().await,
+            Task::Erase => self.access()?.part.erase().await,
             Task::Restore(request) => self.restore(request).await,
+            Task::Sample { name, ranges } => self.sample(name, ranges).await,
+            Task::Compare(name) => self.compare(name).await,
             Task::AbortRestore => {
                 self.tools.fdbrestore(&["abort"], SHORT).await.map(drop).map_err(|words| self.failed(words))
             }
         }
     }
 
-    fn problem(&self, reason: Reason, cause: impl std::fmt::Display) -> Problem {
+    pub fn problem(&self, reason: Reason, cause: impl std::fmt::Display) -> Problem {
         Problem::new(self.task.step(), reason, cause)
     }
 
-    fn failed(&self, words: impl std::fmt::Display) -> Problem {
+    pub fn failed(&self, words: impl std::fmt::Display) -> Problem {
         self.problem(Reason::BackupCommandFailed, format!("could not {}: {words}", self.task))
             .help("It is tried again.")
     }
 
-    fn access(&self) -> Result<&Access, Problem> {
+    pub fn access(&self) -> Result<&Access, Problem> {
         self.tools.access.as_ref().ok_or_else(|| self.failed("the store has not passed its checks"))
     }
 
@@ -95,20 +99,18 @@ impl Performer<'_> {
         Ok(self.run().await?.filter(|run| run.is_under_way() && run.container == container))
     }
 
-    async fn describe(&self) -> Result<Option<Description>, Problem> {
+    pub async fn describe(&self) -> Result<Option<Description>, Problem> {
         self.tools.describe(&self.access()?.location.url(), false).await.map_err(|words| self.failed(words))
     }
 
-    fn check_encryption(&self, description: &Description) -> Result<(), Problem> {
+    pub fn check_encryption(&self, is_encrypted: bool) -> Result<(), Problem> {
         match &self.tools.orders.work.store {
-            Some(store) if description.is_encrypted != store.encryption.is_some() => {
-                Err(wrong_key(store, description.is_encrypted))
-            }
+            Some(store) if is_encrypted != store.encryption.is_some() => Err(wrong_key(store, is_encrypted)),
             _ => Ok(()),
         }
     }
 
-    fn key_arguments(&self) -> Result<Vec<&str>, Problem> {
+    pub fn key_arguments(&self) -> Result<Vec<&str>, Problem> {
         let key = self.access()?.key.iter();
         Ok(key.flat_map(|key| ["--encryption-key-file", key.path.to_str().unwrap_or_default()]).collect())
     }
@@ -134,11 +136,7 @@ impl Performer<'_> {
 
     async fn check_is_free(&self, access: &Access) -> Result<(), Problem> {
         // `describe` writes what it finds into the backup, so the store is asked first.
-        let is_known = match &access.client {
-            Some(client) => client.has_backup().await?,
-            None => false,
-        };
-        if !is_known && self.describe().await?.is_none() {
+        if !access.part.client.has_backup().await? && self.describe().await?.is_none() {
             return Ok(());
         }
         let cause = format!("{} holds a backup that this database did not write", access.location.container());
@@ -146,22 +144,64 @@ impl Performer<'_> {
         Err(self.problem(Reason::StoreInUse, cause).field(NAME_FIELD).help(help))
     }
 
+    /// A restore prefers a later part, and would miss what is written here.
+    async fn check_is_last(&self, part: &Part) -> Result<(), Problem> {
+        let [last, _, ..] = &part.with_later().await?[..] else { return Ok(()) };
+        let cause = format!("{} holds a backup that goes on in {}", part.location().container(), last.location().name);
+        Err(self.problem(Reason::StoreInUse, cause).field(NAME_FIELD).help("Choose another backupName."))
+    }
+
+    fn check_can_add_to(&self, format: Format) -> Result<(), Problem> {
+        let version = self.tools.orders.database.version;
+        if format.suits(version) {
+            return Ok(());
+        }
+        let cause =
+            format!("{} is encrypted in a format that {version} does not write", self.access()?.location.container());
+        Err(self.problem(Reason::EncryptionFormatDiffers, cause).field(NAME_FIELD).help("Choose another backupName."))
+    }
+
+    /// Any agent takes any task, and one of an earlier patch version can still connect.
+    async fn check_agents_write(&self, format: Format) -> Result<(), Problem> {
+        let protocol = self.tools.orders.database.version.protocol();
+        let versions = self.tools.agent_versions().await.map_err(|words| self.failed(words))?;
+        let Some(other) = versions.into_iter().find(|one| one.protocol() == protocol && !format.suits(*one)) else {
+            return Ok(());
+        };
+        let cause = format!("the database lists a backup agent of version {other}, which encrypts in another format");
+        let help =
+            "The backup starts two minutes after that agent has gone. If it stays, give it the cluster's version.";
+        Err(self.problem(Reason::EncryptionFormatDiffers, cause).help(help))
+    }
+
     async fn start(&self, after: Option<&String>, snapshot_seconds: i64, is_one_time: bool) -> Result<(), Problem> {
         let (access, last) = (self.access()?, self.run().await?);
         if last.as_ref().map(|run| &run.id) != after {
             return Ok(());
         }
-        let label = Label { cluster_id: self.tools.orders.database.cluster_id.clone(), key_check: access.key_check() };
+        let (part, database) = (Part::read(access.part.client.clone()).await?, &self.tools.orders.database);
         let wrote_there = last.as_ref().is_some_and(|run| run.container == access.location.container());
-        if !wrote_there && access.label.as_ref().is_none_or(|found| found.cluster_id != label.cluster_id) {
+        let own_label = part.label.as_ref().filter(|found| found.cluster_id == database.cluster_id);
+        self.check_is_last(&part).await?;
+        if !wrote_there && own_label.is_none() {
             self.check_is_free(access).await?;
+        } else if let Some(format) = part.format().await? {
+            self.check_encryption(true)?;
+            self.check_can_add_to(format)?;
         } else if let Some(description) = self.describe().await?.filter(|description| description.latest.is_some()) {
-            self.check_encryption(&description)?;
+            self.check_encryption(description.is_encrypted)?;
         }
-        if let Some(client) = &access.client {
-            client.ensure_bucket().await?;
-            client.write_note(LABEL_FILE, &label).await?;
+        let format = access.key.as_ref().map(|_| Format::of(database.version));
+        if let Some(format) = format {
+            self.check_agents_write(format).await?;
         }
+        let continues = match part.label.as_ref().and_then(|found| found.continues.clone()) {
+            None if self.tools.orders.work.is_continuation => part.previous_writer().await?,
+            found => found,
+        };
+        part.client.ensure_bucket().await?;
+        let (cluster_id, key_check) = (database.cluster_id.clone(), access.key_check());
+        part.write_label(&Label { cluster_id, key_check, format, continues }).await?;
         // Not `modify`: pointed at the new store, the old backup would call itself restorable with half a snapshot.
         if let Some(old) = last.filter(Run::is_under_way) {
             self.end(old.restorable.is_some()).await?;
@@ -182,7 +222,7 @@ impl Performer<'_> {
         }
         if run.url_digest != crate::tls::digest(&url) {
             // With a new URL, FoundationDB uses the given key or none, however the existing files are encrypted.
-            self.check_encryption(&self.describe().await?.unwrap_or_default())?;
+            self.check_encryption(self.describe().await?.unwrap_or_default().is_encrypted)?;
             arguments.extend(["-d", &url].into_iter().chain(self.key_arguments()?));
         }
         self.fdbbackup(&arguments, MEDIUM).await
@@ -195,68 +235,8 @@ impl Performer<'_> {
         }
         let (url, start, end) = (self.access()?.location.url(), cut.start.to_string(), cut.end.to_string());
         let arguments = ["expire", "-d", &url, "--expire-before-version", &start, "--restorable-after-version", &end];
-        self.fdbbackup(&arguments, LONG).await
-    }
-
-    async fn erase(&self) -> Result<(), Problem> {
-        let url = self.access()?.location.url();
-        unless_missing(self.tools.fdbbackup(&["delete", "-d", &url], LONG).await)
-            .map(drop)
-            .map_err(|words| self.failed(words))
-    }
-
-    async fn restore(&self, request: &RestoreRequest) -> Result<(), Problem> {
-        let location = &self.access()?.location;
-        if self.tools.progress().await.map_err(|words| self.failed(words))?.restore.state != RestoreState::Uninitialized
-        {
-            return Ok(());
-        }
-        let unfit = |what: &str| {
-            self.problem(Reason::NotRestorable, format!("{} {what}", location.container())).field(NAME_FIELD)
-        };
-        let description = self.describe().await?.ok_or_else(|| {
-            unfit("holds no backup")
-                .help("Check the bucket and backupName, which is the restore's own name unless set.")
-        })?;
-        let (earliest, latest) =
-            description.earliest.zip(description.latest).ok_or_else(|| unfit("has no complete snapshot yet"))?;
-        self.check_encryption(&description)?;
-        let (version, field) = match (request.version, request.time) {
-            (_, Some(time)) => (self.version_at(time, earliest.version).await?, "spec.pointInTime"),
-            (version, None) => (version.unwrap_or(latest.version), "spec.backupVersion"),
-        };
-        let (url, target) = (location.url(), version.to_string());
-        let mut arguments = vec!["start", "-r", &url, "-v", &target];
-        arguments.extend(request.ranges.iter().flat_map(|range| ["-k", range]).chain(self.key_arguments()?));
-        self.tools.fdbrestore(&arguments, LONG).await.map(drop).map_err(|words| {
-            if words.contains("non-empty") {
-                self.problem(Reason::DestinationNotEmpty, words)
-            } else if words.contains("is not possible") {
-                let cause = format!(
-                    "version {version} cannot be restored; the backup has versions {} to {}",
-                    earliest.version, latest.version
-                );
-                self.problem(Reason::NotRestorable, cause).field(field).help("Choose a point between those, or remove the field for the latest. There is a gap wherever the backup was stopped.")
-            } else {
-                self.failed(words)
-            }
-        })
-    }
-
-    async fn version_at(&self, time: Timestamp, earliest: i64) -> Result<i64, Problem> {
-        let (mut known, day) = (times::Times::new(), times::day_of(time));
-        if let Some(client) = &self.access()?.client {
-            for day in day - 1..=day + 1 {
-                let note = client.read_note(&times::file_of(day)).await?;
-                known.extend(
-                    note.and_then(|bytes| serde_json::from_slice::<times::Times>(&bytes).ok()).unwrap_or_default(),
-                );
-            }
-        }
-        times::version_at(&known, time, earliest).map_err(|cause| {
-            Problem::new(Step::Restore, Reason::NotRestorable, cause)
-                .field("spec.pointInTime")
-                .help("Choose another time, or give backupVersion, or neither for the latest point.")
-        })
+        self.fdbbackup(&arguments, LONG).await?;
+        // This part now covers the whole time that is kept.
+        self.access()?.part.expire_earlier().await
     }
 }

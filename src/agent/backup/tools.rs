@@ -11,10 +11,14 @@ use tokio::process::Command;
 
 use super::Settings;
 use super::access::{Access, template_credentials};
-use crate::fdb::backup::{BackupProgress, Description, Point, RestoreProgress, recent_errors, redact, times};
-use crate::fdb::{cli, clients};
+use crate::fdb::backup::{
+    BackupProgress, Description, Point, RestoreProgress, RestoreState, agent_versions, recent_errors, redact, times,
+};
+use crate::fdb::{Version, cli, clients};
 use crate::protocol::backup::{CREDENTIALS_VARIABLE, Orders, Progress, Subject};
 use crate::protocol::{layout, option_name};
+use crate::tls::Bundle;
+use crate::tls::environment::VERIFY_PEERS;
 
 /// The timeout for commands that need only the database.
 pub const SHORT: Duration = Duration::from_secs(30);
@@ -29,13 +33,16 @@ pub struct Tools {
     pub orders: Orders,
     /// `None` unless the store of these orders has passed validation.
     pub access: Option<Access>,
+    /// `None` if no rule can describe the peers, or the pod template has rules of its own.
+    pub peer_rules: Option<String>,
     /// The last result of `dated`, cached because a backup's latest point changes less often than it is polled.
     last_dated: Mutex<Option<Point>>,
 }
 
 impl Tools {
-    pub fn new(settings: Settings, orders: Orders, access: Option<Access>) -> Self {
-        Self { settings, orders, access, last_dated: Mutex::default() }
+    pub fn new(settings: Settings, orders: Orders, access: Option<Access>, peer_rules: Option<String>) -> Self {
+        let peer_rules = peer_rules.filter(|_| std::env::var_os(VERIFY_PEERS).is_none());
+        Self { settings, orders, access, peer_rules, last_dated: Mutex::default() }
     }
 
     fn program(&self, name: &str) -> Command {
@@ -49,6 +56,7 @@ impl Tools {
         command
             .env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE")
             .env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
+        command.envs(self.peer_rules.iter().map(|rules| (VERIFY_PEERS, rules)));
         command.stdin(Stdio::null()).kill_on_drop(true);
         command
     }
@@ -65,7 +73,7 @@ impl Tools {
 
     pub fn tag(&self) -> &str {
         match &self.orders.work.subject {
-            Subject::Backup { tag, .. } | Subject::Restore { tag } => tag,
+            Subject::Backup { tag, .. } | Subject::Restore { tag, .. } => tag,
             Subject::Nothing => "default",
         }
     }
@@ -75,8 +83,12 @@ impl Tools {
     }
 
     pub async fn fdbrestore(&self, arguments: &[&str], timeout: Duration) -> Result<String, String> {
+        self.fdbrestore_untagged(&[arguments, &["-t", self.tag()]].concat(), timeout).await
+    }
+
+    async fn fdbrestore_untagged(&self, arguments: &[&str], timeout: Duration) -> Result<String, String> {
         let cluster_file = self.settings.path(layout::RUN_CLUSTER_FILE).display().to_string();
-        let arguments = [arguments, &["-t", self.tag(), "--dest-cluster-file", &cluster_file]].concat();
+        let arguments = [arguments, &["--dest-cluster-file", &cluster_file]].concat();
         self.run("fdbrestore", &arguments, timeout).await
     }
 
@@ -102,8 +114,12 @@ impl Tools {
     pub async fn progress(&self) -> Result<Progress, String> {
         const QUIET_SECONDS: i64 = 45;
         let mut progress = Progress { backup: self.backup_progress().await?, ..Progress::default() };
-        if let Subject::Restore { .. } = self.orders.work.subject {
+        if let Subject::Restore { ranges, .. } = &self.orders.work.subject {
             progress.restore = RestoreProgress::parse(&self.fdbrestore(&["status"], SHORT).await?)?;
+            if progress.restore.state == RestoreState::Completed {
+                progress.restore.is_undone = progress.restore.bytes_written > 0 && self.is_empty(ranges).await?
+                    || RestoreProgress::lists_half_of_one(&self.fdbrestore_untagged(&["status"], SHORT).await?);
+            }
         }
         if let Some(run) = &mut progress.backup.run
             && let Some(point) = run.restorable
@@ -119,6 +135,28 @@ impl Tools {
             }
         }
         Ok(progress)
+    }
+
+    /// Whether the database has no key in these ranges, or if there are none, no key at all.
+    async fn is_empty(&self, ranges: &[String]) -> Result<bool, String> {
+        const RANGES_PER_COMMAND: usize = 50;
+        let whole = [r#""" \xff"#.to_owned()];
+        for ranges in if ranges.is_empty() { &whole } else { ranges }.chunks(RANGES_PER_COMMAND) {
+            let reads = String::from_iter(ranges.iter().map(|range| format!("; getrangekeys {range} 1")));
+            if self
+                .fdbcli(&format!("option on READ_LOCK_AWARE{reads}"))
+                .await?
+                .lines()
+                .any(|line| line.starts_with('`'))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn agent_versions(&self) -> Result<Vec<Version>, String> {
+        agent_versions(self.fdbcli("status json").await?.as_bytes())
     }
 
     /// `None` if there is no such backup. Times come from our database, so they hold only for its own backups.
@@ -159,10 +197,27 @@ impl Tools {
         Ok(times::parse(&self.fdbcli(&times::command_for(day)).await?))
     }
 
-    async fn fdbcli(&self, script: &str) -> Result<String, String> {
-        let (mut command, traces) = (self.program("fdbcli"), self.trace_folder()?);
+    pub async fn fdbcli(&self, script: &str) -> Result<String, String> {
+        self.run_fdbcli(self.program("fdbcli"), &self.settings.path(layout::RUN_CLUSTER_FILE), script).await
+    }
+
+    /// Runs a script on another database, given the content of its cluster file and its TLS files.
+    pub async fn fdbcli_on(&self, cluster_file: &str, bundle: &Bundle, script: &str) -> Result<String, String> {
+        let unwritable = |error| format!("{}: {error}", layout::RUN);
+        let folder = tempfile::tempdir_in(self.settings.path(layout::RUN)).map_err(unwritable)?;
+        let files = cli::TLS_FILE_NAMES.into_iter().zip([&*bundle.certificate, &bundle.key.0, &bundle.ca]);
+        for (name, content) in files.chain([("fdb.cluster", cluster_file)]) {
+            std::fs::write(folder.path().join(name), content).map_err(unwritable)?;
+        }
+        let mut command = self.program("fdbcli");
+        cli::use_tls_files(command.env_remove(VERIFY_PEERS), folder.path());
+        self.run_fdbcli(command, &folder.path().join("fdb.cluster"), script).await
+    }
+
+    async fn run_fdbcli(&self, mut command: Command, cluster_file: &Path, script: &str) -> Result<String, String> {
+        let traces = self.trace_folder()?;
         command.args(["--log", "--log-group", clients::OWN_LOG_GROUP, "--log-dir"]).arg(traces.path());
-        let output = cli::run(command, &self.settings.path(layout::RUN_CLUSTER_FILE), script, SHORT).await?;
+        let output = cli::run(command, cluster_file, script, SHORT).await?;
         if !output.status.success() {
             return Err(format!("fdbcli failed: {}", String::from_utf8_lossy(&output.stderr)));
         }
@@ -183,7 +238,7 @@ fn not_after_now(point: Point) -> Point {
     Point { epoch_seconds: point.epoch_seconds.map(|second| second.min(Timestamp::now().as_second())), ..point }
 }
 
-pub fn unless_missing(outcome: Result<String, String>) -> Result<Option<String>, String> {
+fn unless_missing(outcome: Result<String, String>) -> Result<Option<String>, String> {
     outcome.map(Some).or_else(|words| if words.contains(MISSING) { Ok(None) } else { Err(words) })
 }
 

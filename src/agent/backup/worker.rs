@@ -19,6 +19,7 @@ pub struct Worker {
     run: Option<Run>,
     arguments: Vec<String>,
     keys: Vec<Key>,
+    peer_rules: Option<String>,
     failures: u32,
     /// When it last failed, and how.
     last_exit: Option<(Instant, String)>,
@@ -37,8 +38,9 @@ impl Worker {
 
     /// Starts the process if it is due. Returns whether it has run for long enough to count as started.
     pub fn keep_running(&mut self, tools: &Tools, keys: Vec<Key>) -> bool {
-        if (&self.arguments, &self.keys) != (&tools.orders.work.arguments, &keys) {
-            (self.arguments, self.keys) = (tools.orders.work.arguments.clone(), keys);
+        if (&self.arguments, &self.keys, &self.peer_rules) != (&tools.orders.work.arguments, &keys, &tools.peer_rules) {
+            (self.arguments, self.keys, self.peer_rules) =
+                (tools.orders.work.arguments.clone(), keys, tools.peer_rules.clone());
             self.stop();
         }
         if let Some(words) = self.run.as_mut().and_then(|run| (&mut run.ended).now_or_never()) {

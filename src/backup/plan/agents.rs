@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{Facts, Output, Stored};
+use super::{Facts, Output, Stored, deletion, formats};
 use crate::backup::deployment::{Builder, has_agent};
 use crate::cluster::member::{containers_of, image_of};
 use crate::cluster::official::SPEC_HASH_ANNOTATION;
@@ -38,8 +38,13 @@ pub fn deploy(facts: &Facts, out: &mut Output) -> bool {
         return false;
     }
     // The image and the TLS mounts come from the cluster, so without a valid one the Deployment stays as it is.
-    if stored.is_some() && snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none()) {
-        return true;
+    if let Some(stored) = stored.filter(|_| snapshot.cluster.as_ref().is_none_or(|cluster| cluster.desired.is_none())) {
+        let updated = with_agent_image(stored, &snapshot.settings.agent_image);
+        let must_update = deletion::is_erasing(job) && updated != *stored;
+        if must_update {
+            out.write(STEP, Write::put(&updated));
+        }
+        return !must_update;
     }
     let builder = Builder {
         job,
@@ -50,7 +55,12 @@ pub fn deploy(facts: &Facts, out: &mut Output) -> bool {
     };
     let Ok(wanted) = builder.build().map_err(|problem| out.problem(problem)) else { return false };
     match stored {
-        Some(stored) if matches_wanted(stored, &wanted) || differs_only_in_agent(stored, &builder) => return true,
+        Some(stored)
+            if matches_wanted(stored, &wanted)
+                || !needs_present_agent(facts) && differs_only_in_agent(stored, &builder) =>
+        {
+            return true;
+        }
         Some(stored) => {
             let mut metadata = stored.metadata.clone();
             merge_metadata(&mut metadata, &wanted.metadata);
@@ -68,12 +78,29 @@ fn matches_wanted(stored: &Deployment, wanted: &Deployment) -> bool {
     has_metadata(&stored.metadata, &wanted.metadata) && replicas(stored) == replicas(wanted)
 }
 
-/// Upgrading the operator restarts no pod. The new agent image comes with the next edit, or when the cluster asks.
+fn with_agent_image(stored: &Deployment, image: &str) -> Deployment {
+    let mut updated = stored.clone();
+    let pod = updated.spec.as_mut().and_then(|spec| spec.template.spec.as_mut());
+    let init_containers = pod.into_iter().flat_map(|pod| pod.init_containers.iter_mut().flatten());
+    init_containers.filter(|one| one.name == INSTALLER_CONTAINER).for_each(|one| one.image = Some(image.into()));
+    updated
+}
+
+/// Upgrading the operator restarts no pod. The new agent image comes with the next edit, when the cluster asks, or for
+/// work that an earlier agent cannot do.
+fn needs_present_agent(facts: &Facts) -> bool {
+    let is_held = facts.job.has_agents() && facts.orders.is_some_and(|orders| !orders.work.runs_agent);
+    facts.snapshot.cluster.as_ref().is_some_and(asks_for_present_agent)
+        || deletion::is_erasing(facts.job)
+        || (facts.job.is_verified() || is_held || formats::is_continuation(facts.job))
+            && formats::has_earlier_agent(facts)
+}
+
 fn differs_only_in_agent(stored: &Deployment, builder: &Builder) -> bool {
     let pod = stored.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
     let mut init_containers = pod.into_iter().flat_map(|pod| pod.init_containers.iter().flatten());
     let image = init_containers.find(|one| one.name == INSTALLER_CONTAINER).and_then(|one| one.image.clone());
-    image.filter(|_| !builder.cluster.is_some_and(asks_for_present_agent)).is_some_and(|agent_image| {
+    image.is_some_and(|agent_image| {
         let settings = &Settings { agent_image, ..builder.settings.clone() };
         Builder { settings, ..*builder }.build().is_ok_and(|earlier| matches_wanted(stored, &earlier))
     })

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Facts, Output, deletion};
+use super::{Facts, Output, deletion, formats, verification};
 use crate::api::backup::BackupState;
 use crate::backup::desired::{self, BackupGoal, STORE_FIELD};
 use crate::backup::job::{BackupPhase, Job, Kind};
@@ -28,10 +28,18 @@ pub fn plan(facts: &Facts, out: &mut Output, goal: &BackupGoal) {
         // Set the finalizer before any task, but only once agents work: it cannot be removed without them.
         let needs_finalizer = deletion::needs_finalizer(facts.job);
         out.set_finalizer(needs_finalizer);
-        if facts.job.has_finalizer() == needs_finalizer {
-            steer(facts, out, goal, progress, own, location);
-        } else {
+        formats::explain_part(facts, out, own, location);
+        let goes_on = !facts.job.wants(BackupState::Stopped) && phase != Some(BackupPhase::Completed);
+        let changes_part = match own {
+            Some(run) => formats::leave_part(facts, out, run, location, goes_on),
+            None => formats::find_part(facts, out, progress.backup.run.as_ref(), location),
+        };
+        if facts.job.has_finalizer() != needs_finalizer {
             out.wait(Step::StartBackup, WaitReason::Preparing, "setting the finalizer");
+        } else if formats::is_continuation(facts.job) && formats::has_earlier_agent(facts) {
+            out.wait(Step::StartBackup, WaitReason::WaitingForPods, "only the present agent can label a later part");
+        } else if !changes_part {
+            steer(facts, out, goal, progress, own, location);
         }
     }
     check_lag(facts, out, own, phase);
@@ -46,6 +54,9 @@ pub fn watch(facts: &Facts, out: &mut Output) {
     let own = progress.and_then(|progress| own_run(facts, progress));
     let phase = progress.zip(own).map(|(progress, run)| phase_of(progress, run));
     out.see(|seen| seen.phase = phase);
+    if let Some(run) = own {
+        formats::end_if_unsuited(facts, out, run);
+    }
     check_lag(facts, out, own, if progress.is_some() { phase } else { facts.job.phase() });
 }
 
@@ -67,14 +78,16 @@ pub fn own_run<'a>(facts: &Facts, progress: &'a Progress) -> Option<&'a Run> {
     progress.backup.run.as_ref().filter(|run| places.contains(&Some(run.container.clone())))
 }
 
-/// The jobs that read or write the same files.
+/// The jobs of a kind that name the same backup. A restore may read any of its parts.
 pub fn sharing_files<'a>(facts: &Facts<'a>, kind: Kind) -> impl Iterator<Item = &'a Job> + use<'a> {
-    let container = desired::container(facts.job);
-    facts
-        .snapshot
-        .others
-        .iter()
-        .filter(move |other| other.id.kind == kind && other.is_active() && desired::container(other) == container)
+    let place = move |job: &Job| {
+        let named = desired::named_location(job)?;
+        Some(if kind == Kind::Restore { named.first_part() } else { named }.container())
+    };
+    let own = place(facts.job);
+    let written = desired::container(facts.job);
+    let shares = move |other: &Job| place(other) == own || desired::container(other) == written;
+    facts.snapshot.others.iter().filter(move |other| other.id.kind == kind && other.is_active() && shares(other))
 }
 
 pub fn who_pauses<'a>(facts: &Facts<'a>) -> Option<&'a Job> {
@@ -189,7 +202,7 @@ fn steer(
                 "it can be restored once its first snapshot is complete",
             );
         }
-    } else {
+    } else if !verification::advance(facts, out, goal, run) {
         expire(facts, out, goal, run);
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Facts<'a> {
         };
         let failure = self.failure_of(&task);
         let needs_store =
-            matches!(task, Task::Start { .. } | Task::Modify { .. } | Task::Expire(_) | Task::Erase | Task::Restore(_));
+            !matches!(task, Task::Stop(_) | Task::Abort(_) | Task::Pause | Task::Resume | Task::AbortRestore);
         let is_able = report.orders == orders && (!needs_store || self.orders_are_current && report.store_works);
         let is_due = failure.is_none_or(|(_, at)| self.snapshot.now.duration_since(at) >= RETRY_AFTER);
         if is_able && is_due && self.is_idle() {

@@ -8,18 +8,21 @@ mod conflicts;
 mod copies;
 mod deletion;
 mod facts;
+mod formats;
 mod orders;
 mod output;
 mod restore;
-mod store;
+pub mod store;
+mod verification;
 
 use jiff::Timestamp;
 
 use super::desired::{Desired, Goal};
 use super::job::{BackupPhase, Job};
 use super::snapshot::Snapshot;
+use crate::api::verification::VerificationStatus;
 use crate::cluster::action::Issuance;
-use crate::fdb::backup::RestoreState;
+use crate::fdb::backup::{Format, RestoreState};
 use crate::problem::{Problem, Step};
 use crate::protocol::backup::{Command, Contents, Progress, Task};
 use crate::reconcile::{Wait, Write};
@@ -53,6 +56,11 @@ pub struct Seen {
     pub last_progress: Option<Timestamp>,
     pub restore_state: Option<RestoreState>,
     pub request_digest: Option<String>,
+    pub was_complete_before: bool,
+    pub restore_tag: Option<String>,
+    pub format: Option<Format>,
+    pub continued_in: Option<String>,
+    pub verification: Option<VerificationStatus>,
 }
 
 pub fn plan(snapshot: &Snapshot) -> Plan {
@@ -86,6 +94,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
             None => backup::watch(facts, out),
         }
     }
+    verification::tidy(facts, out);
     output.finish()
 }
 
@@ -109,5 +118,6 @@ fn retire(job: &Job, out: &mut Output) {
     out.see(|seen| seen.is_deployed = true);
     out.remove_agents(!deletion::needs_finalizer(job));
     out.set_finalizer(deletion::needs_finalizer(job));
-    out.problems(restore::ending(job.restore_state()));
+    out.problems(restore::ending(job.restore_state()).or_else(|| restore::not_run_again(job)));
+    out.problems(restore::other_point(job).filter(|_| job.restore_state() == RestoreState::Completed));
 }

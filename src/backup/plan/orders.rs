@@ -4,14 +4,17 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Facts, Output, store};
+use super::{Facts, Output, formats, store, verification};
+use crate::agent::backup::NAME_FIELD;
+use crate::api::status::ProblemStatus;
+use crate::backup::job::{Job, Kind};
 use crate::cluster::action::Issuance;
 use crate::cluster::names::{REFRESH_ANNOTATION, annotation};
 use crate::cluster::record::Phase;
 use crate::cluster::resources;
 use crate::cluster::snapshot::text_entries;
 use crate::problem::{Problem, Reason, Step};
-use crate::protocol::backup::{Database, Identity, Orders, Work};
+use crate::protocol::backup::{Database, Identity, Orders, Store, Work};
 use crate::protocol::{Access, AccessList, ActiveTls, Document};
 use crate::reconcile::{WaitReason, Write};
 use crate::tls::issue::Request;
@@ -35,11 +38,13 @@ pub fn write(facts: &Facts, out: &mut Output) -> Stored {
     let known = database.clone().or_else(|| Some(stored.as_ref()?.database.clone()));
     let work = known.as_ref().and_then(|database| work(facts, out, database));
     let is_whole = work.is_some();
-    let (Some(database), Some(work), Some(operator_key)) =
+    let (Some(database), Some(mut work), Some(operator_key)) =
         (known, work.or_else(|| Some(stored.as_ref()?.work.clone())), &snapshot.operator.key)
     else {
         return Stored::Kept;
     };
+    // Work that is kept may be from the time of a hold, so this is decided afresh.
+    work.runs_agent = !formats::hold_agents(facts, out, database.version) && job.has_agents();
     out.see(|seen| seen.uses_tls = Some(database.identity != Identity::PlainText));
 
     let secret = snapshot.secrets.get(&job.id.agents());
@@ -64,9 +69,23 @@ pub fn write(facts: &Facts, out: &mut Output) -> Stored {
     if !access.list.operator_keys.contains(operator_key) {
         access.list = AccessList { agent_keys: access.list.agent_keys, ..list(next(access.list.generation)) };
     }
-    let other_stores = snapshot.siblings().filter_map(|other| snapshot.document::<Orders>(other)?.work.store).collect();
-    let mut orders =
-        Orders { generation: stored.as_ref().map_or(0, |stored| stored.generation), database, work, other_stores };
+    let store_of = |other: &Job| {
+        let store = snapshot.document::<Orders>(other)?.work.store?;
+        // A backup may have started without its status saying so yet, unless the store was refused to it.
+        let is_refusal =
+            |one: &ProblemStatus| one.field.as_deref() == Some(NAME_FIELD) && one.step == Step::StartBackup.to_string();
+        let may_run = other.is_under_way() || !other.status().problems.iter().flatten().any(is_refusal);
+        Some(Store { is_written: store.is_written && may_run, ..store })
+    };
+    let other_stores = snapshot.siblings().filter_map(store_of).collect();
+    let has_unnamed_store = snapshot.siblings().chain([job]).any(|one| one.is_unmanaged() && one.store().is_none());
+    let mut orders = Orders {
+        generation: stored.as_ref().map_or(0, |stored| stored.generation),
+        database,
+        work,
+        other_stores,
+        has_unnamed_store,
+    };
     if stored.as_ref() != Some(&orders) {
         orders.generation = next(orders.generation);
     }
@@ -92,6 +111,10 @@ fn database(facts: &Facts, out: &mut Output) -> Option<Database> {
     };
     let find = || {
         let record = snapshot.record.as_ref().filter(|record| record.phase == Phase::Configured)?;
+        // A backup of a database that is half restored would have points that never were.
+        if record.awaits_restore && facts.job.id.kind == Kind::Backup {
+            return None;
+        }
         let active = || ActiveTls::from_entries(&text_entries(snapshot.secrets.get(&cluster.names.active_tls())?));
         let identity = match record.tls.in_use() {
             true if record.tls.is_hand_wired() => Identity::HandWired,
@@ -114,7 +137,7 @@ fn database(facts: &Facts, out: &mut Output) -> Option<Database> {
         out.wait(
             Step::FindCluster,
             WaitReason::WaitingForCluster,
-            format!("cluster {name} has yet to be created or taken over"),
+            format!("cluster {name} has yet to be created, restored or taken over"),
         );
     }
     database
@@ -122,7 +145,8 @@ fn database(facts: &Facts, out: &mut Output) -> Option<Database> {
 
 fn work(facts: &Facts, out: &mut Output, database: &Database) -> Option<Work> {
     let desired = facts.desired?;
-    let store = desired.store.as_ref().map(|spec| store::load(facts, spec, database.version)).transpose();
+    let store =
+        desired.store.as_ref().map(|spec| store::load(facts.snapshot, spec, Some(database.version))).transpose();
     let store = store.or_else(|problems| {
         // Secrets are often deleted along with the resource, so a job being deleted falls back on its stored orders.
         let is_same_place = |kept: &_| desired.store.as_ref().is_some_and(|spec| spec.location == *kept);
@@ -136,8 +160,10 @@ fn work(facts: &Facts, out: &mut Output, database: &Database) -> Option<Work> {
     Some(Work {
         subject: desired.subject(facts.job),
         store,
-        runs_agent: desired.agent_count > 0,
+        runs_agent: false,
         arguments: desired.arguments.clone(),
+        is_continuation: formats::is_continuation(facts.job),
+        verification: verification::orders(facts),
     })
 }
 

@@ -27,9 +27,13 @@ impl<'a> Output<'a> {
         Self { snapshot, waits: Vec::new(), plan: Plan::default() }
     }
 
-    /// Drops all that has been put so far.
-    pub fn clear(&mut self) {
+    /// Lets a deleted job go, and drops all that has been put so far. Its agents go first, as they have no owner.
+    pub fn release(&mut self) {
         *self = Self::new(self.snapshot);
+        self.remove_agents(true);
+        self.set_finalizer(false);
+        let in_turn = self.plan.writes.drain(..).reduce(|(step, first), (_, next)| (step, first.then(next)));
+        self.plan.writes.extend(in_turn);
     }
 
     pub fn finish(mut self) -> Plan {
@@ -116,6 +120,14 @@ impl<'a> Output<'a> {
         let body = json!({"metadata": {"finalizers": finalizers, "uid": job.metadata.uid, "resourceVersion": job.metadata.resource_version}});
         let (resource, namespace, name) = (job.id.kind.resource(), job.id.namespace.clone(), job.id.name.clone());
         let write = Write { verb: Verb::Patch, resource, namespace, name, json: body.to_string(), then: None };
-        self.write(Step::WriteStatus, write);
+        // Under the finalizer, the orders have no owner. They get it back first, or nothing might ever delete them.
+        let owners = job.meta().owner_references.filter(|_| !is_wanted);
+        let orders = self.snapshot.secrets.get(&job.id.agents()).filter(|orders| job.owns(&orders.metadata));
+        let adoption = orders
+            .zip(owners)
+            .map(|(orders, owners)| Write::patch(orders, json!({"metadata": {"ownerReferences": owners}})));
+        self.plan
+            .writes
+            .extend(adoption.into_iter().chain([write]).reduce(Write::then).map(|write| (Step::WriteStatus, write)));
     }
 }

@@ -1,7 +1,8 @@
 //! Reads the Secrets that a backup or a restore names for its store. The agents then try them against the store.
 
-use super::Facts;
+use super::Snapshot;
 use crate::backup::desired::{Encryption, STORE_FIELD, StoreSpec};
+use crate::backup::job::Kind;
 use crate::fdb::Version;
 use crate::fdb::backup::{KEY_BYTES, Keys, can_encrypt};
 use crate::problem::{Problem, Reason, Step};
@@ -14,24 +15,29 @@ const ACCESS_KEY: &str = "AWS_ACCESS_KEY_ID";
 const SECRET_KEY: &str = "AWS_SECRET_ACCESS_KEY";
 const TOKEN: &str = "AWS_SESSION_TOKEN";
 
-pub fn load(facts: &Facts, spec: &StoreSpec, version: Version) -> Result<Store, Vec<Problem>> {
+/// Without the `version` of a database that would use it, the encryption key is left out.
+pub fn load(snapshot: &Snapshot, spec: &StoreSpec, version: Option<Version>) -> Result<Store, Vec<Problem>> {
     let keys = match &spec.credentials {
-        Some(secret) => keys(facts, spec, secret).map(Some),
+        Some(secret) => keys(snapshot, spec, secret).map(Some),
         None => Ok(spec.keys.clone().map(|keys| Source::field(&format!("{STORE_FIELD}.accountName")).of(keys))),
     };
-    let roots = spec.ca.as_ref().map(|ca| roots(facts, &ca.name, ca.key.as_deref().unwrap_or("ca.crt"))).transpose();
-    let encryption = spec.encryption.as_ref().map(|key| encryption(facts, key, version)).transpose();
+    let roots = spec.ca.as_ref().map(|ca| roots(snapshot, &ca.name, ca.key.as_deref().unwrap_or("ca.crt"))).transpose();
+    let encryption =
+        spec.encryption.as_ref().zip(version).map(|(key, version)| encryption(snapshot, key, version)).transpose();
     match (keys, roots, encryption) {
-        (Ok(keys), Ok(roots), Ok(encryption)) => Ok(Store { location: spec.location.clone(), keys, roots, encryption }),
+        (Ok(keys), Ok(roots), Ok(encryption)) => {
+            let is_written = snapshot.job.id.kind == Kind::Backup;
+            Ok(Store { location: spec.location.clone(), keys, roots, encryption, is_written })
+        }
         (keys, roots, encryption) => Err([keys.err(), roots.err(), encryption.err()].into_iter().flatten().collect()),
     }
 }
 
-fn read<'a>(facts: &Facts<'a>, name: &str, key: &str) -> Result<Sourced<&'a [u8]>, Problem> {
-    let source = Source::secret(&facts.job.id.namespace, name, key);
-    let Some(secret) = facts.snapshot.secrets.get(name) else {
+fn read<'a>(snapshot: &'a Snapshot, name: &str, key: &str) -> Result<Sourced<&'a [u8]>, Problem> {
+    let source = Source::secret(&snapshot.job.id.namespace, name, key);
+    let Some(secret) = snapshot.secrets.get(name) else {
         return Err(Problem::new(STEP, Reason::SecretMissing, "it does not exist")
-            .object("Secret", &facts.job.id.namespace, name)
+            .object("Secret", &snapshot.job.id.namespace, name)
             .help(format!("Create it in this namespace, with the key {key}, or correct its name.")));
     };
     match secret.data.as_ref().and_then(|data| data.get(key)) {
@@ -48,14 +54,14 @@ fn read<'a>(facts: &Facts<'a>, name: &str, key: &str) -> Result<Sourced<&'a [u8]
     }
 }
 
-fn keys(facts: &Facts, spec: &StoreSpec, name: &str) -> Result<Sourced<Keys>, Problem> {
+fn keys(snapshot: &Snapshot, spec: &StoreSpec, name: &str) -> Result<Sourced<Keys>, Problem> {
     let invalid = |source: &Source, cause: &str| source.blame(Problem::new(STEP, Reason::CredentialsInvalid, cause));
-    if let Ok(Sourced { value, source }) = read(facts, name, FILE) {
+    if let Ok(Sourced { value, source }) = read(snapshot, name, FILE) {
         return Keys::find(value, &spec.location).map_err(|cause| invalid(&source, &cause)).map(|keys| source.of(keys));
     }
     // `echo` and editors leave a line end, and some a byte order mark.
     let text = |key: &str| {
-        let Sourced { value, source } = read(facts, name, key)?;
+        let Sourced { value, source } = read(snapshot, name, key)?;
         match str::from_utf8(value).map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Ok(text) if text.chars().all(|letter| letter.is_ascii_graphic()) => Ok(Hidden(text.into())),
             _ => Err(invalid(&source, "it must be one word of ASCII")),
@@ -66,7 +72,7 @@ fn keys(facts: &Facts, spec: &StoreSpec, name: &str) -> Result<Sourced<Keys>, Pr
     let named = &spec.location.access_key;
     let access_key = match text(ACCESS_KEY) {
         Ok(key) if !named.is_empty() && key.0 != *named => {
-            let source = Source::secret(&facts.job.id.namespace, name, ACCESS_KEY);
+            let source = Source::secret(&snapshot.job.id.namespace, name, ACCESS_KEY);
             return Err(
                 invalid(&source, "it is not the access key in accountName").help("Leave that one out, as in @host.")
             );
@@ -74,17 +80,17 @@ fn keys(facts: &Facts, spec: &StoreSpec, name: &str) -> Result<Sourced<Keys>, Pr
         Err(_) if !named.is_empty() => Hidden(named.clone()),
         key => key.map_err(|problem| problem.help(&usage))?,
     };
-    let token = read(facts, name, TOKEN).is_ok().then(|| text(TOKEN)).transpose()?;
-    Ok(Source::secret(&facts.job.id.namespace, name, SECRET_KEY).of(Keys { access_key, secret, token }))
+    let token = read(snapshot, name, TOKEN).is_ok().then(|| text(TOKEN)).transpose()?;
+    Ok(Source::secret(&snapshot.job.id.namespace, name, SECRET_KEY).of(Keys { access_key, secret, token }))
 }
 
-fn roots(facts: &Facts, name: &str, key: &str) -> Result<Sourced<String>, Problem> {
-    let Sourced { value, source } = read(facts, name, key)?;
+fn roots(snapshot: &Snapshot, name: &str, key: &str) -> Result<Sourced<String>, Problem> {
+    let Sourced { value, source } = read(snapshot, name, key)?;
     let roots = tls::read_roots(value).map_err(|finding| source.blame(finding.problem(STEP)))?;
     Ok(source.of(Roots(roots).pem()))
 }
 
-fn encryption(facts: &Facts, key: &Encryption, version: Version) -> Result<Sourced<EncryptionKey>, Problem> {
+fn encryption(snapshot: &Snapshot, key: &Encryption, version: Version) -> Result<Sourced<EncryptionKey>, Problem> {
     if !can_encrypt(version) {
         let cause = format!("the cluster runs {version}, and encryption takes 7.3.73, 7.4.6 or later");
         return Err(Problem::new(STEP, Reason::VersionNotSupported, cause)
@@ -94,7 +100,7 @@ fn encryption(facts: &Facts, key: &Encryption, version: Version) -> Result<Sourc
     match key {
         Encryption::Path(path) => Ok(Source::field(key.field()).of(EncryptionKey::Path(path.clone()))),
         Encryption::Secret(secret) => {
-            let Sourced { value, source } = read(facts, &secret.name, secret.key.as_deref().unwrap_or_default())?;
+            let Sourced { value, source } = read(snapshot, &secret.name, secret.key.as_deref().unwrap_or_default())?;
             Ok(source.of(EncryptionKey::Hexadecimal(Hidden(hex::encode(value.get(..KEY_BYTES).unwrap_or(value))))))
         }
     }

@@ -112,6 +112,9 @@ impl Desired {
                 return None;
             }
         };
+        if spec.restore_from.is_some() && non_empty(&spec.seed_connection_string).is_some() {
+            problems.push(invalid("spec.restoreFrom", "it cannot be set together with seedConnectionString"));
+        }
         let configuration = counts::configuration(spec, version, problems);
         let counts = counts::pods(spec, &configuration, problems);
         let dns_domain = spec.routing.as_ref().and_then(|routing| non_empty(&routing.dns_domain));

@@ -152,6 +152,9 @@ impl Reader<'_> {
             .extend(wanted.secrets.into_iter().zip(secrets).filter_map(|(key, secret)| Some((key, secret?))));
         snapshot.config_maps.extend(by_name(maps.into_iter().flatten()));
         (snapshot.service, snapshot.budget, snapshot.cert_manager) = (service, budget, cert_manager);
+        if record.awaits_restore {
+            snapshot.restore = self.get(&self.api(), &self.names.cluster).await?.map(Box::new);
+        }
         if let Some(desired) = desired.as_ref().filter(|_| !snapshot.settings.is_confined) {
             snapshot.expandable = self.expandable(snapshot, record, desired).await?;
             if desired.automation.heeds_taints() {

@@ -170,7 +170,9 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
         placement::plan(facts, out);
         restart::plan(facts, &gate, out, orders_are_current);
         create::plan(facts, &gate, out, &queue);
+        bootstrap::plan(facts, out);
         health::check(facts, out);
+        backups::check(facts, out);
         separation::finish(facts, &gate, out);
         coordinators::keep_sound(facts, &gate, out);
         let is_reconfiguring = reconfigure::plan(facts, &gate, out, revised);

@@ -46,7 +46,8 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         (status.reconciled_process_groups, status.desired_process_groups) = (Some(ready as i64), Some(desired as i64));
         status.process_groups = Some(groups);
         status.configured = Some(record.phase == Phase::Configured);
-        status.connection_string = record.published_connection_string().filter(|_| !is_copy(snapshot, record));
+        status.connection_string =
+            record.published_connection_string().filter(|_| !is_copy(snapshot, record) && !record.awaits_restore);
         official::describe_members(&mut status, snapshot, record);
         let listeners = record.tls.transport.listeners;
         status.required_addresses =

@@ -15,6 +15,9 @@ pub struct Description {
     #[serde(rename = "MaxRestorablePoint")]
     pub latest: Option<Point>,
     snapshots: Vec<Snapshot>,
+    expired_end: Option<Point>,
+    /// Set while files are being expired.
+    unreliable_end: Option<Point>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -35,6 +38,17 @@ pub struct Cut {
 impl Description {
     pub fn parse(output: &str) -> Result<Self, String> {
         super::status::json_in(output)
+    }
+
+    /// No earlier version can be restored. `earliest` leaves out all that lies before a gap.
+    pub fn first_version(&self) -> Option<i64> {
+        let whole = self.snapshots.iter().filter(|snapshot| snapshot.start.version >= self.expired_before());
+        whole.map(|snapshot| snapshot.end.version).chain(self.earliest.map(|point| point.version)).min()
+    }
+
+    /// Files that begin before this version may have been deleted on purpose.
+    pub fn expired_before(&self) -> i64 {
+        self.expired_end.into_iter().chain(self.unreliable_end).map(|point| point.version).max().unwrap_or_default()
     }
 
     /// `None` if nothing can expire. `keep` counts back from the latest restorable time, so a stall loses nothing.

@@ -1,6 +1,6 @@
 //! `blobstore://` URLs. FoundationDB decodes no escapes in them, so characters that could end a part early are refused.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -10,6 +10,9 @@ use crate::tls::Hidden;
 
 /// FoundationDB needs a region to sign requests, and stores that have no regions accept this one.
 const DEFAULT_REGION: &str = "us-east-1";
+/// The folders of a backup, of every version, and the one for our notes.
+const FOLDERS: [&str; 7] = ["logs", "plogs", "kvranges", "ranges", "snapshots", "properties", NOTES];
+pub const NOTES: &str = "fdb-operator";
 
 /// One backup in one store. It holds no secret key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,8 +73,9 @@ impl Location {
         let (access_key, host) = (account.access_key.clone(), account.host.clone());
         let mut location = Self { access_key, host, port: 0, bucket: bucket.into(), name: name.into(), parameters };
         location.port = account.port.unwrap_or(if location.uses_tls() { 443 } else { 80 });
-        if location.parameter(&["region"]).is_none() && location.region_in_host().is_none() {
-            location.parameters.insert(("region".into(), DEFAULT_REGION.into()));
+        let region = location.region();
+        if location.parameter(&["region"]).is_none() && location.guessed_region().as_ref() != Some(&region) {
+            location.parameters.insert(("region".into(), region));
         }
         location
     }
@@ -123,20 +127,48 @@ impl Location {
         self.parameter(&["sdk_auth", "sa"]).is_some_and(|value| value != "0")
     }
 
-    pub fn region(&self) -> &str {
-        self.parameter(&["region"]).or_else(|| self.region_in_host()).unwrap_or(DEFAULT_REGION)
+    pub fn region(&self) -> String {
+        let given = self.parameter(&["region"]).map(String::from);
+        given.or_else(|| self.aws_region()).or_else(|| self.guessed_region()).unwrap_or(DEFAULT_REGION.into())
+    }
+
+    /// The region of one of Amazon's hosts. FoundationDB's guess is wrong for several, such as `s3.amazonaws.com`.
+    fn aws_region(&self) -> Option<String> {
+        static HOST: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            Regex::new(r"(?:[.-]([a-z]{2}(?:-[a-z]+)+-\d+)(?:\.vpce)?)?\.amazonaws\.com(?:\.cn)?\.?$").ok()
+        });
+        let host = self.host.to_ascii_lowercase();
+        Some(HOST.as_ref()?.captures(&host)?.get(1).map_or(DEFAULT_REGION, |region| region.as_str()).into())
     }
 
     /// The region as FoundationDB guesses it from the host: usually the label after the service's, as in `s3.<region>`.
-    fn region_in_host(&self) -> Option<&str> {
-        let labels: Vec<&str> = self.host.split('.').collect();
-        let after = |service| labels.windows(2).find(|pair| pair[0] == service).map(|pair| pair[1]);
-        let own = || labels.iter().find(|label| label.starts_with("oss-")).copied();
-        after("s3").or_else(|| after("cos")).or_else(own).or_else(|| after("obs"))
+    fn guessed_region(&self) -> Option<String> {
+        let host = self.host.to_ascii_lowercase();
+        ["s3.", "cos.", "oss-", "obs."].into_iter().find_map(|service| {
+            let start = host.find(service).filter(|start| *start == 0 || host[..*start].ends_with('.'))?;
+            let rest = &host[start + if service.ends_with('.') { service.len() } else { 0 }..];
+            rest.split('.').next().map(String::from)
+        })
     }
 
-    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.parameters.iter().filter(|(name, _)| name == "header").filter_map(|(_, value)| value.split_once(':'))
+    /// The headers that FoundationDB adds to every request. It joins the values of a repeated one.
+    pub fn headers(&self) -> BTreeMap<String, String> {
+        let mut headers = BTreeMap::<String, String>::new();
+        let given = self.parameters.iter().filter(|(name, _)| name == "header");
+        for (name, value) in given.filter_map(|(_, header)| header.split_once(':')) {
+            headers
+                .entry(name.to_ascii_lowercase())
+                .and_modify(|all| *all += &format!(",{value}"))
+                .or_insert(value.into());
+        }
+        headers
+    }
+
+    /// The names that stand for the host in a certificate: its own, and a wildcard in place of its first label.
+    pub fn certificate_names(&self) -> BTreeSet<String> {
+        let host = self.host.to_ascii_lowercase();
+        let wildcard = host.split_once('.').filter(|(_, parent)| parent.contains('.'));
+        wildcard.map(|(_, parent)| format!("*.{parent}")).into_iter().chain([host.clone()]).collect()
     }
 
     /// The name of this location's entry in a credentials file.
@@ -167,9 +199,26 @@ impl Location {
         format!("{}/backups/{}", self.bucket_path(), self.name)
     }
 
-    /// The path of a note: a file of ours beside the backup's. FoundationDB ignores it, and deletes it with the backup.
+    /// What the key of each of the backup's files starts with.
+    pub fn data_prefix(&self) -> String {
+        format!("data/{}/", self.name)
+    }
+
+    pub fn file_path(&self, file: &str) -> String {
+        format!("{}/{}{file}", self.bucket_path(), self.data_prefix())
+    }
+
+    /// The path of a note: a file of ours beside the backup's, which FoundationDB ignores.
     pub fn note_path(&self, file: &str) -> String {
-        format!("{}/data/{}/fdb-operator/{file}", self.bucket_path(), self.name)
+        self.file_path(&format!("{NOTES}/{file}"))
+    }
+
+    /// Whether a key is a file of this backup, and not of one whose name goes on from this one's, even as `db/logs`.
+    pub fn has_file(&self, key: &str) -> bool {
+        let Some((folders, _)) = key.strip_prefix(&self.data_prefix()).and_then(|file| file.rsplit_once('/')) else {
+            return false;
+        };
+        folders.split('/').enumerate().all(|(depth, folder)| FOLDERS.contains(&folder) == (depth == 0))
     }
 }
 

@@ -1,29 +1,25 @@
 //! Where backups are kept, and what `fdbbackup` and `fdbrestore` say of them.
 
 mod description;
+mod encryption;
+pub mod files;
 mod location;
+mod parts;
+mod peers;
 mod restore;
+mod sample;
 mod status;
 pub mod times;
+mod unserved;
 
 pub use description::{Cut, Description};
-pub use location::{Account, Keys, Location, redact};
+pub use encryption::{Format, KEY_BYTES, can_encrypt};
+pub use location::{Account, Keys, Location, NOTES, redact};
+pub use peers::peer_rules;
 pub use restore::{RestoreProgress, RestoreState};
-pub use status::{BackupProgress, Point, Run, RunState, recent_errors};
-
-use super::Version;
-
-/// FoundationDB reads this many bytes of an encryption key's file.
-pub const KEY_BYTES: usize = 32;
-
-/// Whether `version` can encrypt backups. Earlier ones accept a key, but do not record that the backup needs it.
-pub fn can_encrypt(version: Version) -> bool {
-    match version.protocol() {
-        (7, 3) => version.patch >= 73,
-        (7, 4) => version.patch >= 6,
-        series => series > (7, 4),
-    }
-}
+pub use sample::Sample;
+pub use status::{BackupProgress, Point, Run, RunState, agent_versions, recent_errors};
+pub use unserved::{Lookup, Unserved};
 
 /// Escapes a database key for FoundationDB's programs.
 pub fn escape(bytes: &[u8]) -> String {

@@ -16,6 +16,8 @@ pub enum RestoreState {
     Aborted,
     /// Our own state, which FoundationDB lacks: the destination was not empty.
     Refused,
+    /// Our own state too: the database completed this restore earlier, and may no longer have its data.
+    Cleared,
 }
 
 impl RestoreState {
@@ -35,9 +37,17 @@ pub struct RestoreProgress {
     pub version: i64,
     /// The last error, if it is under two minutes old.
     pub error: Option<String>,
+    /// The restore is complete, but the database has no key of those that it wrote, or has part of an aborted restore.
+    pub is_undone: bool,
 }
 
 impl RestoreProgress {
+    /// Whether the status of all tags has a restore that was aborted after it wrote something.
+    pub fn lists_half_of_one(output: &str) -> bool {
+        let mut all = output.split("Tag: ").filter_map(|one| Self::parse(one).ok());
+        all.any(|one| one.state == RestoreState::Aborted && one.bytes_written > 0)
+    }
+
     pub fn parse(output: &str) -> Result<Self, String> {
         const RECENT_SECONDS: i64 = 120;
         let field = |name: &str| output.split_once(&format!("  {name}: "))?.1.split_whitespace().next();
@@ -55,6 +65,7 @@ impl RestoreProgress {
                 bytes_written: field("BytesWritten")?.parse().ok()?,
                 version: output.rsplit_once("  Version: ")?.1.split_whitespace().next()?.parse().ok()?,
                 error: error(),
+                is_undone: false,
             })
         };
         parse().ok_or_else(|| format!("its output cannot be parsed: {}", super::redact(output)))

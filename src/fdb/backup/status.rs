@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Location, redact};
+use crate::fdb::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -116,4 +117,15 @@ pub fn recent_errors(output: &str) -> Option<String> {
     let section = output.lines().skip_while(|line| !line.starts_with("Recent Errors")).skip(1);
     let errors = Vec::from_iter(section.map_while(|line| Some(line.split_once(" ago : ")?.1)));
     (!errors.is_empty()).then(|| redact(&errors.join("; ")))
+}
+
+/// The versions of the backup agents that `status json` lists. One stays listed for two minutes after it has ended.
+pub fn agent_versions(status: &[u8]) -> Result<Vec<Version>, String> {
+    let document: serde_json::Value = crate::fdb::status::document::parse(status)?;
+    let layers = &document["cluster"]["layers"];
+    if layers["_valid"] != true {
+        return Err("the database's status does not list its backup agents".into());
+    }
+    let agents = layers["backup"]["instances"].as_object().into_iter().flatten();
+    Ok(agents.filter_map(|(_, agent)| agent["version"].as_str()?.parse().ok()).collect())
 }

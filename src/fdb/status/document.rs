@@ -75,7 +75,7 @@ pub struct Configuration {
     pub settings: LiveConfiguration,
 }
 
-pub fn parse(output: &[u8]) -> Result<Document, String> {
+pub fn parse<D: serde::de::DeserializeOwned>(output: &[u8]) -> Result<D, String> {
     let text = String::from_utf8_lossy(output);
     let json = text.find('{').map(|start| &text[start..]).ok_or("it holds no JSON")?;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| error.to_string())

@@ -8,6 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
+use super::backup::Unserved;
 use super::{ConnectionString, MEMBER_LOCALITY, Place, ProcessClass, RedundancyMode};
 use document::Document;
 
@@ -49,6 +50,8 @@ pub struct DatabaseStatus {
     pub processes: Vec<ListedProcess>,
     /// The messages of fdbcli or the client library about reaching the database.
     pub messages: Vec<String>,
+    /// This is not in `status json`. The agent that polls looks it up.
+    pub unserved: Unserved,
 }
 
 /// Why data is being moved. Routine balancing counts as `Healthy`.
@@ -148,6 +151,7 @@ impl DatabaseStatus {
             available: client.database_status.available && (is_full == Some(false) || is_stalled == Some(false)),
             is_out_of_space: is_full == Some(true) && is_stalled == Some(true),
             healthy: client.database_status.healthy,
+            unserved: Unserved::default(),
             full_replication: cluster.full_replication,
             fault_tolerance: tolerance.try_into().unwrap_or(0),
             data: match cluster.data.state.name.as_deref().unwrap_or_default() {

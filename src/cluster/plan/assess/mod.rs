@@ -1,5 +1,6 @@
 //! Finds and names what is wrong. These steps change nothing.
 
+pub mod backups;
 pub mod changes;
 pub mod dns;
 pub mod failures;

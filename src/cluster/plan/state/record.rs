@@ -6,6 +6,7 @@ use crate::cluster::desired::Desired;
 use crate::cluster::member::list;
 use crate::cluster::names::label;
 use crate::cluster::official::CLUSTER_NAME_LABEL;
+use crate::cluster::plan::bootstrap;
 use crate::cluster::plan::{Facts, Output, record_copy, restored, survey, takeover};
 use crate::cluster::record::{self, Phase, Record, TlsRecord, TlsSource};
 use crate::cluster::resources::{self, MetaBuilder};
@@ -105,6 +106,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         count: None,
         takeover: None,
         official_pods_are_behind: false,
+        awaits_restore: false,
         nodes_are_zones_under: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,
@@ -186,6 +188,7 @@ fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: 
     if let Some(source) = source.filter(|source| can_take_source(record, source, is_cold)) {
         record.tls.source = source;
     }
+    record.awaits_restore = bootstrap::is_awaited(snapshot, record, desired);
     let tls = &mut record.tls;
     tls.enabled = desired.tls.enabled.unwrap_or(tls.enabled);
     tls.has_certificates |= tls.uses_cert_manager();

@@ -57,7 +57,7 @@ pub fn survey(snapshot: &Snapshot, desired: &Desired, found: &Official) -> Resul
     if let Some(id) = found.claims.values().find_map(|claim| label(&claim.metadata, CLUSTER_ID_LABEL)) {
         record.cluster_id = id.into();
     }
-    (record.phase, record.takeover) = (Phase::Configured, Some(Takeover::Marking));
+    (record.phase, record.takeover, record.awaits_restore) = (Phase::Configured, Some(Takeover::Marking), false);
     if obstacles.is_empty() { Ok(record) } else { Err(obstacles) }
 }
 

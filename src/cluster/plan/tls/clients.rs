@@ -26,7 +26,7 @@ pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientSta
     let admitted: Vec<&ClientSpec> =
         facts.desired.tls.clients.iter().filter(|client| admit(facts, out, client)).collect();
     withdraw_others(facts, out, &admitted);
-    let Some(cluster_file) = facts.record.published_connection_string() else { return Vec::new() };
+    let Some(cluster_file) = cluster_file(facts) else { return Vec::new() };
     let mut statuses = Vec::new();
     for client in admitted {
         let key = (client.namespace.clone(), client.secret.clone());
@@ -52,9 +52,14 @@ pub fn publish(facts: &Facts, out: &mut Output, tls: &TlsState) -> Vec<ClientSta
     statuses
 }
 
+/// Applications are not told where the database is until it has the data that it was created for.
+fn cluster_file(facts: &Facts) -> Option<String> {
+    facts.record.published_connection_string().filter(|_| !facts.record.awaits_restore)
+}
+
 fn publish_config(facts: &Facts, out: &mut Output) {
     let mut entries = Entries::from([(RUNNING_VERSION_KEY.into(), facts.record.running_version.to_string())]);
-    entries.extend(facts.record.published_connection_string().map(|text| (CLUSTER_FILE_KEY.into(), text)));
+    entries.extend(cluster_file(facts).map(|text| (CLUSTER_FILE_KEY.into(), text)));
     entries.extend(facts.desired.spec.trusted_cas.as_ref().map(|roots| (CA_FILE_KEY.into(), roots.join("\n"))));
     let name = facts.names.config();
     let stored = facts.snapshot.config_maps.get(&name);
