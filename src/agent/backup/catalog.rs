@@ -59,9 +59,9 @@ async fn entry(part: Part) -> Result<Entry, Problem> {
         let text = client.read(&location.file_path(property)).await?;
         expired_before = expired_before.max(text.and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or(0));
     }
-    for file in listed.keys().filter(|file| file.starts_with(&format!("{NOTES}/times-"))) {
-        let note = client.read(&location.file_path(file)).await?;
-        noted.extend(note.and_then(|note| serde_json::from_slice::<times::Times>(&note).ok()).unwrap_or_default());
+    let notes = listed.keys().filter_map(|file| file.strip_prefix(NOTES)?.strip_prefix('/'));
+    for note in notes.filter(|note| note.starts_with("times-")) {
+        noted.extend(part.times(note).await?);
     }
     let window = |(first_version, last_version): (i64, i64)| {
         let within = || noted.iter().filter(|(_, version)| (first_version..=last_version).contains(*version));

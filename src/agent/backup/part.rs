@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::store::Client;
+use crate::fdb::backup::times::Times;
 use crate::fdb::backup::{Format, Location};
 use crate::problem::Problem;
 
@@ -40,6 +41,11 @@ impl Part {
 
     pub async fn write_label(&self, label: &Label) -> Result<(), Problem> {
         self.client.write_note(LABEL_FILE, label).await
+    }
+
+    /// One day's note of times. It is empty if the note is missing or cannot be parsed.
+    pub async fn times(&self, note: &str) -> Result<Times, Problem> {
+        Ok(self.client.read_note(note).await?.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
     }
 
     /// `None` if the part is not encrypted. FoundationDB's own properties tell it for a part that we did not start.

@@ -111,9 +111,7 @@ impl Performer<'_> {
     async fn version_at(&self, part: &Part, time: Timestamp, earliest: i64) -> Result<i64, Problem> {
         let (mut known, day) = (times::Times::new(), times::day_of(time));
         for day in day - 1..=day + 1 {
-            let note = part.client.read_note(&times::file_of(day)).await?;
-            known
-                .extend(note.and_then(|bytes| serde_json::from_slice::<times::Times>(&bytes).ok()).unwrap_or_default());
+            known.extend(part.times(&times::file_of(day)).await?);
         }
         times::version_at(&known, time, earliest).map_err(|cause| {
             self.problem(Reason::NotRestorable, format!("in backup {}, {cause}", part.location().name))

@@ -89,10 +89,9 @@ fn with_agent_image(stored: &Deployment, image: &str) -> Deployment {
 /// Upgrading the operator restarts no pod. The new agent image comes with the next edit, when the cluster asks, or for
 /// work that an earlier agent cannot do.
 fn needs_present_agent(facts: &Facts) -> bool {
-    let is_held = facts.job.has_agents() && facts.orders.is_some_and(|orders| !orders.work.runs_agent);
     facts.snapshot.cluster.as_ref().is_some_and(asks_for_present_agent)
         || deletion::is_erasing(facts.job)
-        || (facts.job.is_verified() || is_held || formats::is_continuation(facts.job))
+        || (facts.job.is_verified() || formats::was_held(facts) || formats::is_continuation(facts.job))
             && formats::has_earlier_agent(facts)
 }
 

@@ -32,8 +32,7 @@ pub fn hold_agents(facts: &Facts, out: &mut Output, version: Version) -> bool {
 
 /// An agent of release 0.1.0 would go on with the previous version's programs, so a hold lasts until its pod is gone.
 fn hold_earlier_pods(facts: &Facts, out: &mut Output) -> bool {
-    let was_held = facts.orders.is_some_and(|orders| !orders.work.runs_agent) && facts.job.has_agents();
-    let is_held = was_held && has_earlier_agent(facts);
+    let is_held = was_held(facts) && has_earlier_agent(facts);
     if is_held {
         out.wait(
             Step::RunBackupAgents,
@@ -42,6 +41,11 @@ fn hold_earlier_pods(facts: &Facts, out: &mut Output) -> bool {
         );
     }
     is_held
+}
+
+/// Whether the stored orders hold the job's agents.
+pub fn was_held(facts: &Facts) -> bool {
+    facts.job.has_agents() && facts.orders.is_some_and(|orders| !orders.work.runs_agent)
 }
 
 pub fn has_earlier_agent(facts: &Facts) -> bool {

@@ -13,7 +13,7 @@ const DAY_SECONDS: i64 = 86_400;
 const LONGEST_STEP_SECONDS: i64 = 15;
 const VERSIONS_PER_SECOND: i64 = 1_000_000;
 /// `READ_LOCK_AWARE` makes the reads work on a locked database too.
-const OPTIONS: &str = "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE";
+pub(super) const OPTIONS: &str = "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE";
 
 /// Versions, by the Unix second in which they were read.
 pub type Times = BTreeMap<i64, i64>;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::escape;
+use super::times::OPTIONS;
 
 /// A key here makes the commit proxies keep a copy of every change, until an agent takes it away.
 const LOG_RANGES: &[u8] = b"\xff/logRanges/";
@@ -55,7 +56,7 @@ impl Lookup {
         let restore = self.lock.as_ref().map(|lock| [RESTORES, lock].concat());
         let first_under = |prefix: &[u8]| format!(r"; getrangekeys {0} {0}\xff\xff 1", escape(prefix));
         let reads = String::from_iter([LOG_RANGES].into_iter().chain(restore.as_deref()).map(first_under));
-        format!("option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE{reads}")
+        format!("{OPTIONS}{reads}")
     }
 }
 

@@ -17,7 +17,7 @@ use crate::fdb::backup::{Keys, Location};
 use crate::http::{self, Method, StatusCode};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::backup::Sourced;
-use crate::protocol::option_name;
+use crate::protocol::option_value;
 use crate::tls::Bundle;
 use connection::Connector;
 pub use connection::public_roots_file;
@@ -50,7 +50,6 @@ impl Options {
         // FoundationDB takes the first of these for every store, with TLS or without, and ignores `NO_PROXY`.
         let proxy = ["HTTP_PROXY", "HTTPS_PROXY"].into_iter().find_map(|name| std::env::var(name).ok());
         let proxy = proxy.map(|url| url.trim_start_matches("http://").trim_end_matches('/').to_owned());
-        let knob = arguments.iter().find(|one| option_name(one) == "knob_blobstore_encryption_type");
         let has_sni = match version.protocol() {
             (7, 3) => version.patch >= 78,
             (7, 4) => version.patch >= 6,
@@ -60,7 +59,7 @@ impl Options {
             sends_server_name: has_sni && proxy.is_none(),
             proxy,
             address: None,
-            encryption_type: knob.and_then(|knob| Some(knob.split_once('=')?.1.into())),
+            encryption_type: option_value(arguments, "knob_blobstore_encryption_type").map(String::from),
         }
     }
 }
