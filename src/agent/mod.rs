@@ -3,9 +3,11 @@
 pub mod backup;
 mod check;
 mod command_line;
+mod console;
 mod dns_check;
 mod documents;
 mod examine;
+mod hand_over;
 mod hand_wired;
 mod handshake;
 mod listening;
@@ -13,6 +15,7 @@ mod name_service;
 mod process;
 mod programs;
 mod refusals;
+mod restart_requests;
 mod server;
 mod settings;
 mod stage;
@@ -26,6 +29,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::problem::{Problem, Reason, Step};
+use crate::protocol::layout;
 use crate::runtime::{self, LogFormat, OwnedTask};
 pub use settings::Settings;
 
@@ -43,6 +47,11 @@ pub enum Cli {
     Examine {
         /// The pod's address.
         ip: std::net::IpAddr,
+    },
+    /// Have this pod's agent hand its processes' roles over and restart them.
+    Restart {
+        #[arg(long, default_value = layout::RUN_RESTART_SOCKET)]
+        socket: PathBuf,
     },
     /// Copy this program into a folder.
     Install { folder: PathBuf },
@@ -70,6 +79,7 @@ impl Cli {
                 crate::terminal::say(serde_json::json!(examine::run(ip).await));
                 Ok(())
             }
+            Self::Restart { socket } => restart_requests::ask(&socket).await.map(crate::terminal::say),
             Self::Install { folder } => stage::install_agent(&folder),
             Self::Stage { main_container_version } => {
                 stage::stage_programs(Path::new("/"), &main_container_version)?;
@@ -83,8 +93,10 @@ impl Cli {
 async fn supervise(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Problem> {
     let bind = |port: u16| server::bind(settings.ip, port.saturating_add(settings.port_offset));
     let (operator, kubelet) = (bind(settings.port).await?, bind(settings.readiness_port).await?);
+    let socket = settings.path(layout::RUN_RESTART_SOCKET);
     let (supervisor, handle) = supervisor::Supervisor::new(settings)?;
     let _tasks = [
+        OwnedTask::spawn(restart_requests::serve(socket, handle.events.clone())),
         OwnedTask::spawn(server::serve_operator(operator, handle.clone())),
         OwnedTask::spawn(server::serve_readiness(kubelet, move || handle.report.borrow().is_ready())),
     ];

@@ -33,6 +33,8 @@ pub struct Process {
     pub number: u16,
     port_offset: u16,
     pub report: ProcessReport,
+    /// The ID of the last run, by which a hand-over excludes it.
+    pub run_id: String,
     run: Option<Run>,
     failures: u32,
     not_before: Instant,
@@ -59,6 +61,7 @@ impl Process {
             number,
             port_offset,
             report: ProcessReport::default(),
+            run_id: String::new(),
             run: None,
             failures: 0,
             not_before: Instant::now(),

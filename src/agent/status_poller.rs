@@ -1,21 +1,21 @@
-//! Reads the database's status with the fdbcli that goes with the servers.
+//! Reads the database's status, through one client for as long as that works.
 
-use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tokio::process::Command;
 use tokio::sync::{mpsc, watch};
 
+use super::console::Console;
 use super::settings::Settings;
 use super::supervisor::Event;
 use crate::fdb::backup::{Lookup, Unserved};
 use crate::fdb::figures::Figures;
-use crate::fdb::{DatabaseStatus, cli, clients};
+use crate::fdb::{DatabaseStatus, cli};
 use crate::protocol::layout;
 
-const TIMEOUT: Duration = Duration::from_secs(12);
+/// Where the database does not answer, a new client takes the first 3 s of it.
+const TIMEOUT: Duration = Duration::from_secs(15);
 /// A database that starts no transaction takes half a minute to say why.
 const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ const WHILE_CHANGING: Duration = Duration::from_secs(1);
 const WHILE_AWAITED: Duration = Duration::from_millis(200);
 /// The pause before the first poll after a change. One that meets a restarting process blocks all polls for seconds.
 const AFTER_A_CHANGE: Duration = Duration::from_millis(800);
-/// The time between lookups of backups that no agent serves. Each is one more client for the coordinators to remember.
+/// The time between lookups of backups that no agent serves.
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(60);
 /// Short, as the status that was just read waits for the lookup.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,9 +35,10 @@ pub async fn poll(
     mut changed_at: watch::Receiver<Option<Timestamp>>,
 ) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
-    let mut backups = Backups { unserved: Unserved::default(), last: Instant::now() };
+    let mut reader =
+        Reader { settings, programs, client: None, unserved: Unserved::default(), looked_up: Instant::now() };
     loop {
-        let (status, figures) = match read(&settings, &programs, timeout, &mut backups).await {
+        let (status, figures) = match reader.read(timeout).await {
             Ok((status, figures)) => (Ok(status), figures),
             Err(error) => (Err(error), None),
         };
@@ -72,42 +73,52 @@ async fn until_awaited(changed_at: &mut watch::Receiver<Option<Timestamp>>) {
     }
 }
 
-struct Backups {
+struct Reader {
+    settings: Settings,
+    programs: PathBuf,
+    /// The open client, with a digest of the files that it was opened on.
+    client: Option<(Console, String)>,
     unserved: Unserved,
-    /// When an agent was last seen or a lookup made. So an agent that is about to start is not missed.
-    last: Instant,
+    /// When a backup agent was last seen or a lookup made. So an agent that is about to start is not missed.
+    looked_up: Instant,
 }
 
-async fn read(
-    settings: &Settings,
-    programs: &Path,
-    timeout: Duration,
-    backups: &mut Backups,
-) -> Result<(DatabaseStatus, Option<Box<Figures>>), String> {
-    let output = run(settings, programs, "status json", timeout).await?;
-    let status = DatabaseStatus::parse(&output.stdout).map_err(|error| match output.status.success() {
-        true => format!("the output of `status json` cannot be parsed: {error}"),
-        false => format!("`status json` failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
-    })?;
-    match Lookup::after(&output.stdout) {
-        None => *backups = Backups { unserved: Unserved::default(), last: Instant::now() },
-        Some(lookup) if status.available && backups.last.elapsed() >= LOOKUP_INTERVAL => {
-            let answer = run(settings, programs, &lookup.command(), LOOKUP_TIMEOUT).await.ok();
-            let found =
-                answer.filter(|answer| answer.status.success()).map(|answer| Unserved::parse(&cli::words(&answer)));
-            *backups = Backups { unserved: found.unwrap_or(backups.unserved), last: Instant::now() };
+impl Reader {
+    /// A client is kept only while it finds the database available: a new one rereads the cluster file and DNS.
+    async fn read(&mut self, patience: Duration) -> Result<(DatabaseStatus, Option<Box<Figures>>), String> {
+        let files = self.digest_of_files();
+        let kept = self.client.take().filter(|(_, opened_on)| *opened_on == files);
+        let reading = async {
+            let mut console = match kept {
+                Some((console, _)) => console,
+                None => Console::open(&self.settings, &self.programs).await?,
+            };
+            console.status().await.map(|(status, text)| (console, status, text))
+        };
+        let late = |_| format!("`status json` gave no answer in {} s", patience.as_secs());
+        let (console, status, text) = tokio::time::timeout(patience, reading).await.map_err(late)??;
+        self.client = status.available.then_some((console, files));
+        match Lookup::after(text.as_bytes()) {
+            None => (self.unserved, self.looked_up) = (Unserved::default(), Instant::now()),
+            Some(lookup) if self.looked_up.elapsed() >= LOOKUP_INTERVAL => self.look_up(&lookup).await,
+            Some(_) => {}
         }
-        Some(_) => {}
+        Ok((DatabaseStatus { unserved: self.unserved, ..status }, Figures::parse(text.as_bytes()).map(Box::new)))
     }
-    Ok((DatabaseStatus { unserved: backups.unserved, ..status }, Figures::parse(&output.stdout).map(Box::new)))
-}
 
-async fn run(settings: &Settings, programs: &Path, command: &str, timeout: Duration) -> Result<Output, String> {
-    let mut fdbcli = Command::new(programs.join("fdbcli"));
-    cli::use_tls_files(&mut fdbcli, &settings.path(layout::RUN_TLS));
-    // With this set, every poll would leave a trace file behind.
-    fdbcli.env_remove("FDB_NETWORK_OPTION_TRACE_ENABLE");
-    // Marks fdbcli as ours. With Services, its address is no process's, and it would be taken for an application.
-    fdbcli.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", clients::OWN_LOG_GROUP);
-    cli::run(fdbcli, &settings.path(layout::RUN_CLUSTER_FILE), command, timeout).await
+    /// An open connection is never checked again, so only a new client shows whether new TLS files work.
+    fn digest_of_files(&self) -> String {
+        let tls = cli::TLS_FILE_NAMES.map(|name| self.settings.path(layout::RUN_TLS).join(name));
+        let files = tls.into_iter().chain([self.settings.path(layout::RUN_CLUSTER_FILE)]);
+        crate::tls::digest(String::from_iter(files.filter_map(|file| std::fs::read_to_string(file).ok())))
+    }
+
+    async fn look_up(&mut self, lookup: &Lookup) {
+        let Some((mut console, files)) = self.client.take() else { return };
+        self.looked_up = Instant::now();
+        if let Ok(answer) = tokio::time::timeout(LOOKUP_TIMEOUT, console.run(&lookup.command())).await {
+            self.unserved = answer.map_or(self.unserved, |words| Unserved::parse(&words));
+            self.client = Some((console, files));
+        }
+    }
 }

@@ -44,6 +44,8 @@ pub struct ClusterSpec {
     pub deletion_policy: Option<DeletionPolicy>,
     /// `Managed`, the default, keeps a PodDisruptionBudget that follows the database's fault tolerance.
     pub disruption_budget: Option<DisruptionBudget>,
+    /// Moves a pod's transaction roles to other pods before it stops, so that commits hardly pause. The default is true.
+    pub hand_over_roles: Option<bool>,
     /// How processes are started.
     pub startup: Option<Startup>,
     /// Makes the operator leave this cluster alone.

@@ -40,6 +40,7 @@ pub const FIELDS: &[Field] = &[
     field(Works, "startup", &[]),
     field(Works, "deletionPolicy", &[]),
     field(Works, "disruptionBudget", &[]),
+    field(Works, "handOverRoles", &[]),
     field(Works, "skip", &[]),
     field(Works, "processes", &[]),
     field(Works, "trustedCAs", &[]),

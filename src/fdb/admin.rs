@@ -37,6 +37,8 @@ pub enum Request {
     Include(Vec<String>),
     /// Clears the exclusions of removed members, once the database has no storage server left on them.
     Forget(Vec<String>),
+    /// Clears the exclusions of hand-overs whose runs have ended.
+    ClearHandOvers,
     /// Answered `Done` once none of them is a coordinator and, with `drained`, none holds what the database needs.
     CheckRemovable {
         /// Each member's host, by its ID.
@@ -86,7 +88,10 @@ impl Request {
     /// Whether the request only reads, or takes back what the operator did, and so needs no permit from the gate.
     pub fn is_harmless(&self) -> bool {
         use Request::*;
-        matches!(self, Status | CheckJoinable(_) | CheckCommits | Include(_) | Forget(_) | EndMaintenance(_))
+        matches!(
+            self,
+            Status | CheckJoinable(_) | CheckCommits | Include(_) | Forget(_) | ClearHandOvers | EndMaintenance(_)
+        )
     }
 }
 
@@ -110,6 +115,7 @@ impl std::fmt::Display for Request {
             Self::ForgetBackups => f.write_str("drop the original's backups from the copy"),
             Self::Exclude(members) => write!(f, "exclude {}", members.join(", ")),
             Self::Include(members) | Self::Forget(members) => write!(f, "include {}", members.join(", ")),
+            Self::ClearHandOvers => f.write_str("clear the exclusions of finished hand-overs"),
             Self::CheckRemovable { members, .. } => {
                 write!(f, "confirm that {} can go", Vec::from_iter(members.keys().cloned()).join(", "))
             }

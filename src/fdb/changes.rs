@@ -34,6 +34,8 @@ pub trait Database {
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
     async fn exclude(&self, members: &[String]) -> Outcome;
     async fn include(&self, members: &[String]) -> Outcome;
+    /// Clears the exclusions of these runs' hand-overs.
+    async fn include_runs(&self, runs: &BTreeSet<String>) -> Outcome;
     /// Puts the zone in maintenance. With `seconds` of `None`, ends that zone's maintenance if it has any.
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome;
     /// The members that another tool has listed as about to restart, each with the time of listing in Unix seconds.
@@ -57,6 +59,7 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         Request::Exclude(members) => exclude(database, members).await,
         Request::Include(members) => database.include(members).await,
         Request::Forget(members) => forget(database, members).await,
+        Request::ClearHandOvers => clear_hand_overs(database).await,
         Request::CheckRemovable { members, coordinators, drained } => {
             check_removable(database, members, coordinators, *drained).await
         }
@@ -201,6 +204,12 @@ async fn check_storage_runs(database: &impl Database, status: &DatabaseStatus) -
 async fn forget(database: &impl Database, members: &[String]) -> Outcome {
     check_have_no_storage(database, members).await?;
     database.include(members).await
+}
+
+async fn clear_hand_overs(database: &impl Database) -> Outcome {
+    let status = database.status().await?;
+    status.check_recovered().map_err(NotYet)?;
+    if status.ended_hand_overs.is_empty() { Ok(()) } else { database.include_runs(&status.ended_hand_overs).await }
 }
 
 async fn clear_zone(

@@ -31,7 +31,7 @@ pub fn words(output: &Output) -> String {
     format!("{} {}", String::from_utf8_lossy(&output.stdout).trim(), String::from_utf8_lossy(&output.stderr).trim())
 }
 
-fn for_database<'a>(fdbcli: &'a mut Command, cluster_file: &Path) -> &'a mut Command {
+pub fn for_database<'a>(fdbcli: &'a mut Command, cluster_file: &Path) -> &'a mut Command {
     skip_search_domains(fdbcli);
     fdbcli.arg("-C").arg(cluster_file).kill_on_drop(true)
 }

@@ -11,6 +11,7 @@ pub mod clients;
 mod configuration;
 mod connection_string;
 pub mod figures;
+pub mod hand_over;
 pub mod safety;
 mod spread;
 mod status;

@@ -58,7 +58,7 @@ impl DatabaseStatus {
         self.processes.iter().map(|process| &process.member).chain(&self.excluded).find(|id| id.starts_with(prefix))
     }
 
-    fn check_recovered(&self) -> Check {
+    pub fn check_recovered(&self) -> Check {
         self.check_complete()?;
         require(self.logs_are_whole, "the database has not finished recovering")
     }

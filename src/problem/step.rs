@@ -55,6 +55,7 @@ pub enum Step {
     UpdatePods,
     GuardPods,
     EndMaintenance,
+    EndHandOver,
     DeleteData,
     FindCluster,
     LoadStoreFiles,

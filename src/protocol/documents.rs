@@ -73,6 +73,9 @@ pub struct Orders {
     /// The cluster is moving to or from hand-wired files, so agents report those files with their key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_mounted_tls: bool,
+    /// Agents may move their processes' roles elsewhere before a planned stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_hand_over: bool,
     /// Options beyond those that the agent derives from the pod. A value of `$NAME` is read from the environment.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
     /// The options that each class goes back to unless commits succeed under `arguments`. Agents do not read this.
@@ -201,6 +204,7 @@ impl Orders {
             tls_from: self.tls_from,
             root_change: self.root_change.clone(),
             shares_mounted_tls: self.shares_mounted_tls,
+            may_hand_over: self.may_hand_over,
             arguments: self.arguments.clone(),
             earlier_arguments: BTreeMap::new(),
             members: self.members.get(id).map(|own| (id.into(), own.clone())).into_iter().collect(),

@@ -17,5 +17,7 @@ pub const ACCESS: &str = "/var/fdb/agent/access";
 pub const RUN: &str = "/var/fdb/agent/run";
 pub const RUN_TLS: &str = "/var/fdb/agent/run/tls";
 pub const RUN_CLUSTER_FILE: &str = "/var/fdb/agent/run/fdb.cluster";
+/// Where `fdb-agent restart` reaches the running agent.
+pub const RUN_RESTART_SOCKET: &str = "/var/fdb/agent/run/restart.sock";
 /// In the pod of a backup or a restore.
 pub const RUN_CREDENTIALS: &str = "/var/fdb/agent/run/blob-credentials.json";

@@ -9,6 +9,7 @@ mod model {
     pub mod backups;
     pub mod database;
     pub mod effects;
+    pub mod hand_over;
     pub mod installations;
     pub mod kubernetes;
     pub mod network;
@@ -28,6 +29,7 @@ mod forecasts;
 mod full_disks;
 mod gate;
 mod halls;
+mod hand_over;
 mod harmful_edits;
 mod lifecycle;
 mod mistakes;

@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::path::Path;
 
 use clap::Parser;
@@ -67,7 +68,20 @@ pub fn fdbcli(arguments: &[String]) -> Result<()> {
     let after = |flag: &str| arguments.iter().skip_while(|argument| *argument != flag).nth(1).cloned();
     let database =
         Database::open(after("-C").or(std::env::var("FDB_CLUSTER_FILE").ok()).ok_or("there is no cluster file")?)?;
-    for command in after("--exec").ok_or("the stand-in needs --exec")?.split(';') {
+    if let Some(line) = after("--exec") {
+        return run(&database, &line);
+    }
+    let prompt = || write!(std::io::stdout(), "fdb> ").and_then(|()| std::io::stdout().flush());
+    prompt()?;
+    for line in std::io::stdin().lines() {
+        run(&database, &line?).unwrap_or_else(|error| println!("ERROR: {error}"));
+        prompt()?;
+    }
+    Ok(())
+}
+
+fn run(database: &Database, line: &str) -> Result<()> {
+    for command in line.split(';') {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["status", "json"] => println!("{}", database.status()),
             ["writemode", "on"] => {}

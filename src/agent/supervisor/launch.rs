@@ -10,6 +10,7 @@ use super::Supervisor;
 use crate::agent::command_line::{Launch, SEED_FILE};
 use crate::agent::process::Process;
 use crate::agent::{failed, programs, replace_file, trace, volume};
+use crate::fdb::hand_over::{RUN_OPTION, run_id};
 use crate::fdb::{HALL_OPTION, cli};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{MemberOrders, MemberState, NODE_LABEL_PREFIX, Start, layout, option_value, variable_in};
@@ -199,7 +200,7 @@ impl Supervisor {
         self.processes.extend(missing.map(|number| Process::new(number, self.settings.port_offset)));
         // Wait for stopping processes, as the cluster file is replaced only while none runs.
         let is_stopping = self.processes.iter().any(Process::is_stopping);
-        if self.start.is_none() || is_stopping || !self.processes.iter().any(Process::is_due) {
+        if self.start.is_none() || self.is_ending || is_stopping || !self.processes.iter().any(Process::is_due) {
             return;
         }
         self.check_volume();
@@ -214,7 +215,9 @@ impl Supervisor {
             match launch.command_line(&self.settings, process.number, |name| variables.get(name).cloned()) {
                 Ok(arguments) => {
                     let mut command = tokio::process::Command::new(launch.programs.folder.join("fdbserver"));
-                    cli::use_tls_files(command.args(arguments), &self.settings.path(layout::RUN_TLS));
+                    process.run_id = run_id(&launch.zone, &self.settings.member, process.number, Timestamp::now());
+                    command.args(arguments).arg(format!("{RUN_OPTION}{}", process.run_id));
+                    cli::use_tls_files(&mut command, &self.settings.path(layout::RUN_TLS));
                     cli::skip_search_domains(&mut command);
                     process.spawn(command, &launch, self.tls.usable().cloned(), &self.events);
                 }

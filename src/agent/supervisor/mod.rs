@@ -1,6 +1,7 @@
 //! The agent's one owner of state. Everything else sends it events and reads its report.
 
 mod launch;
+mod planned_stop;
 mod reload;
 
 use std::process::ExitStatus;
@@ -29,6 +30,7 @@ use crate::protocol::{
 use crate::runtime::{Orphans, OwnedTask};
 use crate::tls::Bundle;
 use crate::tls::pinned::Identity;
+use planned_stop::RestartAnswer;
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -45,6 +47,9 @@ pub enum Event {
     Database(Box<Result<DatabaseStatus, String>>, Option<Box<Figures>>),
     Dns(Vec<dns::Fault>),
     Staged(Vec<Staged>),
+    RestartRequested(RestartAnswer),
+    /// The hand-over has ended. The error says why the roles were not moved.
+    HandedOver(Result<(), String>),
 }
 
 #[derive(Clone)]
@@ -77,6 +82,10 @@ pub struct Supervisor {
     last_operator_contact: Instant,
     last_validated: Instant,
     last_reload_request: Instant,
+    hand_over: Option<OwnedTask>,
+    restart_answers: Vec<RestartAnswer>,
+    /// The container is ending, so no process is started again.
+    is_ending: bool,
     poller: Option<OwnedTask>,
     poll_until: Instant,
     changed_at: watch::Sender<Option<Timestamp>>,
@@ -126,6 +135,9 @@ impl Supervisor {
             last_operator_contact: now,
             last_validated: now,
             last_reload_request: now,
+            hand_over: None,
+            restart_answers: Vec::new(),
+            is_ending: false,
             poller: None,
             poll_until: now,
             changed_at: watch::Sender::new(None),
@@ -163,22 +175,19 @@ impl Supervisor {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         tokio::pin!(shutdown);
-        loop {
+        while !self.is_ending || self.processes.iter().any(Process::is_alive) {
             let next_look = self.processes.iter().filter_map(Process::next_look).min();
             tokio::select! {
-                () = &mut shutdown => break,
+                () = &mut shutdown, if !self.is_ending => {
+                    tracing::info!("shutting down");
+                    self.is_ending = true;
+                    self.begin_planned_stop();
+                }
                 Some(event) = self.inbox.recv() => self.handle(event),
                 _ = ticks.tick() => self.tick(),
                 () = tokio::time::sleep(next_look.unwrap_or_default()), if next_look.is_some() => {}
             }
             self.advance();
-        }
-        tracing::info!("shutting down");
-        self.processes.iter_mut().for_each(Process::stop);
-        while self.processes.iter().any(Process::is_alive) {
-            if let Some(exit @ Event::Exited(..)) = self.inbox.recv().await {
-                self.handle(exit);
-            }
         }
     }
 
@@ -207,6 +216,8 @@ impl Supervisor {
                 self.database = self.poller.is_some().then_some(*status);
                 self.figures.send_replace(figures);
             }
+            Event::RestartRequested(answer) => self.restart_on_request(answer),
+            Event::HandedOver(outcome) => self.finish_planned_stop(outcome),
             Event::Dns(faults) => self.dns_faults = faults,
             Event::Staged(staged) => {
                 self.staged = staged;

@@ -1,12 +1,14 @@
 //! The bare operations on a real database, by special keys where there are any. The checks are in `fdb::changes`.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use fdb_operator::fdb::admin::Answer::{Failed, NotYet, Refused};
 use fdb_operator::fdb::admin::Arguments;
 use fdb_operator::fdb::changes::{Database, Outcome};
+use fdb_operator::fdb::hand_over::RUN_LOCALITY;
 use fdb_operator::fdb::{
     Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients, ip_of,
 };
@@ -161,6 +163,11 @@ impl Database for RealDatabase {
     async fn include(&self, members: &[String]) -> Outcome {
         let key = |member: &String| [EXCLUDED, MEMBER_LOCALITY.as_bytes(), member.as_bytes()].concat();
         self.connection.change(|change| members.iter().for_each(|member| change.clear(&key(member)))).await
+    }
+
+    async fn include_runs(&self, runs: &BTreeSet<String>) -> Outcome {
+        let key = |run: &String| [EXCLUDED, RUN_LOCALITY.as_bytes(), run.as_bytes()].concat();
+        self.connection.change(|change| runs.iter().for_each(|run| change.clear(&key(run)))).await
     }
 
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {

@@ -157,7 +157,7 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
     let (queue, startup) = start::queue(facts, out);
     let options = options::plan(facts, &gate, out, &tls, &queue);
     let gate = gate.with_record_current(revised == facts.record && options.canary == facts.record.canary);
-    let orders_are_current = orders::write(facts, out, &tls, &queue, &options);
+    let orders_are_current = orders::write(facts, &gate, out, &tls, &queue, &options);
     services::plan(facts, out);
     pods::plan(facts, out, &tls);
     growth::plan(facts, out);
@@ -184,6 +184,7 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
         let is_reconfiguring = reconfigure::plan(facts, &gate, out, revised);
         removal::plan(facts, &gate, out, revised, is_reconfiguring);
         maintenance::plan(facts, &gate, out);
+        hand_over::clear_ended(facts, &gate, out);
     }
     let refused = refusals::check(facts, out);
     changes::name_unapplied(facts, out);

@@ -26,6 +26,11 @@ pub fn escape(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect()
 }
 
+/// The keys that `getrangekeys` has printed.
+pub fn keys_in(output: &str) -> impl Iterator<Item = Vec<u8>> {
+    output.lines().filter_map(|line| unescape(line.trim_end().strip_prefix('`')?.strip_suffix('\'')?))
+}
+
 /// Decodes a database key as FoundationDB's programs print it.
 pub fn unescape(text: &str) -> Option<Vec<u8>> {
     let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());

@@ -63,8 +63,7 @@ impl Lookup {
 impl Unserved {
     /// Parses the output of [`Lookup::command`].
     pub fn parse(output: &str) -> Self {
-        let keys = || output.lines().filter_map(|line| super::unescape(line.strip_prefix('`')?));
-        let has = |prefix| keys().any(|key| key.starts_with(prefix));
+        let has = |prefix| super::keys_in(output).any(|key| key.starts_with(prefix));
         Self { backup: has(LOG_RANGES), restore: has(RESTORES) }
     }
 }

@@ -50,7 +50,7 @@ lenient! {
     Data { state: DataState }
     DataState { name: Option<String>, healthy: bool }
     FaultTolerance { max_zone_failures_without_losing_availability: i64, max_zone_failures_without_losing_data: i64 }
-    LogGeneration { log_interfaces: Vec<Log> }
+    LogGeneration { current: bool, log_interfaces: Vec<Log> }
     Log { address: String, healthy: bool }
     Qos { worst_data_lag_storage_server: Lag, performance_limited_by: Message }
     Lag { seconds: Option<f64> }

@@ -9,6 +9,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 
 use super::backup::Unserved;
+use super::hand_over::{RUN_LOCALITY, RUN_OPTION};
 use super::{ConnectionString, MEMBER_LOCALITY, Place, ProcessClass, RedundancyMode};
 use document::Document;
 
@@ -29,6 +30,8 @@ pub struct DatabaseStatus {
     pub data: DataState,
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
+    /// The last recovery has recruited every log, though it may not have finished.
+    pub has_recruited_logs: bool,
     pub storage_lags: bool,
     /// A digest of the redundancy mode and the storage servers' IDs and places. `None` unless all are up to date.
     pub census: Option<String>,
@@ -41,6 +44,8 @@ pub struct DatabaseStatus {
     pub maintenance_zone: Option<String>,
     /// The members that are excluded by their ID, whether or not they run.
     pub excluded: BTreeSet<String>,
+    /// The runs that were excluded for a hand-over, and are known to have left the database.
+    pub ended_hand_overs: BTreeSet<String>,
     pub quorum_reachable: bool,
     pub unreachable_coordinators: Vec<String>,
     pub connection_string: Option<ConnectionString>,
@@ -98,7 +103,15 @@ pub struct ListedProcess {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_on_host_network: bool,
     pub excluded: bool,
+    /// It is excluded for a hand-over, which moves no data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_handing_over: bool,
     pub has_roles: bool,
+    /// It has a role other than storage server, coordinator or log of an earlier generation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_transaction_roles: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cluster_controller: bool,
     pub storage_servers: usize,
     /// The process has storage servers, and each reports its lag, as it does once it has opened its data and joined.
     pub storage_is_open: bool,
@@ -116,9 +129,20 @@ pub fn ip_of(address: &str) -> Option<IpAddr> {
     address.parse().ok().map(|address: SocketAddr| address.ip())
 }
 
+fn run_of(process: &document::Process) -> Option<&str> {
+    process.command_line.as_ref()?.split(' ').find_map(|option| option.strip_prefix(RUN_OPTION))
+}
+
 impl ListedProcess {
-    fn of(process: document::Process) -> Self {
+    /// `logs` are the addresses of the current generation's.
+    fn of(process: document::Process, logs: &[&str], excluded_runs: &BTreeSet<String>) -> Self {
+        let is_handing_over = run_of(&process).is_some_and(|run| excluded_runs.contains(run));
         let roles = process.roles.unwrap_or_default();
+        let is_for_transactions = |role: &document::Role| match role.role.as_str() {
+            "storage" | "coordinator" => false,
+            "log" => logs.is_empty() || logs.contains(&process.address.as_str()),
+            _ => true,
+        };
         let storage = Vec::from_iter(roles.iter().filter(|role| role.role == "storage"));
         let command_line = process.command_line.unwrap_or_default();
         Self {
@@ -130,7 +154,10 @@ impl ListedProcess {
             command_digest: command_digest(&command_line),
             is_on_host_network: command_line.split(' ').any(|option| option == super::HOST_NETWORK_OPTION),
             excluded: process.excluded.unwrap_or_default(),
+            is_handing_over,
             has_roles: !roles.is_empty(),
+            has_transaction_roles: roles.iter().any(is_for_transactions),
+            is_cluster_controller: roles.iter().any(|role| role.role == "cluster_controller"),
             storage_servers: storage.len(),
             storage_is_open: !storage.is_empty() && storage.iter().all(|role| role.data_lag.is_some()),
             storage_engine: roles.into_iter().find_map(|role| role.storage_metadata.storage_engine),
@@ -146,15 +173,27 @@ impl DatabaseStatus {
         let (doubts, lacks_process_details) =
             (doubts::all(&client, &cluster), !cluster.processes.values().all(doubts::is_described));
         let (is_full, is_stalled) = (is_limited_by_space(&cluster), starts_no_transaction(&cluster));
-        let mut processes: Vec<ListedProcess> = cluster.processes.into_values().map(ListedProcess::of).collect();
+        let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
+        let localities = exclusions.flatten().filter_map(|exclusion| exclusion.locality.as_ref());
+        let excluded_by = |prefix| {
+            BTreeSet::<String>::from_iter(localities.clone().filter_map(|one| Some(one.strip_prefix(prefix)?.into())))
+        };
+        let (excluded, excluded_runs) = (excluded_by(MEMBER_LOCALITY), excluded_by(RUN_LOCALITY));
+        let listed_runs = BTreeSet::from_iter(cluster.processes.values().filter_map(run_of));
+        // A process that has just died is listed without its command line, and could still be recruited.
+        let knows_all_runs = !lacks_process_details && !cluster.processes.is_empty();
+        let has_ended = |run: &&String| knows_all_runs && !listed_runs.contains(run.as_str());
+        let ended_hand_overs = excluded_runs.iter().filter(has_ended).cloned().collect();
+        let current_logs = cluster.logs.iter().filter(|logs| logs.current).flat_map(|logs| &logs.log_interfaces);
+        let logs = Vec::from_iter(current_logs.map(|log| log.address.as_str()));
+        let mut processes =
+            Vec::from_iter(cluster.processes.into_values().map(|one| ListedProcess::of(one, &logs, &excluded_runs)));
         processes.sort();
         let unreachable = client.coordinators.coordinators.into_iter().filter(|coordinator| !coordinator.reachable);
         let mut unreachable_coordinators: Vec<String> = unreachable.map(|coordinator| coordinator.address).collect();
         unreachable_coordinators.sort();
         let tolerance = (cluster.fault_tolerance.max_zone_failures_without_losing_availability)
             .min(cluster.fault_tolerance.max_zone_failures_without_losing_data);
-        let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
-        let localities = exclusions.flatten().filter_map(|exclusion| exclusion.locality.as_ref());
         Ok(Self {
             available: client.database_status.available && (is_full == Some(false) || is_stalled == Some(false)),
             is_out_of_space: is_full == Some(true) && is_stalled == Some(true),
@@ -171,12 +210,15 @@ impl DatabaseStatus {
                 _ => DataState::Unknown,
             },
             logs_are_whole,
+            has_recruited_logs: ["all_logs_recruited", "fully_recovered"]
+                .contains(&cluster.recovery_state.name.as_str()),
             census,
             storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > Some(LONGEST_LAG_SECONDS),
             doubts,
             lacks_process_details,
             maintenance_zone: cluster.maintenance_zone,
-            excluded: localities.filter_map(|one| Some(one.strip_prefix(MEMBER_LOCALITY)?.into())).collect(),
+            excluded,
+            ended_hand_overs,
             quorum_reachable: client.coordinators.quorum_reachable,
             unreachable_coordinators,
             connection_string: cluster.connection_string.parse().ok(),

@@ -18,6 +18,7 @@ use super::resource::{Seen, is_running};
 use crate::api::FoundationDBCluster;
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{list, node_name};
+use crate::protocol::layout;
 use crate::reconcile::kube_calls::CallError;
 use crate::terminal::say;
 use selection::{Chosen, Scope, Selection};
@@ -207,12 +208,16 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
         members.sort_by_key(|(group, _)| {
             Reverse(group.id().rsplit('-').next().and_then(|index| index.parse::<u32>().ok()))
         });
-        let restarts =
-            members.iter().map(|(group, pod)| async { (group.id(), end_servers(kubectl, seen, *pod).await) });
+        // Only one zone at a time can hand its roles over.
+        let is_one_zone = members.iter().all(|(group, _)| group.fault_domain == members[0].0.fault_domain);
+        let restarts = members
+            .iter()
+            .map(|(group, pod)| async { (group.id(), end_servers(kubectl, seen, *pod, is_one_zone).await) });
         let outcomes: Vec<_> = futures::stream::iter(restarts).buffered(32).collect().await;
         for (id, outcome) in outcomes {
             match outcome {
-                Ok(()) => say(format!("{}: {id} is restarting.", seen.names())),
+                Ok(roles) if roles.is_empty() => say(format!("{}: {id} is restarting.", seen.names())),
+                Ok(roles) => say(format!("{}: {id} is restarting; {roles}.", seen.names())),
                 Err(why) => failures.push(format!("{id} of {} was not restarted: {why}", seen.names())),
             }
         }
@@ -220,11 +225,11 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
     if failures.is_empty() { Ok(()) } else { Err(miette!("{}", failures.join("\n"))) }
 }
 
-async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>) -> Result<(), String> {
+/// Returns what the agent says of the roles. Where it is not asked or does not obey, the servers are just killed.
+async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>, asks_agent: bool) -> Result<String, String> {
     let pod = pod.filter(|pod| is_running(pod)).ok_or("its pod is not running")?;
-    kubectl
-        .exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", END_SERVERS])
-        .await
-        .map(drop)
-        .map_err(|failure| failure.words)
+    let ask =
+        if asks_agent { format!("{}/fdb-agent restart 2>/dev/null && exit\n", layout::AGENT) } else { String::new() };
+    let said = kubectl.exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", &(ask + END_SERVERS)]).await;
+    said.map(|words| String::from_utf8_lossy(&words).trim().into()).map_err(|failure| failure.words)
 }

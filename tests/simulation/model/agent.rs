@@ -29,6 +29,7 @@ pub struct Agent {
     pub has_unsaved_file: bool,
     pub report: Report,
     pub spawns: u32,
+    pub handing_over_since: Option<Timestamp>,
     /// It runs, and reaches no other process.
     pub is_shut_out: bool,
     /// It is the official monitor, which the operator can neither hear nor command.
@@ -72,6 +73,7 @@ impl Agent {
             file,
             has_unsaved_file: false,
             spawns: 0,
+            handing_over_since: None,
             is_monitor: false,
             is_shut_out: spec(pod).dns_policy.as_deref() == Some("Default"),
             report,
@@ -170,6 +172,10 @@ impl Agent {
             && hall.is_some()
             && self.orders.connection_string.is_some()
             && self.program().is_some();
+    }
+
+    pub fn may_hand_over(&self) -> bool {
+        self.orders.may_hand_over && !self.is_monitor
     }
 
     pub fn protocol(&self) -> Option<(u32, u32)> {
@@ -276,7 +282,7 @@ impl Agent {
         self.loaded = self.installed.clone().map(|(bundle, _)| bundle).filter(|_| uses_tls);
         self.report.processes[0].running = Some(Running {
             arguments: self.arguments().to_vec(),
-            command_digest: format!("{:?} {:?} {:?}", self.arguments(), self.orders.transport, self.program()),
+            command_digest: format!("{} {} {}", self.report.member, now.as_millisecond(), self.spawns),
             version: self.program(),
             transport: self.orders.transport.clone(),
             since: now,

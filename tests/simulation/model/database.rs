@@ -28,6 +28,7 @@ type Members = BTreeSet<String>;
 #[derive(Clone, Debug)]
 struct Seen {
     process: ListedProcess,
+    run: String,
     servers: usize,
     since: Timestamp,
     at: Timestamp,
@@ -45,6 +46,8 @@ pub struct Database {
     /// They are needed until the recovery that began at that time has finished.
     old_logs: Option<(Members, Timestamp)>,
     pub excluded: Members,
+    /// They get no log, and keep their data.
+    pub excluded_runs: BTreeSet<String>,
     pub maintenance: Option<(String, Timestamp)>,
     /// By member, in Unix seconds.
     pub announced_restarts: BTreeMap<String, i64>,
@@ -133,9 +136,18 @@ impl Database {
         classes.into_iter().flat_map(of_class)
     }
 
+    fn is_handing_over(&self, member: &str) -> bool {
+        !self.excluded_runs.is_empty()
+            && self.seen.get(member).is_some_and(|seen| self.excluded_runs.contains(&seen.run))
+    }
+
+    fn log_recruits(&self) -> impl Iterator<Item = &String> {
+        self.recruits(["log", "storage"]).filter(|member| !self.is_handing_over(member))
+    }
+
     fn recruit_logs(&self) -> Option<Members> {
         let mut zones = BTreeSet::new();
-        let spread = self.recruits(["log", "storage"]).filter(|member| zones.insert(self.zone(member)));
+        let spread = self.log_recruits().filter(|member| zones.insert(self.zone(member)));
         Some(spread.take(self.replicas()).cloned().collect::<Members>()).filter(|logs| logs.len() == self.replicas())
     }
 
@@ -146,7 +158,9 @@ impl Database {
     }
 
     fn recover(&mut self, now: Timestamp) {
-        let is_good = |member: &String| self.up.contains(member) && !self.excluded.contains(member);
+        let is_good = |member: &String| {
+            self.up.contains(member) && !self.excluded.contains(member) && !self.is_handing_over(member)
+        };
         if (self.has_crowded_logs() || self.logs.len() != self.replicas() || !self.logs.iter().all(is_good))
             && let Some(logs) = self.recruit_logs()
         {
@@ -279,7 +293,7 @@ impl World {
         if !members.clone().eq(up.iter()) {
             *up = members.cloned().collect();
         }
-        for Agent { report, ip, .. } in reachable {
+        for agent @ Agent { report, ip, .. } in reachable {
             let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)
                 && (known.process.ip, &known.process.command_digest, &known.process.zone) == (ip, digest, &report.zone)
@@ -298,7 +312,13 @@ impl World {
             };
             seen.insert(
                 report.member.clone(),
-                Seen { process, servers: report.processes.len(), since: self.now, at: self.now },
+                Seen {
+                    process,
+                    run: agent.run_id().unwrap(),
+                    servers: report.processes.len(),
+                    since: self.now,
+                    at: self.now,
+                },
             );
         }
     }
@@ -337,7 +357,9 @@ impl World {
                 (self.seconds_since(seen.since), database.shards.iter().any(|holders| holders.contains(member)));
             (0..seen.servers).map(move |number| ListedProcess {
                 member: if age < database.nameless_seconds { String::new() } else { member.clone() },
-                excluded: database.excluded.contains(member),
+                excluded: database.excluded.contains(member) || database.is_handing_over(member),
+                is_handing_over: database.is_handing_over(member),
+                has_transaction_roles: number == 0 && database.logs.contains(member),
                 storage_servers: (number == 0 && stores).into(),
                 storage_is_open: number == 0 && stores && age >= database.opening_seconds,
                 has_roles: number == 0 && (database.holds_data(member) || coordinators.contains(member.as_str())),
@@ -366,14 +388,19 @@ impl World {
         let fewest = if is_counting { database.replicas() } else { database.shards.iter().map(copies).min().unwrap() };
         let servers = status.processes.iter().filter(|process| process.storage_servers > 0);
         let census = servers.fold(configuration.redundancy.to_string(), |all, one| all + " " + &one.member + &one.zone);
-        let spare_log_zones =
-            database.zones(database.recruits(["log", "storage"])).len().saturating_sub(database.replicas());
+        let spare_log_zones = database.zones(database.log_recruits()).len().saturating_sub(database.replicas());
         let spare_coordinator_zones =
             if database.zones(coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
         let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
         let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
         let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
+        let has_ended = |run: &&String| {
+            let is_listed = |seen: &Seen| seen.run == **run && self.seconds_since(seen.at) < LISTED_SECONDS;
+            !status.lacks_process_details && !status.processes.is_empty() && !database.seen.values().any(is_listed)
+        };
         DatabaseStatus {
+            ended_hand_overs: database.excluded_runs.iter().filter(has_ended).cloned().collect(),
+            has_recruited_logs: true,
             available: !self.is_out_of_space(),
             is_out_of_space: self.is_out_of_space(),
             healthy: fewest >= database.replicas(),
@@ -516,6 +543,10 @@ impl changes::Database for Connection<'_> {
 
     async fn include(&self, members: &[String]) -> Outcome {
         self.with(|database, _| database.excluded.retain(|member| !members.contains(member)))
+    }
+
+    async fn include_runs(&self, runs: &BTreeSet<String>) -> Outcome {
+        self.with(|database, _| database.excluded_runs.retain(|run| !runs.contains(run)))
     }
 
     async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {

@@ -135,8 +135,10 @@ impl World {
                 self.set_condition(name, "Ready", false);
             }
         } else if is_ending(pod) {
-            self.agents.remove(name);
-            self.remove("Pod", name);
+            if !self.is_handing_over(name) {
+                self.agents.remove(name);
+                self.remove("Pod", name);
+            }
         } else if let Some(agent) = self.agents.get_mut(name) {
             let crashes = container.env.as_ref().unwrap()[0].name == "CRASH";
             agent.advance(self.now, if crashes { Some(Fault::Crashing) } else { fault }, self.dns_is_down);

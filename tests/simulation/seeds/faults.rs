@@ -11,7 +11,7 @@ impl Story {
         let (pod, volume) = (self.any("Pod")?, self.any(CLAIM)?);
         let world = &mut self.world;
         let node = world.agents.get(&pod).map(|agent| agent.node.clone());
-        let choice = world.random.u8(..18);
+        let choice = world.random.u8(..19);
         let what = match choice {
             0 => {
                 world.agents.get_mut(&pod)?.kill(world.now, "");
@@ -22,6 +22,13 @@ impl Story {
                 format!("delete {pod}")
             }
             2 => format!("evict {pod}: {}", world.evict(&pod)),
+            18 => {
+                world.evict(&pod);
+                world.advance();
+                let other = world.random.choice(world.agents.keys().cloned().collect::<Vec<_>>())?;
+                world.agents.get_mut(&other)?.kill(world.now, "");
+                format!("evict {pod}, and kill {other} while it hands over")
+            }
             3 => {
                 world.delete_every("Pod");
                 "delete every pod".into()
@@ -106,7 +113,7 @@ impl Story {
             }
             _ => return None,
         };
-        if matches!(choice, 0..=4 | 6 | 11 | 17) {
+        if matches!(choice, 0..=4 | 6 | 11 | 17 | 18) {
             self.world.witness.last_fault = Some(self.world.now);
         }
         Some(what)

@@ -174,6 +174,7 @@ impl Story {
         assert_eq!(self.world.operator.writes, writes, "rule 10");
         let database = &self.world.database;
         assert!(database.shards.iter().all(|holders| holders.len() == database.replicas()), "copies were lost");
+        assert!(database.excluded_runs.is_empty(), "a hand-over has left its exclusion");
 
         let mut backups = self.world.backups.take().unwrap();
         backups.follow(&self.world);

@@ -36,7 +36,9 @@ pub fn join(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, seed
 }
 
 pub fn is_shared(facts: &Facts) -> bool {
-    let is_foreign = |process: &ListedProcess| !process.excluded && facts.record.parse_id(&process.member).is_none();
+    let is_foreign = |process: &ListedProcess| {
+        (!process.excluded || process.is_handing_over) && facts.record.parse_id(&process.member).is_none()
+    };
     facts.live().is_some_and(|live| live.processes.iter().any(is_foreign))
 }
 

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod count;
+pub mod hand_over;
 pub mod maintenance;
 pub mod options;
 pub mod other_budgets;

@@ -1,4 +1,6 @@
-//! The roll: recreates working pods after an edit, one zone at a time, highest index first, under maintenance mode.
+//! The roll: recreates working pods after an edit, one zone at a time, under maintenance mode.
+
+use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
@@ -49,17 +51,17 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
         outdated.clear();
     }
     count::drop_if_void(facts, out, !outdated.is_empty());
-    let obstacle = match (&facts.record.roll, outdated.first()) {
-        (None, None) => return,
-        (_, Some(_)) if facts.desired.automation.deletion_mode == BatchMode::All => {
+    let obstacle = match &facts.record.roll {
+        None if outdated.is_empty() => return,
+        _ if !outdated.is_empty() && facts.desired.automation.deletion_mode == BatchMode::All => {
             let permit = gate.permit(Intent::RecreateAll);
             for (permit, member) in permit.iter().flat_map(|permit| outdated.iter().map(move |one| (permit, one))) {
                 member.pod.into_iter().for_each(|pod| out.write(STEP, permit.delete(pod)));
             }
             permit.err().map(|blocked| blocked.why)
         }
-        (None, Some(first)) => {
-            let zone = facts.zone_of(first);
+        None => {
+            let zone = next_zone(facts, &outdated);
             // The user's own maintenance of this very zone is not ours to end.
             let in_maintenance = facts.live().and_then(|live| live.maintenance_zone.as_ref());
             let blocked = gate.permit_for(Intent::RollZone, Subject::Zone(&zone)).err().map(|it| it.why);
@@ -68,7 +70,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
             out.edit_record(|record| record.roll.clone_from(&roll));
             obstacle
         }
-        (Some(roll), _) => take_turn(facts, gate, out, roll, &outdated, is_guarded),
+        Some(roll) => take_turn(facts, gate, out, roll, &outdated, is_guarded),
     };
     let what = match outdated.is_empty() {
         true => "the roll is in its last turn".into(),
@@ -76,6 +78,18 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
     };
     let but = obstacle.map(|obstacle| format!(", but {obstacle}")).unwrap_or_default();
     out.wait(STEP, WaitReason::UpdatingPods, format!("{what}{but}"));
+}
+
+/// Zones with no transaction role go first: they cost no recovery, and the others' roles can then move to pods that
+/// stay. A zone that must wait for DNS caches lets another pass. Otherwise the highest index goes first.
+fn next_zone(facts: &Facts, outdated: &[&Member]) -> String {
+    let processes = facts.live().into_iter().flat_map(|live| &live.processes);
+    let with_roles = BTreeSet::from_iter(processes.filter(|one| one.has_transaction_roles).map(|one| &one.zone));
+    let mut seen = BTreeSet::new();
+    let mut zones =
+        Vec::from_iter(outdated.iter().map(|one| facts.zone_of(one)).filter(|zone| seen.insert(zone.clone())));
+    zones.sort_by_key(|zone| with_roles.contains(zone));
+    zones.iter().find(|zone| !would_outrun_dns(facts, zone)).or(zones.first()).cloned().unwrap_or_default()
 }
 
 fn take_turn(

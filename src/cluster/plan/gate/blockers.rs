@@ -1,6 +1,7 @@
 //! What can stand in an intent's way. Each is found from the facts, never from what another step has done.
 
 use super::{Gate, Subject};
+use crate::api::automation::BatchMode;
 use crate::cluster::member::Member;
 use crate::cluster::plan::restart::Cause;
 use crate::cluster::plan::{
@@ -19,6 +20,7 @@ pub enum Blocker {
     FieldRefused,
     RestartsForbidden,
     RemovalsForbidden,
+    HandOversForbidden,
     StartedTooRecently,
     PodsRefused,
     NoTlsFiles,
@@ -106,6 +108,10 @@ impl Blocker {
                 Some("spec.buggify.blockRemoval lists it".into())
             }
             (Self::RemovalsForbidden, _) => when(!automation.may_remove, "automationOptions.removalMode is None"),
+            (Self::HandOversForbidden, _) => when(
+                facts.desired.spec.hand_over_roles == Some(false) || automation.deletion_mode == BatchMode::All,
+                "handOverRoles is false, or all pods are recreated at once",
+            ),
             (Self::StartedTooRecently, _) => {
                 when(!facts.has_been_up_long_enough(), "minimumUptimeSecondsForBounce has not passed")
             }

@@ -40,6 +40,8 @@ pub enum Intent {
     RecreateAll,
     /// Let the disruption budget allow evictions.
     Evict,
+    /// Let agents move their roles elsewhere when their pods end or their processes are restarted.
+    HandOver,
     /// Replace a member that has failed or is on a tainted node, though nobody asked.
     ReplaceFailed,
     Exclude,
@@ -83,6 +85,8 @@ impl Intent {
             ],
             Self::RecreateAll => &[AnotherLeads, DataAtRisk, Upgrading, PodsRefused, NeverReached],
             Self::Evict => &[Rolling, AnotherLeads, DataAtRisk],
+            // An agent checks the database itself, at the moment of the stop and with no need of the operator.
+            Self::HandOver => &[HandOversForbidden],
             Self::ReplaceFailed => &[Unavailable, DnsFailing],
             Self::Exclude => &[Unavailable, TooFewZones],
             Self::RemoveDrained => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, NotDrained],

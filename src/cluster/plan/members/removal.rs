@@ -10,7 +10,7 @@ use crate::cluster::plan::{
 };
 use crate::cluster::record::{Cause, Record, Stage};
 use crate::fdb::admin::Request;
-use crate::fdb::{DatabaseStatus, ProcessClass};
+use crate::fdb::{DatabaseStatus, ListedProcess, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::{WaitReason, Write};
 
@@ -68,7 +68,8 @@ fn name_stray_exclusions(facts: &Facts, out: &mut Output, live: &DatabaseStatus)
     let is_stray = |member: &&Member| {
         let was_leaving =
             facts.snapshot.cluster.status.member(&member.id).is_some_and(|group| group.removal_cause.is_some());
-        member.removal.is_none() && !was_leaving && live.processes_of(&member.id).any(|process| process.excluded)
+        let is_excluded = |process: &ListedProcess| process.excluded && !process.is_handing_over;
+        member.removal.is_none() && !was_leaving && live.processes_of(&member.id).any(is_excluded)
     };
     let ids = list(facts.members.iter().filter(is_stray).map(|member| &member.id));
     if !ids.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::cluster::member::Member;
 use crate::cluster::plan::options::Options;
 use crate::cluster::plan::tls::rewiring;
-use crate::cluster::plan::{Facts, Output, Queue, TlsState, newest, node_labels, record_copy};
+use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, newest, node_labels, record_copy};
 use crate::cluster::resources;
 use crate::fdb::Version;
 use crate::problem::Step;
@@ -13,7 +13,7 @@ use crate::protocol::{Command, Document, MemberOrders, MemberState, Orders, TlsF
 use crate::reconcile::WaitReason;
 
 /// Returns whether the stored orders are already the wanted ones.
-pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
+pub fn write(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsState, queue: &Queue, options: &Options) -> bool {
     let (record, none) = (facts.record, Orders::default());
     let stored = facts.orders.as_ref().unwrap_or(&none);
     let is_running =
@@ -48,6 +48,7 @@ pub fn write(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opt
         tls_from: record.tls.in_use().then_some(tls_from),
         root_change: tls.root_change.clone(),
         shares_mounted_tls: rewiring::is_under_way(facts),
+        may_hand_over: gate.permit(Intent::HandOver).is_ok(),
         arguments: options.by_class.clone(),
         earlier_arguments: options.earlier.clone(),
         members,

@@ -1,0 +1,113 @@
+//! Carries out the [hand-over](crate::fdb::hand_over) of this pod's processes. Whatever comes of it, they stop next.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::console::Console;
+use super::settings::Settings;
+use crate::fdb::DatabaseStatus;
+use crate::fdb::backup::{escape, keys_in};
+use crate::fdb::hand_over::{RUN_LOCALITY, zone_prefix};
+
+/// Short, as a database that is down may be waiting for this pod's successor.
+const TO_CONNECT: Duration = Duration::from_secs(3);
+const TO_EXCLUDE: Duration = Duration::from_secs(6);
+/// The cluster controller moves no role for 10 s after it has recruited a ratekeeper, as it may in any recovery.
+const TO_MOVE: Duration = Duration::from_secs(14);
+/// A database that is unavailable for this long has lost more than this pod, which then has nothing to wait for.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(6);
+const SILENT: &str = "the database did not answer in time";
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// The exclusions are under this key and a slash. The database watches the key itself, to learn that they have changed.
+const EXCLUSIONS: &str = r"\xff/conf/excluded_locality";
+const OPTIONS: &str =
+    "writemode on; option on ACCESS_SYSTEM_KEYS; option on LOCK_AWARE; option on PRIORITY_SYSTEM_IMMEDIATE";
+
+pub struct HandOver {
+    pub settings: Settings,
+    pub programs: PathBuf,
+    pub zone: String,
+    pub runs: Vec<String>,
+    pub command_digests: Vec<String>,
+}
+
+fn key(run: &str) -> String {
+    format!("{EXCLUSIONS}/{RUN_LOCALITY}{}", escape(run.as_bytes()))
+}
+
+impl HandOver {
+    /// The error says why the roles were not moved.
+    pub async fn run(self) -> Result<(), String> {
+        let mut console =
+            timeout(TO_CONNECT, Console::open(&self.settings, &self.programs)).await.map_err(|_| SILENT)??;
+        timeout(TO_EXCLUDE, self.exclude(&mut console)).await.map_err(|_| SILENT)??;
+        timeout(TO_MOVE, self.await_move(&mut console)).await.map_err(|_| "the database did not move them in time")?
+    }
+
+    async fn await_move(&self, console: &mut Console) -> Result<(), String> {
+        let mut last_available = Instant::now();
+        loop {
+            let (status, _) =
+                timeout_at(last_available + LONGEST_OUTAGE, console.status()).await.map_err(|_| SILENT)??;
+            if status.has_handed_over(&self.command_digests) {
+                return Ok(());
+            } else if !status.quorum_reachable {
+                return status.check_available();
+            } else if status.available {
+                last_available = Instant::now();
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Excludes even a process with no role: for 4 s after it has stopped, a recovery could still choose it.
+    async fn exclude(&self, console: &mut Console) -> Result<(), String> {
+        let status = loop {
+            let (status, _) = console.status().await?;
+            // Another pod of the zone may just have set off a recovery.
+            if status.available && status.has_recruited_logs || !status.quorum_reachable {
+                break status;
+            }
+            sleep(PAUSE).await;
+        };
+        if status.has_handed_over(&self.command_digests) {
+            return Ok(());
+        }
+        status.check_can_hand_over(&self.zone, &self.command_digests)?;
+        console.run(OPTIONS).await?;
+        // A transaction fails on a conflict or a recovery, and fdbcli then rolls it back.
+        loop {
+            match self.try_to_exclude(console, &status).await {
+                Ok(outcome) => return outcome,
+                Err(error) => tracing::debug!(error, "the exclusion is tried again"),
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// One transaction. It reads only the other zones' runs, so it conflicts with those zones and not with its own.
+    async fn try_to_exclude(
+        &self,
+        console: &mut Console,
+        status: &DatabaseStatus,
+    ) -> Result<Result<(), String>, String> {
+        let (first, own) = (key(""), key(&zone_prefix(&self.zone)));
+        let read = format!(r"begin; getrangekeys {first} {own} 10000; getrangekeys {own}\xff {first}\xff 10000");
+        let run_in = |key: Vec<u8>| Some(String::from_utf8_lossy(&key).split_once(RUN_LOCALITY)?.1.to_owned());
+        let of_others: BTreeSet<String> = keys_in(&console.run(&read).await?).filter_map(run_in).collect();
+        if let Err(why) = status.check_have_ended(&of_others) {
+            return Ok(Err(why));
+        }
+        for ended in &of_others {
+            console.run(&format!("clear {}", key(ended))).await?;
+        }
+        for run in &self.runs {
+            console.run(&format!(r#"set {0} ""; set {EXCLUSIONS} {1}"#, key(run), escape(run.as_bytes()))).await?;
+        }
+        console.run("commit").await.map(|_| Ok(()))
+    }
+}

@@ -1,0 +1,76 @@
+//! The hand-over: moving a process's transaction roles to others before it stops, so that no commit waits for the
+//! database to notice that it has gone.
+//!
+//! Each run of `fdbserver` has a *run ID* as a locality, and a hand-over excludes that locality. So it ends with the
+//! run, and shares no key with anyone else's exclusions.
+//!
+//! The locality's name has a colon in it. The cluster controller compares whole exclusions, and so recruits no excluded
+//! run. Data distribution splits each at its first colon, finds no such storage server, and so moves no data.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::safety::Check;
+use super::spread::Spread;
+use super::{DatabaseStatus, ListedProcess, ProcessClass};
+
+/// With a run ID after it, this is the option that gives `fdbserver` the locality.
+pub const RUN_OPTION: &str = "--locality_hand_over:run=";
+/// With a run ID after it, this is the exclusion.
+pub const RUN_LOCALITY: &str = "locality_hand_over:run:";
+
+/// What the IDs of all runs in the zone start with.
+pub fn zone_prefix(zone: &str) -> String {
+    format!("{:.8}.", crate::tls::digest(zone))
+}
+
+pub fn run_id(zone: &str, member: &str, number: u16, started: Timestamp) -> String {
+    format!("{}{member}-{number}.{:x}", zone_prefix(zone), started.as_nanosecond())
+}
+
+/// Whether the process stands for cluster controller. One of another class does only after seconds without any.
+fn is_candidate(process: &ListedProcess) -> bool {
+    use ProcessClass::{Backup, Coordinator, DataDistributor, Log, Ratekeeper, Storage};
+    let stands = |class| !matches!(class, Backup | Coordinator | DataDistributor | Log | Ratekeeper | Storage);
+    !process.excluded && process.class.parse().is_ok_and(stands)
+}
+
+impl DatabaseStatus {
+    /// Checks that the database can run with no role in the zone, as all of the zone's pods may hand over at once.
+    pub fn check_can_hand_over(&self, zone: &str, command_digests: &[String]) -> Check {
+        self.check_available()?;
+        // In any other state, a change of the exclusions makes the cluster controller restart.
+        if !self.has_recruited_logs {
+            return Err("the database is recovering".into());
+        }
+        let (own, rest): (Vec<&ListedProcess>, Vec<&ListedProcess>) =
+            self.processes.iter().partition(|process| command_digests.contains(&process.command_digest));
+        if own.len() < command_digests.len() {
+            return Err("the database does not list its processes".into());
+        }
+        if own.iter().any(|process| process.is_cluster_controller) && !rest.into_iter().any(is_candidate) {
+            return Err("they have nowhere to go: no other stateless process can be the cluster controller".into());
+        }
+        let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
+        let others = Spread::from_iter(self.places(&[]).filter(|place| place.zone != zone));
+        match others.to_run(mode).into_iter().find(|need| !need.is_met()) {
+            Some(need) => Err(format!("they have nowhere to go: {}", need.describe(mode, "without this zone has"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks that these excluded runs of other zones have all ended. With two zones excluded, too few might be left.
+    pub fn check_have_ended(&self, runs: &BTreeSet<String>) -> Check {
+        runs.is_subset(&self.ended_hand_overs).then_some(()).ok_or_else(|| "another zone is handing over".into())
+    }
+
+    /// Whether the processes with these command lines hold no role that a commit needs, and can be given none.
+    pub fn has_handed_over(&self, command_digests: &[String]) -> bool {
+        let is_idle = |digest: &String| {
+            let mut listed = self.processes.iter().filter(|process| process.command_digest == *digest);
+            listed.any(|process| process.excluded && !process.has_transaction_roles)
+        };
+        self.available && self.has_recruited_logs && command_digests.iter().all(is_idle)
+    }
+}
