@@ -524,6 +524,11 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              handOverRoles:
+                description: >-
+                  Moves a pod's transaction roles to other pods before it stops, so that commits
+                  hardly pause. The default is true.
+                type: boolean
               ignoreUpgradabilityChecks:
                 description: Changes the version without checking the clients, or the image of a patch.
                 type: boolean

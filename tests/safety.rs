@@ -59,7 +59,8 @@ const RECOVERING: (&str, Change) = ("recovering", |it| it.logs_are_whole = false
 const UNCOUNTED: (&str, Change) = ("not counted", |it| it.data = DataState::Unknown);
 const HEALING: (&str, Change) = ("short of copies", |it| it.data = DataState::Healing);
 const NO_TOLERANCE: (&str, Change) = ("cannot lose a zone", |it| it.fault_tolerance = 0);
-const NOT_WHOLE: [(&str, Change); 10] = [
+const NOT_WHOLE: [(&str, Change); 11] = [
+    ("about to stop", |it| it.processes[0].is_handing_over = true),
     DOWN,
     IN_DOUBT,
     EMPTY,
@@ -190,4 +191,52 @@ fn a_member_is_idle_once_it_is_excluded_and_has_no_role() {
     assert_eq!(status.check_idle("log-1"), Ok(()));
     RECOVERING.1(&mut status);
     assert!(status.check_idle("log-1").is_err());
+}
+
+/// Each process's command line has its member's name as its digest, and `stateless-1` is the cluster controller.
+fn before_hand_over(change: Change) -> DatabaseStatus {
+    let mut status = database("double", "log-1 log-2 stateless-1 stateless-2 storage-1");
+    status.has_recruited_logs = true;
+    status.processes.iter_mut().for_each(|process| process.command_digest.clone_from(&process.member));
+    status.processes[2].is_cluster_controller = true;
+    change(&mut status);
+    status
+}
+
+#[test]
+fn roles_are_handed_over_only_if_other_zones_can_take_them() {
+    let ask = |member: &str, change| before_hand_over(change).check_can_hand_over(member, &[member.into()]);
+    assert_eq!(["log-1", "stateless-1"].map(|member| ask(member, |_| ())), [Ok(()), Ok(())]);
+    let faults: [(&str, (&str, Change)); 9] = [
+        ("log-1", DOWN),
+        ("log-1", ("recovering", |it| it.has_recruited_logs = false)),
+        ("log-1", ("does not list", |it| it.processes[0].command_digest.clear())),
+        ("log-1", ("redundancy", |it| it.configuration = None)),
+        ("log-1", ("without this zone", |it| it.processes.truncate(2))),
+        ("log-1", ("without this zone", |it| it.processes[2..].iter_mut().for_each(|one| one.zone.clear()))),
+        ("stateless-1", ("cluster controller", |it| it.processes[3].excluded = true)),
+        ("stateless-1", ("cluster controller", |it| it.processes[3].zone = "stateless-1".into())),
+        ("stateless-1", ("cluster controller", |it| it.processes[3].class = "log".into())),
+    ];
+    for (member, (words, change)) in faults {
+        let answer = ask(member, change);
+        assert!(answer.as_ref().is_err_and(|why| why.contains(words)), "{answer:?} lacks {words:?}");
+    }
+}
+
+#[test]
+fn a_hand_over_is_done_once_the_excluded_process_has_no_transaction_role() {
+    let is_done = |change: Change| {
+        let mut status = before_hand_over(|it| it.processes[0].excluded = true);
+        change(&mut status);
+        status.has_handed_over(&["log-1".into()])
+    };
+    assert!(is_done(|_| ()));
+    let faults: [Change; 4] = [
+        DOWN.1,
+        |it| it.has_recruited_logs = false,
+        |it| it.processes[0].excluded = false,
+        |it| it.processes[0].has_transaction_roles = true,
+    ];
+    assert_eq!(faults.map(is_done), [false; 4]);
 }

@@ -66,24 +66,20 @@ impl HandOver {
 
     /// Excludes even a process with no role: for 4 s after it has stopped, a recovery could still choose it.
     async fn exclude(&self, console: &mut Console) -> Result<(), String> {
-        let status = loop {
-            let (status, _) = console.status().await?;
-            // Another pod of the zone may just have set off a recovery.
-            if status.available && status.has_recruited_logs || !status.quorum_reachable {
-                break status;
-            }
-            sleep(PAUSE).await;
-        };
-        if status.has_handed_over(&self.command_digests) {
-            return Ok(());
-        }
-        status.check_can_hand_over(&self.zone, &self.command_digests)?;
         console.run(OPTIONS).await?;
-        // A transaction fails on a conflict or a recovery, and fdbcli then rolls it back.
         loop {
-            match self.try_to_exclude(console, &status).await {
-                Ok(outcome) => return outcome,
-                Err(error) => tracing::debug!(error, "the exclusion is tried again"),
+            let (status, _) = console.status().await?;
+            if status.has_handed_over(&self.command_digests) {
+                return Ok(());
+            }
+            // Otherwise another pod of the zone may just have set off a recovery.
+            if status.available && status.has_recruited_logs || !status.quorum_reachable {
+                status.check_can_hand_over(&self.zone, &self.command_digests)?;
+                // A transaction fails on a conflict or a recovery, and fdbcli then rolls it back.
+                match self.try_to_exclude(console, &status).await {
+                    Ok(outcome) => return outcome,
+                    Err(error) => tracing::debug!(error, "the exclusion is tried again"),
+                }
             }
             sleep(PAUSE).await;
         }

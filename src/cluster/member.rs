@@ -228,9 +228,15 @@ impl<'a> Member<'a> {
         self.origin.is_some() && self.pod.is_some_and(|pod| annotation(&pod.metadata, INPUTS_ANNOTATION).is_none())
     }
 
-    /// Whether the pod runs but its agent does not answer, so that nothing is known of its processes.
+    /// Whether the pod runs but its agent is not heard from, so that nothing is known of its processes. A pod that is
+    /// being deleted goes on serving while it hands its roles over.
     pub fn is_out_of_sight(&self) -> bool {
-        self.report().is_none() && self.live_pod().is_some_and(|pod| phase(pod) == "Running")
+        let is_ready = |pod: &Pod| {
+            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        };
+        self.report().is_none()
+            && self.pod.is_some_and(|pod| phase(pod) == "Running" && (is_live(pod) || is_ready(pod)))
     }
 
     pub fn has_started(&self) -> bool {

@@ -49,11 +49,16 @@ impl DatabaseStatus {
         if own.len() < command_digests.len() {
             return Err("the database does not list its processes".into());
         }
-        if own.iter().any(|process| process.is_cluster_controller) && !rest.into_iter().any(is_candidate) {
-            return Err("they have nowhere to go: no other stateless process can be the cluster controller".into());
+        // A process that has just died or started is listed with no zone.
+        let is_elsewhere = |other: &str| !other.is_empty() && other != zone;
+        let has_successor = rest.into_iter().any(|process| is_elsewhere(&process.zone) && is_candidate(process));
+        if own.iter().any(|process| process.is_cluster_controller) && !has_successor {
+            return Err(
+                "they have nowhere to go: no other zone has a stateless process for the cluster controller".into()
+            );
         }
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
-        let others = Spread::from_iter(self.places(&[]).filter(|place| place.zone != zone));
+        let others = Spread::from_iter(self.places(&[]).filter(|place| is_elsewhere(place.zone)));
         match others.to_run(mode).into_iter().find(|need| !need.is_met()) {
             Some(need) => Err(format!("they have nowhere to go: {}", need.describe(mode, "without this zone has"))),
             None => Ok(()),

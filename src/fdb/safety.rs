@@ -77,6 +77,7 @@ impl DatabaseStatus {
     fn check_whole_since(&self, counted: Option<&str>) -> Check {
         self.check_recovered()?;
         require(self.unreachable_coordinators.is_empty(), "a coordinator does not answer")?;
+        require(!self.processes.iter().any(|process| process.is_handing_over), "a process is about to stop")?;
         match self.data {
             DataState::Healing | DataState::MissingData => Err("the database is short of copies of some data".into()),
             DataState::Unknown if counted.is_none() || counted != self.census.as_deref() => {

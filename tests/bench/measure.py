@@ -16,6 +16,7 @@ import fleet
 import official
 import operator_pod
 import pki
+import planned
 import rows
 from instruments import Peak, Samples, family, mebibytes
 from subjects import CA, CLIENT_FILES, Floor, FloorWithInit, Official, Ours
@@ -81,6 +82,20 @@ def measure_official(samples: Samples, runs: int) -> None:
         rows.fail_and_mend(samples, Official, 1)
 
 
+def measure_creation(samples: Samples, runs: int) -> None:
+    """In turn with the floor, so that both meet the same machine."""
+    for _ in range(runs):
+        for kind in [Floor, Ours]:
+            own = Samples()
+            play(own, kind)
+            for row, values in own.rows.items():
+                samples.rows[row if row == "runs that broke off" else f"{kind.__name__.lower()}: {row}"] += values
+
+
+PARTS = {"floor": measure_floor, "ours": measure_ours, "dns": measure_dns, "official": measure_official, "creation": measure_creation,
+         "rolls": planned.measure_rolls, "drains": planned.measure_drains, "upgrades": planned.measure_upgrades}
+
+
 def main(part: str, runs: int) -> int:
     samples, status = Samples(), 0
     try:
@@ -88,7 +103,7 @@ def main(part: str, runs: int) -> int:
             {"crowd": crowd, "fleet": fleet}[part].measure(samples)
         else:
             client.start_network(CLIENT_FILES)
-            {"floor": measure_floor, "ours": measure_ours, "dns": measure_dns, "official": measure_official}[part](samples, runs)
+            PARTS[part](samples, runs)
     except Exception:
         traceback.print_exc()
         status = 1

@@ -10,6 +10,7 @@ from typing import Callable
 RUNNING_ROWS = ["every pod lost", "knob", "two more", "two fewer", "template change", "renewal"]
 # Commits are 50 ms apart, so gaps that differ by less than two of those are the same.
 GAP_RESOLUTION = 0.1
+DELETED_LOG = "deleted log pod, no hand-over: longest gap"
 
 Medians = dict[str, dict[str, float]]
 
@@ -28,11 +29,17 @@ def gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
 
 
 TARGETS: dict[str, Callable[[Medians], bool]] = {
-    "first commit: at most 1.5 times the floor": lambda m: m["ours"]["first commit"] <= 1.5 * m["floor"]["first commit"],
+    "first commit: at most 1.4 times the floor": lambda m: m["creation"]["ours: first commit"] <= 1.4 * m["creation"]["floor: first commit"],
+    "roll: a longest pause of at most 0.3 of a deleted log pod's": lambda m: m["rolls"]["roll: longest gap"] <= 0.3 * m["rolls"][DELETED_LOG],
+    "drain: a longest pause of at most 0.3 of a deleted log pod's": lambda m: m["drains"]["drain: longest gap"] <= 0.3 * m["rolls"][DELETED_LOG],
+    "roll: at most 0.2 of the time in pauses without hand-overs":
+        lambda m: m["rolls"]["roll: time in pauses"] <= 0.2 * m["rolls"]["roll, no hand-over: time in pauses"],
+    "roll: at most 1.2 times as long as without hand-overs": lambda m: m["rolls"]["roll"] <= 1.2 * m["rolls"]["roll, no hand-over"],
+    "later series: committed within 15 s of staging": lambda m: m["upgrades"]["later series: from staging to the commit point"] <= 15,
     "settled: 5 times faster than official": lambda m: 5 * m["ours"]["settled"] <= m["official"]["settled"],
     "every pod lost: at most 1.5 times the floor": lambda m: m["ours"]["every pod lost"] <= 1.5 * m["floor"]["every pod lost"],
-    "knob: faster than official": lambda m: m["ours"]["knob"] < m["official"]["knob"],
-    "two more: faster than official": lambda m: m["ours"]["two more"] < m["official"]["two more"],
+    "knob: within 1.35 times official's quick runs": lambda m: m["ours"]["knob"] <= 1.35 * m["official"]["knob, quick runs"],
+    "two more: within 1.35 times official's quick runs": lambda m: m["ours"]["two more"] <= 1.35 * m["official"]["two more, quick runs"],
     "two fewer: 10 times faster than official": lambda m: 10 * m["ours"]["two fewer"] <= official_at_least(m, "two fewer"),
     "template change: 5 times faster than official": lambda m: 5 * m["ours"]["template change"] <= official_at_least(m, "template change"),
     "renewal: under 10 s, no restart": lambda m: m["ours"]["renewal"] < 10 and m["ours"]["renewal: restarts"] == 0,
@@ -66,6 +73,10 @@ def verdict(holds: Callable[[Medians], bool], medians: Medians) -> bool | None:
 
 def main(folder: Path) -> None:
     runs = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
+    # The official operator takes either seconds or a minute for these. A quick run is within twice its quickest.
+    for row in ["knob", "two more"]:
+        if ended := [value for value in runs.get("official", {}).get(row, []) if value is not None]:
+            runs["official"][f"{row}, quick runs"] = [value for value in ended if value <= 2 * min(ended)]
     # A run that was given up counts as endless.
     medians = {part: {row: statistics.median(math.inf if value is None else value for value in values) for row, values in rows.items()}
                for part, rows in runs.items()}

@@ -170,6 +170,15 @@ fn evictions_wait_for_a_roll_and_for_data_at_risk() {
 }
 
 #[test]
+fn hand_overs_can_be_turned_off_and_are_off_for_an_outage_that_is_asked_for() {
+    let settled = seen(&mut edited(json!({}), json!({})));
+    assert_eq!(answer(&settled, Intent::HandOver, |_| ()), None);
+    for off in [json!({"handOverRoles": false}), json!({"automationOptions": {"deletionMode": "All"}})] {
+        assert_eq!(answer(&settled, Intent::HandOver, |it| edit(it, off.clone())), Some(HandOversForbidden));
+    }
+}
+
+#[test]
 fn options_are_tried_only_between_other_restarts_unless_the_database_is_down() {
     let due = seen(&mut edited(json!({}), parameters("log", json!(["knob_a=1"]))));
     assert_eq!(answer(&due, Intent::TryOptions, |_| ()), None);

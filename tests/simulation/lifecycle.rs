@@ -242,7 +242,7 @@ fn pods_roll_one_zone_at_a_time_even_though_status_lags() {
         assert!(world.agents.values().filter(|agent| agent.report.is_listening()).count() >= 4, "rule 3");
     }
     assert!(world.status.is("Ready"));
-    assert_eq!(take_starts(&mut world), ORDER);
+    assert_eq!(take_starts(&mut world), ["storage-3", "storage-2", "storage-1", "log-2", "log-1"]);
 }
 
 #[test]

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use fdb_operator::cluster::desired::Image;
-use fdb_operator::cluster::names::FAULTS_ANNOTATION;
+use fdb_operator::cluster::names::{CLUSTER_LABEL, FAULTS_ANNOTATION};
+use fdb_operator::cluster::plan::plan;
 use fdb_operator::cluster::resources::pod::host_network;
+use fdb_operator::cluster::snapshot::Database;
 use fdb_operator::cluster::user_ids::UserIds;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
 use crate::model::kubernetes::spec;
 use crate::model::world::{Fault, World};
-use crate::support::{plain, reasons, running, settled, spawns, stop_and_start, until_problem};
+use crate::support::{on_nodes, plain, reasons, running, settled, spawns, stop_and_start, until_problem};
 
 const RANGE: Option<UserIds> = Some(UserIds { user: 1_000_700_000, group: 7000 });
 
@@ -154,6 +156,41 @@ fn a_budget_over_one_class_does_not_add_to_ours() {
     world.other_budgets = vec![serde_json::from_value(theirs).unwrap()];
     assert!(until_problem(&mut world, "BudgetUnfit").contains("together"));
     assert!(!world.evict("db-log-1") && !world.evict("db-storage-1"));
+}
+
+fn guarded_by_ours(world: &World) -> usize {
+    let selector = world.objects.budgets["db"].spec.as_ref().unwrap().selector.as_ref().unwrap();
+    selector.match_expressions.as_ref().unwrap()[0].values.iter().flatten().filter(|id| id.contains('-')).count()
+}
+
+fn own_budget(world: &mut World, spec: Value) {
+    let mut theirs = json!({"metadata": {"name": "mine"}, "spec": spec});
+    theirs["spec"]["selector"] = json!({"matchLabels": {CLUSTER_LABEL: "db"}});
+    world.other_budgets = vec![serde_json::from_value(theirs).unwrap()];
+}
+
+#[test]
+fn a_zone_that_is_open_for_a_cordon_closes_when_the_database_cannot_spare_it() {
+    let mut world = on_nodes(3, json!({}));
+    own_budget(&mut world, json!({"minAvailable": 1}));
+    world.cordoned_nodes.insert("n1".into());
+    world.run_for(70);
+    assert!(guarded_by_ours(&world) < 5);
+    let mut snapshot = world.snapshot(false);
+    let Database::Status(status) = &mut snapshot.database else { panic!("there is no status") };
+    status.storage_lags = true;
+    assert!(plan(&snapshot).actions.iter().any(|planned| planned.to_string().contains("PodDisruptionBudget")));
+}
+
+#[test]
+fn a_budget_that_lets_unready_pods_go_does_not_decide_while_a_version_is_staged() {
+    let mut world = running(json!({}));
+    own_budget(&mut world, json!({"minAvailable": 4, "unhealthyPodEvictionPolicy": "AlwaysAllow"}));
+    world.run_for(70);
+    assert_eq!(guarded_by_ours(&world), 0);
+    world.edit_spec(json!({"version": "7.4.6"}));
+    world.pass();
+    assert_eq!(guarded_by_ours(&world), 5);
 }
 
 #[test]

@@ -46,6 +46,19 @@ fn official_pods_are_recreated_when_the_coordinators_that_they_know_by_address_a
 }
 
 #[test]
+fn faults_that_were_set_under_the_official_operator_stop_no_process() {
+    let mut world = official("unified", json!({}));
+    let sidecars = json!({"containerName": "foundationdb-kubernetes-sidecar", "targets": ["*"]});
+    world.edit_spec(json!({"buggify": {"crashLoopContainers": [sidecars]}}));
+    for _ in 0..1200 {
+        world.pass();
+        assert!(world.database.up.len() >= 4);
+    }
+    assert!(is_all_ours(&world));
+    assert_eq!(reasons(&world.status), ["FieldNotSupported"]);
+}
+
+#[test]
 fn a_pod_that_gets_a_coordinators_address_does_not_cut_the_official_pods_off() {
     for seed in 0..8 {
         let mut world = World::new(plain(json!({"routing": {"useDNSInClusterFile": false}})));

@@ -125,6 +125,7 @@ impl World {
         };
         view.nodes = self.halls.iter().map(|(node, hall)| (node.clone(), labelled(hall))).collect();
         view.other_budgets.clone_from(&self.other_budgets);
+        view.cordoned.clone_from(&self.cordoned_nodes);
         follow_one(&mut view.budget, self.objects.budgets.get("db"));
         if !view.secrets.values().map(version).eq(self.objects.secrets.values().map(version)) {
             let secrets = self.objects.secrets.iter();

@@ -75,7 +75,8 @@ fn allowance(facts: &Facts, gate: &Gate, guarded: &[&Member]) -> (u32, Option<St
     let could_spare = stored.and_then(budget::spare).is_some_and(|spare| spare > 0);
     match Vec::from_iter(down).as_slice() {
         [zone] if could_spare || was_open == Some(zone) => (0, Some(zone.clone())),
-        [] => (0, was_open.map(Into::into)),
+        // A zone that is open for a cordon has lost no pod yet, so no drain needs it to stay open.
+        [] if !other_budgets::allow_too_much(facts, 1) => (0, was_open.map(Into::into)),
         _ => (0, None),
     }
 }

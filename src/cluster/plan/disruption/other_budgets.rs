@@ -32,6 +32,11 @@ fn leave_some_to_ours(facts: &Facts) -> bool {
 pub fn allow_too_much(facts: &Facts, spare: u32) -> bool {
     let most = |budget: &PodDisruptionBudget| {
         let selected = facts.members.iter().filter(|member| selects(budget, member)).count() as i64;
+        // Pods are not ready while they stage another version, though they serve.
+        let evicts_unready = budget.spec.as_ref()?.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
+        if evicts_unready && facts.desired.version != facts.record.running_version {
+            return Some(selected);
+        }
         let all = budget.status.as_ref().map_or(0, |status| i64::from(status.expected_pods)).max(selected);
         let IntOrString::Int(least) = budget.spec.as_ref()?.min_available.as_ref()? else { return None };
         Some((all - i64::from(*least)).clamp(0, selected))

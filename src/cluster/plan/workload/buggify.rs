@@ -15,9 +15,9 @@ use crate::cluster::snapshot::Snapshot;
 /// The official operator's label, which no node has.
 const NO_SCHEDULE_LABEL: &str = "foundationdb.org/no-schedule-allowed";
 
-/// Whether the faults were set while release 0.1.0 ignored them. Upgrading the operator must stop no process.
+/// Whether the faults were set under release 0.1.0 or the official operator. A change of operator must stop no process.
 pub fn is_left_over(record: &Record, desired: &Desired) -> bool {
-    (record.ignores_buggify || record.home.is_none())
+    (record.ignores_buggify || record.home.is_none() || record.takeover.is_some())
         && Faults::new(&desired.spec, &mut Vec::new()) != Faults::default()
 }
 
@@ -30,7 +30,7 @@ pub fn without_leftovers(
     if !is_left_over(record, &desired) {
         return Some(desired);
     }
-    let problem = support::ignored("buggify", "it was set under an operator that ignored it, and is still ignored");
+    let problem = support::ignored("buggify", "it was set under an earlier operator, and is ignored");
     out.problem(problem.help("Remove it. Once it is set again, it is acted on."));
     let own = Arc::try_unwrap(desired)
         .map_or_else(|shared| Desired::new(snapshot.names(), &shared.spec, &mut Vec::new()), Some);
