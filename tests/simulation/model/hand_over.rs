@@ -49,6 +49,6 @@ impl World {
     fn check_hand_overs(&self) {
         let is_excluded = |agent: &&Agent| agent.run_id().is_some_and(|run| self.database.excluded_runs.contains(&run));
         let zones = BTreeSet::from_iter(self.agents.values().filter(is_excluded).map(|agent| &agent.report.zone));
-        assert!(zones.len() <= 1, "rule 16: {zones:?} hand over together");
+        assert!(zones.len() <= 1, "rule 3: {zones:?} hand over together");
     }
 }
