@@ -145,7 +145,8 @@ impl World {
         }
         let is_harmless = |write: &Write| {
             let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
-            let is_copied = kind == "Pod" || ["db-config", "db-client", "db-tls-active"].contains(&name);
+            let is_copied =
+                kind == "Pod" || name.starts_with("db-client") || ["db-config", "db-tls-active"].contains(&name);
             ["db", "db-state"].contains(&name) || write.verb == Verb::Delete && is_copied
         };
         assert!(

@@ -35,8 +35,9 @@ pub fn plan(facts: &Facts, out: &mut Output, target: Option<&Accepted>, state: &
     let held = facts.members.iter().filter(is_behind).map(|member| member.id.clone());
     let unprepared: Vec<String> = lagging.iter().cloned().chain(held).collect();
     state.is_loaded = unprepared.is_empty();
-    state.is_loaded_in_sight =
-        facts.members.iter().all(|member| member.is_out_of_sight() || !unprepared.contains(&member.id));
+    // A pod that is being deleted will soon be gone, so it is waited for.
+    let is_silent = |member: &Member| member.is_out_of_sight() && member.live_pod().is_some();
+    state.is_loaded_in_sight = facts.members.iter().all(|member| is_silent(member) || !unprepared.contains(&member.id));
     state.served = verdict.accepted.as_ref().map(ServedTls::of);
     state.admin = verdict.accepted.as_ref().map(|active| active.bundle.clone());
     (state.active, state.client_roots) = (verdict.accepted, trusted_clients);
