@@ -19,7 +19,6 @@ const TO_EXCLUDE: Duration = Duration::from_secs(6);
 const TO_MOVE: Duration = Duration::from_secs(14);
 /// A database that is unavailable for this long has lost more than this pod, which then has nothing to wait for.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(6);
-const SILENT: &str = "the database did not answer in time";
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// The exclusions are under this key and a slash. The database watches the key itself, to learn that they have changed.
@@ -42,17 +41,21 @@ fn key(run: &str) -> String {
 impl HandOver {
     /// The error says why the roles were not moved.
     pub async fn run(self) -> Result<(), String> {
-        let mut console =
-            timeout(TO_CONNECT, Console::open(&self.settings, &self.programs)).await.map_err(|_| SILENT)??;
-        timeout(TO_EXCLUDE, self.exclude(&mut console)).await.map_err(|_| SILENT)??;
+        let mut console = timeout(TO_CONNECT, Console::open(&self.settings, &self.programs))
+            .await
+            .map_err(|_| "the database did not answer")??;
+        timeout(TO_EXCLUDE, self.exclude(&mut console))
+            .await
+            .map_err(|_| "the database did not take the exclusion")??;
         timeout(TO_MOVE, self.await_move(&mut console)).await.map_err(|_| "the database did not move them in time")?
     }
 
     async fn await_move(&self, console: &mut Console) -> Result<(), String> {
         let mut last_available = Instant::now();
         loop {
-            let (status, _) =
-                timeout_at(last_available + LONGEST_OUTAGE, console.status()).await.map_err(|_| SILENT)??;
+            let (status, _) = timeout_at(last_available + LONGEST_OUTAGE, console.status())
+                .await
+                .map_err(|_| "the database stopped answering while they moved")??;
             if status.has_handed_over(&self.command_digests) {
                 return Ok(());
             } else if !status.quorum_reachable {

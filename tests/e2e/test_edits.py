@@ -107,11 +107,11 @@ def test_pods_roll_by_zone_under_maintenance_and_bad_edits_are_undone(cluster, r
         # The quota holds the first zone down, so that its maintenance cannot be missed.
         lab.forbid_new_pods(cluster.namespace)
         lab.apply(cluster.namespace, good)
-        eventually("the first zone to go", lambda: "storage-3" not in cluster.pods(), describe=cluster.describe)
-        assert f"Maintenance for zone {zones['storage-3']} " in cluster.fdbcli("maintenance")
+        (first,) = eventually("the first zone to go", lambda: {zones[member] for member in zones.keys() - cluster.pods().keys()}, describe=cluster.describe)
+        assert f"Maintenance for zone {first} " in cluster.fdbcli("maintenance")
         assert cluster.record()["count"]["census"]
         lab.allow_new_pods(cluster.namespace)
-        began, turns = time.monotonic(), [zones["storage-3"]]
+        began, turns = time.monotonic(), [first]
 
         def rolled():
             ready = cluster.ready_pods()

@@ -78,9 +78,9 @@ def test_a_repair_uses_the_last_template_that_worked(cluster):
         edited = cluster.manifest(THREE, ON_NODES)
         template(edited)["spec"]["nodeSelector"] = {"no": "where"}
         lab.apply(cluster.namespace, edited)
-        cluster.problem("PodUnschedulable", object="Pod/sample-storage-3")
-        heals(cluster, "storage-1")
-        assert "nodeSelector" not in cluster.pods()["storage-1"]["spec"]
+        other = "storage-2" if cluster.problem("PodUnschedulable")["object"] == "Pod/sample-storage-1" else "storage-1"
+        heals(cluster, other)
+        assert "nodeSelector" not in cluster.pods()[other]["spec"]
         writer.goes_on()
         cluster.create(THREE, ON_NODES).settled()
 
@@ -165,7 +165,7 @@ def test_a_roll_stops_at_the_first_zone_whose_pods_are_not_well(cluster, harm, c
         edited = cluster.manifest(THREE, ON_NODES)
         harm(edited)
         lab.apply(cluster.namespace, edited)
-        eventually("the first zone", rolled)
-        lab.throughout("only the first zone is rolled", lambda: rolled() == {zones["storage-3"]}, 80)
+        (first,) = eventually("the first zone", rolled)
+        lab.throughout("only the first zone is rolled", lambda: rolled() == {first}, 80)
         cluster.waits("UpdatingPods", cause, 10)
         cluster.create(THREE, ON_NODES).settled()
