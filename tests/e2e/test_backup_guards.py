@@ -136,7 +136,8 @@ def test_an_encrypted_backup_goes_on_in_a_new_part_after_an_upgrade(cluster, sto
             early = {"backupVersion": secret.covers(before + 2).status()["latestRestorableVersion"]}
             cluster.edit({"version": new})
             secret.problem("BackupContinued", 900)
-            cluster.put("large-too", "y" * 50_000)
+            # Every pod is recreated at once for the new image.
+            cluster.settled(600).put("large-too", "y" * 50_000)
             writer.goes_on()
             after = time.time()
             assert secret.covers(after + 2).status()["encryptionFormat"] == "4KiB"

@@ -130,4 +130,7 @@ def test_with_nowhere_to_move_to_it_says_so_and_status_has_one_client(cluster):
     lab.throughout("the same client", lambda: clients() == [first], 20)
     assert "nowhere to go" in fdb(cluster, "restart", "--yes", "-c", cluster.name, "storage-1")
     eventually("the restart", lambda: cluster.members()["storage-1"]["restarts"] == 1)
+    said = fdb(cluster.settled(), "restart", "--yes", "-c", cluster.name, "--all-processes")
+    assert "more zones than it can spare" in said and said.count("as several zones restart together") == 2
+    eventually("the restart", lambda: cluster.members()["storage-1"]["restarts"] == 2)
     assert cluster.settled().is_filled() and not exclusions(cluster)

@@ -92,6 +92,7 @@ def test_a_cluster_moves_to_hand_wired_files_with_the_operator_killed(cluster, r
         await_hold(cluster, before)
         # A pod that is lost meanwhile must not force the next step.
         kubectl("-n", namespace, "delete", "pod", "sample-storage-3")
+        eventually("its successor", lambda: "storage-3" in cluster.ready_pods(), 180)
         cluster.ready().serves(serial)
         writer.goes_on(5)
         after = cluster.incarnations()

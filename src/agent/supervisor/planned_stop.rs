@@ -38,7 +38,7 @@ impl Supervisor {
 
     fn prepare_hand_over(&self) -> Result<HandOver, String> {
         if !self.orders.get().is_some_and(|orders| orders.may_hand_over) {
-            return Err("the orders do not allow it".into());
+            return Err("spec.handOverRoles is false, or deletionMode is All".into());
         }
         let launch = self.launch()?;
         let listening = self.processes.iter().filter_map(|process| {

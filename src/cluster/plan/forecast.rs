@@ -108,7 +108,13 @@ pub fn advance(snapshot: &mut Snapshot) -> bool {
         _ => None,
     });
     let Some(stored) = written else { return false };
+    let renamed = |snapshot: &Snapshot| snapshot.readable_record().and_then(|record| record.headless_service.clone());
+    let before = renamed(snapshot);
     snapshot.record = Some(Record::read(&stored));
+    // The Service that was read is someone else's, and ours gets another name.
+    if renamed(snapshot) != before {
+        snapshot.service = None;
+    }
     snapshot.config_maps.insert(name, stored);
     true
 }

@@ -85,9 +85,13 @@ pub struct Restart {
 }
 
 impl Consent {
+    fn is_given(&self) -> bool {
+        self.yes || !self.wait
+    }
+
     pub fn get(&self, question: &str) -> Result<()> {
         let mut answer = String::new();
-        if self.yes || !self.wait {
+        if self.is_given() {
             return Ok(());
         }
         let _ = write!(std::io::stderr(), "{question}\nGo on? [y/N] ");
@@ -202,7 +206,12 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
         say("No member matches, so nothing was restarted.");
         return Ok(());
     }
-    options.consent.get(&chosen.iter().map(restart_question).collect::<Vec<_>>().join("\n"))?;
+    let question = chosen.iter().map(restart_question).collect::<Vec<_>>().join("\n");
+    options.consent.get(&question)?;
+    // It may hold a warning.
+    if options.consent.is_given() {
+        let _ = writeln!(std::io::stderr(), "{question}");
+    }
     let mut failures = Vec::new();
     for Chosen { seen, members } in &mut chosen {
         members.sort_by_key(|(group, _)| {
@@ -216,7 +225,6 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
         let outcomes: Vec<_> = futures::stream::iter(restarts).buffered(32).collect().await;
         for (id, outcome) in outcomes {
             match outcome {
-                Ok(roles) if roles.is_empty() => say(format!("{}: {id} is restarting.", seen.names())),
                 Ok(roles) => say(format!("{}: {id} is restarting; {roles}.", seen.names())),
                 Err(why) => failures.push(format!("{id} of {} was not restarted: {why}", seen.names())),
             }
@@ -231,5 +239,10 @@ async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>, asks_age
     let ask =
         if asks_agent { format!("{}/fdb-agent restart 2>/dev/null && exit\n", layout::AGENT) } else { String::new() };
     let said = kubectl.exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", &(ask + END_SERVERS)]).await;
-    said.map(|words| String::from_utf8_lossy(&words).trim().into()).map_err(|failure| failure.words)
+    let said = said.map_err(|failure| failure.words)?;
+    Ok(match String::from_utf8_lossy(&said).trim() {
+        "" if asks_agent => "its roles were not handed over first, as its agent could not do that".into(),
+        "" => "its roles were not handed over first, as several zones restart together".into(),
+        told => told.into(),
+    })
 }

@@ -84,8 +84,7 @@ fn why_no_drains(facts: &Facts, budget: &PodDisruptionBudget, selected: &[&Membe
             "its minAvailable spares none of them".into()
         }
         (Some(IntOrString::Int(_)), _) => return None,
-        _ => "for pods with no Deployment or StatefulSet, Kubernetes can work out only a minAvailable that is a number"
-            .into(),
+        _ => "it has no minAvailable that is a number. Kubernetes can work out nothing else for pods like these".into(),
     };
     Some(format!("it selects this cluster's pods and stops their eviction, as {why}"))
 }
