@@ -13,7 +13,7 @@ use crate::Result;
 use crate::wire::{self, Reply, Request, Stored};
 
 const OPTIONS: &str = "cluster_file seed_cluster_file public_address class logdir datadir memory cache_memory \
-                       storage_memory logsize maxlogssize loggroup";
+                       storage_memory logsize maxlogssize loggroup tls_verify_peers";
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 struct State {
