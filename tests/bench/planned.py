@@ -96,7 +96,7 @@ def upgrade(samples: Samples, later: str) -> None:
 
     def stored_version() -> str:
         state = call("GET", path_of(cluster.namespace, "ConfigMap", f"{NAME}-state"))
-        return json.loads(state["data"]["record.json"])["version"]
+        return json.loads(state["data"]["record.json"])["runningVersion"]
 
     def has_staged() -> bool:
         staged = [pod["status"]["containerStatuses"] for pod in cluster.all("Pod")]
