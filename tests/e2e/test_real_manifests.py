@@ -23,7 +23,7 @@ def test_a_service_with_the_clusters_name_is_left_alone(cluster):
     namespace = cluster.namespace
     lab.apply(namespace, lab.manifest("v1", "Service", "sample", spec={"selector": {"app": "mine"}, "ports": [{"port": 4500}]}))
     theirs = lab.get(namespace, "service", "sample")
-    assert plan(cluster, cluster.manifest(TINY)) == ({"Add": ["stateless-1", "storage-1"]}, [])
+    assert plan(cluster, cluster.manifest(TINY)) == ({"Add": ["stateless-1", "storage-1"], "Certificates": []}, [])
     cluster.create(TINY, {"partialConnectionString": {"databaseName": "my_db", "generationID": "first1"}}).settled().fill()
     assert cluster.status()["connectionString"] == f"my_db:first1@sample-storage-1.sample-headless.{namespace}.svc.cluster.local:4500:tls"
     cluster.delete()
