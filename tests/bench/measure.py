@@ -36,6 +36,14 @@ def play(samples: Samples, kind: type[Ours], *steps: Row) -> None:
     cluster.remove()
 
 
+def play_labelled(samples: Samples, label: str, kind: type[Ours], *steps: Row) -> None:
+    """Puts the label before each row's name, for parts that compare several kinds."""
+    own = Samples()
+    play(own, kind, *steps)
+    for row, values in own.rows.items():
+        samples.rows[row if row == "runs that broke off" else f"{label}: {row}"] += values
+
+
 def measure_floor(samples: Samples, runs: int) -> None:
     for _ in range(runs):
         play(samples, Floor, rows.lose_pods, rows.grow)
@@ -62,12 +70,8 @@ def measure_dns(samples: Samples, runs: int) -> None:
     for run in range(runs):
         for name, resolver in [("no cache", nullcontext), ("cache", dns_server.cached)]:
             for kind, steps in [(Ours, [rows.lose_pods, *[rows.roll] * (run == runs - 1)]), (Floor, [rows.lose_pods])]:
-                own = Samples()
                 with resolver():
-                    play(own, kind, *steps)
-                for row, values in own.rows.items():
-                    label = row if row == "runs that broke off" else f"{kind.__name__.lower()}, {name}: {row}"
-                    samples.rows.setdefault(label, []).extend(values)
+                    play_labelled(samples, f"{kind.__name__.lower()}, {name}", kind, *steps)
             with resolver():
                 rows.start_again(samples, f"ours, {name}: started again")
 
@@ -86,10 +90,7 @@ def measure_creation(samples: Samples, runs: int) -> None:
     """In turn with the floor, so that both meet the same machine."""
     for _ in range(runs):
         for kind in [Floor, Ours]:
-            own = Samples()
-            play(own, kind)
-            for row, values in own.rows.items():
-                samples.rows[row if row == "runs that broke off" else f"{kind.__name__.lower()}: {row}"] += values
+            play_labelled(samples, kind.__name__.lower(), kind)
 
 
 PARTS = {"floor": measure_floor, "ours": measure_ours, "dns": measure_dns, "official": measure_official, "creation": measure_creation,
