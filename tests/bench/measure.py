@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import traceback
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Callable
 
@@ -58,8 +58,7 @@ def measure_ours(samples: Samples, runs: int) -> None:
         children = {field: Peak(lambda field=field: mebibytes(family(pid)[1:], field)) for field in ["RssAnon", "VmRSS"]}
         for run in range(runs):
             slow = [rows.roll] if run == runs - 1 else []
-            # The knob follows the rest, or it would be timed waiting for minimumUptimeSecondsForBounce.
-            play(samples, Ours, rows.rest, rows.set_knob, rows.lose_pods, rows.renew, rows.grow, rows.shrink, *slow)
+            play(samples, Ours, rows.rest, rows.lose_pods, rows.renew, rows.grow, rows.shrink, *slow)
         samples.add("fdb-admin and its fdbcli, peak anonymous MiB", children["RssAnon"].end())
         samples.add("fdb-admin and its fdbcli, peak resident MiB", children["VmRSS"].end())
         rows.fail_and_mend(samples, Ours, runs)
@@ -67,21 +66,33 @@ def measure_ours(samples: Samples, runs: int) -> None:
 
 def measure_dns(samples: Samples, runs: int) -> None:
     """With a DNS cache and without, in turn, so that both meet the same machine."""
-    for run in range(runs):
+    for _ in range(runs):
         for name, resolver in [("no cache", nullcontext), ("cache", dns_server.cached)]:
-            for kind, steps in [(Ours, [rows.lose_pods, *[rows.roll] * (run == runs - 1)]), (Floor, [rows.lose_pods])]:
+            for kind in [Ours, Floor]:
                 with resolver():
-                    play_labelled(samples, f"{kind.__name__.lower()}, {name}", kind, *steps)
+                    play_labelled(samples, f"{kind.__name__.lower()}, {name}", kind, rows.lose_pods)
             with resolver():
                 rows.start_again(samples, f"ours, {name}: started again")
 
 
+def official_operator() -> AbstractContextManager:
+    return official.installed(Path(os.environ["UPSTREAM_OPERATOR_DIST"]), pki.Identity("operator", CA).files(), flags=[])
+
+
+def measure_changes(samples: Samples, runs: int) -> None:
+    """The changes that take both operators only seconds."""
+    for kind, operator in [(Ours, nullcontext), (Official, official_operator)]:
+        with operator():
+            for _ in range(runs):
+                play_labelled(samples, kind.__name__.lower(), kind, rows.set_knob, rows.grow)
+
+
 def measure_official(samples: Samples, runs: int) -> None:
     """What takes it minutes is run once, and last, as it then waits ten more before it counts as settled."""
-    with official.installed(Path(os.environ["UPSTREAM_OPERATOR_DIST"]), pki.Identity("operator", CA).files(), flags=[]):
+    with official_operator():
         for run in range(runs):
             slow = [rows.renew, rows.shrink] if run == runs - 1 else []
-            play(samples, Official, rows.rest, rows.set_knob, rows.lose_pods, rows.grow, *slow)
+            play(samples, Official, rows.rest, rows.lose_pods, rows.grow, *slow)
         play(samples, Official, rows.roll)
         rows.fail_and_mend(samples, Official, 1)
 
@@ -94,7 +105,8 @@ def measure_creation(samples: Samples, runs: int) -> None:
 
 
 PARTS = {"floor": measure_floor, "ours": measure_ours, "dns": measure_dns, "official": measure_official, "creation": measure_creation,
-         "rolls": planned.measure_rolls, "drains": planned.measure_drains, "upgrades": planned.measure_upgrades}
+         "changes": measure_changes, "rolls": planned.measure_rolls, "cached-rolls": planned.measure_cached_rolls,
+         "drains": planned.measure_drains, "upgrades": planned.measure_upgrades}
 
 
 def main(part: str, runs: int) -> int:

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import dns_server
 import lab
 import rows
 from clusters import general
-from instruments import Json, Samples, await_quiet, call, path_of, require
+from instruments import Json, Samples, call, path_of, require
 from subjects import NAME, Ours
 
 # A gap between commits that is longer counts as a pause.
@@ -127,6 +128,12 @@ def measure_rolls(samples: Samples, runs: int) -> None:
             watch_commits(samples, "roll", cluster, roll)
 
 
+def measure_cached_rolls(samples: Samples, runs: int) -> None:
+    with dns_server.cached(), running() as cluster:
+        for _ in range(runs):
+            watch_commits(samples, "roll", cluster, roll)
+
+
 def measure_drains(samples: Samples, runs: int) -> None:
     """Each node is a zone."""
     with running(faultDomain=None) as cluster:
@@ -142,5 +149,4 @@ def measure_upgrades(samples: Samples, runs: int) -> None:
     if not later:
         raise FileNotFoundError(f"FDB_DIST has no FoundationDB of a later series than {lab.VERSION}")
     for _ in range(runs):
-        await_quiet()
         upgrade(samples, min(later, key=series))

@@ -69,6 +69,10 @@ def servers_with(option: str) -> int:
 
 def set_knob(samples: Samples, cluster: Ours) -> None:
     knob, database = "knob_max_trace_lines=999999", cluster.database
+    # Otherwise it would be timed waiting for minimumUptimeSecondsForBounce.
+    require("the uptime", lambda: min((process["uptime_seconds"] for process in database.processes()), default=0) > REST_SECONDS, 300, 1)
+    require("every copy", database.has_every_copy, 300, 1)
+    await_quiet()
     with timed(samples, "knob", cluster) as done:
         cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))
         # Asking for status now would hold up the operator's own look at it.

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from typing import Callable
 
-RUNNING_ROWS = ["every pod lost", "knob", "two more", "two fewer", "template change", "renewal"]
+RUNNING_ROWS = ["every pod lost", "two fewer", "template change", "renewal"]
+QUICK_ROWS = ["knob", "two more"]
 # Commits are 50 ms apart, so gaps that differ by less than two of those are the same.
 GAP_RESOLUTION = 0.1
 DELETED_LOG = "deleted log pod, no hand-over: longest gap"
@@ -28,6 +29,14 @@ def gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
     return lambda m: m["ours"][f"{row}: longest gap"] <= m["official"][f"{row}: longest gap"] + GAP_RESOLUTION
 
 
+def keeps_up(row: str) -> Callable[[Medians], bool]:
+    return lambda m: m["changes"][f"ours: {row}"] <= 1.35 * m["changes"][f"official: {row}, quick runs"]
+
+
+def quick_gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
+    return lambda m: m["changes"][f"ours: {row}: longest gap"] <= m["changes"][f"official: {row}: longest gap"] + GAP_RESOLUTION
+
+
 TARGETS: dict[str, Callable[[Medians], bool]] = {
     "first commit: at most 1.4 times the floor": lambda m: m["creation"]["ours: first commit"] <= 1.4 * m["creation"]["floor: first commit"],
     "roll: a longest pause of at most 0.3 of a deleted log pod's": lambda m: m["rolls"]["roll: longest gap"] <= 0.3 * m["rolls"][DELETED_LOG],
@@ -36,10 +45,10 @@ TARGETS: dict[str, Callable[[Medians], bool]] = {
         lambda m: m["rolls"]["roll: time in pauses"] <= 0.2 * m["rolls"]["roll, no hand-over: time in pauses"],
     "roll: at most 1.2 times as long as without hand-overs": lambda m: m["rolls"]["roll"] <= 1.2 * m["rolls"]["roll, no hand-over"],
     "later series: committed within 15 s of staging": lambda m: m["upgrades"]["later series: from staging to the commit point"] <= 15,
-    "settled: 5 times faster than official": lambda m: 5 * m["ours"]["settled"] <= m["official"]["settled"],
+    "settled: 5 times faster than official": lambda m: 5 * m["changes"]["ours: settled"] <= m["changes"]["official: settled"],
     "every pod lost: at most 1.5 times the floor": lambda m: m["ours"]["every pod lost"] <= 1.5 * m["floor"]["every pod lost"],
-    "knob: within 1.35 times official's quick runs": lambda m: m["ours"]["knob"] <= 1.35 * m["official"]["knob, quick runs"],
-    "two more: within 1.35 times official's quick runs": lambda m: m["ours"]["two more"] <= 1.35 * m["official"]["two more, quick runs"],
+    **{f"{row}: within 1.35 times official's quick runs": keeps_up(row) for row in QUICK_ROWS},
+    **{f"{row}: no longer a gap than official": quick_gap_is_no_longer(row) for row in QUICK_ROWS},
     "two fewer: 10 times faster than official": lambda m: 10 * m["ours"]["two fewer"] <= official_at_least(m, "two fewer"),
     "template change: 5 times faster than official": lambda m: 5 * m["ours"]["template change"] <= official_at_least(m, "template change"),
     "renewal: under 10 s, no restart": lambda m: m["ours"]["renewal"] < 10 and m["ours"]["renewal: restarts"] == 0,
@@ -48,10 +57,9 @@ TARGETS: dict[str, Callable[[Medians], bool]] = {
     **{f"{row}: no longer a gap than official": gap_is_no_longer(row) for row in RUNNING_ROWS},
     "memory: under half of official": lambda m: 2 * m["ours"]["anonymous MiB"] < m["official"]["anonymous MiB"],
     "settled: no log line and no write": lambda m: m["ours"]["log lines while settled"] == m["ours"]["writes while settled"] == 0,
-    "first commit under 45 s and a knob under 30 s": lambda m: m["ours"]["first commit"] < 45 and m["ours"]["knob"] < 30,
+    "first commit under 45 s and a knob under 30 s": lambda m: m["changes"]["ours: first commit"] < 45 and m["changes"]["ours: knob"] < 30,
     "DNS cache: first commit at most 1.2 times as late": lambda m: m["dns"]["ours, cache: first commit"] <= 1.2 * m["dns"]["ours, no cache: first commit"],
-    "DNS cache: no longer a gap in a roll":
-        lambda m: m["dns"]["ours, cache: template change: longest gap"] <= m["dns"]["ours, no cache: template change: longest gap"] + GAP_RESOLUTION,
+    "DNS cache: no longer a gap in a roll": lambda m: m["cached-rolls"]["roll: longest gap"] <= m["rolls"]["roll: longest gap"] + GAP_RESOLUTION,
     "crowd: under 128 MiB": lambda m: m["crowd"]["peak anonymous MiB"] < 128,
     "crowd: under 1 MiB of growth": lambda m: m["crowd"]["anonymous MiB after 20 cycles"] < m["crowd"]["anonymous MiB after 4 cycles"] + 1,
     "crowd: an edit seen within 5 s": lambda m: m["crowd"]["edit seen"] < 5,
@@ -74,9 +82,9 @@ def verdict(holds: Callable[[Medians], bool], medians: Medians) -> bool | None:
 def main(folder: Path) -> None:
     runs = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
     # The official operator takes either seconds or a minute for these. A quick run is within twice its quickest.
-    for row in ["knob", "two more"]:
-        if ended := [value for value in runs.get("official", {}).get(row, []) if value is not None]:
-            runs["official"][f"{row}, quick runs"] = [value for value in ended if value <= 2 * min(ended)]
+    for row in QUICK_ROWS:
+        if ended := [value for value in runs.get("changes", {}).get(f"official: {row}", []) if value is not None]:
+            runs["changes"][f"official: {row}, quick runs"] = [value for value in ended if value <= 2 * min(ended)]
     # A run that was given up counts as endless.
     medians = {part: {row: statistics.median(math.inf if value is None else value for value in values) for row, values in rows.items()}
                for part, rows in runs.items()}

@@ -10,7 +10,8 @@ import lab
 def test_a_target_holds_is_missed_or_was_not_measured(tmp_path):
     (tmp_path / "creation.json").write_text(json.dumps({"floor: first commit": [9, 2, 4], "ours: first commit": [5.5]}))
     (tmp_path / "floor.json").write_text(json.dumps({"first commit": [9, 2, 4], "every pod lost": [4]}))
-    (tmp_path / "ours.json").write_text(json.dumps({"first commit": [6], "every pod lost": [None, None, 1], "knob": [1]}))
+    (tmp_path / "ours.json").write_text(json.dumps({"first commit": [6], "every pod lost": [None, None, 1]}))
+    (tmp_path / "changes.json").write_text(json.dumps({"ours: knob": [1]}))
     said = json.loads(subprocess.check_output([sys.executable, lab.ROOT / "tests/bench/targets.py", tmp_path]))
     verdicts = {name.split(":")[0]: holds for name, holds in said["targets"].items() if "gap" not in name}
     assert [verdicts[row] for row in ["first commit", "every pod lost", "knob"]] == [True, False, None]
@@ -26,7 +27,7 @@ def test_an_official_run_that_was_given_up_counts_for_the_wait_only(tmp_path):
 
 
 def test_only_the_official_operators_quick_runs_count_for_a_knob(tmp_path):
-    (tmp_path / "official.json").write_text(json.dumps({"knob": [6, 65, 65, None, 7], "two more": [4, 3, 5]}))
-    (tmp_path / "ours.json").write_text(json.dumps({"knob": [9], "two more": [5]}))
+    changes = {"official: knob": [6, 65, 65, None, 7], "official: two more": [4, 3, 5], "ours: knob": [9], "ours: two more": [5]}
+    (tmp_path / "changes.json").write_text(json.dumps(changes))
     said = json.loads(subprocess.check_output([sys.executable, lab.ROOT / "tests/bench/targets.py", tmp_path]))["targets"]
     assert [said[f"{row}: within 1.35 times official's quick runs"] for row in ["knob", "two more"]] == [False, True]
