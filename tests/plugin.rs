@@ -244,6 +244,7 @@ async fn each_failure_is_named() {
 async fn a_removal_patches_only_the_spec_that_was_read() {
     let (code, said, heard) = Scene::new().await.run("remove process-groups log-1 --yes").await;
     assert_eq!(code, Some(0), "{said}");
+    assert!(said.contains("these will be replaced, drained and deleted: log-1.") && !said.contains("Go on?"), "{said}");
     let patch = heard.last().unwrap();
     assert_eq!(patch["line"], "PATCH /apis/apps.foundationdb.org/v1beta2/namespaces/db/foundationdbclusters/sample");
     assert_eq!(patch["content-type"], "application/json-patch+json");

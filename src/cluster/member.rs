@@ -136,6 +136,14 @@ pub fn is_live(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase(pod), "Failed" | "Succeeded")
 }
 
+fn condition_of<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    condition_of(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
 pub fn pod_ip(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.pod_ip.as_deref()
 }
@@ -197,12 +205,12 @@ impl<'a> Member<'a> {
     }
 
     pub fn pod_condition(&self, kind: &str) -> Option<&'a PodCondition> {
-        self.live_pod()?.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+        condition_of(self.live_pod()?, kind)
     }
 
     /// Whether the kubelet calls the pod Ready. This is the fallback for when the agent does not answer.
     pub fn pod_is_ready(&self) -> bool {
-        self.pod_condition("Ready").is_some_and(|ready| ready.status == "True")
+        self.live_pod().is_some_and(is_ready)
     }
 
     pub fn unschedulable(&self) -> Option<&'a PodCondition> {
@@ -231,10 +239,6 @@ impl<'a> Member<'a> {
     /// Whether the pod runs but its agent is not heard from, so that nothing is known of its processes. A pod that is
     /// being deleted goes on serving while it hands its roles over.
     pub fn is_out_of_sight(&self) -> bool {
-        let is_ready = |pod: &Pod| {
-            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-        };
         self.report().is_none()
             && self.pod.is_some_and(|pod| phase(pod) == "Running" && (is_live(pod) || is_ready(pod)))
     }

@@ -189,6 +189,10 @@ impl<'a> Facts<'a> {
         self.members.iter().any(|other| other.class == member.class && other.stays() && !other.has_joined)
     }
 
+    pub fn wants_other_version(&self) -> bool {
+        self.desired.version != self.record.running_version
+    }
+
     pub fn is_coordinator(&self, member: &Member) -> bool {
         let mut coordinators = self.record.connection_string.iter().flat_map(|string| &string.coordinators);
         coordinators.any(|coordinator| self.is_at(member, &coordinator.host))

@@ -85,16 +85,14 @@ pub struct Restart {
 }
 
 impl Consent {
-    fn is_given(&self) -> bool {
-        self.yes || !self.wait
-    }
-
+    /// Prints the question even if it is answered by a flag, as it may hold a warning.
     pub fn get(&self, question: &str) -> Result<()> {
-        let mut answer = String::new();
-        if self.is_given() {
+        let _ = writeln!(std::io::stderr(), "{question}");
+        if self.yes || !self.wait {
             return Ok(());
         }
-        let _ = write!(std::io::stderr(), "{question}\nGo on? [y/N] ");
+        let _ = write!(std::io::stderr(), "Go on? [y/N] ");
+        let mut answer = String::new();
         let _ = std::io::stdin().read_line(&mut answer);
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
@@ -208,10 +206,6 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
     }
     let question = chosen.iter().map(restart_question).collect::<Vec<_>>().join("\n");
     options.consent.get(&question)?;
-    // It may hold a warning.
-    if options.consent.is_given() {
-        let _ = writeln!(std::io::stderr(), "{question}");
-    }
     let mut failures = Vec::new();
     for Chosen { seen, members } in &mut chosen {
         members.sort_by_key(|(group, _)| {

@@ -44,7 +44,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) -> bool {
     if closed.is_empty() {
         closed = guarded;
     }
-    let is_staging = facts.desired.version != facts.record.running_version;
+    let is_staging = facts.wants_other_version();
     // A pod under two budgets cannot be evicted. So one under the user's is in ours only while it must stay.
     let must_stay = |member: &Member| spare == 0 && (is_staging || member.pod_is_ready() || member.works());
     closed.retain(|member| must_stay(member) || other_budgets::over(facts, member).is_empty());

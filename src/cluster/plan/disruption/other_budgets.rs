@@ -34,7 +34,7 @@ pub fn allow_too_much(facts: &Facts, spare: u32) -> bool {
         let selected = facts.members.iter().filter(|member| selects(budget, member)).count() as i64;
         // Pods are not ready while they stage another version, though they serve.
         let evicts_unready = budget.spec.as_ref()?.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
-        if evicts_unready && facts.desired.version != facts.record.running_version {
+        if evicts_unready && facts.wants_other_version() {
             return Some(selected);
         }
         let all = budget.status.as_ref().map_or(0, |status| i64::from(status.expected_pods)).max(selected);

@@ -4,6 +4,7 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
+use crate::cluster::desired::non_empty;
 use crate::cluster::member::{Member, image_of, list};
 use crate::cluster::names::{STAGING_ANNOTATION, annotation};
 use crate::cluster::plan::{Facts, Gate, Intent, Output, health, record};
@@ -21,7 +22,7 @@ const STAGING_PATIENCE: SignedDuration = SignedDuration::from_secs(300);
 
 /// Whether the spec asks for another version. The last valid spec does not count: the invalid edit may call it off.
 fn is_asked_for(facts: &Facts) -> bool {
-    facts.desired.version != facts.record.running_version && facts.snapshot.cluster.desired.is_some()
+    facts.wants_other_version() && facts.snapshot.cluster.desired.is_some()
 }
 
 /// Whether an upgrade should go ahead. It waits for a take-over, whose roll it would hold up.
@@ -199,7 +200,7 @@ fn staging_fault(facts: &Facts, member: &Member, is_overdue: bool) -> Option<(St
 fn wanted_image(facts: &Facts, member: &Member) -> String {
     let template = facts.desired.pod_template(member.class).and_then(|template| template.spec.as_ref());
     let main = template.and_then(|spec| spec.containers.iter().find(|container| container.name == MAIN_CONTAINER));
-    let given = main.and_then(|main| main.image.as_deref()).filter(|name| !name.is_empty());
+    let given = main.and_then(|main| non_empty(&main.image));
     facts.desired.image(facts.desired.version, given).to_pull
 }
 
