@@ -1,5 +1,6 @@
 """Roles move before a planned stop."""
 
+import functools
 import re
 import subprocess
 from contextlib import contextmanager
@@ -100,7 +101,8 @@ def test_a_drain_hands_over_and_finishes_with_no_operator(cluster):
     nodes = {member: pod["spec"]["nodeName"] for member, pod in cluster.pods().items()}
     node = nodes["log-1"]
     there = [member for member in nodes if nodes[member] == node]
-    eventually("room for one", lambda: lab.get(cluster.namespace, "pdb", cluster.name)["status"]["disruptionsAllowed"] == 1)
+    budget = functools.partial(lab.get, cluster.namespace, "pdb", cluster.name)
+    eventually("room for one", lambda: budget()["status"]["disruptionsAllowed"] == 1)
     try:
         with operator_pod.stopped():
             with last_words(cluster, ["log-1"]) as words:
@@ -110,7 +112,9 @@ def test_a_drain_hands_over_and_finishes_with_no_operator(cluster):
             assert words == {"log-1": HANDED_OVER}
             eventually("it to be forgotten", lambda: not any(one.get("excluded") for one in cluster.database()["processes"].values()))
             cluster.put("during", "drain")
-        with last_words(cluster, set(there) - {"log-1"}) as words:
+        # Only the operator can tell that the database can spare the rest of the zone. After that it is not needed.
+        eventually("the zone to be opened", lambda: node in budget()["metadata"]["annotations"].values())
+        with operator_pod.stopped(), last_words(cluster, set(there) - {"log-1"}) as words:
             everything = f"--pod-selector=foundationdb.org/managed-cluster={cluster.name}"
             kubectl("drain", node, "--force", "--delete-emptydir-data", "--timeout=240s", everything)
         assert set(words.values()) == {HANDED_OVER}, words
