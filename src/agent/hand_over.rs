@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::try_join;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::console::Console;
@@ -14,9 +16,9 @@ use crate::fdb::hand_over::{RUN_LOCALITY, zone_prefix};
 
 /// Short, as a database that is down may be waiting for this pod's successor.
 const TO_CONNECT: Duration = Duration::from_secs(3);
-const TO_EXCLUDE: Duration = Duration::from_secs(6);
-/// The cluster controller moves no role for 10 s after it has recruited a ratekeeper, as it may in any recovery.
-const TO_MOVE: Duration = Duration::from_secs(14);
+/// The cluster controller moves no role for 10 s after it has recruited a ratekeeper, as it may in any recovery. And
+/// while another process of the zone is down, each status takes 4 s.
+const TO_MOVE: Duration = Duration::from_secs(20);
 /// A database that is unavailable for this long has lost more than this pod, which then has nothing to wait for.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(200);
@@ -38,30 +40,44 @@ fn key(run: &str) -> String {
     format!("{EXCLUSIONS}/{RUN_LOCALITY}{}", escape(run.as_bytes()))
 }
 
+/// Returns once the database has given no read version for [`LONGEST_OUTAGE`]. Status cannot tell this: with a process
+/// down it is slow, and after a recovery it calls a database unavailable that commits.
+async fn until_outage(mut probe: Console) {
+    let ask = format!("{OPTIONS}; getversion");
+    let mut answered = Instant::now();
+    while let Ok(answer) = timeout_at(answered + LONGEST_OUTAGE, sleep(PAUSE).then(|()| probe.run(&ask))).await {
+        if answer.is_ok() {
+            answered = Instant::now();
+        }
+    }
+}
+
 impl HandOver {
     /// The error says why the roles were not moved.
     pub async fn run(self) -> Result<(), String> {
-        let mut console = timeout(TO_CONNECT, Console::open(&self.settings, &self.programs))
-            .await
-            .map_err(|_| "the database did not answer")??;
-        timeout(TO_EXCLUDE, self.exclude(&mut console))
-            .await
-            .map_err(|_| "the database did not take the exclusion")??;
-        timeout(TO_MOVE, self.await_move(&mut console)).await.map_err(|_| "the database did not move them in time")?
+        let open = || Console::open(&self.settings, &self.programs);
+        let (mut console, probe) =
+            timeout(TO_CONNECT, try_join(open(), open())).await.map_err(|_| "the database did not answer")??;
+        let deadline = Instant::now() + TO_MOVE;
+        let hand_over = async {
+            let excluded = timeout_at(deadline, self.exclude(&mut console)).await;
+            excluded.map_err(|_| "the database did not take the exclusion")??;
+            let moved = timeout_at(deadline, self.await_move(&mut console)).await;
+            moved.map_err(|_| "the database did not move them in time")?
+        };
+        tokio::select! {
+            outcome = hand_over => outcome,
+            () = until_outage(probe) => Err("the database stopped answering".into()),
+        }
     }
 
     async fn await_move(&self, console: &mut Console) -> Result<(), String> {
-        let mut last_available = Instant::now();
         loop {
-            let (status, _) = timeout_at(last_available + LONGEST_OUTAGE, console.status())
-                .await
-                .map_err(|_| "the database stopped answering while they moved")??;
+            let (status, _) = console.status().await?;
             if status.has_handed_over(&self.command_digests) {
                 return Ok(());
             } else if !status.quorum_reachable {
                 return status.check_available();
-            } else if status.available {
-                last_available = Instant::now();
             }
             sleep(PAUSE).await;
         }

@@ -96,6 +96,24 @@ def test_a_roll_hands_over_in_every_zone(cluster, record_property):
     assert placement(cluster) == before and cluster.is_filled()
 
 
+def test_the_cluster_controller_is_handed_over_while_a_storage_server_of_its_zone_is_down(cluster):
+    """Each status then takes seconds, and the one after a recovery calls the database unavailable."""
+    cluster.create(ON_NODES, {"processCounts": {"stateless": 3}}).whole()
+    nodes = {member: pod["spec"]["nodeName"] for member, pod in cluster.pods().items()}
+    [controller] = holders(cluster, "cluster_controller")
+    [storage] = [member for member in holders(cluster, "storage") if nodes[member] == nodes[controller]]
+    kubectl("cordon", nodes[controller])
+    try:
+        with last_words(cluster, [storage, controller]) as words:
+            for member in [storage, controller]:
+                kubectl("-n", cluster.namespace, "delete", "pod", f"{cluster.name}-{member}")
+    finally:
+        kubectl("uncordon", nodes[controller])
+    assert words == {storage: HANDED_OVER, controller: HANDED_OVER}
+    cluster.whole()
+    eventually("nothing to be excluded", lambda: not exclusions(cluster))
+
+
 def test_a_drain_hands_over_and_finishes_with_no_operator(cluster):
     cluster.create(ON_NODES, {"processCounts": {"stateless": 3}}).whole().fill()
     nodes = {member: pod["spec"]["nodeName"] for member, pod in cluster.pods().items()}

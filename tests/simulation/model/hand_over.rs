@@ -7,7 +7,7 @@ use fdb_operator::fdb::hand_over::{run_id, zone_prefix};
 use super::agent::Agent;
 use super::world::World;
 
-const SECONDS_TO_MOVE: i64 = 14;
+const SECONDS_TO_MOVE: i64 = 20;
 const LONGEST_OUTAGE_SECONDS: i64 = 6;
 
 impl Agent {
