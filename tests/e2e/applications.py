@@ -36,6 +36,8 @@ def start_pod(namespace, name, secret, script, versions=(lab.VERSION,), **more):
     spec["volumes"][0]["secret"]["secretName"] = secret
     main = spec["containers"][0]
     main["image"] = lab.FDB_IMAGE.replace(lab.VERSION, versions[0])
+    # With no request, a busy machine gives it a twenty-fifth of what each database pod gets, and fdbcli times out.
+    main["resources"] = {"requests": {"cpu": "50m"}}
     for index, version in enumerate(versions[1:]):
         command = ["sh", "-c", f"mkdir -p /var/lib/fdb/lib && cp /usr/lib/libfdb_c.so /var/lib/fdb/lib/{version}.so"]
         spec.setdefault("initContainers", []).append(

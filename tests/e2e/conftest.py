@@ -50,6 +50,13 @@ def pytest_runtest_logreport(report):
             print(report.nodeid, report.longreprtext, *(text for _, text in report.sections), sep="\n", file=log)
 
 
+def let_volumes_go(namespace):
+    """The operator retains them, and a full run would leave tens of gigabytes."""
+    volumes = [one["metadata"]["name"] for one in lab.get("default", "pv") if one["spec"].get("claimRef", {}).get("namespace") == namespace]
+    if volumes:
+        lab.kubectl("patch", "pv", *volumes, "-p", '{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}', check=False)
+
+
 @contextmanager
 def new_namespace(level="restricted"):
     name = f"test-{uuid.uuid4().hex[:8]}"
@@ -63,6 +70,7 @@ def new_namespace(level="restricted"):
             lab.kubectl("-n", name, "patch", job, "--type=merge", "-p", '{"metadata": {"finalizers": null}}', check=False)
             lab.kubectl("-n", name, "delete", job, "--wait=false", check=False)
         lab.kubectl("-n", name, "delete", "pods", "--all", "--grace-period=1", "--wait=false")
+        let_volumes_go(name)
         lab.kubectl("delete", "namespace", name, "--wait=false")
 
 

@@ -114,7 +114,7 @@ def test_a_node_drains_under_the_users_own_budget_and_a_second_does_not(cluster)
 
     lab.apply(namespace, lab.manifest("policy/v1", "PodDisruptionBudget", "sample", spec={"maxUnavailable": 1, "selector": selector}))
     cluster.create(ON_NODES, {"processCounts": {"log": -1}}).whole().fill()
-    cluster.problem("BudgetUnfit", containing="only a minAvailable that is a number", object="PodDisruptionBudget/sample")
+    cluster.problem("BudgetUnfit", containing="no minAvailable that is a number", object="PodDisruptionBudget/sample")
     assert lab.get(namespace, "pdb", "sample")["status"]["disruptionsAllowed"] == 0, "Kubernetes can work it out now"
 
     allow(3)
