@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
+import applications
 import lab
 import operator_pod
 from clusters import sample
@@ -60,6 +61,9 @@ def test_prometheus_takes_the_metrics_and_fills_the_dashboard(cluster, tmp_path)
             assert value("fdb_operator_process_group_total", 'process_class="log",condition="Ready"') == [2]
             assert value("fdb_operator_cluster_status", 'status_type="available"') == value("fdb_operator_cluster_reconciled_status") == [1]
             assert value("fdb_database_configured_fault_tolerance") == [1]
+            # This series exists only while someone is being turned away.
+            applications.try_to_read(cluster.namespace, "stranger", cluster.secret("client"), "a", "FDB_TLS_CERTIFICATE_FILE FDB_TLS_KEY_FILE")
+            eventually("the refusal to be counted", lambda: value("fdb_operator_refused_clients") == [1])
             served = operator_pod.metrics()
             cluster.stop()
             eventually("old figures to go", lambda: not value("fdb_process_uptime_seconds") and value("fdb_operator_waits", 'reason="Stopped"'))

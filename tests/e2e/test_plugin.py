@@ -68,7 +68,7 @@ def test_what_it_plans_and_what_it_changes(cluster, tmp_path):
     assert with_edit({"stopped": True}) == ({"Stop": everyone}, [])
     assert with_edit({"version": "7.1.67"}, expect=1) == ({}, ["ChangeNotApplied"])
     assert with_edit({"databaseConfiguration": {"redundancy_mode": "triple"}}, expect=1)[1] == ["NotEnoughFaultDomains"]
-    assert with_edit({"mainContainer": {"peerVerificationRules": "S.CN=other"}}, expect=1) == ({}, ["PeerRulesReject"] * 2)
+    assert with_edit({"mainContainer": {"peerVerificationRules": "S.CN=other"}}, expect=1) == ({}, ["PeerRulesReject"] * 3)
     assert "must look like 7.3.79" in fdb(cluster, "plan", "-f", "-", stdin=yaml.safe_dump(cluster.manifest({"version": "7"})), expect=2)
     members = json.loads(fdb(cluster, "status", "-o", "json"))["members"]
     assert {member["id"]: member["zone"] for member in members} == cluster.zones()
