@@ -16,6 +16,9 @@ use fdb_operator::tls::issue::{Request, issue};
 use fdb_operator::tls::pinned::Identity;
 use jiff::{SignedDuration, Timestamp};
 
+/// Keeps a fake `fdbserver` alive while its agent is, and ends it with the pod's files if the agent had gone already.
+const LIVE: &str = "while kill -0 $PPID && [ -e $0 ]; do sleep 0.1; done";
+
 const CALL: Duration = Duration::from_secs(20);
 
 fn identity(name: &str) -> Bundle {
@@ -73,13 +76,8 @@ impl Pod {
         for folder in [layout::DATA, layout::RUN, layout::PROGRAMS, layout::TRACE_LOGS] {
             fs::create_dir_all(pod.path(folder)).unwrap();
         }
-        // It lives as long as the agent that started it.
         let server = pod.path("/usr/bin/fdbserver");
-        fs::write(
-            &server,
-            "#!/bin/sh\necho \"$@\" >$0.new; mv $0.new $0.arguments\nwhile kill -0 $PPID; do sleep 0.1; done\n",
-        )
-        .unwrap();
+        fs::write(&server, format!("#!/bin/sh\necho \"$@\" >$0.new; mv $0.new $0.arguments\n{LIVE}\n")).unwrap();
         fs::set_permissions(server, PermissionsExt::from_mode(0o755)).unwrap();
         pod.mount(layout::ACCESS, &Access { identity: own, list });
         pod.mount(
@@ -221,9 +219,7 @@ fn stage(pod: &Pod, version: &str, on_version_check: &str) {
     let folder = pod.path(layout::SHARED_BINARIES).join("bin").join(version);
     fs::create_dir_all(&folder).unwrap();
     for name in ["fdbserver", "fdbcli"] {
-        let script = format!(
-            "#!/bin/sh\n[ $1 != --version ] || {{ {on_version_check}; }}\nwhile kill -0 $PPID; do sleep 0.1; done\n"
-        );
+        let script = format!("#!/bin/sh\n[ $1 != --version ] || {{ {on_version_check}; }}\n{LIVE}\n");
         fs::write(folder.join(name), script).unwrap();
         fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755)).unwrap();
     }

@@ -40,3 +40,14 @@ fn another_zone_waits_until_the_excluded_run_has_ended() {
         assert_eq!(after.check_have_ended(&runs), Ok(()), "{version}");
     }
 }
+
+#[test]
+fn a_zone_asks_again_only_while_status_cannot_tell_who_hands_over() {
+    for (version, member) in RECORDED {
+        let unsure = |status| DatabaseStatus { lacks_process_details: true, ..status };
+        let [_, during, after] = before_during_and_after(version);
+        assert!(!after.may_hide_ended_runs("other") && unsure(after).may_hide_ended_runs("other"), "{version}");
+        let during = unsure(during);
+        assert_eq!(["other", member].map(|zone| during.may_hide_ended_runs(zone)), [false, true], "{version}");
+    }
+}

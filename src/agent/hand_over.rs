@@ -12,15 +12,10 @@ use super::console::Console;
 use super::settings::Settings;
 use crate::fdb::DatabaseStatus;
 use crate::fdb::backup::{escape, keys_in};
-use crate::fdb::hand_over::{RUN_LOCALITY, zone_prefix};
+use crate::fdb::hand_over::{LONGEST_OUTAGE, RUN_LOCALITY, TO_MOVE, zone_prefix};
 
 /// Short, as a database that is down may be waiting for this pod's successor.
 const TO_CONNECT: Duration = Duration::from_secs(3);
-/// The cluster controller moves no role for 10 s after it has recruited a ratekeeper, as it may in any recovery. And
-/// while another process of the zone is down, each status takes 4 s.
-const TO_MOVE: Duration = Duration::from_secs(20);
-/// A database that is unavailable for this long has lost more than this pod, which then has nothing to wait for.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// The exclusions are under this key and a slash. The database watches the key itself, to learn that they have changed.
@@ -40,16 +35,18 @@ fn key(run: &str) -> String {
     format!("{EXCLUSIONS}/{RUN_LOCALITY}{}", escape(run.as_bytes()))
 }
 
-/// Returns once the database has given no read version for [`LONGEST_OUTAGE`]. Status cannot tell this: with a process
-/// down it is slow, and after a recovery it calls a database unavailable that commits.
-async fn until_outage(mut probe: Console) {
-    let ask = format!("{OPTIONS}; getversion");
-    let mut answered = Instant::now();
-    while let Ok(answer) = timeout_at(answered + LONGEST_OUTAGE, sleep(PAUSE).then(|()| probe.run(&ask))).await {
-        if answer.is_ok() {
+/// Says why, once the database has answered no read for [`LONGEST_OUTAGE`]. Status cannot tell this: with a
+/// process down it is slow, and after a recovery it calls a database unavailable that commits.
+async fn until_outage(mut probe: Console) -> String {
+    let (read, mut answered) = (format!("get {EXCLUSIONS}"), Instant::now());
+    let mut last = timeout(LONGEST_OUTAGE, probe.run(OPTIONS)).await.ok().and_then(Result::err);
+    while let Ok(answer) = timeout_at(answered + LONGEST_OUTAGE, sleep(PAUSE).then(|()| probe.run(&read))).await {
+        last = answer.err();
+        if last.is_none() {
             answered = Instant::now();
         }
     }
+    last.map_or("the database stopped answering".into(), |error| format!("the database cannot be read: {error}"))
 }
 
 impl HandOver {
@@ -67,7 +64,7 @@ impl HandOver {
         };
         tokio::select! {
             outcome = hand_over => outcome,
-            () = until_outage(probe) => Err("the database stopped answering".into()),
+            why = until_outage(probe) => Err(why),
         }
     }
 
@@ -115,6 +112,9 @@ impl HandOver {
         let run_in = |key: Vec<u8>| Some(String::from_utf8_lossy(&key).split_once(RUN_LOCALITY)?.1.to_owned());
         let of_others: BTreeSet<String> = keys_in(&console.run(&read).await?).filter_map(run_in).collect();
         if let Err(why) = status.check_have_ended(&of_others) {
+            if status.may_hide_ended_runs(&self.zone) {
+                return console.run("rollback").await.and(Err(why));
+            }
             return Ok(Err(why));
         }
         for ended in &of_others {

@@ -52,6 +52,9 @@ pub enum Cli {
     Restart {
         #[arg(long, default_value = layout::RUN_RESTART_SOCKET)]
         socket: PathBuf,
+        /// Skip the hand-over, as other zones restart too.
+        #[arg(long)]
+        at_once: bool,
     },
     /// Copy this program into a folder.
     Install { folder: PathBuf },
@@ -79,7 +82,9 @@ impl Cli {
                 crate::terminal::say(serde_json::json!(examine::run(ip).await));
                 Ok(())
             }
-            Self::Restart { socket } => restart_requests::ask(&socket).await.map(crate::terminal::say),
+            Self::Restart { socket, at_once } => {
+                restart_requests::ask(&socket, at_once).await.map(crate::terminal::say)
+            }
             Self::Install { folder } => stage::install_agent(&folder),
             Self::Stage { main_container_version } => {
                 stage::stage_programs(Path::new("/"), &main_container_version)?;

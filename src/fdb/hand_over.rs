@@ -8,6 +8,7 @@
 //! run. Data distribution splits each at its first colon, finds no such storage server, and so moves no data.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -19,6 +20,12 @@ use super::{DatabaseStatus, ListedProcess, ProcessClass};
 pub const RUN_OPTION: &str = "--locality_hand_over:run=";
 /// With a run ID after it, this is the exclusion.
 pub const RUN_LOCALITY: &str = "locality_hand_over:run:";
+
+/// The cluster controller moves no role for 10 s after it has recruited a ratekeeper, as it may in any recovery. And
+/// while another process of the zone is down, each status takes 4 s.
+pub const TO_MOVE: Duration = Duration::from_secs(20);
+/// A database that is unavailable for this long has lost more than the pod, which then has nothing to wait for.
+pub const LONGEST_OUTAGE: Duration = Duration::from_secs(6);
 
 /// What the IDs of all runs in the zone start with.
 pub fn zone_prefix(zone: &str) -> String {
@@ -68,6 +75,12 @@ impl DatabaseStatus {
     /// Checks that these excluded runs of other zones have all ended. With two zones excluded, too few might be left.
     pub fn check_have_ended(&self, runs: &BTreeSet<String>) -> Check {
         runs.is_subset(&self.ended_hand_overs).then_some(()).ok_or_else(|| "another zone is handing over".into())
+    }
+
+    /// Whether a later status may show that the other zones' runs have ended, where this one cannot tell.
+    pub fn may_hide_ended_runs(&self, zone: &str) -> bool {
+        let is_of_another_zone = |process: &ListedProcess| process.is_handing_over && process.zone != zone;
+        self.lacks_process_details && !self.processes.iter().any(is_of_another_zone)
     }
 
     /// Whether the processes with these command lines hold no role that a commit needs, and can be given none.

@@ -156,3 +156,19 @@ def test_with_nowhere_to_move_to_it_says_so_and_status_has_one_client(cluster):
     assert "more zones than it can spare" in said and said.count("as several zones restart together") == 2
     eventually("the restart", lambda: cluster.members()["storage-1"]["restarts"] == 2)
     assert cluster.settled().is_filled() and not exclusions(cluster)
+
+
+def test_a_restart_is_refused_for_processes_that_could_not_start_again(cluster):
+    cluster.create(TINY).settled()
+    before = cluster.server_pids("storage-1")
+    cluster.exec("storage-1", "sh", "-c", "echo another > /var/fdb/data/cluster-id")
+    cluster.problem("ForeignData")
+    for named in ["storage-1", "--all-processes"]:
+        assert "could not start again" in fdb(cluster, "restart", "--yes", "-c", cluster.name, named, expect=2)
+        assert cluster.server_pids("storage-1") == before
+
+
+def test_a_locked_database_hands_over_too(cluster):
+    cluster.create(SHARED_LOGS).whole().fdbcli("lock")
+    assert cluster.database()["database_lock_state"]["locked"]
+    assert HANDED_OVER in fdb(cluster, "restart", "--yes", "-c", cluster.name, holders(cluster, "log")[0])

@@ -47,7 +47,10 @@ pub enum Event {
     Database(Box<Result<DatabaseStatus, String>>, Option<Box<Figures>>),
     Dns(Vec<dns::Fault>),
     Staged(Vec<Staged>),
-    RestartRequested(RestartAnswer),
+    RestartRequested {
+        at_once: bool,
+        answer: RestartAnswer,
+    },
     /// The hand-over has ended. The error says why the roles were not moved.
     HandedOver(Result<(), String>),
 }
@@ -209,14 +212,17 @@ impl Supervisor {
             }
             Event::Stderr(number, line) => self.process(number).into_iter().for_each(|process| process.said(&line)),
             Event::Exited(number, status) => {
-                self.process(number).into_iter().for_each(|process| process.exited(status))
+                self.process(number).into_iter().for_each(|process| process.exited(status));
+                if self.hand_over.is_some() {
+                    self.finish_planned_stop(Err("a process ended meanwhile".into()));
+                }
             }
             Event::Checked(number, served) => self.checked(number, served),
             Event::Database(status, figures) => {
                 self.database = self.poller.is_some().then_some(*status);
                 self.figures.send_replace(figures);
             }
-            Event::RestartRequested(answer) => self.restart_on_request(answer),
+            Event::RestartRequested { at_once, answer } => self.restart_on_request(at_once, answer),
             Event::HandedOver(outcome) => self.finish_planned_stop(outcome),
             Event::Dns(faults) => self.dns_faults = faults,
             Event::Staged(staged) => {

@@ -11,13 +11,16 @@ use crate::runtime::OwnedTask;
 pub type RestartAnswer = oneshot::Sender<Result<String, String>>;
 
 impl Supervisor {
-    pub(super) fn restart_on_request(&mut self, answer: RestartAnswer) {
+    pub(super) fn restart_on_request(&mut self, at_once: bool, answer: RestartAnswer) {
         match self.launch() {
-            Err(why) => drop(answer.send(Err(why))),
+            Err(why) => drop(answer.send(Err(format!("its processes could not start again: {why}")))),
             Ok(_) if !self.processes.iter().any(Process::is_alive) => drop(answer.send(Err("nothing runs".into()))),
             Ok(_) => {
                 self.restart_answers.push(answer);
-                self.begin_planned_stop();
+                match at_once {
+                    true => self.finish_planned_stop(Err("several zones restart together".into())),
+                    false => self.begin_planned_stop(),
+                }
             }
         }
     }

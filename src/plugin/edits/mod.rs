@@ -227,16 +227,15 @@ pub async fn restart(kubectl: &Kubectl, options: &Restart) -> Result<()> {
     if failures.is_empty() { Ok(()) } else { Err(miette!("{}", failures.join("\n"))) }
 }
 
-/// Returns what the agent says of the roles. Where it is not asked or does not obey, the servers are just killed.
-async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>, asks_agent: bool) -> Result<String, String> {
+/// Returns what the agent says of the roles. In a pod whose agent cannot be asked, the servers are just killed.
+async fn end_servers(kubectl: &Kubectl, seen: &Seen, pod: Option<&Pod>, hands_over: bool) -> Result<String, String> {
     let pod = pod.filter(|pod| is_running(pod)).ok_or("its pod is not running")?;
-    let ask =
-        if asks_agent { format!("{}/fdb-agent restart 2>/dev/null && exit\n", layout::AGENT) } else { String::new() };
-    let said = kubectl.exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", &(ask + END_SERVERS)]).await;
+    let ask = format!("{}/fdb-agent restart{}", layout::AGENT, if hands_over { "" } else { " --at-once" });
+    let script = format!("{ask} --help >/dev/null 2>&1 && exec {ask}\n{END_SERVERS}");
+    let said = kubectl.exec(&seen.names().namespace, &pod.name_any(), &["sh", "-c", &script]).await;
     let said = said.map_err(|failure| failure.words)?;
     Ok(match String::from_utf8_lossy(&said).trim() {
-        "" if asks_agent => "its roles were not handed over first, as its agent could not do that".into(),
-        "" => "its roles were not handed over first, as several zones restart together".into(),
+        "" => "its roles were not handed over first, as its agent could not do that".into(),
         told => told.into(),
     })
 }

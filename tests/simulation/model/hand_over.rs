@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use fdb_operator::fdb::hand_over::{run_id, zone_prefix};
+use fdb_operator::fdb::hand_over::{LONGEST_OUTAGE, TO_MOVE, run_id, zone_prefix};
 
 use super::agent::Agent;
 use super::world::World;
-
-const SECONDS_TO_MOVE: i64 = 20;
-const LONGEST_OUTAGE_SECONDS: i64 = 6;
 
 impl Agent {
     pub fn run_id(&self) -> Option<String> {
@@ -31,8 +28,8 @@ impl World {
             return false;
         }
         if let Some(since) = agent.handing_over_since {
-            let patience = if status.available { SECONDS_TO_MOVE } else { LONGEST_OUTAGE_SECONDS };
-            return status.quorum_reachable && self.seconds_since(since) < patience;
+            let patience = if status.available { TO_MOVE } else { LONGEST_OUTAGE };
+            return status.quorum_reachable && self.seconds_since(since) < patience.as_secs() as i64;
         }
         let runs = &mut self.database.excluded_runs;
         let of_others = BTreeSet::from_iter(runs.iter().filter(|run| !run.starts_with(&zone_prefix(zone))).cloned());
