@@ -80,11 +80,12 @@ def official_operator() -> AbstractContextManager:
 
 
 def measure_changes(samples: Samples, runs: int) -> None:
-    """The changes that take both operators only seconds."""
+    """The changes that take both operators only seconds. Each has one cluster, as creating one can take minutes."""
+    knobs = [functools.partial(rows.set_knob, knob=f"knob_max_trace_lines={900000 + run}") for run in range(runs)]
+    growth = [rows.grow, lambda _, cluster: cluster.settle(len(cluster.all("Pod")))] * runs
     for kind, operator in [(Ours, nullcontext), (Official, official_operator)]:
         with operator():
-            for _ in range(runs):
-                play_labelled(samples, kind.__name__.lower(), kind, rows.set_knob, rows.grow)
+            play_labelled(samples, kind.__name__.lower(), kind, *knobs, *growth)
 
 
 def measure_official(samples: Samples, runs: int) -> None:

@@ -62,21 +62,23 @@ def rest(samples: Samples, cluster: Ours) -> None:
 
 
 def servers_with(option: str) -> int:
-    """By name alone: fdbserver cuts its own arguments at the equals sign."""
+    """fdbserver cuts its own arguments at the equals sign."""
     lines = (read_process(int(folder.name), "cmdline") for folder in Path("/proc").glob("[0-9]*"))
-    return sum(line.split("\0")[0].endswith("fdbserver") and option in line for line in lines)
+    return sum(line.split("\0")[0].endswith("fdbserver") and option in line.replace("\0", "=") for line in lines)
 
 
-def set_knob(samples: Samples, cluster: Ours) -> None:
-    knob, database = "knob_max_trace_lines=999999", cluster.database
-    # Otherwise it would be timed waiting for minimumUptimeSecondsForBounce.
-    require("the uptime", lambda: min((process["uptime_seconds"] for process in database.processes()), default=0) > REST_SECONDS, 300, 1)
+def set_knob(samples: Samples, cluster: Ours, knob: str) -> None:
+    database = cluster.database
+    cluster.edit({"minimumUptimeSecondsForBounce": 10})
+    cluster.settle()
+    # Otherwise it would be timed waiting for that.
+    require("the uptime", lambda: min((process["uptime_seconds"] for process in database.processes()), default=0) > 15, 300, 1)
     require("every copy", database.has_every_copy, 300, 1)
     await_quiet()
     with timed(samples, "knob", cluster) as done:
         cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))
         # Asking for status now would hold up the operator's own look at it.
-        restarted = require("the knob", lambda: servers_with(knob.split("=")[0]) == MEMBERS, 900, 0.05)
+        restarted = require("the knob", lambda: servers_with(knob) == MEMBERS, 900, 0.05)
         done(require("a commit", lambda: database.commit_after(restarted + BETWEEN_COMMITS), 120, 0.01))
     require("the database to list it", lambda: [knob in process["command_line"] for process in database.processes()] == [True] * MEMBERS, 60)
     cluster.settle()
@@ -153,14 +155,14 @@ def note_addresses(cluster: Ours, count: int, known_at: dict[str, float]) -> Non
 
 def grow(samples: Samples, cluster: Ours, row: str = "two more") -> None:
     await_quiet()
-    known_at: dict[str, float] = {}
-    threading.Thread(target=note_addresses, args=[cluster, MEMBERS + 2, known_at], daemon=True).start()
-    require("the watch", lambda: len(known_at) == MEMBERS, 60)
+    members, known_at = len(cluster.all("Pod")), dict[str, float]()
+    threading.Thread(target=note_addresses, args=[cluster, members + 2, known_at], daemon=True).start()
+    require("the watch", lambda: len(known_at) == members, 60)
     with timed(samples, row, cluster) as done:
         began = time.monotonic()
         cluster.add_two()
-        done(when(lambda: cluster.database.workers() == MEMBERS + 2, 600))
-    require("the addresses", lambda: len(known_at) == MEMBERS + 2, 60)
+        done(when(lambda: cluster.database.workers() == members + 2, 600))
+    require("the addresses", lambda: len(known_at) == members + 2, 60)
     samples.add(f"{row}: addresses known", max(known_at.values()) - began)
 
 

@@ -47,7 +47,7 @@ class Ours:
         call("PATCH", path_of(self.namespace, "Secret", SECRET), {"data": data})
 
     def add_two(self) -> None:
-        self.edit({"processCounts": {"storage": 5}})
+        self.edit({"processCounts": {"storage": self.stored()["spec"]["processCounts"].get("storage", 3) + 2}})
 
     def stored(self) -> Json:
         return call("GET", self.path)
