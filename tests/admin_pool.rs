@@ -45,7 +45,7 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
     };
 
     let is_prepared =
-        async |cluster| pool.ask(cluster, &plain, &Request::CheckJoinable(String::new())).await == Answer::Done;
+        async |cluster| pool.ask(cluster, &plain, &Request::CheckJoinable(String::new(), None)).await == Answer::Done;
     for cluster in ["x", "y", "z"] {
         pool.prepare_to_create(cluster, &plain).await;
     }

@@ -66,12 +66,9 @@ fn every_field_is_accounted_for_and_ours_are_described() {
 #[test]
 fn the_table_of_compatibility_has_each_field_under_its_heading_and_no_other() {
     let manual = read("docs/compatibility.md");
-    for (support, heading) in [
-        (Support::Works, "Works"),
-        (Support::NoEffect, "No effect"),
-        (Support::Ignored, "Ignored"),
-        (Support::Refused, "Refused"),
-    ] {
+    for (support, heading) in
+        [(Support::Works, "Works"), (Support::NoEffect, "No effect"), (Support::Ignored, "Ignored")]
+    {
         let section = manual.split("\n#").find(|section| section.starts_with(&format!("## {heading}\n"))).unwrap();
         let cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
         let mut documented: Vec<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
@@ -198,6 +195,49 @@ fn default_counts_are_the_official_operators() {
     );
 }
 
+fn site_in(data_center: &str) -> Value {
+    let region = |id: &str, priority: i64| {
+        let data_centers = json!([{"id": id, "priority": priority}, {"id": "mid", "satellite": 1}]);
+        json!({"datacenters": data_centers, "satellite_logs": 3, "satellite_redundancy_mode": "one_satellite_double"})
+    };
+    let regions = [region("east", 1), region("west", 0)];
+    json!({"dataCenter": data_center, "databaseConfiguration": {"usable_regions": 2, "regions": regions}})
+}
+
+#[test]
+fn the_counts_of_sites_are_the_official_operators() {
+    let counts = |spec| check(spec).0["counts"].clone();
+    assert_eq!(counts(site_in("east")), json!({"storage": 3, "log": 4, "stateless": 9}));
+    assert_eq!(counts(site_in("mid")), json!({"log": 4}));
+    let zone = |index| json!({"faultDomain": {"key": "foundationdb.org/kubernetes-cluster", "value": "a", "zoneIndex": index}});
+    assert_eq!(counts(zone(0)), json!({"storage": 1, "log": 2, "stateless": 3}));
+    assert_eq!(counts(zone(1)), json!({"storage": 1, "log": 1, "stateless": 3}));
+}
+
+#[test]
+fn a_site_that_could_not_work_is_refused_by_its_field() {
+    let only = |region| json!({"databaseConfiguration": {"usable_regions": 1, "regions": [region]}});
+    for (change, field) in [
+        (json!({"dataCenter": null}), "dataCenter"),
+        (json!({"databaseConfiguration": {"usable_regions": 3}}), "usable_regions"),
+        (json!({"databaseConfiguration": {"regions": null}}), "regions"),
+        (only(json!({"datacenters": []})), "regions[0].datacenters"),
+        (only(json!({"datacenters": [{"id": "east; kill"}]})), "datacenters[0].id"),
+        (only(json!({"datacenters": [{"id": "east", "priority": -1}]})), "regions"),
+        (only(json!({"datacenters": [{"id": "east", "priority": i64::MIN}]})), "priority"),
+        (only(json!({"datacenters": [{"id": "east"}], "satellite_redundancy_mode": "one_satellite_single"})), "_mode"),
+        (json!({"routing": {"useDNSInClusterFile": false}}), "useDNSInClusterFile"),
+        (json!({"failover": {"revision": 1, "acceptDataLossIn": "east"}}), "acceptDataLossIn"),
+        (json!({"failover": {"revision": 1, "dropRegion": "east", "activeRegion": "east"}}), "activeRegion"),
+    ] {
+        let mut spec = site_in("east");
+        json_patch::merge(&mut spec, &change);
+        let (desired, problems) = check(spec);
+        let is_named = problems.iter().any(|problem| problem.field.as_ref().unwrap().ends_with(field));
+        assert!(desired.is_null() && is_named, "{change}: {problems:?}");
+    }
+}
+
 #[test]
 fn parameters_that_would_undo_the_operators_work_are_refused_unquoted() {
     let with = |parameters| check(json!({"processes": {"general": {"customParameters": parameters}}}));
@@ -224,11 +264,10 @@ fn only_settings_that_ask_for_something_are_named() {
         "partialConnectionString": {}, "automationOptions": {"deletionMode": "Zone", "replacements": {"maxConcurrentReplacements": 1}},
     });
     assert_eq!(support::check(&serde_json::from_value(stored_by_upstream).unwrap()), []);
-    let (_, problems) =
-        check(json!({"databaseConfiguration": {"usable_regions": 2}, "lockOptions": {"lockKeyPrefix": "mine"}}));
+    let (_, problems) = check(json!({"processCounts": {"tester": 1, "test": -1}}));
     let named: Vec<_> =
         problems.iter().map(|problem| (problem.field.as_deref().unwrap(), problem.is_error())).collect();
-    assert_eq!(named, [("spec.databaseConfiguration.usable_regions", true), ("spec.lockOptions.lockKeyPrefix", false)]);
+    assert_eq!(named, [("spec.processCounts.tester", false)]);
 }
 
 #[test]

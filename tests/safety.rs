@@ -132,6 +132,8 @@ fn more_copies_need_the_zones_for_them_in_a_status_that_lists_its_processes() {
 fn wanted(redundancy: RedundancyMode, engine: StorageEngine) -> Configuration {
     let (version, proxies) = ("7.3.79".parse().unwrap(), Proxies::Combined(3));
     Configuration {
+        remote_logs: None,
+        log_routers: None,
         version,
         redundancy,
         engine,

@@ -65,6 +65,18 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "A storage server of {{ $labels.namespace }}/{{ $labels.name }} is over 30 s behind."
+        - alert: FdbRegionAway
+          expr: max by (namespace, name, region) (fdb_database_region{state="Away"}) == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "Region {{ $labels.region }} of {{ $labels.namespace }}/{{ $labels.name }} is away, and the logs keep every commit for it."
+        - alert: FdbRegionLagging
+          expr: max by (namespace, name) (fdb_database_region_lag_seconds) > 30
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "The standby region of {{ $labels.namespace }}/{{ $labels.name }} is over 30 s behind."
         - alert: FdbBackupStalled
           expr: max by (namespace, name) (fdb_operator_backup_condition{condition="Stalled"}) == 1
           for: 5m

@@ -89,7 +89,9 @@ impl HandOver {
                 return Ok(());
             }
             // Otherwise another pod of the zone may just have set off a recovery.
-            if status.available && status.has_recruited_logs || !status.quorum_reachable {
+            if status.available && (status.has_recruited_logs || status.away_region().is_some())
+                || !status.quorum_reachable
+            {
                 status.check_can_hand_over(&self.zone, &self.command_digests)?;
                 // A transaction fails on a conflict or a recovery, and fdbcli then rolls it back.
                 match self.try_to_exclude(console, &status).await {

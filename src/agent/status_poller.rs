@@ -11,12 +11,13 @@ use super::settings::Settings;
 use super::supervisor::Event;
 use crate::fdb::backup::{Lookup, Unserved};
 use crate::fdb::figures::Figures;
+use crate::fdb::sites::Sites;
 use crate::fdb::{DatabaseStatus, cli};
 use crate::protocol::layout;
 
 /// Where the database does not answer, a new client takes the first 3 s of it.
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// A database that starts no transaction takes half a minute to say why.
+/// A database that starts no transaction takes half a minute to say why, and one that has lost a region nearly 20 s.
 const TIMEOUT_WHILE_SILENT: Duration = Duration::from_secs(45);
 const WHILE_HEALTHY: Duration = Duration::from_secs(5);
 const WHILE_CHANGING: Duration = Duration::from_secs(1);
@@ -31,12 +32,13 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 pub async fn poll(
     settings: Settings,
     programs: PathBuf,
+    is_site: bool,
     events: mpsc::Sender<Event>,
     mut changed_at: watch::Receiver<Option<Timestamp>>,
 ) {
     let (mut was_available, mut timeout) = (false, TIMEOUT);
     let mut reader =
-        Reader { settings, programs, client: None, unserved: Unserved::default(), looked_up: Instant::now() };
+        Reader { settings, programs, is_site, client: None, unserved: Unserved::default(), looked_up: Instant::now() };
     loop {
         let (status, figures) = match reader.read(timeout).await {
             Ok((status, figures)) => (Ok(status), figures),
@@ -44,7 +46,8 @@ pub async fn poll(
         };
         let available = status.as_ref().is_ok_and(|status| status.available);
         let pause = if status.as_ref().is_ok_and(|status| status.healthy) { WHILE_HEALTHY } else { WHILE_CHANGING };
-        let is_slow = status.as_ref().map_or(!was_available, |status| status.is_out_of_space);
+        let is_slow =
+            status.as_ref().map_or(!was_available, |status| status.is_out_of_space || is_site && !status.available);
         timeout = if is_slow { TIMEOUT_WHILE_SILENT } else { TIMEOUT };
         // One poll can meet a brief recovery, so an outage is reported only when the next poll agrees.
         if (available || !was_available) && events.send(Event::Database(status.into(), figures)).await.is_err() {
@@ -76,6 +79,7 @@ async fn until_awaited(changed_at: &mut watch::Receiver<Option<Timestamp>>) {
 struct Reader {
     settings: Settings,
     programs: PathBuf,
+    is_site: bool,
     /// The open client, with a digest of the files that it was opened on.
     client: Option<(Console, String)>,
     unserved: Unserved,
@@ -103,7 +107,9 @@ impl Reader {
             Some(lookup) if self.looked_up.elapsed() >= LOOKUP_INTERVAL => self.look_up(&lookup).await,
             Some(_) => {}
         }
-        Ok((DatabaseStatus { unserved: self.unserved, ..status }, Figures::parse(text.as_bytes()).map(Box::new)))
+        let sites =
+            if self.is_site { self.ask(&Sites::command()).await.map(|words| Sites::parse(&words)) } else { None };
+        Ok((DatabaseStatus { unserved: self.unserved, sites, ..status }, Figures::parse(text.as_bytes()).map(Box::new)))
     }
 
     /// An open connection is never checked again, so only a new client shows whether new TLS files work.
@@ -114,11 +120,17 @@ impl Reader {
     }
 
     async fn look_up(&mut self, lookup: &Lookup) {
-        let Some((mut console, files)) = self.client.take() else { return };
-        self.looked_up = Instant::now();
-        if let Ok(answer) = tokio::time::timeout(LOOKUP_TIMEOUT, console.run(&lookup.command())).await {
-            self.unserved = answer.map_or(self.unserved, |words| Unserved::parse(&words));
-            self.client = Some((console, files));
+        if self.client.is_some() {
+            self.looked_up = Instant::now();
+            self.unserved = self.ask(&lookup.command()).await.map_or(self.unserved, |words| Unserved::parse(&words));
         }
+    }
+
+    /// `None` if there is no open client, or the command fails or is slow.
+    async fn ask(&mut self, command: &str) -> Option<String> {
+        let (mut console, files) = self.client.take()?;
+        let answer = tokio::time::timeout(LOOKUP_TIMEOUT, console.run(command)).await.ok()?;
+        self.client = Some((console, files));
+        answer.ok()
     }
 }

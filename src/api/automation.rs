@@ -115,9 +115,12 @@ pub struct TaintReplacement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LockOptions {
+    /// Sites that may not take the lock, and that this one does not wait for.
     pub deny_list: Option<Vec<LockDenial>>,
     pub disable_locks: Option<bool>,
+    /// The default is 10, and less than 3 counts as 3.
     pub lock_duration_minutes: Option<i64>,
+    /// What the lock's keys start with. Every site must have the same.
     pub lock_key_prefix: Option<String>,
 }
 
@@ -125,7 +128,9 @@ pub struct LockOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LockDenial {
+    /// Lifts the bar. Removing the entry does not.
     pub allow: Option<bool>,
+    /// The site's `processGroupIDPrefix`.
     pub id: Option<String>,
 }
 

@@ -37,6 +37,8 @@ pub struct ClusterSpec {
     pub tls: Option<TlsSpec>,
     /// Fills a new database from a backup, before applications get their Secrets. It has no effect on one that exists.
     pub restore_from: Option<super::restore::RestoreFrom>,
+    /// Switches the active region, drops one, or forces a recovery. `kubectl fdb` has a command for each.
+    pub failover: Option<crate::fdb::regions::Failover>,
     /// Stops every process and deletes the pods. The volumes stay, and clearing it starts the processes again.
     pub stopped: Option<bool>,
     /// What deleting this resource does to the data. `Retain`, the default, keeps the volumes and all that is needed
@@ -72,7 +74,7 @@ pub struct ClusterSpec {
     #[serde(rename = "processGroupIDPrefix")]
     #[schemars(length(max = 43), regex(pattern = r"^[a-z0-9A-Z]([\-._a-z0-9A-Z])*[a-z0-9A-Z]$"))]
     pub process_group_id_prefix: Option<String>,
-    /// The `dcid` locality of every process.
+    /// The `dcid` locality of every process. It cannot be changed once the database has regions.
     pub data_center: Option<String>,
     /// The `data_hall` locality of every process.
     pub data_hall: Option<String>,
@@ -93,6 +95,7 @@ pub struct ClusterSpec {
     /// Changes the version without checking the clients, or the image of a patch.
     pub ignore_upgradability_checks: Option<bool>,
     pub image_type: Option<ImageType>,
+    /// The lock that lets one site at a time disrupt a database that several run.
     pub lock_options: Option<LockOptions>,
     /// A roll never takes more than one zone. Any value forbids `deletionMode: All`, and 0 forbids rolls.
     pub max_zones_with_unavailable_pods: Option<i64>,
@@ -150,12 +153,15 @@ pub enum ImageType {
 #[serde(rename_all = "camelCase")]
 pub struct FaultDomain {
     /// The node label whose value is a pod's zone. The default, `kubernetes.io/hostname`, makes each node a zone;
-    /// `foundationdb.org/none` makes each pod one, for tests.
+    /// `foundationdb.org/none` makes each pod one, for tests; `foundationdb.org/kubernetes-cluster` makes this whole site one.
     pub key: Option<String>,
     /// A pod field path, or `$VARIABLE`, that gives the zone in place of the label.
     pub value_from: Option<String>,
+    /// The name of this site's zone, under the key `foundationdb.org/kubernetes-cluster`.
     pub value: Option<String>,
+    /// How many such sites share the process counts that are inferred. The default is 1, 3 or 5, by the redundancy.
     pub zone_count: Option<i64>,
+    /// This site's place among them, from 0. With a negative one, no count is inferred.
     pub zone_index: Option<i64>,
 }
 

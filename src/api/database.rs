@@ -25,6 +25,7 @@ pub struct DatabaseConfiguration {
     pub resolvers: Option<i32>,
     #[schemars(length(max = 1024))]
     pub excluded_servers: Option<Vec<ExcludedServer>>,
+    /// With two usable regions, the default is the number of logs.
     pub log_routers: Option<i32>,
     /// How logs spill to disk: 1 by value, 2 by reference. If unset, it stays as the database has it.
     pub log_spill: Option<i32>,
@@ -36,11 +37,14 @@ pub struct DatabaseConfiguration {
     pub perpetual_storage_wiggle_engine: Option<String>,
     /// Limits the wiggle to servers with a locality `key:value`, or with any of several between semicolons. `0` ends that.
     pub perpetual_storage_wiggle_locality: Option<String>,
+    /// At most two. Write the final layout in every site, and the operator finds the steps to it.
     pub regions: Option<Vec<Region>>,
+    /// With two usable regions, the default is the number of logs.
     pub remote_logs: Option<i32>,
     /// How data moves to a new storage engine: `gradual`, which needs the wiggle, `aggressive` or `disabled`.
     #[schemars(regex(pattern = "^(|disabled|aggressive|gradual)$"))]
     pub storage_migration_type: Option<String>,
+    /// How many regions hold the data: 1, the default, or 2.
     pub usable_regions: Option<i32>,
 }
 

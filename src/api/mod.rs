@@ -9,6 +9,7 @@ pub mod processes;
 pub mod reference;
 pub mod restore;
 pub mod schema;
+pub mod sites;
 pub mod status;
 pub mod store;
 pub mod support;

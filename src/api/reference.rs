@@ -29,7 +29,6 @@ fn add_rows(schema: &Value, prefix: &str, has_support: bool, text: &mut String) 
         let caveat = match listed.map(|listed| listed.support) {
             Some(Support::NoEffect) => Some("**No effect.**"),
             Some(Support::Ignored) => Some("**Ignored, with a warning.**"),
-            Some(Support::Refused) => Some("**Refused.**"),
             Some(Support::Works) | None => None,
         };
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));

@@ -78,7 +78,6 @@ fn tidy(schema: &mut Value, path: &str, foreign: bool) {
         Support::Works => None,
         Support::NoEffect => Some(NO_EFFECT),
         Support::Ignored => Some("Not supported yet: when it is set, the SpecApplied condition names it."),
-        Support::Refused => Some("Not supported yet: setting it blocks Ready."),
     });
     let text: Vec<&str> = description.as_deref().filter(|_| !foreign).into_iter().chain(note).collect();
     if !text.is_empty() {

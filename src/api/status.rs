@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::database::DatabaseConfiguration;
+use super::sites::{RegionStatus, SiteStatus};
 
 /// As it will be read back, so that an unchanged status compares equal and is not written again.
 pub fn to_second(time: Timestamp) -> Time {
@@ -55,6 +56,12 @@ pub struct ClusterStatus {
     pub health: Option<Health>,
     /// The configuration that the database reports.
     pub database_configuration: Option<DatabaseConfiguration>,
+    /// The database's regions, as last seen.
+    pub regions: Option<Vec<RegionStatus>>,
+    /// The resources that run the database, as last seen.
+    pub sites: Option<Vec<SiteStatus>>,
+    /// The failover that is in force, from whichever site.
+    pub failover: Option<crate::fdb::regions::Failover>,
     /// `reconciled` is the last generation that was Ready.
     pub generations: Option<Generations>,
     /// The listeners that processes have.

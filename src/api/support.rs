@@ -11,8 +11,6 @@ pub enum Support {
     NoEffect,
     /// Does not work yet, and going on without it is safe.
     Ignored,
-    /// Does not work yet, and going on without it would give another database than the one asked for.
-    Refused,
 }
 
 pub struct Field {
@@ -27,7 +25,7 @@ const fn field(support: Support, path: &'static str, neutral: &'static [&'static
     Field { path, support, neutral }
 }
 
-use Support::{Ignored, NoEffect, Refused, Works};
+use Support::{Ignored, NoEffect, Works};
 
 const NONE: &[&str] = &["0", "-1"];
 
@@ -36,6 +34,7 @@ pub const FIELDS: &[Field] = &[
     field(Works, "version", &[]),
     field(Works, "tls", &[]),
     field(Works, "restoreFrom", &[]),
+    field(Works, "failover", &[]),
     field(Works, "stopped", &[]),
     field(Works, "startup", &[]),
     field(Works, "deletionPolicy", &[]),
@@ -57,14 +56,7 @@ pub const FIELDS: &[Field] = &[
     field(Ignored, "processCounts.tester", NONE),
     field(Works, "databaseConfiguration", &[]),
     field(NoEffect, "databaseConfiguration.excluded_servers", &[]),
-    field(Refused, "databaseConfiguration.regions", &[]),
-    field(Refused, "databaseConfiguration.usable_regions", &["0", "1"]),
-    field(Refused, "databaseConfiguration.remote_logs", NONE),
-    field(Refused, "databaseConfiguration.log_routers", NONE),
     field(Works, "faultDomain", &[]),
-    field(Refused, "faultDomain.value", &[]),
-    field(Refused, "faultDomain.zoneCount", &["0"]),
-    field(Refused, "faultDomain.zoneIndex", &["0"]),
     field(Works, "mainContainer", &[]),
     field(NoEffect, "mainContainer.enableLivenessProbe", &[]),
     field(NoEffect, "mainContainer.enableReadinessProbe", &[]),
@@ -95,14 +87,14 @@ pub const FIELDS: &[Field] = &[
     field(NoEffect, "automationOptions.useLocalitiesForExclusion", &[]),
     field(NoEffect, "automationOptions.useNonBlockingExcludes", &[]),
     field(NoEffect, "automationOptions.waitBetweenRemovalsSeconds", &[]),
-    field(Refused, "automationOptions.synchronizationMode", &[r#""local""#]),
+    field(NoEffect, "automationOptions.synchronizationMode", &[]),
     field(Works, "buggify", &[]),
     field(Works, "configMap", &[]),
     field(Works, "coordinatorSelection", &[]),
     field(Works, "ignoreUpgradabilityChecks", &[]),
     field(NoEffect, "imageType", &[]),
-    field(NoEffect, "lockOptions", &[]),
-    field(Ignored, "lockOptions.lockKeyPrefix", &[]),
+    field(Works, "lockOptions", &[]),
+    field(NoEffect, "lockOptions.disableLocks", &[]),
     field(Works, "maxZonesWithUnavailablePods", &[]),
     field(Works, "minimumUptimeSecondsForBounce", &[]),
     field(Works, "replaceInstancesWhenResourcesChange", &[]),
@@ -132,20 +124,12 @@ pub fn check(spec: &Value) -> Vec<Problem> {
         .filter_map(|field| match field.support {
             Works | NoEffect => None,
             Ignored => is_set(field).then(|| ignored(field.path, "it is not supported yet, and is ignored")),
-            Refused => is_set(field).then(|| refused(field.path, "this setting")),
         })
         .collect()
 }
 
 pub fn ignored(path: &str, cause: &str) -> Problem {
     Problem::new(Step::ValidateSpec, Reason::FieldNotSupported, cause).field(format!("spec.{path}"))
-}
-
-pub fn refused(path: &str, what: &str) -> Problem {
-    let cause = format!("{what} is not supported yet, and is unsafe to ignore");
-    Problem::new(Step::ValidateSpec, Reason::FieldRefused, cause)
-        .field(format!("spec.{path}"))
-        .help("Remove it. Until then a running cluster is kept up, and a new one is not created.")
 }
 
 /// The official operator writes empty groups back into the spec.

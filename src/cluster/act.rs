@@ -64,7 +64,7 @@ async fn perform(effects: &impl Effects, action: &Action) -> Outcome {
                 let problem = Problem::new(action.step, Reason::AdminFailed, format!("could not {request}: {why}"));
                 let help = match action.step {
                     Step::JoinDatabase => {
-                        "Check spec.seedConnectionString, spec.version, and that the database and this cluster trust each other's certificates."
+                        "Check spec.seedConnectionString, spec.version, and that the database and this cluster trust each other's certificates. For sites, `kubectl fdb link` does that."
                     }
                     _ => "It is tried again. Check that the operator's pod can reach the database's.",
                 };

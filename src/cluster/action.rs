@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::resources;
+use crate::fdb::sites::changes::SiteRequest;
 use crate::fdb::{admin, admin_pool};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Access, AccessList, Command, Document, bundle_entries};
@@ -39,6 +40,9 @@ impl Action {
     /// The Event to publish once this is done, if it changes the database or its members.
     pub fn note(&self) -> Option<Note> {
         let is_notable = match &self.change {
+            Change::Admin { request: admin::Request::Site(request), .. } => {
+                !request.is_harmless() || matches!(request, SiteRequest::SetFailover(_))
+            }
             Change::Admin { .. } => true,
             Change::Write(write) => {
                 write.verb == Verb::Delete && ["Pod", "PersistentVolumeClaim"].contains(&write.resource.kind.as_str())
@@ -86,7 +90,8 @@ pub fn refused(step: Step, request: &admin::Request, words: &str) -> Problem {
         return Problem::new(step, Reason::ClientsCannotFollow, cause).field("spec.version").help(help);
     }
     let help = match step {
-        Step::JoinDatabase => "Choose another spec.processGroupIDPrefix.",
+        Step::JoinDatabase => "Give each resource a spec.processGroupIDPrefix and a name of its own.",
+        Step::TakeLock => "Give every site the same spec.lockOptions.lockKeyPrefix, which nothing else may use.",
         Step::RemoveMembers => "It is never forced. Make room, or undo the edit to call the removal off.",
         _ => "Correct spec.databaseConfiguration, or undo the edit.",
     };

@@ -115,6 +115,12 @@ fn obstacles(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &
             "its members have ports of their own on the nodes' network".into(),
             "Declare containerPort 4500 in the pod template, which replaces them with members on the usual ports.",
         ),
+        (
+            record.site.as_ref().is_some_and(|site| site.others.as_ref().is_none_or(|others| !others.is_empty()))
+                || desired.expects_other_sites(),
+            "it is one site of several, which cannot be handed back yet".into(),
+            "Bring the database down to one site with one region first.",
+        ),
         (is_moving, "a move between plain text and TLS is under way".into(), LET_IT_FINISH),
         (
             tls.is_managed(),

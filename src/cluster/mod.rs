@@ -22,6 +22,7 @@ pub mod record;
 pub mod recovery;
 pub mod report;
 pub mod resources;
+pub mod site_record;
 pub mod snapshot;
 pub mod turns;
 pub mod user_ids;

@@ -28,6 +28,8 @@ pub const OWN_POLICY_ANNOTATION: &str = "foundationdb.org/own-reclaim-policy";
 pub const CLAIMED_AT_ANNOTATION: &str = "foundationdb.org/claimed-at";
 /// On a cluster whose database exists: `name/resource UID/cluster ID`. Under another UID, it has been restored.
 pub const DATABASE_ANNOTATION: &str = "foundationdb.org/database";
+/// Lets one site of several create the database. Its value is the resource's UID, so a manifest cannot repeat it.
+pub const CREATE_ANNOTATION: &str = "foundationdb.org/create-database";
 /// On a copied cluster, from its user: make it a separate database. The value is its UID, so no later copy inherits it.
 pub const SEPARATE_ANNOTATION: &str = "foundationdb.org/separate-from-original";
 /// Like `SEPARATE_ANNOTATION`, for a copy that takes the place of an original that is gone.
@@ -141,6 +143,11 @@ impl Names {
 
     pub fn config(&self) -> String {
         self.with("config")
+    }
+
+    /// The ConfigMap with a site's own roots, for the other sites to trust.
+    pub fn roots(&self) -> String {
+        self.with("roots")
     }
 
     pub fn agent(&self) -> String {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::member::Member;
 use super::names::{CLUSTER_ID_LABEL, Names, label};
+use super::site_record::SiteRecord;
 use super::user_ids::UserIds;
 use crate::api::tls::{IssuerRef, PasswordRef, SecretRef};
 use crate::fdb::{ConnectionString, IpFamily, ProcessClass, Version};
@@ -17,7 +18,8 @@ use crate::protocol::{Listeners, Transport};
 
 pub const KEY: &str = "record.json";
 /// Raise this when an older operator could do harm with the record. That operator then refuses to touch the cluster.
-pub const FORMAT: u32 = 1;
+/// Only a site's record has format 2, so any other can still be taken back to an operator that reads format 1.
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,6 +89,9 @@ pub struct Record {
     /// While the fault domain has this digest, each node is a zone whatever its key, as with the official operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_are_zones_under: Option<String>,
+    /// Once the cluster has run as a site it stays one, as other sites may share its database whatever its spec says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteRecord>,
 }
 
 /// Where the record was written. Kubernetes gives every object that is restored or copied a new UID.

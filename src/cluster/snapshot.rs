@@ -155,7 +155,7 @@ pub struct Snapshot {
     pub other_budgets: Vec<PodDisruptionBudget>,
     /// By storage class: whether its claims can grow. Filled only for outdated claims, and never if `is_confined`.
     pub expandable: BTreeMap<String, bool>,
-    /// By node. This and the next are read only for `taintReplacementOptions`, or under a budget of the user's.
+    /// By node. This and the next are read only for `taintReplacementOptions`, a site, or under a user's budget.
     pub taints: BTreeMap<String, Vec<Taint>>,
     pub cordoned: BTreeSet<String>,
     /// The cluster's claims. While there is no record, every claim in the namespace.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::sites::changes::{Newcomer, SiteRequest};
 use super::{Configuration, Coordinator, Place, ProcessClass, Version};
 
 /// Every request is safe to repeat.
@@ -18,8 +19,8 @@ pub enum Request {
     CreateDatabase(Configuration, Vec<Listener>),
     /// Answered `Done` once someone else has created the database.
     CheckCreated,
-    /// Answered `Done` if the database is available, and none of its members has an ID with this prefix.
-    CheckJoinable(String),
+    /// Answered `Done` if the database is available, none of its members has an ID with this prefix, and a site can join.
+    CheckJoinable(String, Option<Newcomer>),
     Configure(Configuration),
     /// Applies only while the connection string has the ID `from`, so that a stale decision undoes no later change.
     SetCoordinators {
@@ -60,6 +61,8 @@ pub enum Request {
     ResetMaintenance {
         zone: String,
         started: Vec<(String, i64)>,
+        /// The prefix of the official operator's keys, under which the tool has listed them.
+        key_prefix: Vec<u8>,
     },
     /// Answered `Done` if every process is of a `staged` member (one with the new programs), and clients can follow.
     CheckUpgrade {
@@ -68,6 +71,7 @@ pub enum Request {
         /// The log groups of clients to leave out of the check. `None` skips the check of clients altogether.
         ignored_log_groups: Option<Vec<String>>,
     },
+    Site(SiteRequest),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,10 +92,13 @@ impl Request {
     /// Whether the request only reads, or takes back what the operator did, and so needs no permit from the gate.
     pub fn is_harmless(&self) -> bool {
         use Request::*;
-        matches!(
-            self,
-            Status | CheckJoinable(_) | CheckCommits | Include(_) | Forget(_) | ClearHandOvers | EndMaintenance(_)
-        )
+        match self {
+            Status | CheckJoinable(..) | CheckCommits | Include(_) | Forget(_) | ClearHandOvers | EndMaintenance(_) => {
+                true
+            }
+            Site(request) => request.is_harmless(),
+            _ => false,
+        }
     }
 }
 
@@ -102,7 +109,7 @@ impl std::fmt::Display for Request {
             Self::Status => f.write_str("read the status"),
             Self::CreateDatabase(..) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
-            Self::CheckJoinable(_) => f.write_str("admit the members of this resource"),
+            Self::CheckJoinable(..) => f.write_str("admit the members of this resource"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
             Self::SetCoordinators { to, .. } => {
                 let name =
@@ -120,6 +127,7 @@ impl std::fmt::Display for Request {
                 write!(f, "confirm that {} can go", Vec::from_iter(members.keys().cloned()).join(", "))
             }
             Self::ClearZone { zone, .. } => write!(f, "take down zone {zone}"),
+            Self::Site(request) => request.fmt(f),
             Self::CheckUpgrade { to, .. } => write!(f, "confirm the move to {to}"),
             Self::EndMaintenance(zone) | Self::ResetMaintenance { zone, .. } => {
                 write!(f, "end the maintenance of zone {zone}")

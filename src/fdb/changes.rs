@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use super::admin::Answer::{self, Failed, NotYet, Refused};
 use super::admin::{Listener, Request};
 use super::clients::Clients;
+use super::regions::Layout;
+use super::sites::{self, changes::Newcomer};
 use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
 /// `Ok` stands for `Done`, and the error is any other answer.
@@ -26,11 +28,15 @@ pub trait Database {
     async fn storage_servers(&self) -> Outcome<usize>;
     /// The first of `members` that has a storage server, whether or not it runs.
     async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>>;
+    /// How many storage servers have a locality of this value, whether or not they run.
+    async fn storage_servers_with(&self, locality: &str) -> Outcome<usize>;
     /// Commits a transaction that writes nothing, at the default priority.
     async fn commit(&self) -> Outcome;
     async fn forget_backups(&self) -> Outcome;
     async fn create(&self, configuration: &Configuration) -> Outcome;
     async fn configure(&self, configuration: &Configuration) -> Outcome;
+    async fn configure_regions(&self, layout: &Layout, force: bool) -> Outcome;
+    async fn force_recovery(&self, data_center: &str) -> Outcome;
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome;
     async fn exclude(&self, members: &[String]) -> Outcome;
     async fn include(&self, members: &[String]) -> Outcome;
@@ -38,19 +44,21 @@ pub trait Database {
     async fn include_runs(&self, runs: &BTreeSet<String>) -> Outcome;
     /// Puts the zone in maintenance. With `seconds` of `None`, ends that zone's maintenance if it has any.
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome;
-    /// The members that another tool has listed as about to restart, each with the time of listing in Unix seconds.
-    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>>;
-    async fn forget_restarts(&self, members: &[String]) -> Outcome;
+    async fn read(&self, key: &[u8]) -> Outcome<Option<Vec<u8>>>;
+    /// The keys under `prefix`, without it, and their values.
+    async fn under(&self, prefix: &[u8]) -> Outcome<Vec<(String, Vec<u8>)>>;
+    /// Sets or clears the key, only if it still has the value `old`.
+    async fn replace(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Outcome;
 }
 
 pub async fn serve(database: &impl Database, request: &Request) -> Answer {
     let outcome = match request {
         Request::Status => {
-            return database.status().await.map_or_else(|failed| failed, |status| Answer::Status(status.into()));
+            return status(database).await.map_or_else(|failed| failed, |status| Answer::Status(status.into()));
         }
         Request::CreateDatabase(configuration, listeners) => create(database, configuration, listeners).await,
         Request::CheckCreated => check_created(database).await,
-        Request::CheckJoinable(prefix) => check_joinable(database, prefix).await,
+        Request::CheckJoinable(prefix, site) => check_joinable(database, prefix, site.as_ref()).await,
         Request::Configure(configuration) => configure(database, configuration).await,
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
         Request::CheckCoordinators(id) => check_coordinators(database, id).await,
@@ -70,9 +78,18 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
             check_upgrade(database, *to, staged, ignored_log_groups.as_deref()).await
         }
         Request::EndMaintenance(zone) => database.set_maintenance(zone, None).await,
-        Request::ResetMaintenance { zone, started } => reset_maintenance(database, zone, started).await,
+        Request::ResetMaintenance { zone, started, key_prefix } => {
+            reset_maintenance(database, zone, started, key_prefix).await
+        }
+        Request::Site(request) => sites::changes::serve(database, request).await,
     };
     outcome.err().unwrap_or(Answer::Done)
+}
+
+async fn status(database: &impl Database) -> Outcome<DatabaseStatus> {
+    let status = database.status().await?;
+    let sites = if status.available { sites::changes::read(database).await.ok() } else { None };
+    Ok(DatabaseStatus { sites, ..status })
 }
 
 async fn create(database: &impl Database, configuration: &Configuration, listeners: &[Listener]) -> Outcome {
@@ -103,11 +120,13 @@ async fn check_created(database: &impl Database) -> Outcome {
     database.status().await?.check_available().map_err(|_| NotYet("there is no database yet".into()))
 }
 
-async fn check_joinable(database: &impl Database, prefix: &str) -> Outcome {
+async fn check_joinable(database: &impl Database, prefix: &str, site: Option<&Newcomer>) -> Outcome {
     let status = database.status().await?;
     status.check_available().map_err(Failed)?;
     let answer = if status.member_with(prefix).is_some() { Refused } else { NotYet };
-    status.check_has_no_member(prefix).map_err(answer)
+    status.check_has_no_member(prefix).map_err(answer)?;
+    let Some(newcomer) = site else { return Ok(()) };
+    sites::changes::check_joinable(database, &status, newcomer).await
 }
 
 async fn configure(database: &impl Database, configuration: &Configuration) -> Outcome {
@@ -224,11 +243,13 @@ async fn clear_zone(
     if maintenance_seconds.is_some() { database.set_maintenance(zone, maintenance_seconds).await } else { Ok(()) }
 }
 
-async fn reset_maintenance(database: &impl Database, zone: &str, started: &[(String, i64)]) -> Outcome {
-    let mut done = Vec::new();
-    for (member, announced) in database.announced_restarts().await? {
+async fn reset_maintenance(database: &impl Database, zone: &str, started: &[(String, i64)], prefix: &[u8]) -> Outcome {
+    let (list, mut done) = ([prefix, b"/maintenance/"].concat(), Vec::new());
+    for (member, value) in database.under(&list).await? {
+        // An unreadable time becomes the far future, so that the restart never counts as done.
+        let announced = value.as_slice().try_into().map_or(i64::MAX, i64::from_le_bytes);
         match started.iter().find(|(id, _)| *id == member) {
-            Some((_, at)) if *at > announced => done.push(member),
+            Some((_, at)) if *at > announced => done.push((member, value)),
             Some(_) => return Err(NotYet(format!("{member} has not restarted yet"))),
             None => {}
         }
@@ -240,7 +261,10 @@ async fn reset_maintenance(database: &impl Database, zone: &str, started: &[(Str
     status.check_whole().map_err(NotYet)?;
     check_storage_runs(database, &status).await?;
     database.set_maintenance(zone, None).await?;
-    database.forget_restarts(&done).await
+    for (member, value) in done {
+        database.replace(&[&list, member.as_bytes()].concat(), Some(&value), None).await?;
+    }
+    Ok(())
 }
 
 async fn check_upgrade(

@@ -136,7 +136,9 @@ pub struct Configuration {
     pub logs: u32,
     pub proxies: Proxies,
     pub resolvers: u32,
-    /// `None`, here and in `wiggle`, leaves the database's setting as it is.
+    /// `None`, in these and in `wiggle`, leaves the database's setting as it is.
+    pub remote_logs: Option<u32>,
+    pub log_routers: Option<u32>,
     pub migration: Option<StorageMigration>,
     pub wiggle: Option<bool>,
     pub tuning: Tuning,
@@ -153,7 +155,15 @@ impl Configuration {
         let migration = self.migration.map(|kind| format!(" storage_migration_type={kind}")).unwrap_or_default();
         let wiggle = self.wiggle.map(|on| format!(" perpetual_storage_wiggle={}", u8::from(on))).unwrap_or_default();
         let tuning = self.tuning.arguments(self.version)?;
-        Some(format!("{redundancy} {engine} logs={logs} resolvers={resolvers} {proxies}{migration}{wiggle}{tuning}"))
+        let remote = String::from_iter(self.remote_roles().map(|(key, count)| format!(" {key}={count}")));
+        Some(format!(
+            "{redundancy} {engine} logs={logs} resolvers={resolvers} {proxies}{remote}{migration}{wiggle}{tuning}"
+        ))
+    }
+
+    fn remote_roles(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let roles = [("remote_logs", self.remote_logs), ("log_routers", self.log_routers)];
+        roles.into_iter().filter_map(|(key, count)| Some((key, count?)))
     }
 
     /// Whether `name`, as status reports it, is this configuration's engine.
@@ -183,6 +193,11 @@ impl Configuration {
         }
         let mut counts = vec![("logs", self.logs, live.logs), ("resolvers", self.resolvers, live.resolvers)];
         counts.extend(self.wiggle.map(|on| ("perpetual_storage_wiggle", on.into(), live.perpetual_storage_wiggle)));
+        for (key, wanted) in self.remote_roles() {
+            // Status leaves out one that was never set, and there are then as many as logs.
+            let actual = if key == "remote_logs" { live.remote_logs } else { live.log_routers };
+            counts.push((key, wanted, actual.or(live.logs).filter(|_| live.usable_regions.is_some())));
+        }
         match self.proxies {
             Proxies::Combined(total) => counts.push(("proxies", total, live.proxies)),
             Proxies::Split { commit, grv } => {

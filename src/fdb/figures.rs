@@ -44,6 +44,7 @@ pub const OF_DATABASE: &[Figure] = &[
     figure("commit_latency_seconds", "/latency_probe/commit_seconds", "A probe's time to commit"),
     figure("storage_lag_seconds", "/qos/worst_data_lag_storage_server/seconds", "How far the slowest storage server is behind"),
     figure("storage_durability_lag_seconds", "/qos/worst_durability_lag_storage_server/seconds", "The same for its disk"),
+    figure("region_lag_seconds", "/datacenter_lag/seconds", "How far the standby region's logs are behind"),
     figure("storage_queue_bytes", "/qos/worst_queue_bytes_storage_server", "The longest queue of a storage server"),
     figure("log_queue_bytes", "/qos/worst_queue_bytes_log_server", "The longest queue of a log"),
 ];

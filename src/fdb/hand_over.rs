@@ -58,10 +58,20 @@ impl DatabaseStatus {
         }
         // A process that has just died or started is listed with no zone.
         let is_elsewhere = |other: &str| !other.is_empty() && other != zone;
-        let has_successor = rest.into_iter().any(|process| is_elsewhere(&process.zone) && is_candidate(process));
+        let has_regions = self.usable_regions().next().is_some();
+        let is_near =
+            |other: &ListedProcess| !has_regions || own.iter().all(|one| one.data_center == other.data_center);
+        let has_successor = rest.into_iter().any(|one| is_elsewhere(&one.zone) && is_candidate(one) && is_near(one));
         if own.iter().any(|process| process.is_cluster_controller) && !has_successor {
             return Err(
                 "they have nowhere to go: no other zone has a stateless process for the cluster controller".into()
+            );
+        }
+        let in_zone =
+            self.processes.iter().filter(|process| process.zone == zone).map(|process| process.member.clone());
+        if self.spare_region_zones(&Vec::from_iter(in_zone)).is_some_and(isize::is_negative) {
+            return Err(
+                "they have nowhere to go: a region or its satellites would have too few zones for their logs".into()
             );
         }
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;

@@ -7,12 +7,8 @@ use super::{Configuration, DataState, DatabaseStatus, ListedProcess, ProcessClas
 
 pub type Check = Result<(), String>;
 
-fn require(holds: bool, otherwise: impl Into<String>) -> Check {
+pub(super) fn require(holds: bool, otherwise: impl Into<String>) -> Check {
     if holds { Ok(()) } else { Err(otherwise.into()) }
-}
-
-fn holds_data(process: &ListedProcess) -> bool {
-    process.class.parse().is_ok_and(ProcessClass::holds_data)
 }
 
 impl DatabaseStatus {
@@ -26,7 +22,13 @@ impl DatabaseStatus {
             Some(RedundancyMode::ThreeDataHall) => {
                 self.fault_tolerance.min(Spread::from_iter(self.places(&[])).spare_log_zones() as u32)
             }
-            _ => self.fault_tolerance,
+            // FoundationDB counts the other region as one more zone, and losing that zone would mean a failover.
+            mode => match self.spare_region_zones(&[]).zip(mode) {
+                Some((spare, mode)) => {
+                    self.fault_tolerance.min(mode.fault_tolerance()).min(spare.try_into().unwrap_or(0))
+                }
+                None => self.fault_tolerance,
+            },
         }
     }
 
@@ -107,6 +109,15 @@ impl DatabaseStatus {
     pub fn check_can_do_without(&self, members: &[String]) -> Check {
         let mode = self.redundancy().ok_or("the database has not told its redundancy")?;
         self.check_lists_processes()?;
+        let loses_some =
+            |id: &str| self.processes.iter().any(|one| one.data_center == id && members.contains(&one.member));
+        for id in self.usable_regions().map(|region| &region.id).filter(|id| loses_some(id)) {
+            self.within(id).check_can_do_without(members).map_err(|why| format!("in {id}, {why}"))?;
+        }
+        if let Some((now, then)) = self.spare_region_zones(&[]).zip(self.spare_region_zones(members)) {
+            let least = now.min(mode.fault_tolerance().min(1) as isize);
+            require(then >= least, "a region or its satellites would have too few zones for their logs")?;
+        }
         let needs = |without| {
             self.needs(mode, without)
                 .into_iter()
@@ -124,6 +135,9 @@ impl DatabaseStatus {
             return Ok(());
         }
         self.check_lists_processes()?;
+        for id in self.usable_regions().map(|region| &region.id) {
+            self.within(id).check_can_meet(mode).map_err(|why| format!("in {id}, {why}"))?;
+        }
         let unmet = self.needs(mode, &[]).into_iter().find(|need| !need.is_met());
         unmet.map_or(Ok(()), |need| Err(need.describe(mode, "the database lists")))
     }
@@ -155,7 +169,7 @@ impl DatabaseStatus {
     }
 
     pub fn relies_on(&self, member: &str) -> bool {
-        self.processes_of(member).any(|process| process.has_roles && holds_data(process))
+        self.processes_of(member).any(|process| process.has_roles && process.holds_data())
     }
 
     /// Checks that a member can be deleted undrained. One that is already down takes nothing more with it.
@@ -163,7 +177,7 @@ impl DatabaseStatus {
         self.check_lists_processes()?;
         if !self.relies_on(member) {
             // Roles are left out when the database cannot list its storage servers or logs.
-            let could_hold_data = self.processes_of(member).any(holds_data);
+            let could_hold_data = self.processes_of(member).any(ListedProcess::holds_data);
             return if could_hold_data { self.check_complete() } else { Ok(()) };
         }
         require(self.spare_zones() > 0, "the database cannot lose a zone")?;

@@ -11,7 +11,7 @@ use serde_json::json;
 /// The API server gives up on a request after 60 s, so a longer silence means that the connection is dead.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(70);
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Flags {
     #[arg(long, short, global = true, value_parser = parse_name)]
     namespace: Option<String>,
@@ -58,6 +58,12 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 impl Flags {
+    /// The same flags for another namespace, and another context if one is given.
+    pub fn in_place(&self, context: Option<&str>, namespace: &str) -> Self {
+        let context = context.map(Into::into).or(self.context.clone());
+        Self { context, namespace: Some(namespace.into()), ..self.clone() }
+    }
+
     /// These flags as arguments for kubectl itself.
     pub fn arguments(&self) -> Vec<String> {
         let single = [

@@ -11,9 +11,11 @@ mod flags;
 mod get;
 mod jobs;
 mod kubectl;
+mod link;
 mod output;
 mod plan;
 mod recover;
+mod regions;
 mod resource;
 mod status;
 mod tls;
@@ -67,6 +69,30 @@ enum Command {
     Cordon(edits::Cordon),
     /// Restart members' processes. Their pods stay.
     Restart(edits::Restart),
+    /// Give the sites of one database each other's roots, and its connection string.
+    Link(link::Options),
+    /// Make another region the active one, once it has caught up. Nothing is lost.
+    Switchover {
+        region: String,
+        #[command(flatten)]
+        options: regions::Options,
+    },
+    /// Give up a region's copy, as when it is gone and the other's logs fill up. No commit is lost.
+    DropRegion {
+        region: String,
+        #[command(flatten)]
+        options: regions::Options,
+    },
+    /// Force a database that is down to recover in its other region. This loses the latest commits.
+    Failover {
+        /// The region that is gone.
+        #[arg(long, value_name = "REGION")]
+        accept_data_loss_in: String,
+        #[command(flatten)]
+        options: regions::Options,
+    },
+    /// End a switchover, drop or failover, so that the regions follow the manifests again.
+    ResetRegions(regions::Options),
     /// Make a cluster's claims and record again from its retained volumes, as after its namespace was deleted.
     Recover(recover::Options),
     /// Give the retained volumes that have lost their claims their own reclaim policy back, which may destroy them.
@@ -113,6 +139,13 @@ impl Cli {
             Command::Remove(what) => edits::remove(&kubectl()?, &what).await?,
             Command::Cordon(options) => edits::cordon(&kubectl()?, &options).await?,
             Command::Restart(options) => edits::restart(&kubectl()?, &options).await?,
+            Command::Link(options) => link::run(&self.flags, &options).await?,
+            Command::Switchover { region, options } => regions::switch_over(&kubectl()?, &region, &options).await?,
+            Command::DropRegion { region, options } => regions::drop_region(&kubectl()?, &region, &options).await?,
+            Command::Failover { accept_data_loss_in, options } => {
+                regions::fail_over(&kubectl()?, &accept_data_loss_in, &options).await?
+            }
+            Command::ResetRegions(options) => regions::reset(&kubectl()?, &options).await?,
             Command::Recover(options) => recover::recover(&kubectl()?, &options).await?,
             Command::Discard(options) => recover::discard(&kubectl()?, &options).await?,
             Command::Completion { target } => completion::print(target),

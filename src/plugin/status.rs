@@ -44,6 +44,8 @@ struct View {
     problems: Vec<ProblemStatus>,
     waiting_for: Vec<WaitStatus>,
     progress: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    regions_and_sites: Vec<String>,
     backups_and_restores: Vec<JobView>,
     members: Vec<MemberView>,
     notes: Vec<String>,
@@ -115,6 +117,7 @@ async fn look(kubectl: &Kubectl, options: &Options) -> Result<View> {
         problems: status.problems.clone().unwrap_or_default(),
         waiting_for: status.waiting_for.clone().unwrap_or_default(),
         progress: progress(&seen, &figures),
+        regions_and_sites: super::regions::describe(status, &figures),
         backups_and_restores: jobs.iter().filter(|job| job.cluster() == seen.names().cluster).map(Job::view).collect(),
         members,
         notes,
@@ -216,6 +219,7 @@ impl View {
             format!("{}: {}\n\n", self.cluster, self.summary),
             section("Problems", self.problems.iter().map(output::line).collect()),
             section("Under way", waits.chain(self.progress.clone()).collect()),
+            section("Regions and sites", self.regions_and_sites.clone()),
             section("Backups and restores", self.backups_and_restores.iter().map(JobView::line).collect()),
             if self.members.is_empty() {
                 String::new()

@@ -115,6 +115,11 @@ pub enum Reason {
     CoordinatorsNotSpread,
     DatabaseUnavailable,
 
+    // Regions and sites.
+    RegionAway,
+    CannotFailOver,
+    SitesNotLinked,
+
     // Backups and restores.
     ClusterMissing,
     CredentialsInvalid,
@@ -192,6 +197,9 @@ impl Reason {
             | Self::NoSuchMember
             | Self::CoordinatorsNotSpread
             | Self::FewerFaultDomains
+            | Self::RegionAway
+            | Self::CannotFailOver
+            | Self::SitesNotLinked
             | Self::SecretInManifest
             | Self::StoreNotVerified
             | Self::TimesNotSaved

@@ -76,6 +76,9 @@ pub struct Orders {
     /// Agents may move their processes' roles elsewhere before a planned stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_hand_over: bool,
+    /// The agent that polls the database also reads what the sites tell each other.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_site: bool,
     /// Options beyond those that the agent derives from the pod. A value of `$NAME` is read from the environment.
     pub arguments: BTreeMap<ProcessClass, Vec<String>>,
     /// The options that each class goes back to unless commits succeed under `arguments`. Agents do not read this.
@@ -205,6 +208,7 @@ impl Orders {
             root_change: self.root_change.clone(),
             shares_mounted_tls: self.shares_mounted_tls,
             may_hand_over: self.may_hand_over,
+            is_site: self.is_site,
             arguments: self.arguments.clone(),
             earlier_arguments: BTreeMap::new(),
             members: self.members.get(id).map(|own| (id.into(), own.clone())).into_iter().collect(),

@@ -22,6 +22,10 @@ pub enum WaitReason {
     ConfigureDisabled,
     WaitingForDatabase,
     SharingDatabase,
+    WaitingForSites,
+    WaitingForLock,
+    FailingOver,
+    ChangingRegions,
     ChangingTransport,
     ChangingOptions,
     ChangingCoordinators,
@@ -56,6 +60,7 @@ impl WaitReason {
             self,
             Self::RotatingTls
                 | Self::SharingDatabase
+                | Self::WaitingForLock
                 | Self::MigratingStorage
                 | Self::DeletingMembers
                 | Self::Expiring

@@ -54,6 +54,15 @@ impl Certificate {
         self.x509.subject_name().entries_by_nid(Nid::DNQUALIFIER).next()?.data().to_string().ok()
     }
 
+    /// Tells a root from others in few bytes, by its key and its subject. It is too short to rest trust on.
+    pub fn short_id(&self) -> String {
+        format!("{:.8}{:.8}", self.key_fingerprint, super::digest(&self.subject))
+    }
+
+    pub fn id_has_key(short_id: &str, key_fingerprint: &str) -> bool {
+        short_id.get(..8).is_some_and(|start| key_fingerprint.starts_with(start))
+    }
+
     /// Whether this CA was made to give each holder a root of its own. One that release 0.1.0 made has no path length.
     pub fn has_own_roots(&self) -> bool {
         self.x509.pathlen() == Some(1)

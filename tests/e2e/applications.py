@@ -21,7 +21,7 @@ until [ -e /var/lib/fdb/stop ]; do
   files=$(readlink -f /var/run/fdb/..data)
   if [ -e "$files/tls.key" ]; then cp "$files"/*.crt "$files/tls.key" /var/lib/fdb/ || continue; fi
   n=$((n + 1))
-  if fdbcli --no-status --timeout TIMEOUT --exec "writemode on; set written-$n $n" >/var/lib/fdb/said 2>&1
+  if fdbcli --no-status --timeout TIMEOUT --exec "writemode on; set PREFIX-$n $n" >/var/lib/fdb/said 2>&1
   then echo "ok $n $(date +%s)"; else echo "failed $n $(date +%s) $(tr '\n' ' ' </var/lib/fdb/said)"; fi
   sleep PAUSE
 done
@@ -64,8 +64,8 @@ def try_to_read(namespace, name, files, key, unset=""):
 
 
 class Writer:
-    def __init__(self, cluster):
-        self.cluster = cluster
+    def __init__(self, cluster, prefix="written"):
+        self.cluster, self.prefix = cluster, prefix
 
     def lines(self, outcome):
         text = api.logs(self.cluster.namespace, "writer")
@@ -86,12 +86,12 @@ class Writer:
         eventually("more commits", lambda: len(self.commits()) >= count + more, 60 + 2 * more, lambda: str(self.failures()[-3:]))
 
     def lost_writes(self):
-        stored = self.cluster.fdbcli("getrange written- written. 100000")
-        return [line[1] for line in self.commits() if f"`written-{line[1]}' is `{line[1]}'" not in stored]
+        stored = self.cluster.fdbcli(f"getrange {self.prefix}- {self.prefix}. 100000")
+        return [line[1] for line in self.commits() if f"`{self.prefix}-{line[1]}' is `{line[1]}'" not in stored]
 
 
 @contextmanager
-def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,)):
+def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,), prefix="written"):
     """Writes throughout, and checks at the end that every acknowledged write is there."""
     namespace, done = cluster.namespace, threading.Event()
 
@@ -99,8 +99,9 @@ def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,))
         while not done.wait(2):
             api.try_to_annotate(namespace, "writer", {"test/refresh": str(time.time())})
 
-    writing = Writer(cluster)
-    start_pod(namespace, "writer", secret or f"{cluster.name}-client", WRITER.replace("TIMEOUT", str(timeout)).replace("PAUSE", str(pause)), versions)
+    writing = Writer(cluster, prefix)
+    script = WRITER.replace("TIMEOUT", str(timeout)).replace("PAUSE", str(pause)).replace("PREFIX", prefix)
+    start_pod(namespace, "writer", secret or f"{cluster.name}-client", script, versions)
     threading.Thread(target=keep_mount_fresh, daemon=True).start()
     try:
         writing.goes_on()

@@ -133,6 +133,18 @@ def running():
 
 
 @pytest.fixture
+def two_series(record_property):
+    """The older version and the newer."""
+    numbers = lambda version: [int(part) for part in version.split(".")]
+    others = [folder.name for folder in Path(os.environ["FDB_DIST"]).iterdir() if numbers(folder.name)[:2] != numbers(lab.VERSION)[:2]]
+    if not others:
+        pytest.skip("FDB_DIST has no FoundationDB of another series")
+    pair = sorted([lab.VERSION, max(others, key=numbers)], key=numbers)
+    record_property("versions", pair)
+    return pair
+
+
+@pytest.fixture
 def outside_file():
     """Finds a file of another project, which is no part of this one."""
 

@@ -41,14 +41,14 @@ def test_a_resource_that_cannot_be_parsed_or_met_stops_no_other(namespace, opera
         (make("too-few", {"databaseConfiguration": {"redundancy_mode": "triple"}}), "InvalidSpec", "spec.processCounts"),
         (make("dotted.name"), "InvalidSpec", "metadata.name"),
         (make("no-client", {"version": "7.1.67"}), "ClientMissing", "spec.version"),
-        (make("regions", {"databaseConfiguration": {"usable_regions": 2}}), "FieldRefused", "spec.databaseConfiguration.usable_regions"),
+        (make("regions", {"databaseConfiguration": {"usable_regions": 2}}), "InvalidSpec", "spec.databaseConfiguration.regions"),
     ]
-    good = make("good", {"lockOptions": {"lockKeyPrefix": "mine"}})
+    good = make("good", {"processCounts": {"tester": 1}})
     for cluster, reason, field in expected:
         cluster.problem(reason, field=field)
         assert cluster.condition("Ready")["reason"] == reason and cluster.pods() == {}
     applied = good.ready().condition("SpecApplied")
-    assert applied["status"] == "False" and "spec.lockOptions.lockKeyPrefix" in applied["message"]
+    assert applied["status"] == "False" and "spec.processCounts.tester" in applied["message"]
 
 
 def test_mistakes_made_at_creation_are_named_and_mended_by_an_edit(cluster):

@@ -42,7 +42,7 @@ def query(expression):
 @pytest.mark.real_fdb
 def test_prometheus_takes_the_metrics_and_fills_the_dashboard(cluster, tmp_path):
     # The field gives a warning, for the panel of problems.
-    cluster.create({"lockOptions": {"lockKeyPrefix": "mine"}}).whole().fill()
+    cluster.create({"processCounts": {"tester": 1}}).whole().fill()
     target = {"job_name": "operator", "scrape_interval": "2s", "static_configs": [{"targets": [f"{operator_pod.pod()['status']['podIP']}:8080"]}]}
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": [target]}))
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={PROMETHEUS}"]

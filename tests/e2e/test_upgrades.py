@@ -1,8 +1,6 @@
 """Other versions of FoundationDB, and of the operator."""
 
-import os
 import time
-from pathlib import Path
 
 import pytest
 
@@ -15,18 +13,6 @@ from clusters import ON_NODES, TINY, Cluster, general, main_container
 from lab import eventually, kubectl
 
 pytestmark = pytest.mark.real_fdb
-
-
-@pytest.fixture
-def two_series(record_property):
-    """The older version and the newer."""
-    numbers = lambda version: [int(part) for part in version.split(".")]
-    others = [folder.name for folder in Path(os.environ["FDB_DIST"]).iterdir() if numbers(folder.name)[:2] != numbers(lab.VERSION)[:2]]
-    if not others:
-        pytest.skip("FDB_DIST has no FoundationDB of another series")
-    pair = sorted([lab.VERSION, max(others, key=numbers)], key=numbers)
-    record_property("versions", pair)
-    return pair
 
 
 def images(cluster):

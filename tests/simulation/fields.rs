@@ -89,12 +89,13 @@ fn maintenance_that_others_began_ends_once_the_listed_members_have_restarted() {
             running(json!({"automationOptions": {"maintenanceModeOptions": {"resetMaintenanceMode": is_asked}}}));
         world.database.maintenance = Some(("storage-1".into(), world.now + jiff::SignedDuration::from_hours(1)));
         world.run_for(60);
-        world.database.announced_restarts = [("storage-1".into(), world.now.as_second())].into();
+        let key = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/storage-1";
+        world.database.keys = [(key.into(), world.now.as_second().to_le_bytes().into())].into();
         world.run_for(60);
         assert!(world.database.maintenance.is_some());
         world.delete("Pod", "db-storage-1");
         world.run_for(90);
-        assert_eq!([world.database.maintenance.is_none(), world.database.announced_restarts.is_empty()], [is_asked; 2]);
+        assert_eq!([world.database.maintenance.is_none(), world.database.keys.is_empty()], [is_asked; 2]);
     }
 }
 

@@ -336,12 +336,31 @@ fn an_upgrade_is_recorded_only_at_rest() {
 #[test]
 fn the_configuration_changes_only_as_far_as_the_database_can_bear() {
     let change = json!({"databaseConfiguration": {"storage_engine": "memory", "storage_migration_type": "aggressive"}});
-    let changes: [(Blocker, Change); _] = [
-        (FieldRefused, |it| it.cluster.spec_problems.push(error(Reason::FieldRefused))),
-        (CannotConfigure, |it| status(it).data = DataState::Healing),
-        ROLLING,
-    ];
+    let changes: [(Blocker, Change); _] = [(CannotConfigure, |it| status(it).data = DataState::Healing), ROLLING];
     check(edited(json!({}), change), Intent::Configure, "configure ", &changes);
+}
+
+#[test]
+fn a_recovery_is_forced_only_after_a_minute_and_in_a_region_that_had_the_data() {
+    let east = json!({"datacenters": [{"id": "east", "priority": 1}]});
+    let two_regions = json!({"usable_regions": 2, "regions": [east, {"datacenters": [{"id": "west"}]}]});
+    let failover = json!({"revision": 1, "dropRegion": "west", "acceptDataLossIn": "west"});
+    let start = json!({"dataCenter": "east", "databaseConfiguration": {"regions": [east]}});
+    let mut world = edited(start, json!({"databaseConfiguration": two_regions, "failover": failover}));
+    world.database.is_hung = true;
+    world.polls.clear();
+    let changes: [(Blocker, Change); _] = [
+        (MayRecoverByItself, |it| {
+            it.cluster
+                .status
+                .conditions
+                .iter_mut()
+                .flatten()
+                .for_each(|one| one.last_transition_time = to_second(it.now))
+        }),
+        (NoOtherCopy, |it| it.cluster.status.regions.as_mut().unwrap()[0].has_copy = false),
+    ];
+    check(world, Intent::ForceRecovery, "force a recovery", &changes);
 }
 
 #[test]

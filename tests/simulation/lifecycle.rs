@@ -160,7 +160,7 @@ fn an_index_is_never_used_twice() {
 fn a_record_that_is_lost_with_its_copies_damaged_or_from_the_future_stops_everything() {
     let start = settled(small());
     for (text, reason) in
-        [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 2}"#), "RecordUnreadable")]
+        [(None, "RecordMissing"), (Some("{"), "RecordUnreadable"), (Some(r#"{"format": 3}"#), "RecordUnreadable")]
     {
         let mut world = start.clone();
         let mut state = world.object("ConfigMap", "db-state").unwrap();

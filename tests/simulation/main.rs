@@ -41,6 +41,7 @@ mod platforms;
 mod rewiring;
 mod rolling;
 mod seeds;
+mod sites;
 mod support;
 mod takeover;
 mod upgrades;

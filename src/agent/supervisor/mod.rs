@@ -89,7 +89,8 @@ pub struct Supervisor {
     restart_answers: Vec<RestartAnswer>,
     /// The container is ending, so no process is started again.
     is_ending: bool,
-    poller: Option<OwnedTask>,
+    /// With whether it polls for a site.
+    poller: Option<(OwnedTask, bool)>,
     poll_until: Instant,
     changed_at: watch::Sender<Option<Timestamp>>,
     database: Option<Result<DatabaseStatus, String>>,
@@ -272,17 +273,19 @@ impl Supervisor {
         };
         self.processes.iter_mut().for_each(|process| process.check(&ports));
 
+        let is_site = self.orders.get().is_some_and(|orders| orders.is_site);
         // With files that cannot work, every poll would be a failed handshake from a database pod's address.
         if Instant::now() >= self.poll_until || self.launch().is_err() {
             (self.poller, self.database) = (None, None);
-        } else if self.poller.is_none() {
+        } else if self.poller.as_ref().is_none_or(|(_, for_site)| *for_site != is_site) {
             let poll = status_poller::poll(
                 self.settings.clone(),
                 self.programs.folder.clone(),
+                is_site,
                 self.events.clone(),
                 self.changed_at.subscribe(),
             );
-            self.poller = Some(OwnedTask::spawn(poll));
+            self.poller = Some((OwnedTask::spawn(poll), is_site));
         }
         self.follow_coordinator_names();
         self.publish();

@@ -7,7 +7,8 @@ use foundationdb::{FdbError, FdbResult, RangeOption, Transaction};
 use futures::TryStreamExt;
 
 const SPECIAL_KEYS_FAILURE: i32 = 2117;
-const TRANSACTION_TIMEOUT_MS: i32 = 15_000;
+/// The status of a database that is down takes 14 s.
+const TRANSACTION_TIMEOUT_MS: i32 = 20_000;
 /// Short, as a reconcile waits for it while the database may be stalled.
 const COMMIT_TIMEOUT_MS: i32 = 4_000;
 const UNUSED_KEY: &[u8] = b"fdb-operator/commit-check";
@@ -20,10 +21,11 @@ impl Connection {
     }
 
     pub async fn get(&self, key: &[u8]) -> Outcome<Vec<u8>> {
-        self.read(async |transaction| {
-            Ok(transaction.get(key, false).await?.map(|value| value.to_vec()).unwrap_or_default())
-        })
-        .await
+        self.get_if_set(key).await.map(Option::unwrap_or_default)
+    }
+
+    pub async fn get_if_set(&self, key: &[u8]) -> Outcome<Option<Vec<u8>>> {
+        self.read(async |transaction| Ok(transaction.get(key, false).await?.map(|value| value.to_vec()))).await
     }
 
     /// The keys under `prefix`, without it, and their values.
@@ -53,16 +55,20 @@ impl Connection {
     pub async fn change(&self, edit: impl FnOnce(&Transaction)) -> Outcome {
         let transaction = self.transaction()?;
         edit(&transaction);
+        transaction.commit().await.map(drop).map_err(|error| not_changed(*error))
+    }
 
-        let error = match transaction.commit().await {
-            Ok(_) => return Ok(()),
-            Err(error) => error,
-        };
-        match error.code() {
-            SPECIAL_KEYS_FAILURE => Err(Answer::Refused(format!("error {SPECIAL_KEYS_FAILURE}"))),
-            _ if error.is_retryable() => Err(Answer::NotYet(error.to_string())),
-            _ => Err(failed(*error)),
+    /// Sets or clears the key, only if it still has the value `old`.
+    pub async fn replace(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Outcome {
+        let transaction = self.transaction()?;
+        if transaction.get(key, false).await.map_err(not_changed)?.as_deref() != old {
+            return Err(Answer::NotYet("another client was quicker".into()));
         }
+        match new {
+            Some(value) => transaction.set(key, value),
+            None => transaction.clear(key),
+        }
+        transaction.commit().await.map(drop).map_err(|error| not_changed(*error))
     }
 
     /// Proves that commits work without writing: a conflict range alone takes a transaction through proxies and logs.
@@ -92,6 +98,14 @@ fn allow_system_keys(transaction: &Transaction) -> Outcome {
         .into_iter()
         .try_for_each(|option| transaction.set_option(option))
         .map_err(failed)
+}
+
+fn not_changed(error: FdbError) -> Answer {
+    match error.code() {
+        SPECIAL_KEYS_FAILURE => Answer::Refused(format!("error {SPECIAL_KEYS_FAILURE}")),
+        _ if error.is_retryable() => Answer::NotYet(error.to_string()),
+        _ => failed(error),
+    }
 }
 
 fn failed(error: FdbError) -> Answer {

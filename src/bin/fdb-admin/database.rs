@@ -9,6 +9,7 @@ use fdb_operator::fdb::admin::Answer::{Failed, NotYet, Refused};
 use fdb_operator::fdb::admin::Arguments;
 use fdb_operator::fdb::changes::{Database, Outcome};
 use fdb_operator::fdb::hand_over::RUN_LOCALITY;
+use fdb_operator::fdb::regions::{Layout, is_plain_id};
 use fdb_operator::fdb::{
     Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients, ip_of,
 };
@@ -24,8 +25,6 @@ const EXCLUDED: &[u8] = b"\xff\xff/management/excluded_locality/";
 const STILL_DRAINING: &[u8] = b"\xff\xff/management/in_progress_exclusion/";
 const MAINTENANCE: &[u8] = b"\xff\xff/management/maintenance/";
 const STORAGE_SERVERS: &[u8] = b"\xff/serverList/";
-/// The official operator's list of processes that are about to restart, which tools that drain nodes write to.
-const ANNOUNCED_RESTARTS: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator/maintenance/";
 /// Which changes are logged for backups and for disaster recovery, that log, and the agents' tasks and settings.
 const BACKUP_STATE: [&[u8]; 6] = [
     b"\xff/logRanges/",
@@ -35,6 +34,7 @@ const BACKUP_STATE: [&[u8]; 6] = [
     b"\xff\x02/backupStarted",
     b"\xff\x02/backupstatus/",
 ];
+const UNREADABLE_ID: &str = "a data centre's ID has a character that fdbcli would misread";
 const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
 const WORKERS_PATIENCE: Duration = Duration::from_secs(8);
 
@@ -55,6 +55,13 @@ impl RealDatabase {
     async fn fdbcli(&self, command: &str) -> Outcome<std::process::Output> {
         let fdbcli = tokio::process::Command::new(&self.arguments.fdbcli);
         cli::run(fdbcli, &self.arguments.cluster_file, command, FDBCLI_TIMEOUT).await.map_err(Failed)
+    }
+
+    async fn command(&self, command: &str) -> Outcome {
+        match self.fdbcli(command).await? {
+            output if output.status.success() => Ok(()),
+            output => Err(complaint(cli::words(&output))),
+        }
     }
 }
 
@@ -98,13 +105,14 @@ impl Database for RealDatabase {
         Ok(self.connection.under(STORAGE_SERVERS).await?.len())
     }
 
-    /// Searches each server's binary entry for the member's ID: localities are stored there as length-prefixed strings.
     async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>> {
         let servers = self.connection.under(STORAGE_SERVERS).await?;
-        Ok(members.iter().copied().find(|member| {
-            let id = [&(member.len() as u32).to_le_bytes(), member.as_bytes()].concat();
-            servers.iter().any(|(_, entry)| entry.windows(id.len()).any(|window| window == id))
-        }))
+        Ok(members.iter().copied().find(|member| servers.iter().any(|(_, entry)| has_locality(entry, member))))
+    }
+
+    async fn storage_servers_with(&self, locality: &str) -> Outcome<usize> {
+        let servers = self.connection.under(STORAGE_SERVERS).await?;
+        Ok(servers.iter().filter(|(_, entry)| has_locality(entry, locality)).count())
     }
 
     async fn commit(&self) -> Outcome {
@@ -137,10 +145,19 @@ impl Database for RealDatabase {
     }
 
     async fn configure(&self, configuration: &Configuration) -> Outcome {
-        match self.fdbcli(&format!("configure {}", arguments(configuration)?)).await? {
-            output if output.status.success() => Ok(()),
-            output => Err(complaint(cli::words(&output))),
+        self.command(&format!("configure {}", arguments(configuration)?)).await
+    }
+
+    async fn configure_regions(&self, layout: &Layout, force: bool) -> Outcome {
+        let arguments = layout.arguments().ok_or_else(|| Refused(UNREADABLE_ID.into()))?;
+        self.command(&format!("configure {}{arguments}", if force { "FORCE " } else { "" })).await
+    }
+
+    async fn force_recovery(&self, data_center: &str) -> Outcome {
+        if !is_plain_id(data_center) {
+            return Err(Refused(UNREADABLE_ID.into()));
         }
+        self.command(&format!("force_recovery_with_data_loss {data_center}")).await
     }
 
     async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome {
@@ -179,16 +196,23 @@ impl Database for RealDatabase {
         self.connection.change(edit).await
     }
 
-    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {
-        let entries = self.connection.under(ANNOUNCED_RESTARTS).await?.into_iter();
-        // An unreadable time becomes the far future, so that the restart never counts as done.
-        Ok(entries.map(|(member, time)| (member, time.try_into().map_or(i64::MAX, i64::from_le_bytes))).collect())
+    async fn read(&self, key: &[u8]) -> Outcome<Option<Vec<u8>>> {
+        self.connection.get_if_set(key).await
     }
 
-    async fn forget_restarts(&self, members: &[String]) -> Outcome {
-        let key = |member: &String| [ANNOUNCED_RESTARTS, member.as_bytes()].concat();
-        self.connection.change(|change| members.iter().for_each(|member| change.clear(&key(member)))).await
+    async fn under(&self, prefix: &[u8]) -> Outcome<Vec<(String, Vec<u8>)>> {
+        self.connection.under(prefix).await
     }
+
+    async fn replace(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Outcome {
+        self.connection.replace(key, old, new).await
+    }
+}
+
+/// A storage server's entry is binary, and has each of its localities as a string with its length before it.
+fn has_locality(entry: &[u8], value: &str) -> bool {
+    let value = [&(value.len() as u32).to_le_bytes(), value.as_bytes()].concat();
+    entry.windows(value.len()).any(|window| window == value)
 }
 
 /// Keeps only the first line of fdbcli's error: the others advise using force.

@@ -4,19 +4,14 @@ use std::collections::BTreeMap;
 
 use strum::IntoEnumIterator;
 
-use super::invalid;
+use super::{Desired, invalid};
 use crate::api::ClusterSpec;
-use crate::fdb::{ProcessClass, RedundancyMode};
+use crate::fdb::ProcessClass;
 use crate::problem::Problem;
 
 const FIELD: &str = "spec.coordinatorSelection";
 
-pub fn ranks(
-    spec: &ClusterSpec,
-    counts: &BTreeMap<ProcessClass, u32>,
-    mode: RedundancyMode,
-    problems: &mut Vec<Problem>,
-) -> BTreeMap<ProcessClass, i64> {
+pub fn ranks(spec: &ClusterSpec, problems: &mut Vec<Problem>) -> BTreeMap<ProcessClass, i64> {
     let Some(selection) = spec.coordinator_selection.as_ref().filter(|selection| !selection.is_empty()) else {
         // Logs before storage, as the official operator has it.
         let rank = |class| i64::from(class != ProcessClass::Coordinator) + i64::from(class == ProcessClass::Storage);
@@ -33,11 +28,15 @@ pub fn ranks(
             )),
         }
     }
-    let pods: u32 = ranks.keys().filter_map(|class| counts.get(class)).sum();
-    if (pods as usize) < mode.coordinators() {
+    ranks
+}
+
+pub fn check_are_enough(desired: &Desired, problems: &mut Vec<Problem>) {
+    let (mode, selection) = (desired.configuration.redundancy, &desired.spec.coordinator_selection);
+    let pods: usize = desired.coordinator_ranks.keys().map(|class| desired.count(*class)).sum();
+    if pods < mode.coordinators() && selection.as_ref().is_some_and(|selection| !selection.is_empty()) {
         let cause =
             format!("{mode} redundancy needs {} coordinators, and these classes have {pods} pods", mode.coordinators());
         problems.push(invalid(FIELD, cause));
     }
-    ranks
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use strum::IntoEnumIterator;
 
-use super::{invalid, non_empty};
+use super::{Desired, invalid, non_empty, site_zone};
 use crate::api::database::DatabaseConfiguration;
 use crate::api::{ClusterSpec, support};
+use crate::fdb::regions::{Layout, Region};
 use crate::fdb::tuning::{Tuning, WiggleEngine, WiggleLocality, log_versions};
 use crate::fdb::{Configuration, ProcessClass, Proxies, RedundancyMode, StorageEngine, Version};
 use crate::problem::Problem;
@@ -39,11 +40,20 @@ pub fn configuration(spec: &ClusterSpec, version: Version, problems: &mut Vec<Pr
     } else {
         Proxies::Combined(role("proxies", given.proxies, 3, 2))
     };
+    let logs = role("logs", given.logs, if redundancy == RedundancyMode::ThreeDataHall { 4 } else { 3 }, 1);
+    let mut remote = |key: &str, value: Option<i32>| {
+        (given.usable_regions == Some(2) || value > Some(0))
+            .then(|| role(key, value.filter(|count| *count > 0), logs, 1))
+    };
+    let (remote_logs, log_routers) =
+        (remote("remote_logs", given.remote_logs), remote("log_routers", given.log_routers));
     let configuration = Configuration {
         version,
         redundancy,
         engine: given.storage_engine.unwrap_or_default(),
-        logs: role("logs", given.logs, if redundancy == RedundancyMode::ThreeDataHall { 4 } else { 3 }, 1),
+        logs,
+        remote_logs,
+        log_routers,
         proxies,
         resolvers: role("resolvers", given.resolvers, 1, 1),
         migration: given.storage_migration_type.as_ref().and_then(|kind| kind.parse().ok()),
@@ -100,6 +110,7 @@ fn tuning(given: &DatabaseConfiguration, version: Version, problems: &mut Vec<Pr
 pub fn pods(
     spec: &ClusterSpec,
     configuration: &Configuration,
+    layout: &Layout,
     problems: &mut Vec<Problem>,
 ) -> BTreeMap<ProcessClass, u32> {
     use ProcessClass::*;
@@ -115,27 +126,58 @@ pub fn pods(
         Proxies::Split { commit, grv } => unless_dedicated(&[CommitProxy], commit) + unless_dedicated(&[GrvProxy], grv),
     };
     let diskless = singletons.iter().sum::<u32>() + unless_dedicated(&[Resolution], configuration.resolvers) + proxies;
-    let default = |class| match class {
-        Storage => count(spec.database_configuration.as_ref().and_then(|given| given.storage), 2 * tolerance + 1),
-        Log => configuration.logs + tolerance,
-        Stateless if diskless > 0 => diskless + tolerance,
+    let diskless = diskless.max(configuration.log_routers.unwrap_or(0));
+    let data_center = non_empty(&spec.data_center).unwrap_or_default();
+    let served = layout.regions().iter().filter(|region| region.satellites.ids().any(|id| id == data_center));
+    let satellite_logs = served.map(|region| satellite_logs(region, configuration)).max();
+    let is_only_satellite = layout.region(data_center).is_none() && given.log.unwrap_or(0) == 0;
+    let logs = (configuration.logs + satellite_logs.unwrap_or(0)).max(configuration.remote_logs.unwrap_or(0));
+    let storage = count(spec.database_configuration.as_ref().and_then(|given| given.storage), 2 * tolerance + 1);
+    let default = |class| match (class, satellite_logs.filter(|_| is_only_satellite)) {
+        (Log, Some(satellite_logs)) => satellite_logs + 1,
+        (Storage, None) => share_of_site(spec, tolerance, storage),
+        (Log, None) => share_of_site(spec, tolerance, logs + tolerance),
+        (Stateless, None) if diskless > 0 => share_of_site(spec, tolerance, diskless + tolerance),
         _ => 0,
     };
     let counts: BTreeMap<ProcessClass, u32> = ProcessClass::iter()
         .map(|class| (class, count(given.of(class), default(class))))
         .filter(|(_, count)| *count > 0)
         .collect();
-
-    let total = |wanted: fn(ProcessClass) -> bool| {
-        counts.iter().filter(|(class, _)| wanted(**class)).map(|(_, n)| n).sum::<u32>()
-    };
-    let mode = configuration.redundancy;
-    let (holders, stateful) = (total(ProcessClass::holds_data) as usize, total(ProcessClass::is_stateful) as usize);
-    if total(|_| true) > MAX_MEMBERS {
+    if counts.values().sum::<u32>() > MAX_MEMBERS {
         let cause = format!("a cluster can have at most {MAX_MEMBERS} members, or its status might not fit in etcd");
         let help = "Run more processes in each pod, with storageServersPerPod and logServersPerPod.";
         problems.push(invalid("spec.processCounts", cause).help(help));
-    } else if holders < mode.replicas() || stateful < mode.coordinators() {
+    }
+    counts
+}
+
+/// The official operator counts 0 where `satellite_logs` is unset, which would be too few for a mode.
+fn satellite_logs(region: &Region, configuration: &Configuration) -> u32 {
+    let least = region.satellites.mode.map_or(0, |mode| configuration.logs.max(mode.spread().1 as u32));
+    region.satellites.logs.map_or(least, |logs| logs.min(MAX_MEMBERS.into()) as u32)
+}
+
+/// Where each site is one zone, they divide a count, and the first ones take what is left over.
+fn share_of_site(spec: &ClusterSpec, tolerance: u32, count: u32) -> u32 {
+    let Some(domain) = spec.fault_domain.as_ref().filter(|_| site_zone(spec).is_some()) else { return count };
+    let sites = domain
+        .zone_count
+        .filter(|sites| *sites > 0)
+        .map_or(2 * tolerance + 1, |sites| sites.min(MAX_MEMBERS.into()) as u32);
+    match domain.zone_index.unwrap_or(0) {
+        ..0 => 0,
+        index => count / sites + u32::from(index < (count % sites).into()),
+    }
+}
+
+pub fn check_can_run(desired: &Desired, problems: &mut Vec<Problem>) {
+    let total = |wanted: fn(ProcessClass) -> bool| {
+        ProcessClass::iter().filter(|class| wanted(*class)).map(|class| desired.count(class)).sum::<usize>()
+    };
+    let (mode, holders, stateful) =
+        (desired.configuration.redundancy, total(ProcessClass::holds_data), total(ProcessClass::is_stateful));
+    if holders < mode.replicas() || stateful < mode.coordinators() {
         let cause = format!(
             "{mode} redundancy needs {} pods with volumes, {} of them storage or log pods; there are {stateful} and {holders}",
             mode.coordinators(),
@@ -143,7 +185,6 @@ pub fn pods(
         );
         problems.push(invalid("spec.processCounts", cause).help("Raise the counts, or lower redundancy_mode."));
     }
-    counts
 }
 
 #[cfg(test)]
@@ -181,7 +222,12 @@ mod tests {
         let refusals = |storage: u32| {
             let spec = json!({"version": "7.3.79", "processCounts": {"storage": storage, "log": 3, "stateless": -1}});
             let (spec, mut problems) = (serde_json::from_value(spec).unwrap(), Vec::new());
-            pods(&spec, &configuration(&spec, "7.3.79".parse().unwrap(), &mut problems), &mut problems);
+            pods(
+                &spec,
+                &configuration(&spec, "7.3.79".parse().unwrap(), &mut problems),
+                &Layout::default(),
+                &mut problems,
+            );
             Vec::from_iter(problems.into_iter().flat_map(|problem| problem.field))
         };
         assert_eq!([refusals(MAX_MEMBERS - 3), refusals(MAX_MEMBERS - 2)], [vec![], vec!["spec.processCounts"]]);

@@ -6,7 +6,7 @@
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use strum::IntoEnumIterator;
 
-use super::{Desired, NO_FAULT_DOMAIN_KEY, invalid, setting, zone_value_from};
+use super::{Desired, NO_FAULT_DOMAIN_KEY, invalid, setting, site_zone, zone_value_from};
 use crate::cluster::names::{
     AVOIDS_ANNOTATION, FAULTS_ANNOTATION, INPUTS_ANNOTATION, MADE_BY_ANNOTATION, MOUNTED_TLS_ANNOTATION,
     PORT_OFFSET_ANNOTATION, REFRESH_ANNOTATION, SPEC_KEYS_ANNOTATION, STAGING_ANNOTATION, ZONE_INPUTS_ANNOTATION,
@@ -71,7 +71,9 @@ impl Desired {
             Identity::new("FDB_POD_IPS", Some("status.podIPs")),
             Identity::new("FDB_PUBLIC_IP", Some("status.podIP")),
         ];
-        if zone_value_from(&self.spec) != Some("$FDB_ZONE_ID") {
+        if site_zone(&self.spec).is_some() {
+            variables.push(Identity::new("FDB_ZONE_ID", None));
+        } else if zone_value_from(&self.spec) != Some("$FDB_ZONE_ID") {
             variables.push(Identity {
                 help: "Remove it, or set spec.faultDomain.valueFrom to $FDB_ZONE_ID if it is meant to give the zone.",
                 ..Identity::new("FDB_ZONE_ID", self.zone_value_from().filter(|_| !per_pod).or(Some(machine)))

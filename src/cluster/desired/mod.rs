@@ -8,7 +8,9 @@ mod displacement;
 mod image;
 mod mounted_tls;
 mod parameters;
+mod regions;
 mod routing;
+mod site;
 mod templates;
 mod tls;
 
@@ -26,6 +28,7 @@ use super::resources::inputs_digest;
 use super::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
 use crate::api::processes::ProcessSettings;
 use crate::api::{ClusterSpec, support};
+use crate::fdb::regions::Layout;
 use crate::fdb::{Configuration, HALL_OPTION, ProcessClass, RedundancyMode, Version};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{NODE_LABEL_PREFIX, option_value};
@@ -34,18 +37,24 @@ pub use buggify::Faults;
 pub use image::{Image, has_tag};
 pub use mounted_tls::{MountedTls, SecretFile};
 pub use parameters::parse as parse_parameter;
+pub use regions::FIELD as REGIONS_FIELD;
 pub use routing::Routing;
+pub use site::site_zone;
 pub use templates::Templates;
 pub use tls::{BACKUP, ClientSpec, DesiredTls, SERVER};
 
 pub const HOSTNAME_KEY: &str = "kubernetes.io/hostname";
 pub const NO_FAULT_DOMAIN_KEY: &str = "foundationdb.org/none";
+/// Makes the whole site one zone.
+pub const SITE_ZONE_KEY: &str = "foundationdb.org/kubernetes-cluster";
 
 pub struct Desired {
     pub spec: ClusterSpec,
     pub spec_json: String,
     pub version: Version,
     pub configuration: Configuration,
+    /// With no regions, the database's are left as they are.
+    pub layout: Layout,
     pub counts: BTreeMap<ProcessClass, u32>,
     /// The classes that may be coordinators, each with its rank. The lowest is picked first.
     pub coordinator_ranks: BTreeMap<ProcessClass, i64>,
@@ -100,7 +109,8 @@ impl Desired {
             problems.push(invalid("spec.restoreFrom", "it cannot be set together with seedConnectionString"));
         }
         let configuration = counts::configuration(spec, version, problems);
-        let counts = counts::pods(spec, &configuration, problems);
+        let layout = regions::layout(spec, problems);
+        let counts = counts::pods(spec, &configuration, &layout, problems);
         let dns_domain = spec.routing.as_ref().and_then(|routing| non_empty(&routing.dns_domain));
         let key = spec.fault_domain.as_ref().and_then(|domain| non_empty(&domain.key)).unwrap_or(HOSTNAME_KEY);
         let late_after = spec.startup.as_ref().and_then(|startup| startup.late_after_seconds);
@@ -117,16 +127,23 @@ impl Desired {
             tls: DesiredTls::new(names, spec, problems),
             routing: Routing::new(spec, problems),
             faults: Faults::new(spec, problems),
-            coordinator_ranks: coordinators::ranks(spec, &counts, configuration.redundancy, problems),
+            coordinator_ranks: coordinators::ranks(spec, problems),
             automation: Automation::new(spec, counts.values().sum(), problems),
+            layout,
             counts,
             dns_domain: dns_domain.map(|domain| domain.trim_end_matches('.').into()),
             fault_domain_key: key.into(),
-            zone_digest: inputs_digest((key, zone_value_from(spec))),
+            zone_digest: inputs_digest((key, site_zone(spec).or(zone_value_from(spec)))),
             late_after: SignedDuration::from_secs(late_after.unwrap_or(10).into()),
         };
         desired.check_names(names, problems);
         desired.check_values(problems);
+        desired.check_site(problems);
+        // A site need not be able to run the database by itself.
+        if !desired.is_site() {
+            counts::check_can_run(&desired, problems);
+            coordinators::check_are_enough(&desired, problems);
+        }
         desired.check_templates(problems);
         (!problems.iter().any(|problem| problem.reason == Reason::InvalidSpec)).then_some(desired)
     }
@@ -158,7 +175,7 @@ impl Desired {
     }
 
     fn check_values(&self, problems: &mut Vec<Problem>) {
-        if self.configuration.redundancy == RedundancyMode::ThreeDataHall {
+        if self.configuration.redundancy == RedundancyMode::ThreeDataHall && !self.is_one_hall() {
             let halls: Option<BTreeSet<&str>> = (self.arguments.iter().filter(|(class, _)| class.is_stateful()))
                 .map(|(_, options)| option_value(options, HALL_OPTION))
                 .collect();
@@ -167,11 +184,8 @@ impl Desired {
                     "spec.databaseConfiguration.redundancy_mode",
                     "three_data_hall needs each pod with a volume to know its own hall",
                 );
-                problems.push(problem.help("Add locality_data_hall=$NODE_LABEL_TOPOLOGY_KUBERNETES_IO_ZONE, or another label, to customParameters."));
+                problems.push(problem.help("Add locality_data_hall=$NODE_LABEL_TOPOLOGY_KUBERNETES_IO_ZONE, or another label, to customParameters. For one resource in each hall, set dataHall and processGroupIDPrefix."));
             }
-        }
-        if self.fault_domain_key == "foundationdb.org/kubernetes-cluster" {
-            problems.push(support::refused("faultDomain.key", "a database across several Kubernetes clusters"));
         }
         for (field, servers) in [
             ("storageServersPerPod", self.spec.storage_servers_per_pod),
@@ -281,7 +295,7 @@ impl Desired {
 }
 
 fn zone_value_from(spec: &ClusterSpec) -> Option<&str> {
-    non_empty(&spec.fault_domain.as_ref()?.value_from)
+    non_empty(&spec.fault_domain.as_ref()?.value_from).filter(|_| site_zone(spec).is_none())
 }
 
 /// A class's own setting or else the general one, with the key that it stands under.

@@ -32,6 +32,10 @@ pub fn expose(scope: &mut Scope, status: &ClusterStatus, figures: Option<&Figure
             mode.fault_tolerance(),
         );
     }
+    for region in status.regions.iter().flatten() {
+        let mut scope = scope.with(&[("region", &region.data_center), ("state", &region.state.to_string())]);
+        scope.gauge("fdb_database_region", "1 for each region, with its state as last seen", 1);
+    }
     let Some(figures) = figures else { return };
     expose_values(scope, "fdb_database", OF_DATABASE, &figures.database);
     for process in &figures.processes {

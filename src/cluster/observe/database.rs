@@ -31,6 +31,7 @@ pub async fn poll(context: &Context, snapshot: &Snapshot, record: &Record, agent
 /// Whether a later minor version is wanted, and some pod already has its programs.
 fn is_staged(snapshot: &Snapshot, record: &Record) -> bool {
     let wanted = snapshot.cluster.desired.as_ref().map(|desired| desired.version);
+    let wanted = record.site.as_ref().and_then(|site| site.upgrade).or(wanted);
     let later = wanted.filter(|wanted| wanted.protocol() > record.running_version.protocol());
     later.is_some_and(|later| snapshot.agents.values().flatten().any(|report: &Report| report.has_version(later)))
 }

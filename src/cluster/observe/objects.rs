@@ -159,7 +159,7 @@ impl Reader<'_> {
         }
         if let Some(desired) = desired.as_ref().filter(|_| !snapshot.settings.is_confined) {
             snapshot.expandable = self.expandable(snapshot, record, desired).await?;
-            if desired.automation.heeds_taints() || plan::has_other_budget(snapshot) {
+            if desired.automation.heeds_taints() || plan::has_other_budget(snapshot) || record.site.is_some() {
                 self.read_node_states(snapshot).await?;
             }
         }
@@ -312,6 +312,7 @@ impl Wanted {
         local.extend(record.has_started().then(|| names.last_valid_spec()));
         let mut wanted =
             Self { secrets: record.client_secrets.clone(), config_maps: [names.orders(), names.config()].into() };
+        wanted.config_maps.extend(record.site.is_some().then(|| names.roots()));
         let clients = desired.map(|desired| desired.tls.clients.as_slice()).unwrap_or_default();
         let published = clients.iter().filter(|client| client.holder != BACKUP || record.tls.issues());
         wanted.secrets.extend(published.map(|client| (client.namespace.clone(), client.secret.clone())));

@@ -12,6 +12,7 @@ pub mod forecast;
 pub mod gate;
 mod members;
 mod output;
+mod sites;
 mod state;
 mod tls;
 mod workload;
@@ -50,6 +51,7 @@ use output::Output;
 pub use pods::is_outdated as is_pod_outdated;
 pub use refusals::{addresses_to_name, may_still_be_named};
 pub use retention::{give_back, released as released_volumes, unprotected};
+pub use sites::own_names as own_site_names;
 use start::Queue;
 pub use state::survey;
 use state::*;
@@ -153,6 +155,8 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
     agent_access::plan(facts, out);
     transport::choose_listeners(facts, &gate, out, &tls, revised);
     let clients = clients::publish(facts, out, &tls);
+    sites::trust::publish(facts, out, &tls);
+    sites::take_roll_call(facts, out);
 
     let (queue, startup) = start::queue(facts, out);
     let options = options::plan(facts, &gate, out, &tls, &queue);
@@ -169,6 +173,7 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
         match &facts.desired.routing.seed {
             _ if facts.record.has_started() => guest::explain(facts, out),
             Some(seed) => guest::join(facts, out, &tls, &queue, seed),
+            None if sites::founding::awaits_seed(facts, out) => {}
             None => coordinators::choose(facts, out, &tls, &queue),
         }
         is_starting = orders_are_current && start::release_next(facts, out, &queue);
@@ -181,6 +186,9 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
         backups::check(facts, out);
         separation::finish(facts, &gate, out);
         coordinators::keep_sound(facts, &gate, out);
+        if !sites::failover::plan(facts, &gate, out) {
+            sites::regions::plan(facts, &gate, out);
+        }
         let is_reconfiguring = reconfigure::plan(facts, &gate, out, revised);
         removal::plan(facts, &gate, out, revised, is_reconfiguring);
         maintenance::plan(facts, &gate, out);
@@ -193,6 +201,8 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
     let budgets = other_budgets::check(facts, out);
     upgrade::plan(facts, &gate, out, is_guarded);
     roll::plan(facts, &gate, out, is_guarded);
+    sites::lock::plan(facts, &gate, out, is_guarded);
+    sites::note::plan(facts, &gate, out, &tls);
 
     Plan {
         intents: gate.into_intents(),

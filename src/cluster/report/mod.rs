@@ -4,6 +4,7 @@ pub mod applications;
 mod conditions;
 mod members;
 mod official;
+mod sites;
 
 use super::member;
 use super::plan::{Plan, has_older_agent, is_copy};
@@ -53,6 +54,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan) -> ClusterStatus {
         status.connection_string =
             record.published_connection_string().filter(|_| !is_copy(snapshot, record) && !record.awaits_restore);
         official::describe_members(&mut status, snapshot, record);
+        sites::describe(&mut status, snapshot, record);
         let listeners = record.tls.transport.listeners;
         status.required_addresses =
             Some(RequiredAddresses { tls: Some(listeners.has(true)), non_tls: Some(listeners.has(false)) });
@@ -95,6 +97,10 @@ fn configuration(live: &LiveConfiguration) -> DatabaseConfiguration {
         log_spill: count(live.log_spill),
         log_version: count(live.log_version),
         storage_migration_type: named::<StorageMigration>(&live.storage_migration_type).map(|kind| kind.to_string()),
+        remote_logs: count(live.remote_logs),
+        log_routers: count(live.log_routers),
+        usable_regions: count(live.usable_regions),
+        regions: serde_json::from_value(serde_json::json!(live.regions)).unwrap_or_default(),
         ..DatabaseConfiguration::default()
     }
 }

@@ -19,14 +19,16 @@ lenient! {
     Document { client: Client, cluster: Cluster }
     Client { coordinators: Coordinators, database_status: Health, messages: Vec<Message> }
     Coordinators { coordinators: Vec<Coordinator>, quorum_reachable: bool }
-    Coordinator { address: String, reachable: bool }
+    Coordinator { address: String, reachable: bool, protocol: String }
     Health { available: bool, healthy: bool }
     Message { name: Option<String>, description: String, reasons: Vec<Message> }
     Cluster {
+        active_primary_dc: Option<String>,
         clients: Clients,
         connection_string: String,
         configuration: Option<Configuration>,
         data: Data,
+        datacenter_lag: Lag,
         full_replication: bool,
         fault_tolerance: FaultTolerance,
         logs: Vec<LogGeneration>,
@@ -47,7 +49,8 @@ lenient! {
     }
     Sample { address: String, log_group: String }
     Exclusion { locality: Option<String>, address: Option<String> }
-    Data { state: DataState }
+    Data { state: DataState, team_trackers: Vec<Tracker> }
+    Tracker { primary: Option<bool>, state: DataState }
     DataState { name: Option<String>, healthy: bool }
     FaultTolerance { max_zone_failures_without_losing_availability: i64, max_zone_failures_without_losing_data: i64 }
     LogGeneration { current: bool, log_interfaces: Vec<Log> }
@@ -63,7 +66,7 @@ lenient! {
         locality: Locality,
         roles: Option<Vec<Role>>
     }
-    Locality { instance_id: String, zoneid: String, data_hall: String }
+    Locality { instance_id: String, zoneid: String, data_hall: String, dcid: String, dns_name: String }
     Role { role: String, id: String, data_lag: Option<Lag>, storage_metadata: StorageMetadata }
     StorageMetadata { storage_engine: Option<String> }
 }

@@ -38,6 +38,10 @@ pub fn all(client: &Client, cluster: &Cluster) -> Vec<String> {
         ("messages", cluster.messages.is_some()),
         ("exclusions", exclusions.is_some_and(|all| all.iter().all(is_named))),
         ("redundancy", configuration.is_some_and(|configuration| configuration.settings.redundancy_mode.is_some())),
+        (
+            "regions",
+            configuration.is_none_or(|it| it.settings.usable_regions <= Some(1) || it.settings.regions.is_some()),
+        ),
         ("state of the data", cluster.data.state.name.is_some()),
         ("storage lag", cluster.qos.worst_data_lag_storage_server.seconds.is_some()),
         ("zone of its maintenance", cluster.maintenance_zone.is_some() || !is_in_maintenance),
@@ -57,7 +61,7 @@ fn is_doubt(message: &Message) -> bool {
     }
 }
 
-/// Whether status has all of a process's details. Its ID and hall are needed only if its command line sets them.
+/// Whether status has all of a process's details. Its ID, hall and data centre are needed only if its command line sets them.
 pub fn is_described(process: &Process) -> bool {
     let Some(command_line) = &process.command_line else { return false };
     let is_given =
@@ -67,6 +71,7 @@ pub fn is_described(process: &Process) -> bool {
         && !process.locality.zoneid.is_empty()
         && tells(&process.locality.instance_id, "--locality_instance_id=")
         && tells(&process.locality.data_hall, "--locality_data_hall=")
+        && tells(&process.locality.dcid, "--locality_dcid=")
         && process.excluded.is_some()
         && process.roles.as_ref().is_some_and(|roles| roles.iter().all(|role| !role.role.is_empty()))
 }

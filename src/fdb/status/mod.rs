@@ -2,15 +2,18 @@
 
 pub(super) mod document;
 mod doubts;
+mod regions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 use super::backup::Unserved;
 use super::hand_over::{RUN_LOCALITY, RUN_OPTION};
-use super::{ConnectionString, MEMBER_LOCALITY, Place, ProcessClass, RedundancyMode};
+use super::regions::Region;
+use super::sites::Sites;
+use super::{ConnectionString, Coordinator, MEMBER_LOCALITY, Place, ProcessClass, RedundancyMode};
 use document::Document;
 
 /// A storage server this far behind is no stand-in for another.
@@ -27,7 +30,13 @@ pub struct DatabaseStatus {
     /// How many zones could fail with no loss of data or availability. FoundationDB's figure lags a storage failure by
     /// 60 s, counts a zone in maintenance as failed, and takes an unknown data state for a healthy one.
     pub fault_tolerance: u32,
+    /// With two usable regions, the worse of their states.
     pub data: DataState,
+    /// The state of each usable region's copies, by its main data centre. The database leaves it out while one is away.
+    pub region_data: BTreeMap<String, DataState>,
+    pub active_region: Option<String>,
+    /// A round number of seconds that the region which is not active lags by less than.
+    pub standby_lag_under: Option<u32>,
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
     /// The last recovery has recruited every log, though it may not have finished.
@@ -48,6 +57,8 @@ pub struct DatabaseStatus {
     pub ended_hand_overs: BTreeSet<String>,
     pub quorum_reachable: bool,
     pub unreachable_coordinators: Vec<String>,
+    /// The latest minor version that a coordinator speaks. A client of another version learns this much, and no more.
+    pub latest_protocol: Option<(u32, u32)>,
     pub connection_string: Option<ConnectionString>,
     /// `None` does not mean that the database is new.
     pub configuration: Option<LiveConfiguration>,
@@ -57,6 +68,8 @@ pub struct DatabaseStatus {
     pub messages: Vec<String>,
     /// This is not in `status json`. The agent that polls looks it up.
     pub unserved: Unserved,
+    /// Nor is this. It is looked up only for a site, and is `None` if that failed.
+    pub sites: Option<Sites>,
 }
 
 /// Why data is being moved. Routine balancing counts as `Healthy`.
@@ -87,6 +100,11 @@ pub struct LiveConfiguration {
     pub commit_proxies: Option<i64>,
     pub grv_proxies: Option<i64>,
     pub resolvers: Option<i64>,
+    pub remote_logs: Option<i64>,
+    pub log_routers: Option<i64>,
+    pub usable_regions: Option<i64>,
+    /// The highest priority first.
+    pub regions: Option<Vec<Region>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -97,6 +115,11 @@ pub struct ListedProcess {
     pub class: String,
     pub zone: String,
     pub hall: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub data_center: String,
+    /// Its DNS name and port, by which another site can make it a coordinator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Coordinator>,
     /// With `command_digest`, it tells a process from its predecessor, which stays listed for a while.
     pub ip: Option<IpAddr>,
     pub command_digest: String,
@@ -129,11 +152,45 @@ pub fn ip_of(address: &str) -> Option<IpAddr> {
     address.parse().ok().map(|address: SocketAddr| address.ip())
 }
 
+fn named(address: &str, dns_name: &str) -> Option<Coordinator> {
+    let address: Coordinator = address.trim_end_matches("(fromHostname)").parse().ok()?;
+    Coordinator { host: dns_name.into(), ..address }.to_string().parse().ok()
+}
+
+/// `0fdb00b073000000` is the protocol of 7.3.
+fn minor_version_of(protocol: &str) -> Option<(u32, u32)> {
+    let mut digits = protocol.strip_prefix("0fdb00b0")?.chars().map(|digit| digit.to_digit(16));
+    digits.next()?.zip(digits.next()?)
+}
+
+impl DataState {
+    fn of(state: &document::DataState) -> Self {
+        match state.name.as_deref().unwrap_or_default() {
+            "" => Self::Unknown,
+            "healthy_removing_server" => Self::Draining,
+            "healing" | "healthy_populating_region" => Self::Healing,
+            "missing_data" => Self::MissingData,
+            _ if state.healthy => Self::Healthy,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 fn run_of(process: &document::Process) -> Option<&str> {
     process.command_line.as_ref()?.split(' ').find_map(|option| option.strip_prefix(RUN_OPTION))
 }
 
 impl ListedProcess {
+    /// Whether FoundationDB will put logs and storage servers on it.
+    pub fn holds_data(&self) -> bool {
+        self.class.parse().is_ok_and(ProcessClass::holds_data)
+    }
+
+    /// Whether it is excluded for good, and not only for a hand-over.
+    pub fn is_being_drained(&self) -> bool {
+        self.excluded && !self.is_handing_over
+    }
+
     /// `logs` are the addresses of the current generation's.
     fn of(process: document::Process, logs: &[&str], excluded_runs: &BTreeSet<String>) -> Self {
         let is_handing_over = run_of(&process).is_some_and(|run| excluded_runs.contains(run));
@@ -150,6 +207,8 @@ impl ListedProcess {
             class: process.class_type,
             zone: process.locality.zoneid,
             hall: process.locality.data_hall,
+            data_center: process.locality.dcid,
+            address: named(&process.address, &process.locality.dns_name),
             ip: ip_of(&process.address),
             command_digest: command_digest(&command_line),
             is_on_host_network: command_line.split(' ').any(|option| option == super::HOST_NETWORK_OPTION),
@@ -172,6 +231,10 @@ impl DatabaseStatus {
         let (logs_are_whole, census) = (logs_are_whole(&cluster), census(&cluster));
         let (doubts, lacks_process_details) =
             (doubts::all(&client, &cluster), !cluster.processes.values().all(doubts::is_described));
+        let (region_data, standby_lag_under) = (regions::data(&cluster), regions::standby_lag_under(&cluster));
+        let data = regions::worst_data(&cluster, &region_data);
+        let latest_protocol =
+            client.coordinators.coordinators.iter().filter_map(|one| minor_version_of(&one.protocol)).max();
         let (is_full, is_stalled) = (is_limited_by_space(&cluster), starts_no_transaction(&cluster));
         let exclusions = cluster.configuration.iter().flat_map(|configuration| &configuration.excluded_servers);
         let localities = exclusions.flatten().filter_map(|exclusion| exclusion.locality.as_ref());
@@ -201,19 +264,18 @@ impl DatabaseStatus {
             unserved: Unserved::default(),
             full_replication: cluster.full_replication,
             fault_tolerance: tolerance.try_into().unwrap_or(0),
-            data: match cluster.data.state.name.as_deref().unwrap_or_default() {
-                "" => DataState::Unknown,
-                "healthy_removing_server" => DataState::Draining,
-                "healing" => DataState::Healing,
-                "missing_data" => DataState::MissingData,
-                _ if cluster.data.state.healthy => DataState::Healthy,
-                _ => DataState::Unknown,
-            },
+            data,
+            region_data,
+            active_region: cluster.active_primary_dc.filter(|id| !id.is_empty()),
+            standby_lag_under,
+            latest_protocol,
+            sites: None,
             logs_are_whole,
             has_recruited_logs: ["all_logs_recruited", "fully_recovered"]
                 .contains(&cluster.recovery_state.name.as_str()),
             census,
-            storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > Some(LONGEST_LAG_SECONDS),
+            storage_lags: cluster.qos.worst_data_lag_storage_server.seconds > Some(LONGEST_LAG_SECONDS)
+                || standby_lag_under.is_some_and(|seconds| f64::from(seconds) > LONGEST_LAG_SECONDS),
             doubts,
             lacks_process_details,
             maintenance_zone: cluster.maintenance_zone,

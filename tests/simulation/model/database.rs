@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fdb_operator::fdb::admin::Answer;
 use fdb_operator::fdb::changes::{self, Outcome};
 use fdb_operator::fdb::*;
+use fdb_operator::protocol::option_value;
 use jiff::Timestamp;
 
 use super::agent::Agent;
@@ -49,8 +50,10 @@ pub struct Database {
     /// They get no log, and keep their data.
     pub excluded_runs: BTreeSet<String>,
     pub maintenance: Option<(String, Timestamp)>,
-    /// By member, in Unix seconds.
-    pub announced_restarts: BTreeMap<String, i64>,
+    /// The keys that operators and tools share.
+    pub keys: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// It keeps one region's name, and no second copy.
+    pub layout: regions::Layout,
     /// The processes that can be reached now.
     pub up: Members,
     /// Each member as it was last seen, and when.
@@ -99,6 +102,11 @@ impl Database {
 
     pub fn coordinators(&self) -> BTreeSet<&str> {
         self.string.iter().flat_map(|string| &self.coordinators_by_id[&string.id]).map(String::as_str).collect()
+    }
+
+    pub fn under(&self, prefix: &[u8]) -> Vec<(String, Vec<u8>)> {
+        let pairs = self.keys.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.clone())));
+        pairs.map(|(name, value)| (String::from_utf8_lossy(name).into(), value)).collect()
     }
 
     pub fn replicas(&self) -> usize {
@@ -286,14 +294,14 @@ impl World {
                 && !agent.is_shut_out
                 && !self.lost_nodes.contains_key(&agent.node)
         });
-        let mut reachable = Vec::from_iter(reachable.map(|(_, agent)| agent));
-        reachable.sort_by_key(|agent| &agent.report.member);
+        let mut reachable = Vec::from_iter(reachable);
+        reachable.sort_by_key(|(_, agent)| &agent.report.member);
         let Database { up, seen, .. } = &mut self.database;
-        let members = reachable.iter().map(|agent| &agent.report.member);
+        let members = reachable.iter().map(|(_, agent)| &agent.report.member);
         if !members.clone().eq(up.iter()) {
             *up = members.cloned().collect();
         }
-        for agent @ Agent { report, ip, .. } in reachable {
+        for (pod, agent @ Agent { report, ip, .. }) in reachable {
             let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)
                 && (known.process.ip, &known.process.command_digest, &known.process.zone) == (ip, digest, &report.zone)
@@ -306,6 +314,12 @@ impl World {
                 class: bare(&report.member).rsplit_once('-').unwrap().0.into(),
                 zone: report.zone.clone(),
                 hall: report.hall.clone(),
+                data_center: report
+                    .running()
+                    .find_map(|run| option_value(&run.arguments, "locality_dcid"))
+                    .unwrap_or_default()
+                    .into(),
+                address: format!("{pod}.db.prod.svc.cluster.local:4501").parse().ok(),
                 ip,
                 command_digest: digest.clone(),
                 ..ListedProcess::default()
@@ -393,6 +407,7 @@ impl World {
             if database.zones(coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
         let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
         let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
+        let is_site = self.record.as_ref().is_some_and(|record| record.site.is_some());
         let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
         let has_ended = |run: &&String| {
             let is_listed = |seen: &Seen| seen.run == **run && self.seconds_since(seen.at) < LISTED_SECONDS;
@@ -422,11 +437,15 @@ impl World {
             maintenance_zone: database.maintenance.clone().map(|(zone, _)| zone),
             excluded: database.excluded.clone(),
             connection_string: Some(string),
+            active_region: database.layout.preferred().map(|region| region.id.clone()),
+            sites: is_site.then(|| sites::Sites::from_keys(database.under(sites::PREFIX))),
             configuration: Some(LiveConfiguration {
                 redundancy_mode: Some(configuration.redundancy.to_string()),
                 storage_engine: configuration.engine.token(configuration.version).map(Into::into),
                 storage_migration_type: configuration.migration.map(|kind| kind.to_string()),
                 logs: Some(configuration.logs.into()),
+                usable_regions: Some(1),
+                regions: Some(database.layout.regions().to_vec()).filter(|regions| !regions.is_empty()),
                 ..LiveConfiguration::default()
             }),
             ..status
@@ -483,6 +502,22 @@ impl changes::Database for Connection<'_> {
             let holders = || database.shards.iter().flatten().map(|holder| holder.trim_end_matches(LOST));
             members.iter().copied().find(|member| holders().any(|holder| holder == *member))
         })
+    }
+
+    async fn storage_servers_with(&self, locality: &str) -> Outcome<usize> {
+        self.with(|database, _| {
+            let is_there = |member: &&String| database.seen[*member].process.data_center == locality;
+            database.shards.iter().flatten().filter(is_there).collect::<BTreeSet<_>>().len()
+        })
+    }
+
+    async fn configure_regions(&self, layout: &regions::Layout, force: bool) -> Outcome {
+        assert!(!force && layout.regions().len() == 1, "tests/regions.rs has the model of two regions");
+        self.with(|database, _| database.layout = layout.clone())
+    }
+
+    async fn force_recovery(&self, data_center: &str) -> Outcome {
+        panic!("rule 16: a recovery is forced in {data_center}, with one region");
     }
 
     async fn commit(&self) -> Outcome {
@@ -549,12 +584,22 @@ impl changes::Database for Connection<'_> {
         self.with(|database, _| database.excluded_runs.retain(|run| !runs.contains(run)))
     }
 
-    async fn announced_restarts(&self) -> Outcome<Vec<(String, i64)>> {
-        self.with(|database, _| database.announced_restarts.clone().into_iter().collect())
+    async fn read(&self, key: &[u8]) -> Outcome<Option<Vec<u8>>> {
+        self.with(|database, _| database.keys.get(key).cloned())
     }
 
-    async fn forget_restarts(&self, members: &[String]) -> Outcome {
-        self.with(|database, _| database.announced_restarts.retain(|member, _| !members.contains(member)))
+    async fn under(&self, prefix: &[u8]) -> Outcome<Vec<(String, Vec<u8>)>> {
+        self.with(|database, _| database.under(prefix))
+    }
+
+    async fn replace(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Outcome {
+        if self.read(key).await?.as_deref() != old {
+            return Err(Answer::NotYet("another client was quicker".into()));
+        }
+        self.with(|database, _| match new {
+            Some(value) => drop(database.keys.insert(key.into(), value.into())),
+            None => drop(database.keys.remove(key)),
+        })
     }
 
     async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {

@@ -21,7 +21,9 @@ pub fn fault(facts: &Facts) -> Option<Problem> {
 /// Whether a failed lookup is the fault of DNS. A coordinator with no pod rightly has no name.
 fn counts(facts: &Facts, fault: &Fault) -> bool {
     let named = facts.members.iter().find(|member| member.host == fault.name && member.report().is_some());
-    fault.failure != Failure::NoSuchName || named.is_some_and(|member| should_resolve(facts, member))
+    // Another site's DNS may have gone with that site, which must not hold up repairs here.
+    let is_ours = facts.record.site.is_none() || facts.members.iter().any(|member| member.host == fault.name);
+    is_ours && fault.failure != Failure::NoSuchName || named.is_some_and(|member| should_resolve(facts, member))
 }
 
 pub fn should_resolve(facts: &Facts, member: &Member) -> bool {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::failures::JOIN_PATIENCE;
-use crate::cluster::plan::{Facts, Output, crowding, full_disks};
+use crate::cluster::plan::{Facts, Output, crowding, full_disks, sites};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
 use crate::fdb::{Configuration, DatabaseStatus, Place, RedundancyMode};
@@ -56,6 +56,8 @@ fn help(facts: &Facts, pods_have_errors: bool) -> &'static str {
         "Mend the members named in status.problems."
     } else if facts.record.tls.in_use() && facts.members.iter().all(Member::has_official_pod) {
         "If applications can reach it, check that the pods have the TLS files that their Secrets have now."
+    } else if !sites::is_alone(facts) {
+        "Check the other sites, and the network to them. If the active region is lost, follow docs/regions.md."
     } else if facts.members.iter().any(|member| got_new_options_around(member, began)) {
         "It began just after the processes were given new options. If that edit is the cause, undo it."
     } else {
@@ -78,7 +80,8 @@ pub fn zone_shortfall(facts: &Facts) -> Option<String> {
         Database::Status(status) => !status.available,
         other => matches!(other, Database::Unreadable(_)),
     };
-    if !is_down || facts.record.phase != Phase::Configured {
+    // A site does not know where the other sites' pods are.
+    if !is_down || facts.record.phase != Phase::Configured || !sites::is_alone(facts) {
         return None;
     }
     let redundancy = facts.last_seen_redundancy()?;

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::cluster::desired::non_empty;
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::start::is_present;
-use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, addresses, create, dns};
+use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, addresses, create, dns, sites};
 use crate::cluster::record::Record;
 use crate::fdb::admin::Request;
 use crate::fdb::{ConnectionString, Coordinator, DatabaseStatus, RedundancyMode};
@@ -15,7 +15,7 @@ use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
 
 /// A coordinator is replaced once it has been missing for this long. A pod that is recreated is back sooner.
-const ABSENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+pub const ABSENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 /// The kubelet takes up to 90 s to give applications the new cluster file.
 const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_secs(120);
 const KEPT_SUPERSEDED: usize = 32;
@@ -36,7 +36,7 @@ pub fn choose(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue) {
     let mut zones = BTreeSet::new();
     candidates.retain(|member| zones.insert(zone(member)));
 
-    let mode = facts.desired.configuration.redundancy;
+    let mode = sites::founding::redundancy(facts, candidates.len());
     if candidates.len() < mode.coordinators() {
         let cause = format!(
             "{mode} redundancy needs pods with volumes in {} zones, and they are in {} ({})",
@@ -135,11 +135,17 @@ fn review<'a>(facts: &Facts<'a>) -> Option<Choice<'a>> {
 }
 
 pub fn are_changing(facts: &Facts) -> bool {
+    if sites::is_site(facts) {
+        return sites::coordinators::are_changing(facts);
+    }
     review(facts).is_some_and(|choice| choice.is_change)
 }
 
 /// Changes the coordinators when one is leaving or long missing, for another redundancy, or for a better spread.
 pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
+    if sites::is_site(facts) {
+        return sites::coordinators::keep_sound(facts, gate, out);
+    }
     let Ok(permit) = gate.permit(Intent::ChangeCoordinators) else { return };
     let Some(Choice { chosen, zones, mode, is_change }) = review(facts) else { return };
     if mode == RedundancyMode::ThreeDataHall {
@@ -174,6 +180,17 @@ pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
     out.wait(Step::ChangeCoordinators, WaitReason::ChangingCoordinators, format!("making {ids} the coordinators"));
 }
 
+/// A coordinator that is being removed stays one while nobody else can, and until it is clear that it can go.
+pub fn is_going(facts: &Facts, live: &DatabaseStatus, member: &Member) -> bool {
+    match member.removal.filter(|_| !member.stays()) {
+        Some(_) if member.skips_draining() => {
+            let waits = member.works() && facts.awaits_successor(member);
+            !waits && live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok()
+        }
+        removal => removal.is_some() && live.excluded.contains(&member.id),
+    }
+}
+
 /// The best members to be coordinators, up to as many as `mode` needs, and how many zones they are in.
 fn best<'a>(facts: &Facts<'a>, live: &DatabaseStatus, mode: RedundancyMode) -> (Vec<&'a Member<'a>>, usize) {
     let stateful = facts.members.iter().filter(|member| member.class.is_stateful());
@@ -183,20 +200,12 @@ fn best<'a>(facts: &Facts<'a>, live: &DatabaseStatus, mode: RedundancyMode) -> (
         let is_resting = live.maintenance_zone.as_ref() == Some(zone);
         is_resting || !facts.has_been_missing_for(member, ABSENCE_PATIENCE)
     });
-    // A coordinator that is being removed stays one while nobody else can, and until it is clear that it can go.
-    let is_going = |member: &Member| match member.removal.filter(|_| !member.stays()) {
-        Some(_) if member.skips_draining() => {
-            let waits = member.works() && facts.awaits_successor(member);
-            !waits && live.check_can_do_without(std::slice::from_ref(&member.id)).is_ok()
-        }
-        removal => removal.is_some() && live.excluded.contains(&member.id),
-    };
     let mut taken = BTreeMap::<String, usize>::new();
     let mut chosen: Vec<&Member> = Vec::new();
     while chosen.len() < mode.coordinators() {
         let rank = |(member, zone): &(&Member<'a>, String)| {
             (
-                is_going(member),
+                is_going(facts, live, member),
                 taken.get(zone).copied().unwrap_or(0),
                 chosen.iter().filter(|other| hall(facts, other, mode) == hall(facts, member, mode)).count(),
                 !is_selected(facts, member),

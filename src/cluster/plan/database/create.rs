@@ -1,9 +1,10 @@
 //! `configure new`: the one command that can destroy old data.
 
 use crate::cluster::plan::coordinators::not_enough_zones;
-use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState};
+use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, sites};
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Snapshot;
+use crate::fdb::Configuration;
 use crate::fdb::admin::{Listener, Request};
 use crate::fdb::admin_pool::Target;
 use crate::problem::{Problem, Step};
@@ -32,7 +33,9 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, queue: &Queue) {
     }
     // No wait is added here, as other steps report each of this intent's blockers.
     let Ok(permit) = gate.permit(Intent::CreateDatabase) else { return };
-    let configuration = facts.configuration();
+    let coordinators = facts.record.connection_string.as_ref().map_or(0, |string| string.coordinators.len());
+    let configuration =
+        Configuration { redundancy: sites::founding::redundancy(facts, coordinators), ..facts.configuration() };
     let listening = Vec::from_iter(facts.members.iter().filter_map(|member| {
         let report = member.report().filter(|report| report.is_listening())?;
         Some(Listener { ip: member.ip, class: member.class, zone: report.zone.clone(), hall: report.hall.clone() })

@@ -1,9 +1,10 @@
 //! A database that another resource runs too, as while it is being moved from that one to this.
 //!
-//! There is no lock between the two. The one that has the coordinators leads, and only it changes the database or
-//! takes pods down. The other leads once every process that is not its own is excluded.
+//! Unless they are sites, there is no lock between the two. The one with the coordinators leads,
+//! and only it changes the database or takes pods down.
+//! The other leads once every process that is not its own is excluded.
 
-use crate::cluster::plan::{Facts, Output, Queue, TlsState, create};
+use crate::cluster::plan::{Facts, Output, Queue, TlsState, create, sites};
 use crate::cluster::record::{Phase, Record};
 use crate::fdb::admin::Request;
 use crate::fdb::{ConnectionString, ListedProcess};
@@ -27,10 +28,14 @@ pub fn join(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, seed
     if !create::has_sound_inputs(facts, tls) || !queue.is_complete(facts) || facts.snapshot.claims.is_empty() {
         return;
     }
+    // The database's roots may be among the files that are about to be stored.
+    if tls.is_changing() {
+        return;
+    }
     let join = |record: &mut Record| (record.connection_string, record.phase) = (Some(seed.clone()), Phase::Configured);
     let mut joined = facts.record.clone();
     join(&mut joined);
-    let request = Request::CheckJoinable(format!("{prefix}-"));
+    let request = Request::CheckJoinable(format!("{prefix}-"), sites::founding::newcomer(facts, tls));
     out.check(STEP, tls.admin_target(&joined).as_ref(), request, Some(facts.record_edit(join)));
     out.wait(STEP, WaitReason::WaitingForDatabase, "looking for the database of spec.seedConnectionString");
 }
@@ -43,7 +48,7 @@ pub fn is_shared(facts: &Facts) -> bool {
 }
 
 pub fn another_leads(facts: &Facts) -> bool {
-    is_shared(facts) && !facts.members.iter().any(|member| facts.is_coordinator(member))
+    !sites::is_site(facts) && is_shared(facts) && !facts.members.iter().any(|member| facts.is_coordinator(member))
 }
 
 pub fn explain(facts: &Facts, out: &mut Output) {

@@ -2,7 +2,7 @@
 
 use crate::cluster::member::list;
 use crate::cluster::names::UPDATE_AGENTS_ANNOTATION;
-use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, gate, has_older_agent, options};
+use crate::cluster::plan::{Facts, Gate, Intent, Output, gate, guest, has_older_agent, options, sites};
 use crate::cluster::record::Record;
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, LiveConfiguration, StorageMigration};
@@ -18,10 +18,9 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record) -> b
     let Some((live, configured)) = facts.live().and_then(|live| Some((live, live.configuration.as_ref()?))) else {
         return false;
     };
-    let (wanted, permit) = (facts.configuration(), gate.permit(Intent::Configure));
-    let is_not_ours = permit.as_ref().is_err_and(|it| matches!(it.by, Blocker::AnotherLeads | Blocker::FieldRefused));
+    let wanted = facts.configuration();
     // The wanted storage engine or log format may not exist in the running version, and must then wait for the upgrade.
-    if !facts.desired.automation.may_configure || is_not_ours || wanted.arguments().is_none() {
+    if !facts.desired.automation.may_configure || guest::another_leads(facts) || wanted.arguments().is_none() {
         return false;
     }
     if wanted.tuning.is_unknown_in(configured) && facts.members.iter().any(has_older_agent) {
@@ -33,8 +32,11 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record) -> b
         );
     }
     let keys: Vec<&str> = wanted.differences(configured).into_iter().map(|(key, _)| key).collect();
-    // New members may be about to add zones, and new options to give the processes their halls.
-    let is_final = || live.check_lists_processes().is_ok() && !revised.is_growing() && !options::are_awaited(facts);
+    // New members may be about to add zones, new options to give the processes their halls, and other sites to join.
+    let is_final = || {
+        let awaits_sites = sites::is_site(facts) && facts.desired.layout.regions().is_empty();
+        live.check_lists_processes().is_ok() && !revised.is_growing() && !options::are_awaited(facts) && !awaits_sites
+    };
     if keys.is_empty() {
         follow_migration(facts, out, live);
     } else if keys.contains(&"storage_engine") && !can_migrate(facts, configured) {
@@ -46,6 +48,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, revised: &Record) -> b
             .field("spec.databaseConfiguration.redundancy_mode");
         out.problem(problem.help("Add members in more zones, or undo the edit."));
     } else {
+        let permit = gate.permit(Intent::Configure);
         out.wait(STEP, WaitReason::Reconfiguring, format!("changing {}{}", list(keys), gate::but(&permit)));
         permit.into_iter().for_each(|permit| out.ask(STEP, permit, Request::Configure(wanted.clone()), None));
         return true;

@@ -8,6 +8,7 @@ use crate::cluster::member::{Member, list};
 use crate::cluster::plan::changes::STOP_AND_START;
 use crate::cluster::plan::{Facts, Gate, Intent, Output, Queue, TlsState, after, gate, node_labels, probation};
 use crate::cluster::record::{Canary, Phase};
+use crate::fdb::regions::DATA_CENTER_OPTION;
 use crate::fdb::{HALL_OPTION, ProcessClass, RedundancyMode};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::{Report, option_value, variable_in};
@@ -166,6 +167,13 @@ fn try_out(
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for their new options"));
         return out.problem(problem.field("spec.automationOptions.killProcesses").help(STOP_AND_START));
     }
+    let moves = |(member, wanted): &(&Member, &Vec<String>)| {
+        leaves_data_center(facts, options.by_class.get(&member.class), Some(wanted))
+    };
+    if due.iter().any(moves) {
+        let problem = Problem::new(STEP, Reason::ChangeNotApplied, "the regions rest on the processes' data centres");
+        return out.problem(problem.field("spec.dataCenter").help("Restore it. For another data centre, add a site."));
+    }
     if moves_halls(facts, due, options) {
         if desired.configuration.redundancy != RedundancyMode::ThreeDataHall {
             let message = format!("{ids} get their new options once the redundancy has changed");
@@ -225,6 +233,12 @@ pub fn is_between_runs(facts: &Facts, member: &Member) -> bool {
             && last_exit.is_some_and(|at| !facts.has_lasted(at, RETURN_PATIENCE))
 }
 
+/// Whether the new options would take a process out of its data centre, while the database has regions.
+fn leaves_data_center(facts: &Facts, present: Option<&Vec<String>>, wanted: Option<&Vec<String>>) -> bool {
+    let [present, wanted] = [present, wanted].map(|options| option_value(options?, DATA_CENTER_OPTION));
+    facts.snapshot.cluster.status.regions.is_some() && present.is_some() && present != wanted
+}
+
 fn moves_halls(facts: &Facts, due: &[(&Member, &Vec<String>)], options: &Options) -> bool {
     let moves = |(member, wanted): &(&Member, &Vec<String>)| {
         let present = options.by_class.get(&member.class).and_then(|present| option_value(present, HALL_OPTION));
@@ -260,7 +274,9 @@ fn proven(facts: &Facts, class: ProcessClass) -> Vec<String> {
         peers().any(Member::has_official_pod) && peers().all(|member| member.has_official_pod() || !member.works());
     let is_undo =
         || facts.live().is_none() && wanted.is_some_and(|wanted| peers().all(|member| last_ran(member, wanted)));
-    let skips_canary = !is_under_test && (facts.is_cold() || is_broken || is_inherited || is_undo());
+    let skips_canary = !is_under_test
+        && !leaves_data_center(facts, kept, wanted)
+        && (facts.is_cold() || is_broken || is_inherited || is_undo());
     if skips_canary { wanted.or(kept) } else { kept.or(wanted) }.cloned().unwrap_or_default()
 }
 

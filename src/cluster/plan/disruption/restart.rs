@@ -2,7 +2,7 @@
 //! proxy costs a recovery, and together they cost one.
 
 use crate::cluster::member::{Member, list};
-use crate::cluster::plan::{Facts, Gate, Intent, Output};
+use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output};
 use crate::problem::{Problem, Reason, Step};
 use crate::protocol::Report;
 use crate::reconcile::WaitReason;
@@ -78,10 +78,16 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, orders_are_current: bo
         Cause::Options => (WaitReason::ChangingOptions, "a change of options"),
     };
     let ids = list(outdated.iter().map(|member| &member.id));
-    let Ok(permit) = gate.permit(restart.intent()) else {
-        let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for {what}"));
-        let help = "Allow it, or restart them with fdbcli's kill.";
-        return out.problem(problem.field("spec.automationOptions.killProcesses").help(help));
+    let permit = match gate.permit(restart.intent()) {
+        Ok(permit) => permit,
+        Err(blocked) if blocked.by == Blocker::NoLock => {
+            return out.wait(STEP, reason, format!("{ids} must restart for {what}, but {}", blocked.why));
+        }
+        Err(_) => {
+            let problem = Problem::new(STEP, Reason::ChangeNotApplied, format!("{ids} must restart for {what}"));
+            let help = "Allow it, or restart them with fdbcli's kill.";
+            return out.problem(problem.field("spec.automationOptions.killProcesses").help(help));
+        }
     };
     let (left_out, due): (Vec<&Member>, Vec<&Member>) =
         outdated.iter().partition(|member| facts.desired.faults.not_restarted.contains(&member.id));

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::cluster::desired::non_empty;
 use crate::cluster::member::{Member, image_of, list};
 use crate::cluster::names::{STAGING_ANNOTATION, annotation};
-use crate::cluster::plan::{Facts, Gate, Intent, Output, health, record};
+use crate::cluster::plan::{Facts, Gate, Intent, Output, health, record, sites};
 use crate::cluster::resources::pod::{MAIN_CONTAINER, SIDECAR_CONTAINER};
 use crate::fdb::admin::Request;
 use crate::fdb::{DatabaseStatus, Version};
@@ -25,13 +25,20 @@ fn is_asked_for(facts: &Facts) -> bool {
     facts.wants_other_version() && facts.snapshot.cluster.desired.is_some()
 }
 
+/// The spec's version, unless the sites are committed to another.
+fn wanted(facts: &Facts) -> Version {
+    sites::upgrade::committed(facts).unwrap_or(facts.desired.version)
+}
+
 /// Whether an upgrade should go ahead. It waits for a take-over, whose roll it would hold up.
 pub fn is_due(facts: &Facts) -> bool {
     is_asked_for(facts) && refusal(facts).is_none() && facts.record.takeover.is_none()
+        || sites::upgrade::committed(facts).is_some()
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
-    let (running, wanted, is_due) = (facts.record.running_version, facts.desired.version, is_due(facts));
+    sites::upgrade::follow(facts, out);
+    let (running, wanted, is_due) = (facts.record.running_version, wanted(facts), is_due(facts));
     match refusal(facts) {
         _ if is_due || !is_asked_for(facts) => {}
         Some(problem) => out.problem(problem),
@@ -52,6 +59,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
     }
     let until = match wanted.protocol() == running.protocol() {
         true => change_patch(facts, out, is_guarded),
+        false if sites::upgrade::committed(facts).is_some() => keep_commitment(facts, out, wanted),
         false => change_protocol(facts, gate, out, is_guarded),
     };
     out.wait(STEP, WaitReason::Upgrading, format!("moving from {running} to {wanted} once {until}"));
@@ -113,6 +121,10 @@ fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: boo
     if !awaited.is_empty() {
         return await_staging(facts, out, &awaited);
     }
+    let elsewhere = match sites::upgrade::staged_elsewhere(facts, live, facts.desired.version) {
+        Ok(members) => members,
+        Err(awaited) => return awaited,
+    };
     let permit = match gate.permit(Intent::Upgrade) {
         Ok(permit) => permit,
         Err(blocked) => return format!("it is safe; for now {}", blocked.why),
@@ -121,18 +133,39 @@ fn change_protocol(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: boo
     let ignored = spec.automation_options.as_ref().and_then(|options| options.ignore_log_groups_for_upgrade.clone());
     let request = Request::CheckUpgrade {
         to,
-        staged: staged.iter().map(|member| member.id.clone()).collect(),
+        staged: staged.iter().map(|member| member.id.clone()).chain(elsewhere).collect(),
         ignored_log_groups: (spec.ignore_upgradability_checks != Some(true)).then(|| ignored.unwrap_or_default()),
     };
-    out.ask(STEP, permit, request, Some(facts.record_edit(|record| record.running_version = to)));
+    let commit = facts.record_edit(|record| match &mut record.site {
+        Some(site) if !sites::is_alone(facts) => site.upgrade = Some(to),
+        _ => record.running_version = to,
+    });
+    out.ask(STEP, permit, request, Some(commit));
     match list(down.iter().map(|member| &member.id)).as_str() {
         "" => "the database has confirmed it".into(),
         down => format!("the database has confirmed it, with {down} to join later"),
     }
 }
 
+/// For a site, the commit point comes before the version is recorded. Pods that have lost it stage it again.
+fn keep_commitment(facts: &Facts, out: &mut Output, to: Version) -> String {
+    let awaited = awaited(facts, to);
+    awaited.iter().for_each(|member| stage(facts, out, member));
+    if awaited.is_empty() { sites::upgrade::finish(facts, out, to) } else { await_staging(facts, out, &awaited) }
+}
+
+/// The members that have not staged the version, and are not known to be down.
+pub fn awaited<'a>(facts: &Facts<'a>, version: Version) -> Vec<&'a Member<'a>> {
+    let is_awaited = |member: &&Member| match (member.report(), facts.live()) {
+        (Some(report), _) if report.has_version(version) => false,
+        (_, Some(live)) => !is_down(facts, live, member),
+        (report, None) => report.is_some(),
+    };
+    facts.members.iter().filter(is_awaited).collect()
+}
+
 fn has_wanted_version(facts: &Facts, member: &Member) -> bool {
-    member.report().is_some_and(|report| report.has_version(facts.desired.version))
+    member.report().is_some_and(|report| report.has_version(wanted(facts)))
 }
 
 fn can_stage(member: &Member) -> bool {
@@ -161,7 +194,7 @@ fn try_image(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
 }
 
 fn await_staging(facts: &Facts, out: &mut Output, members: &[&Member]) -> String {
-    let (version, step) = (facts.desired.version, STEP.to_string());
+    let (version, step) = (wanted(facts), STEP.to_string());
     let mut waits = facts.snapshot.cluster.status.waiting_for.iter().flatten();
     let since =
         waits.find(|wait| wait.step == step).and_then(|wait| wait.since.as_ref()).map_or(facts.now, |time| time.0);
@@ -184,9 +217,7 @@ fn staging_fault(facts: &Facts, member: &Member, is_overdue: bool) -> Option<(St
         let help = "Restore the version, and roll the pods with any change to their template.";
         return Some(("its agent is too old".into(), help));
     };
-    if let Some(fault) =
-        staged.iter().find(|one| one.version == facts.desired.version).and_then(|one| one.fault.clone())
-    {
+    if let Some(fault) = staged.iter().find(|one| one.version == wanted(facts)).and_then(|one| one.fault.clone()) {
         Some((fault, "Choose an image whose programs run on this node, in the present image."))
     } else if image_of(member.pod?, MAIN_CONTAINER) == Some(&image) {
         Some((format!("image {image} has {}", report.version), CORRECT_THE_IMAGE))
@@ -201,7 +232,7 @@ fn wanted_image(facts: &Facts, member: &Member) -> String {
     let template = facts.desired.pod_template(member.class).and_then(|template| template.spec.as_ref());
     let main = template.and_then(|spec| spec.containers.iter().find(|container| container.name == MAIN_CONTAINER));
     let given = main.and_then(|main| non_empty(&main.image));
-    facts.desired.image(facts.desired.version, given).to_pull
+    facts.desired.image(wanted(facts), given).to_pull
 }
 
 /// The version and image that the pod's sidecar was given. An annotation says so, as admission may rewrite the image.
@@ -211,7 +242,7 @@ fn staged_image<'a>(member: &Member<'a>) -> Option<(Version, &'a str)> {
 }
 
 fn stage(facts: &Facts, out: &mut Output, member: &Member) {
-    let (version, image) = (facts.desired.version, wanted_image(facts, member));
+    let (version, image) = (wanted(facts), wanted_image(facts, member));
     let is_being_unstaged =
         staged_image(member).is_some_and(|(given, _)| given != version && given != facts.record.running_version);
     if can_stage(member) && !is_being_unstaged && staged_image(member) != Some((version, &image)) {

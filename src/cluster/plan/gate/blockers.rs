@@ -6,7 +6,7 @@ use crate::cluster::member::Member;
 use crate::cluster::plan::restart::Cause;
 use crate::cluster::plan::{
     Facts, coordinators, count, create, guest, health, last_template, node_labels, options, placement, record_copy,
-    restart, roll, start, transport, upgrade, volumes,
+    restart, roll, sites, start, transport, upgrade, volumes,
 };
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
@@ -17,7 +17,6 @@ use crate::problem::{Problem, Reason};
 pub enum Blocker {
     // The spec and the inputs.
     BadInputs,
-    FieldRefused,
     RestartsForbidden,
     RemovalsForbidden,
     HandOversForbidden,
@@ -51,6 +50,14 @@ pub enum Blocker {
     ForeignClaim,
     DataAtRisk,
     CannotConfigure,
+
+    // The other sites and regions.
+    NoLock,
+    SitesDisagree,
+    OfficialSite,
+    RegionAway,
+    MayRecoverByItself,
+    NoOtherCopy,
 
     // The zone that is to be taken down.
     DnsCachesStale,
@@ -97,10 +104,6 @@ impl Blocker {
             (Self::BadInputs, _) => {
                 when(!tls.is_some_and(|tls| create::has_sound_inputs(facts, tls)), "the spec or a file has an error")
             }
-            (Self::FieldRefused, _) => when(
-                snapshot.cluster.spec_problems.iter().any(|problem| problem.reason == Reason::FieldRefused),
-                "the rest may depend on a field that is refused",
-            ),
             (Self::RestartsForbidden, _) => when(!automation.may_restart, "automationOptions.killProcesses is false"),
             (Self::RemovalsForbidden, Subject::Members(members))
                 if members.iter().any(|member| facts.desired.faults.not_removed.contains(&member.id)) =>
@@ -167,6 +170,20 @@ impl Blocker {
             ),
             (Self::DataAtRisk, _) => facts.hidden_danger(),
             (Self::CannotConfigure, _) => by_status(&|live| live.check_can_configure(&facts.configuration()).err()),
+
+            (Self::NoLock, _) => when(sites::lock::is_lacking(facts), "this site does not have the lock yet"),
+            (Self::SitesDisagree, _) => sites::check_agreed(facts).err(),
+            (Self::OfficialSite, _) => sites::check_all_are_ours(facts).err(),
+            // The database would move no data, and a change of the exclusions would restart its cluster controller.
+            (Self::RegionAway, _) => {
+                by_status(&|live| Some(format!("{} must be back, or be dropped", live.away_region()?.id)))
+            }
+            (Self::MayRecoverByItself, _) => {
+                when(sites::failover::may_recover_by_itself(facts), "the database has a minute to recover by itself")
+            }
+            (Self::NoOtherCopy, _) => {
+                when(!sites::failover::leaves_a_copy(facts), "that region is not known to have had all of the data")
+            }
 
             (Self::DnsCachesStale, Subject::Zone(zone)) => {
                 when(roll::would_outrun_dns(facts, zone), "DNS caches may still have the old address of a coordinator")

@@ -6,7 +6,7 @@
 
 mod blockers;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use super::{Facts, TlsState};
@@ -21,6 +21,10 @@ pub enum Intent {
     CreateDatabase,
     /// Change the redundancy, the role counts or the storage engine.
     Configure,
+    /// Take one step towards other regions.
+    ChangeRegions,
+    /// Recover in one region, without the commits that only the other has.
+    ForceRecovery,
     ChangeCoordinators,
     /// Listen for both TLS and plain text.
     OpenListener,
@@ -65,38 +69,40 @@ impl Intent {
         use Blocker::*;
         match self {
             Self::CreateDatabase => &[ForeignClaim, BadInputs, RecordChanging],
-            Self::Configure => &[Unavailable, AnotherLeads, FieldRefused, CannotConfigure, Rolling],
-            Self::ChangeCoordinators => &[Unavailable, DnsFailing, AnotherLeads],
+            Self::Configure => &[Unavailable, AnotherLeads, SitesDisagree, CannotConfigure, Rolling, NoLock],
+            Self::ChangeRegions => &[Unavailable, OfficialSite, Rolling, NoLock],
+            Self::ForceRecovery => &[NotCreated, MayRecoverByItself, NoOtherCopy],
+            Self::ChangeCoordinators => &[Unavailable, DnsFailing, AnotherLeads, NoLock],
             // Opening needs no available database: the coordinators may be waiting for that very listener.
             Self::OpenListener => &[NotCreated, Shared],
             Self::CloseListener => &[Unavailable, Shared],
-            Self::TryOptions => &[RestartsForbidden, StartedTooRecently, BetweenRuns, RollingWhileUp],
-            Self::Restart => &[RestartsForbidden],
+            Self::TryOptions => &[RestartsForbidden, StartedTooRecently, BetweenRuns, RollingWhileUp, NoLock],
+            Self::Restart => &[RestartsForbidden, NoLock],
             Self::Upgrade => &[
                 Unavailable, Rolling, OptionsChanging, Restarting, RecordChanging, NeitherServingNorDown,
-                StartedTooRecently,
+                StartedTooRecently, NoLock,
             ],
             // Once it is recorded, an upgrade only goes forward.
             Self::FinishUpgrade => &[],
             Self::RollZone => &[
                 Unavailable, AnotherLeads, NotServing, DnsFailing, PodErrors, NoTlsFiles, RecordChanging, Starting,
                 OptionsChanging, TransportChanging, CoordinatorsChanging, DataAtRisk, Upgrading, Restarting,
-                PodsRefused, TemplateUnproven, DnsCachesStale, CannotLoseZone,
+                PodsRefused, TemplateUnproven, DnsCachesStale, CannotLoseZone, NoLock,
             ],
             Self::RecreateAll => &[AnotherLeads, DataAtRisk, Upgrading, PodsRefused, NeverReached],
-            Self::Evict => &[Rolling, AnotherLeads, DataAtRisk],
+            Self::Evict => &[Rolling, AnotherLeads, DataAtRisk, NoLock],
             // An agent checks the database itself, at the moment of the stop and with no need of the operator.
             Self::HandOver => &[HandOversForbidden],
             Self::ReplaceFailed => &[Unavailable, DnsFailing],
-            Self::Exclude => &[Unavailable, TooFewZones],
+            Self::Exclude => &[Unavailable, RegionAway, TooFewZones, NoLock],
             Self::RemoveDrained => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, NotDrained],
             Self::DropWorking => &[
                 Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind, SuccessorNotServing,
-                NotServing, DataAtRisk, Rolling, Restarting, CannotDrop,
+                NotServing, DataAtRisk, Rolling, Restarting, CannotDrop, NoLock,
             ],
             Self::DropIdle => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind],
             Self::DeleteVolume | Self::ForgetBackups => &[Unavailable],
-            Self::EndOthersMaintenance => &[Unavailable, Rolling],
+            Self::EndOthersMaintenance => &[Unavailable, Rolling, NoLock],
         }
     }
 
@@ -179,11 +185,19 @@ pub(super) struct Gate<'a> {
     target: Option<Target>,
     is_record_current: bool,
     asked: RefCell<BTreeMap<Intent, Option<Blocker>>>,
+    needs_lock: Cell<bool>,
 }
 
 impl<'a> Gate<'a> {
     pub fn new(facts: &'a Facts<'a>) -> Self {
-        Self { facts, tls: None, target: None, is_record_current: false, asked: RefCell::default() }
+        Self {
+            facts,
+            tls: None,
+            target: None,
+            is_record_current: false,
+            asked: RefCell::default(),
+            needs_lock: false.into(),
+        }
     }
 
     pub fn with_tls(self, tls: &'a TlsState) -> Self {
@@ -201,12 +215,21 @@ impl<'a> Gate<'a> {
     pub fn permit_for(&self, intent: Intent, subject: Subject) -> Result<Permit<'_>, Blocked> {
         let blocked = self.first_blocker(intent, subject);
         self.asked.borrow_mut().insert(intent, blocked.as_ref().map(|blocked| blocked.by));
+        // The budget asks for evictions in every reconcile, whether or not anyone wants to evict.
+        if intent != Intent::Evict && intent.blockers().contains(&Blocker::NoLock) {
+            self.needs_lock.update(|needs| needs || blocked.as_ref().is_none_or(|it| it.by == Blocker::NoLock));
+        }
         blocked.map_or(Ok(Permit { target: self.target() }), Err)
     }
 
     /// Whether a permit would be given. This states no intent.
     pub fn would_permit(&self, intent: Intent) -> bool {
         self.first_blocker(intent, Subject::Cluster).is_none()
+    }
+
+    /// Whether an intent has been stated that takes the lock, and that nothing else blocks.
+    pub fn needs_lock(&self) -> bool {
+        self.needs_lock.get()
     }
 
     fn first_blocker(&self, intent: Intent, subject: Subject) -> Option<Blocked> {

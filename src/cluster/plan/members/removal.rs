@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::{
-    Exemption, Facts, Gate, Intent, Output, Subject, full_disks, gate, health, placement, retention, volumes,
+    Blocker, Exemption, Facts, Gate, Intent, Output, Subject, full_disks, gate, health, placement, retention, volumes,
 };
 use crate::cluster::record::{Cause, Record, Stage};
 use crate::fdb::admin::Request;
@@ -132,7 +132,10 @@ fn exclude(gate: &Gate, out: &mut Output, members: Vec<&Member>, are_zones_final
     out.wait(STEP, WaitReason::RemovingMembers, format!("excluding {}{}", list(&ids), gate::but(&permit)));
     match permit {
         Ok(permit) => out.ask(STEP, permit, Request::Exclude(ids), None),
-        Err(blocked) => out.problems(are_zones_final.then(|| too_few_zones(&ids, &blocked.why))),
+        Err(blocked) => {
+            let is_fault = are_zones_final && blocked.by == Blocker::TooFewZones;
+            out.problems(is_fault.then(|| too_few_zones(&ids, &blocked.why)))
+        }
     }
 }
 

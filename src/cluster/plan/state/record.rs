@@ -96,7 +96,7 @@ fn may_hold_data(snapshot: &Snapshot, claim: &str) -> bool {
 pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
     let enabled = desired.tls.enabled.unwrap_or(snapshot.settings.tls_by_default);
     let mut record = Record {
-        format: record::FORMAT,
+        format: 1,
         revision: 0,
         earlier_coordinators: Vec::new(),
         home: snapshot.here.clone(),
@@ -110,6 +110,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         awaits_restore: false,
         ignores_buggify: false,
         nodes_are_zones_under: None,
+        site: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,
         connection_string: None,
@@ -186,6 +187,12 @@ pub fn client_missing(version: crate::fdb::Version, fault: &crate::fdb::client_f
 fn update(record: &mut Record, snapshot: &Snapshot, desired: &Desired, is_cold: bool) {
     let is_unstarted = !record.has_started();
     record.set_prefix(desired.id_prefix());
+    if desired.is_site() {
+        record.site.get_or_insert_default();
+    } else if is_unstarted {
+        record.site = None;
+    }
+    record.format = if record.site.is_some() { record::FORMAT } else { 1 };
     let source = desired.tls.source.clone().or_else(|| is_unstarted.then(|| desired.tls.default_source.clone()));
     rewiring::follow_source(&mut record.tls, source, is_cold, desired.is_stopped());
     record.awaits_restore = bootstrap::is_awaited(snapshot, record, desired);

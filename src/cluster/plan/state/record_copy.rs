@@ -50,10 +50,15 @@ pub fn keep(facts: &Facts, out: &mut Output) {
     }
 }
 
-/// Whether a volume's copy is recent enough. It is read only once every pod is gone, so canaries and rolls are ignored.
+/// Whether a volume's copy is recent enough. It is read only once every pod is gone, so work under way is ignored.
 fn is_recent_enough(held: Option<&str>, wanted: Option<&str>, record: &Record) -> bool {
-    let lasting =
-        |record: Record| Record { revision: 0, canary: None, probation: None, roll: None, count: None, ..record };
+    let lasting = |mut record: Record| {
+        record
+            .site
+            .iter_mut()
+            .for_each(|site| (site.lock, site.gave_way_at, site.coordinator_silent_since) = (None, None, None));
+        Record { revision: 0, canary: None, probation: None, roll: None, count: None, ..record }
+    };
     held == wanted
         || held.zip(wanted).and_then(|(held, _)| Record::parse(held).ok()).map(lasting) == Some(lasting(record.clone()))
 }

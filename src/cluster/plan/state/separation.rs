@@ -28,6 +28,9 @@ fn check_has_own_disks(facts: &Facts) -> Result<(), String> {
 
 /// The separated copy's record. Coordinators keep their state under the connection string's ID, so only hosts change.
 pub fn begin(facts: &Facts, original_lives: bool) -> Result<Record, String> {
+    if facts.record.site.as_ref().is_some_and(|site| site.others.as_ref().is_none_or(|others| !others.is_empty())) {
+        return Err("it is one site of a database, and holds only a part of that".into());
+    }
     if original_lives {
         check_has_own_disks(facts)?;
     }

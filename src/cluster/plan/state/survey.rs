@@ -86,6 +86,10 @@ impl Survey<'_> {
         for field in errors.filter_map(|problem| problem.field.as_ref()) {
             self.obstacle(field, "this operator cannot run it", "Have the official operator change it first.");
         }
+        if self.desired.expects_other_sites() {
+            let help = "Leave it to the official operator. A new site under this one can join its database.";
+            self.obstacle("spec", "it is one site of several, which cannot be taken over yet", help);
+        }
         if cluster.status.connection_string.is_some() && cluster.status.configured != Some(true) {
             self.obstacle("status.configured", "the database has not been created yet", LET_IT_FINISH);
         }

@@ -12,7 +12,7 @@ use crate::cluster::names::{
     ACCEPT_CLIENTS_ANNOTATION, CLUSTER_FILE_KEY, NAMESPACE_LABEL, RUNNING_VERSION_KEY, annotation,
 };
 use crate::cluster::official::MONITOR_CONFIG_PREFIX;
-use crate::cluster::plan::{Facts, Output, TlsState};
+use crate::cluster::plan::{Facts, Output, TlsState, sites};
 use crate::cluster::record::Phase;
 use crate::cluster::resources::{self, pod::CA_FILE_KEY};
 use crate::cluster::snapshot::text_entries;
@@ -171,7 +171,10 @@ fn files(
     // A certificate under a new root is published only once every server trusts that root. A client that has nothing
     // else does not wait for a pod that may never answer.
     let is_safe = |new: &Accepted| {
-        tls.is_loaded || old.as_ref().unwrap_or(active).root == new.root || old.is_none() && tls.is_loaded_in_sight
+        let is_trusted_elsewhere = || old.is_none() || sites::trust::distrust(facts, &new.root).is_none();
+        old.as_ref().unwrap_or(active).root == new.root
+            || tls.is_loaded && is_trusted_elsewhere()
+            || old.is_none() && tls.is_loaded_in_sight
     };
     let new = tls.issued.get(&client.holder).and_then(|issued| admitted(&issued.bundle)).filter(is_safe);
     match new.or(old) {

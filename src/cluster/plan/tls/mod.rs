@@ -48,6 +48,8 @@ pub struct TlsState {
     /// The latest certificate issued to each application, by holder.
     pub issued: BTreeMap<String, Accepted>,
     pub root_change: Option<RootChange>,
+    /// The roots of this cluster's servers and applications, present and next, without those that it merely trusts.
+    pub own_roots: Roots,
     admin: Option<Bundle>,
     served: Option<ServedTls>,
     rotation: Option<Phase>,
@@ -60,6 +62,10 @@ impl TlsState {
         let own = self.client_roots.0.iter().filter(|root| Some(&root.subject) == issuer.as_ref());
         let ca = own.fold(self.active.as_ref()?.bundle.ca.clone(), |ca, root| ca + &root.pem);
         Some(Bundle { ca, ..identity.clone() })
+    }
+
+    pub fn is_changing(&self) -> bool {
+        self.rotation.is_some()
     }
 
     /// How `fdb-admin` reaches the database. `None` while there is no connection string or TLS file to use.
@@ -97,6 +103,8 @@ pub fn plan(facts: &Facts, out: &mut Output) -> TlsState {
         let target = rewiring::target(facts, out, issued.remove(SERVER).flatten());
         state.issued = issued.into_iter().filter_map(|(holder, files)| Some((holder, files?))).collect();
         rotate::plan(facts, out, target.as_ref(), &mut state);
+        let files = state.active.iter().chain(&target).chain(state.issued.values());
+        state.own_roots = Roots(files.map(|files| files.root.clone()).collect()).union(&state.client_roots);
         state.is_sound = all_pass && target.is_some() && state.can_start;
         rules::adopt_for_managed(facts, out, target.as_ref(), &mut state);
         rewiring::finish(facts, out, &state, target.is_some());

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::source::Source;
 use super::{client_roots, lagging, rewiring};
 use crate::cluster::member::{Member, list};
-use crate::cluster::plan::{Facts, Output, TlsState, after, clients};
+use crate::cluster::plan::{Facts, Output, TlsState, after, clients, sites};
 use crate::problem::Step;
 use crate::protocol::{ActiveTls, Document, ServedTls};
 use crate::reconcile::WaitReason;
@@ -107,6 +107,8 @@ fn may_take(
         held
     } else if !lagging.is_empty() {
         format!("waiting for {} to load the last step's files", list(lagging))
+    } else if let Some(held) = sites::trust::obstacle(facts, phase, state.active.as_ref(), next) {
+        held
     } else if !behind.is_empty() {
         format!("waiting for Secret {} to be brought up to date", list(behind))
     } else if !facts.has_come(due) {

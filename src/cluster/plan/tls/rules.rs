@@ -25,9 +25,9 @@ pub fn own_rules(names: &Names, record: &Record) -> String {
 /// The spec's rules, or else the cluster's own where others may share its issuer. `is_new` if no client uses TLS yet.
 pub fn wanted(names: &Names, desired: &Desired, record: &Record, is_new: bool) -> String {
     let (own, in_force) = (own_rules(names, record), &record.tls.transport.peer_rules);
-    // Processes that join another resource's database must admit that one's.
-    let is_guarded =
-        record.tls.uses_cert_manager() && desired.routing.seed.is_none() && (is_new || !in_force.is_empty());
+    // Processes that share a database with another resource's must admit those.
+    let is_shared = desired.routing.seed.is_some() || desired.expects_other_sites();
+    let is_guarded = record.tls.uses_cert_manager() && !is_shared && (is_new || !in_force.is_empty());
     match desired.tls.peer_rules.as_str() {
         "" if is_guarded || !is_new && *in_force == own => own,
         given => given.into(),

@@ -49,6 +49,7 @@ pub fn write(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsState, queue
         root_change: tls.root_change.clone(),
         shares_mounted_tls: rewiring::is_under_way(facts),
         may_hand_over: gate.permit(Intent::HandOver).is_ok(),
+        is_site: record.site.is_some(),
         arguments: options.by_class.clone(),
         earlier_arguments: options.earlier.clone(),
         members,

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Pod};
 use serde_json::json;
 
-use crate::cluster::desired::{HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
+use crate::cluster::desired::{HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY, SITE_ZONE_KEY};
 use crate::cluster::member::{Member, list, node_name};
 use crate::cluster::names::{ANY_ZONE_ANNOTATION, AVOIDS_ANNOTATION, ZONE_LABEL_ANNOTATION, annotation};
 use crate::cluster::plan::{Exemption, Facts, Output, crowding};
@@ -39,7 +39,7 @@ fn topology<'a>(facts: &Facts<'a>) -> Option<Topology<'a>> {
     let (desired, key) = (facts.desired, facts.desired.fault_domain_key.as_str());
     let is_kept = facts.record.nodes_are_zones_under.as_ref() == Some(&desired.zone_digest);
     match key {
-        NO_FAULT_DOMAIN_KEY => None,
+        NO_FAULT_DOMAIN_KEY | SITE_ZONE_KEY => None,
         _ if desired.has_value_from() => (desired.zone_label_from() == Some(key)).then_some(Topology::Label(key)),
         _ if key == HOSTNAME_KEY || is_kept => Some(Topology::Node),
         _ => Some(Topology::Label(key)),
@@ -214,6 +214,9 @@ pub fn check_can_replace(facts: &Facts, status: &DatabaseStatus, leaving: &[&Mem
     let ids = Vec::from_iter(leaving.iter().map(|member| member.id.clone()));
     status.check_can_do_without(&ids)?;
     let Some(mode) = status.redundancy().filter(|mode| mode.replicas() > 1) else { return Ok(()) };
+    let region = facts.desired.data_center().filter(|_| status.usable_regions().next().is_some());
+    let within = region.map(|id| status.within(id));
+    let status = within.as_ref().unwrap_or(status);
     let needed = (mode.replicas() + 1).min(facts.desired.count(ProcessClass::Storage));
     let (now, then) = (status.zones_with(ProcessClass::Storage, &[]), status.zones_with(ProcessClass::Storage, &ids));
     match then < now && then < needed && leaving.iter().any(|member| is_being_replaced(member)) {

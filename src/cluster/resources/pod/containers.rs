@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::volumes::{self, CLIENT_CONFIG};
 use super::{PodBuilder, add_missing};
-use crate::cluster::desired::{NO_FAULT_DOMAIN_KEY, non_empty};
+use crate::cluster::desired::{NO_FAULT_DOMAIN_KEY, non_empty, site_zone};
 use crate::cluster::official::servers_variable;
 use crate::cluster::snapshot::Settings;
 use crate::fdb::cli::TLS_FILE_NAMES;
@@ -52,7 +52,8 @@ impl PodBuilder<'_> {
                 Some(variable) => literal("FDB_ZONE_ID", &format!("$({variable})")),
                 None => from_field("FDB_ZONE_ID", source),
             },
-            None => from_field("FDB_ZONE_ID", machine),
+            None => site_zone(&self.desired.spec)
+                .map_or_else(|| from_field("FDB_ZONE_ID", machine), |zone| literal("FDB_ZONE_ID", zone)),
         };
         let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..ResourceFieldSelector::default() };
         let limit = EnvVarSource { resource_field_ref: Some(limit), ..EnvVarSource::default() };

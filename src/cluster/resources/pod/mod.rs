@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use strum::IntoEnumIterator;
 
 use super::{Marks, MetaBuilder};
-use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
+use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY, SITE_ZONE_KEY};
 use crate::cluster::member::Member;
 use crate::cluster::names::{
     CLASS_LABEL, CLUSTER_LABEL, INPUTS_ANNOTATION, MADE_BY_ANNOTATION, MEMBER_LABEL, PORT_OFFSET_ANNOTATION,
@@ -112,7 +112,7 @@ impl PodBuilder<'_> {
         let key = self.desired.fault_domain_key.as_str();
         let is_kept = self.record.nodes_are_zones_under.as_ref() == Some(&self.desired.zone_digest);
         match key {
-            NO_FAULT_DOMAIN_KEY => None,
+            NO_FAULT_DOMAIN_KEY | SITE_ZONE_KEY => None,
             _ if self.desired.has_value_from() => self.desired.zone_label_from(),
             _ => (key != HOSTNAME_KEY && !is_kept).then_some(key),
         }
@@ -128,13 +128,15 @@ impl PodBuilder<'_> {
     }
 
     fn spread(&self, spec: &mut PodSpec) {
-        if self.desired.fault_domain_key == NO_FAULT_DOMAIN_KEY {
-            return;
-        }
+        let key = match self.desired.fault_domain_key.as_str() {
+            NO_FAULT_DOMAIN_KEY => return,
+            SITE_ZONE_KEY => HOSTNAME_KEY,
+            key => key,
+        };
         let term = |weight, classes: Vec<String>| WeightedPodAffinityTerm {
             weight,
             pod_affinity_term: PodAffinityTerm {
-                topology_key: self.desired.fault_domain_key.clone(),
+                topology_key: key.into(),
                 label_selector: Some(LabelSelector {
                     match_labels: Some([(CLUSTER_LABEL.into(), self.meta.names.cluster.clone())].into()),
                     match_expressions: Some(vec![LabelSelectorRequirement {
