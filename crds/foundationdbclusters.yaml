@@ -179,7 +179,7 @@ spec:
                         type: integer
                     type: object
                   synchronizationMode:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: Has no effect.
                     enum:
                     - local
                     - global
@@ -351,7 +351,9 @@ spec:
                   type: object
                 type: array
               dataCenter:
-                description: The `dcid` locality of every process.
+                description: >-
+                  The `dcid` locality of every process. It cannot be changed once the database
+                  has regions.
                 type: string
               dataHall:
                 description: The `data_hall` locality of every process.
@@ -379,7 +381,7 @@ spec:
                     format: int32
                     type: integer
                   log_routers:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: With two usable regions, the default is the number of logs.
                     format: int32
                     type: integer
                   log_spill:
@@ -423,7 +425,9 @@ spec:
                     - three_data_hall
                     type: string
                   regions:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: >-
+                      At most two. Write the final layout in every site, and the operator finds the
+                      steps to it.
                     items:
                       properties:
                         datacenters:
@@ -449,7 +453,7 @@ spec:
                       type: object
                     type: array
                   remote_logs:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: With two usable regions, the default is the number of logs.
                     format: int32
                     type: integer
                   resolvers:
@@ -482,7 +486,7 @@ spec:
                     pattern: ^(|disabled|aggressive|gradual)$
                     type: string
                   usable_regions:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: "How many regions hold the data: 1, the default, or 2."
                     format: int32
                     type: integer
                 type: object
@@ -501,26 +505,60 @@ spec:
                 - Managed
                 - None
                 type: string
+              failover:
+                description: >-
+                  Switches the active region, drops one, or forces a recovery. `kubectl fdb` has
+                  a command for each.
+                properties:
+                  acceptDataLossIn:
+                    description: >-
+                      The same name as in `dropRegion`. If the database is down, forces it to recover
+                      without the commits that only that region has.
+                    maxLength: 63
+                    type: string
+                  activeRegion:
+                    description: >-
+                      The region to serve from, whatever the priorities say. It takes over once it
+                      has caught up, and nothing is lost.
+                    maxLength: 63
+                    type: string
+                  dropRegion:
+                    description: The region whose copy to give up, once the other one serves.
+                    maxLength: 63
+                    type: string
+                  revision:
+                    description: Raise it with each change. A revision with no other field ends the override.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                required:
+                - revision
+                type: object
               faultDomain:
                 description: What counts as one zone.
                 properties:
                   key:
                     description: >-
                       The node label whose value is a pod's zone. The default,
-                      `kubernetes.io/hostname`, makes each node a zone; `foundationdb.org/none` makes each pod one, for tests.
+                      `kubernetes.io/hostname`, makes each node a zone; `foundationdb.org/none` makes each pod one, for
+                      tests; `foundationdb.org/kubernetes-cluster` makes this whole site one.
                     type: string
                   value:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: >-
+                      The name of this site's zone, under the key
+                      `foundationdb.org/kubernetes-cluster`.
                     type: string
                   valueFrom:
                     description: A pod field path, or `$VARIABLE`, that gives the zone in place of the label.
                     type: string
                   zoneCount:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: >-
+                      How many such sites share the process counts that are inferred. The default is
+                      1, 3 or 5, by the redundancy.
                     format: int64
                     type: integer
                   zoneIndex:
-                    description: "Not supported yet: setting it blocks Ready."
+                    description: This site's place among them, from 0. With a negative one, no count is inferred.
                     format: int64
                     type: integer
                 type: object
@@ -568,24 +606,29 @@ spec:
                     type: object
                 type: object
               lockOptions:
-                description: Has no effect.
+                description: The lock that lets one site at a time disrupt a database that several run.
                 properties:
                   denyList:
+                    description: Sites that may not take the lock, and that this one does not wait for.
                     items:
                       properties:
                         allow:
+                          description: Lifts the bar. Removing the entry does not.
                           type: boolean
                         id:
+                          description: The site's `processGroupIDPrefix`.
                           type: string
                       type: object
                     type: array
                   disableLocks:
+                    description: Has no effect.
                     type: boolean
                   lockDurationMinutes:
+                    description: The default is 10, and less than 3 counts as 3.
                     format: int64
                     type: integer
                   lockKeyPrefix:
-                    description: "Not supported yet: when it is set, the SpecApplied condition names it."
+                    description: What the lock's keys start with. Every site must have the same.
                     type: string
                 type: object
               logGroup:
@@ -5019,6 +5062,7 @@ spec:
                     format: int32
                     type: integer
                   log_routers:
+                    description: With two usable regions, the default is the number of logs.
                     format: int32
                     type: integer
                   log_spill:
@@ -5062,6 +5106,9 @@ spec:
                     - three_data_hall
                     type: string
                   regions:
+                    description: >-
+                      At most two. Write the final layout in every site, and the operator finds the
+                      steps to it.
                     items:
                       properties:
                         datacenters:
@@ -5087,6 +5134,7 @@ spec:
                       type: object
                     type: array
                   remote_logs:
+                    description: With two usable regions, the default is the number of logs.
                     format: int32
                     type: integer
                   resolvers:
@@ -5119,6 +5167,7 @@ spec:
                     pattern: ^(|disabled|aggressive|gradual)$
                     type: string
                   usable_regions:
+                    description: "How many regions hold the data: 1, the default, or 2."
                     format: int32
                     type: integer
                 type: object
@@ -5132,6 +5181,33 @@ spec:
                 items:
                   type: string
                 type: array
+              failover:
+                description: The failover that is in force, from whichever site.
+                properties:
+                  acceptDataLossIn:
+                    description: >-
+                      The same name as in `dropRegion`. If the database is down, forces it to recover
+                      without the commits that only that region has.
+                    maxLength: 63
+                    type: string
+                  activeRegion:
+                    description: >-
+                      The region to serve from, whatever the priorities say. It takes over once it
+                      has caught up, and nothing is lost.
+                    maxLength: 63
+                    type: string
+                  dropRegion:
+                    description: The region whose copy to give up, once the other one serves.
+                    maxLength: 63
+                    type: string
+                  revision:
+                    description: Raise it with each change. A revision with no other field ends the override.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                required:
+                - revision
+                type: object
               generations:
                 description: "`reconciled` is the last generation that was Ready."
                 properties:
@@ -5367,6 +5443,43 @@ spec:
               reconciledProcessGroups:
                 format: int64
                 type: integer
+              regions:
+                description: The database's regions, as last seen.
+                items:
+                  properties:
+                    behindSince:
+                      description: Since when it has not been known to be within 5 s of the active region.
+                      format: date-time
+                      type: string
+                    dataCenter:
+                      description: Its main data centre.
+                      type: string
+                    hasCopy:
+                      description: Whether it has been given all of the data.
+                      type: boolean
+                    ifLost:
+                      description: What the database would lose with this region.
+                      type: string
+                    priority:
+                      format: int64
+                      type: integer
+                    state:
+                      description: "`Active`, `Standby`, `Copying`, `Away`, or `Unused` if it holds no data."
+                      enum:
+                      - Active
+                      - Standby
+                      - Copying
+                      - Away
+                      - Unused
+                      type: string
+                  required:
+                  - dataCenter
+                  - hasCopy
+                  - ifLost
+                  - priority
+                  - state
+                  type: object
+                type: array
               requiredAddresses:
                 description: The listeners that processes have.
                 properties:
@@ -5378,6 +5491,40 @@ spec:
               runningVersion:
                 description: The version that most processes run.
                 type: string
+              sites:
+                description: The resources that run the database, as last seen.
+                items:
+                  properties:
+                    coordinators:
+                      description: How many of those are coordinators.
+                      format: int64
+                      type: integer
+                    dataCenter:
+                      type: string
+                    name:
+                      description: Its `processGroupIDPrefix`.
+                      type: string
+                    processes:
+                      description: How many of its processes the database lists.
+                      format: int64
+                      type: integer
+                    state:
+                      description: "`This`; `Agrees` or `Differs` on the database's configuration; `Unknown` if it has left no note, as the official operator does not; `Away`; or `Barred` by `lockOptions.denyList`."
+                      enum:
+                      - This
+                      - Agrees
+                      - Differs
+                      - Unknown
+                      - Away
+                      - Barred
+                      type: string
+                  required:
+                  - coordinators
+                  - name
+                  - processes
+                  - state
+                  type: object
+                type: array
               startup:
                 description: The start that is under way.
                 properties:

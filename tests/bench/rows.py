@@ -74,6 +74,8 @@ def set_knob(samples: Samples, cluster: Ours, knob: str) -> None:
     # Otherwise it would be timed waiting for that.
     require("the uptime", lambda: min((process["uptime_seconds"] for process in database.processes()), default=0) > 15, 300, 1)
     require("every copy", database.has_every_copy, 300, 1)
+    # Until the operator's poll has seen that too, it would spare the storage pods and try the knob on the cluster controller.
+    time.sleep(6)
     await_quiet()
     with timed(samples, "knob", cluster) as done:
         cluster.edit(general(customParameters=[*cluster.recorded["spec"]["processes"]["general"]["customParameters"], knob]))

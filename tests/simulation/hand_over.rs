@@ -144,3 +144,13 @@ fn when_every_pod_is_deleted_only_one_zone_waits() {
     world.settle();
     assert!(world.database.excluded_runs.is_empty());
 }
+
+#[test]
+fn the_canary_is_a_member_with_no_transaction_role() {
+    let mut world = running(json!({"processCounts": {"log": -1}}));
+    world.database.logs = ["storage-2", "storage-3"].map(String::from).into();
+    world.run_for(20);
+    world.edit_spec(parameters("general", json!(["knob_a=1"])));
+    world.run_until(|status| status.waiting_for.is_some());
+    assert_eq!(world.record.unwrap().canary.unwrap().member, "storage-1");
+}

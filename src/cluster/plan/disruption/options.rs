@@ -291,17 +291,21 @@ fn lacks_variable(report: &Report) -> Option<&String> {
     report.problems.iter().find(is_unset)?.variable.as_ref()
 }
 
-/// Picks the canary. A storage member that is no coordinator restarts with no recovery, so it is best if copies allow.
+/// Picks the canary. A storage member with no other role restarts with no recovery, so it is best if copies allow.
 fn choose(facts: &Facts, queue: &Queue, due: &[(&Member, &Vec<String>)]) -> Option<Canary> {
     let is_down = is_in_outage(facts);
     let has_copies = facts.live().and_then(|live| live.keeps_copies()) == Some(true);
     let is_spare = has_copies && facts.live().is_some_and(|live| live.check_whole().is_ok());
     let is_cheap =
         |member: &Member| if is_spare { member.class == ProcessClass::Storage } else { !member.class.is_stateful() };
+    let cost = |member: &Member| {
+        let processes = facts.live().into_iter().flat_map(|live| live.processes_of(&member.id));
+        processes.map(|process| (process.is_cluster_controller, process.has_transaction_roles)).max()
+    };
     let (member, wanted) = due
         .iter()
         .filter(|(member, wanted)| member.is_ready() && vouches_for(facts, member, member.class, wanted, is_down))
-        .min_by_key(|(member, _)| (!is_cheap(member), facts.is_coordinator(member)))?;
+        .min_by_key(|(member, _)| (!is_cheap(member), cost(member), facts.is_coordinator(member)))?;
     (queue.is_idle() && due.iter().all(|(member, _)| node_labels::are_ordered(facts, member))).then(|| Canary {
         member: member.id.clone(),
         digest: digest(wanted),
