@@ -20,6 +20,9 @@ while read -r request; do
 done
 "#;
 
+/// A script cannot be run while another test's child, just forked, still has it open for writing.
+static ALONE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 async fn await_end(pid: &str) {
     let runs = || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
     let ended = async {
@@ -32,6 +35,7 @@ async fn await_end(pid: &str) {
 
 #[tokio::test]
 async fn children_are_reused_replaced_bounded_and_outlived() {
+    let _alone = ALONE.lock().await;
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("fdb-admin");
     std::fs::write(&program, SCRIPT).unwrap();
@@ -85,6 +89,7 @@ async fn children_are_reused_replaced_bounded_and_outlived() {
 
 #[tokio::test]
 async fn a_client_folder_must_have_both_files_of_its_own_minor_version() {
+    let _alone = ALONE.lock().await;
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {
         std::fs::write(folder.path().join(name), text).unwrap();

@@ -188,7 +188,7 @@ impl Process {
         let Some(run) = self.run.take() else { return };
         self.report.running = None;
         if run.keep_alive.is_none() {
-            self.record_exit("was stopped by the operator".into(), false);
+            self.record_exit("was stopped as planned".into(), false);
             return self.retry_now();
         }
         let how = match status.map(|status| (status.code(), status.signal().and_then(|n| Signal::try_from(n).ok()))) {

@@ -131,6 +131,7 @@ fn summary(status: &ClusterStatus) -> String {
     };
     let mode = status.database_configuration.as_ref().and_then(|configuration| configuration.redundancy_mode);
     let spare = status.health.as_ref().and_then(|health| health.fault_tolerance);
+    let is_counting = spare == Some(0) && status.health.iter().any(|it| it.data_state.as_deref() == Some("Unknown"));
     let parts = [
         condition("Ready").or(Some("no status yet".into())),
         condition("Available"),
@@ -139,6 +140,7 @@ fn summary(status: &ClusterStatus) -> String {
         status.tls.as_ref().map(|tls| format!("TLS {}", tls.mode)),
         mode.map(|mode| format!("{mode} redundancy")),
         spare.map(|zones| format!("can lose {zones} zone{}", if zones == 1 { "" } else { "s" })),
+        is_counting.then(|| "as it is still counting its copies".into()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -161,8 +161,7 @@ def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, tw
 
             roll_together(sites, [west, mid], "regions")
 
-            # The roll that follows an upgrade is the same as the one above, and would take as long again.
-            upgrade = {"version": new, "automationOptions": {"deletionMode": "None"}}
+            upgrade = {"version": new}
             for site in (east, west):
                 site.edit(upgrade)
             east.waits("Upgrading", "site mid has staged it too")
@@ -172,8 +171,8 @@ def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, tw
             in_west.goes_on()
             has_states(mid, east="Active", west="Standby")
             record_property("longest gap", in_west.longest_gap())
-            eventually("every process", lambda: len(west.database()["processes"]) == 11)
-            assert {process["version"] for process in west.database()["processes"].values()} == {new}
+            settle(sites, 900)
+            assert [process["version"] for process in west.database()["processes"].values()] == [new] * 11
 
 
 def test_a_forced_failover_loses_no_more_than_it_said(namespace, other_namespace):

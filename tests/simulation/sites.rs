@@ -46,7 +46,8 @@ fn two_sites() -> World {
     let mut other =
         running(json!({"processGroupIDPrefix": "west", "dataCenter": "east", "processCounts": {"stateless": 1}}));
     let mut agent = other.agents.remove("db-stateless-1").unwrap();
-    (agent.pod_uid, agent.ip, agent.file) = (None, [10, 99, 0, 1].into(), None);
+    let ip = [10, 99, 0, 1].into();
+    (agent.pod_uid, agent.ip, agent.pod_ip, agent.file) = (None, ip, ip, None);
     (agent.node, agent.report.zone) = (WEST.into(), WEST.into());
     world.agents.insert(WEST.into(), agent);
     let_west_follow(&mut world);
@@ -116,6 +117,8 @@ fn a_roll_waits_for_the_lock_holds_it_and_releases_it_wherever_the_operator_dies
                 break;
             }
         }
+        // It is kept until DNS caches have the last coordinator's new address.
+        world.run_for(40);
         world.settle();
         assert_eq!((world.starts.len(), holder(world)), (5, None));
     });

@@ -210,7 +210,7 @@ impl Agent {
                         || !run.speaks(self.orders.version)
                         || self.report.has_old_addresses(self.orders.connection_string.as_ref())
                 }) {
-                    self.end_run(now, "was stopped by the operator", "", false);
+                    self.end_run(now, "was stopped as planned", "", false);
                     self.spawn(now);
                 }
             }

@@ -26,6 +26,13 @@ fn awaits_region(live: &DatabaseStatus, current: &ConnectionString) -> bool {
     live.away_region().is_some() && 2 * (count_silent(live, current) + 1) < current.coordinators.len()
 }
 
+/// Whether a coordinator that does not answer is still being waited for.
+fn may_come_back(facts: &Facts, live: &DatabaseStatus, current: &ConnectionString) -> bool {
+    let since = facts.record.site.as_ref().and_then(|site| site.coordinator_silent_since);
+    let is_recent = || since.is_none_or(|since| !facts.has_lasted(since, ABSENCE_PATIENCE));
+    count_silent(live, current) > 0 && (awaits_region(live, current) || live.maintenance_zone.is_some() || is_recent())
+}
+
 /// The status and the connection string, if the record has that one and every process is described.
 fn present<'a>(facts: &Facts<'a>) -> Option<(&'a DatabaseStatus, &'a ConnectionString)> {
     let live = facts.live().filter(|live| live.check_lists_processes().is_ok() && live.sites.is_some())?;
@@ -44,12 +51,8 @@ fn best<'a>(facts: &Facts<'a>, live: &'a DatabaseStatus) -> Option<Vec<&'a Liste
 /// The coordinators to change to, if it is time for that.
 fn change<'a>(facts: &Facts<'a>) -> Option<Vec<&'a ListedProcess>> {
     let (live, current) = present(facts).filter(|_| check_all_are_ours(facts).is_ok())?;
-    if count_silent(live, current) > 0 {
-        let since = facts.record.site.as_ref()?.coordinator_silent_since?;
-        if awaits_region(live, current) || live.maintenance_zone.is_some() || !facts.has_lasted(since, ABSENCE_PATIENCE)
-        {
-            return None;
-        }
+    if may_come_back(facts, live, current) {
+        return None;
     }
     let is_current = |chosen: &Vec<&ListedProcess>| {
         chosen.len() == current.coordinators.len() && chosen.iter().all(|process| live.is_coordinator(process))
@@ -67,7 +70,7 @@ pub fn keep_sound(facts: &Facts, gate: &Gate, out: &mut Output) {
     edit(out, |site| {
         site.coordinator_silent_since = site.coordinator_silent_since.or(Some(facts.now)).filter(|_| is_silent)
     });
-    if best(facts, live).is_none() {
+    if best(facts, live).is_none() && !may_come_back(facts, live, current) {
         let cause = "the sites have pods with volumes in too few zones for the coordinators";
         out.problem(Problem::new(STEP, Reason::CoordinatorsNotSpread, cause).help("Mend or add nodes or sites."));
     }
