@@ -154,3 +154,16 @@ fn a_move_to_a_secret_revokes_no_entry_before_the_old_root_goes() {
     assert_eq!((admitted_by(&world, &shop), reasons(&world.status)), (vec![false; 2], Vec::new()));
     assert!(world.record.unwrap().tls.client_roots.is_empty());
 }
+
+#[test]
+fn a_source_that_is_set_and_unset_in_plain_text_revokes_nobody() {
+    let mut world = settled(small());
+    let roots = world.record.as_ref().unwrap().tls.client_roots.clone();
+    world.edit_spec(json!({"mainContainer": {"enableTls": false}}));
+    world.settle();
+    world.edit_spec(json!({"tls": {"secretRef": {"name": "missing"}}}));
+    world.run_for(10);
+    world.edit_spec(json!({"tls": {"secretRef": null}, "mainContainer": {"enableTls": true}}));
+    world.settle();
+    assert_eq!(world.record.unwrap().tls.client_roots, roots);
+}

@@ -24,9 +24,10 @@ impl Default for Installations {
 }
 
 impl Installations {
-    /// The annotation and the Lease go with the resource.
+    /// The annotation, the Lease and any question in it go with the resource.
     pub fn forget_resource(&mut self) {
         (self.annotated, self.lease, self.last_to_act) = (None, None, None);
+        self.running.values_mut().for_each(|asked| *asked = None);
     }
 
     /// The one that may act now, if any.

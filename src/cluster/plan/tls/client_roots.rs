@@ -29,11 +29,11 @@ pub fn follow_spec(record: &mut Record, desired: &Desired, nonce: &str) {
     }
 }
 
-/// Forgets the clients' roots once another source's have taken their place.
+/// Forgets the clients' roots once another source's have taken their place. In plain text none has.
 pub fn forget_unused(facts: &Facts, out: &mut Output) {
     let tls = &facts.record.tls;
     let is_trusted = tls.is_managed() && facts.active.as_ref().is_none_or(|active| active.client_roots > 0);
-    if tls.source != TlsSource::Operator && !is_trusted {
+    if tls.source != TlsSource::Operator && tls.in_use() && !is_trusted {
         out.edit_record(|record| record.tls.client_roots.clear());
     }
 }
