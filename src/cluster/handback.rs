@@ -163,11 +163,7 @@ fn notes(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &[Mem
             "There is one copy of the data, so the database will be unavailable while each pod is recreated.".into(),
         );
     }
-    let unheeded = snapshot
-        .cluster
-        .spec_problems
-        .iter()
-        .filter(|problem| matches!(problem.reason, Reason::FieldNotSupported | Reason::FieldRefused));
+    let unheeded = snapshot.cluster.spec_problems.iter().filter(|problem| problem.reason == Reason::FieldNotSupported);
     notes.extend(unheeded.filter_map(|problem| {
         Some(format!("The official operator will act on {}, which this one does not.", problem.field.as_ref()?))
     }));

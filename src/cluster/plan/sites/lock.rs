@@ -3,7 +3,7 @@
 
 use jiff::SignedDuration;
 
-use super::{edit, is_alone, others};
+use super::{edit, is_alone, is_site, others};
 use crate::cluster::member::{Member, node_name};
 use crate::cluster::plan::{Facts, Gate, Output, options};
 use crate::cluster::site_record::LockRecord;
@@ -62,13 +62,14 @@ fn is_needed_for_drain(facts: &Facts) -> bool {
 
 /// Call it after every step that asks the gate. `is_guarded` says that the stored disruption budget is the wanted one.
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
-    if facts.record.site.is_none() || facts.live().is_none() {
+    if !is_site(facts) || facts.live().is_none() {
         return;
     }
     let is_for_work = is_needed_for_work(facts, gate);
+    let is_needed = is_for_work || is_needed_for_drain(facts);
     let with = |lock| facts.record_edit(|record| record.site.iter_mut().for_each(|site| site.lock = lock));
     let claimant = facts.desired.claimant();
-    match (is_for_work || is_needed_for_drain(facts), recorded(facts).map(|lock| lock.granted_at)) {
+    match (is_needed, recorded(facts).map(|lock| lock.granted_at)) {
         (false, None) => {}
         (true, None) | (false, Some(Some(_))) => edit(out, |site| site.lock = Some(LockRecord::default())),
         // The database may refuse this site's work for days.
@@ -92,7 +93,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, is_guarded: bool) {
             return out.wait(STEP, WaitReason::WaitingForLock, "releasing the lock");
         }
     }
-    if is_lacking(facts) && (is_for_work || is_needed_for_drain(facts)) {
+    if is_lacking(facts) && is_needed {
         let purpose = if is_for_work { "" } else { ", so that pods on cordoned nodes can be evicted" };
         out.wait(STEP, WaitReason::WaitingForLock, format!("taking the lock{purpose}"));
     }

@@ -88,7 +88,7 @@ pub fn take_roll_call(facts: &Facts, out: &mut Output) {
     edit(out, |site| site.others = Some(present.clone()));
 }
 
-/// Checks that every site which is not away runs this operator. Otherwise the database is left to the official one.
+/// Checks that every other site has left a note. Otherwise the database is left to the official one.
 pub fn check_all_are_ours(facts: &Facts) -> Check {
     if is_alone(facts) {
         return Ok(());

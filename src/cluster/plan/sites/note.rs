@@ -22,10 +22,11 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsState) {
     if facts.reports().flat_map(|report| report.running()).any(|run| !run.speaks(Some(facts.record.running_version))) {
         return;
     }
+    let staged = upgrade::staged(facts);
     let note = Note {
         wants: facts.desired.shared_digest(),
-        staged: upgrade::staged(facts),
-        is_committed: site.upgrade.is_some() && site.upgrade == upgrade::staged(facts),
+        staged,
+        is_committed: site.upgrade.is_some() && site.upgrade == staged,
         wants_lock: lock::is_needed_for_work(facts, gate),
         deny_list: facts.desired.deny_list(),
         ..trust::note(facts, tls)
