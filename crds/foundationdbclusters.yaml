@@ -516,6 +516,9 @@ spec:
                       without the commits that only that region has.
                     maxLength: 63
                     type: string
+                  acceptLostQuorum:
+                    description: "With `acceptDataLossIn`, if most coordinators are gone too: this site's own become the only ones. Should the others still run, or return before the recovery is over, there are two databases."
+                    type: boolean
                   activeRegion:
                     description: >-
                       The region to serve from, whatever the priorities say. It takes over once it
@@ -5190,6 +5193,9 @@ spec:
                       without the commits that only that region has.
                     maxLength: 63
                     type: string
+                  acceptLostQuorum:
+                    description: "With `acceptDataLossIn`, if most coordinators are gone too: this site's own become the only ones. Should the others still run, or return before the recovery is over, there are two databases."
+                    type: boolean
                   activeRegion:
                     description: >-
                       The region to serve from, whatever the priorities say. It takes over once it
@@ -5447,6 +5453,13 @@ spec:
                 description: The database's regions, as last seen.
                 items:
                   properties:
+                    atRisk:
+                      description: "What the database would lose with this region alone: `Nothing`, the latest `Commits`, or `Everything`."
+                      enum:
+                      - Nothing
+                      - Commits
+                      - Everything
+                      type: string
                     behindSince:
                       description: Since when it has not been known to be within 5 s of the active region.
                       format: date-time
@@ -5458,7 +5471,7 @@ spec:
                       description: Whether it has been given all of the data.
                       type: boolean
                     ifLost:
-                      description: What the database would lose with this region.
+                      description: The same in words.
                       type: string
                     priority:
                       format: int64
@@ -5473,6 +5486,7 @@ spec:
                       - Unused
                       type: string
                   required:
+                  - atRisk
                   - dataCenter
                   - hasCopy
                   - ifLost
@@ -5509,11 +5523,12 @@ spec:
                       format: int64
                       type: integer
                     state:
-                      description: "`This`; `Agrees` or `Differs` on the database's configuration; `Unknown` if it has left no note, as the official operator does not; `Away`; or `Barred` by `lockOptions.denyList`."
+                      description: "`This`; `Agrees` or `Differs` on the database's configuration; `Official` if the official operator has started its processes; `Unknown` until it has left a note; `Away`; or `Barred` by `lockOptions.denyList`."
                       enum:
                       - This
                       - Agrees
                       - Differs
+                      - Official
                       - Unknown
                       - Away
                       - Barred

@@ -1,5 +1,6 @@
 //! A DNS client that asks the name servers directly, because the C library says neither which one failed nor how.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
@@ -31,6 +32,14 @@ pub enum Failure {
     TimedOut,
     #[error("cannot be asked: {0}")]
     Other(String),
+}
+
+/// For each name that DNS has given no verdict on, an address of its own in a range that is never routed. A name's last
+/// address would not do, as another coordinator may have it by now, and would be counted twice.
+pub fn dead_ends<'a>(faults: impl IntoIterator<Item = &'a Fault>) -> BTreeMap<&'a str, Ipv4Addr> {
+    let unanswered = faults.into_iter().filter(|fault| fault.failure != Failure::NoSuchName);
+    let names = BTreeSet::from_iter(unanswered.map(|fault| fault.name.as_str()));
+    names.into_iter().zip((1..u8::MAX).map(|number| Ipv4Addr::new(192, 0, 2, number))).collect()
 }
 
 #[derive(Clone, Debug, Default)]

@@ -100,7 +100,7 @@ Range limited to 100 keys
     let notes = [("us-east".into(), Note { wants: "a".into(), ..Note::default() }), ("west".into(), Note::default())];
     assert_eq!(
         Sites::parse(output),
-        Sites { notes: notes.into(), failover: Failover { revision: 3, ..dropping("east") } }
+        Sites { notes: notes.into(), failover: Failover { revision: 3, ..dropping("east") }, ..Sites::default() }
     );
     assert_eq!(["us-east-commit_proxy-12", "log-1"].map(site_of), ["us-east", ""]);
 }

@@ -10,6 +10,7 @@ mod examine;
 mod hand_over;
 mod hand_wired;
 mod handshake;
+mod hosts;
 mod listening;
 mod name_service;
 mod process;

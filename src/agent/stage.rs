@@ -10,7 +10,10 @@ use crate::protocol::layout;
 pub fn install_agent(folder: &Path) -> Result<(), Problem> {
     let target = folder.join("fdb-agent");
     (std::env::current_exe().and_then(|program| copy(&program, &target)))
-        .map_err(|error| failed("the agent cannot be copied", &error).file(target.display()))
+        .map_err(|error| failed("the agent cannot be copied", &error).file(target.display()))?;
+    let hosts = folder.join(layout::HOSTS_COPY);
+    fs::write(&hosts, fs::read(layout::HOSTS).unwrap_or_default())
+        .map_err(|error| failed("the list of hosts cannot be copied", &error).file(hosts.display()))
 }
 
 pub fn stage_programs(root: &Path, main_container_version: &str) -> Result<(), Problem> {

@@ -18,7 +18,9 @@ pub struct RegionStatus {
     pub has_copy: bool,
     /// Since when it has not been known to be within 5 s of the active region.
     pub behind_since: Option<Time>,
-    /// What the database would lose with this region.
+    /// What the database would lose with this region alone: `Nothing`, the latest `Commits`, or `Everything`.
+    pub at_risk: AtRisk,
+    /// The same in words.
     pub if_lost: String,
 }
 
@@ -31,6 +33,13 @@ pub enum RegionState {
     Unused,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub enum AtRisk {
+    Nothing,
+    Commits,
+    Everything,
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -38,8 +47,8 @@ pub struct SiteStatus {
     /// Its `processGroupIDPrefix`.
     pub name: String,
     pub data_center: Option<String>,
-    /// `This`; `Agrees` or `Differs` on the database's configuration; `Unknown` if it has left no note, as the official
-    /// operator does not; `Away`; or `Barred` by `lockOptions.denyList`.
+    /// `This`; `Agrees` or `Differs` on the database's configuration; `Official` if the official operator has started
+    /// its processes; `Unknown` until it has left a note; `Away`; or `Barred` by `lockOptions.denyList`.
     pub state: SiteState,
     /// How many of its processes the database lists.
     pub processes: i64,
@@ -52,6 +61,7 @@ pub enum SiteState {
     This,
     Agrees,
     Differs,
+    Official,
     Unknown,
     Away,
     Barred,

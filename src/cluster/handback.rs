@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::desired::{Desired, NO_FAULT_DOMAIN_KEY};
 use super::member::{self, Member, list};
-use super::names::{self, FINALIZER, INPUTS_ANNOTATION, ZONE_LABEL_ANNOTATION, annotation};
+use super::names::{self, FINALIZER, INPUTS_ANNOTATION, SHARING_FINALIZER, ZONE_LABEL_ANNOTATION, annotation};
 use super::official;
 use super::record::{Origin, Phase, Record, Takeover};
 use super::resources;
@@ -53,7 +53,13 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, record: &Record) -> Result<H
         .writes
         .extend(stored.map(|stored| Write::put(&resources::config_map(stored.metadata.clone(), undone.entries()))));
 
-    let others = snapshot.cluster.metadata.finalizers.iter().flatten().filter(|name| *name != FINALIZER);
+    let others = snapshot
+        .cluster
+        .metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .filter(|name| ![FINALIZER, SHARING_FINALIZER].contains(&name.as_str()));
     let metadata = json!({"finalizers": others.collect::<Vec<_>>(), "annotations": {names::DATABASE_ANNOTATION: null}});
     let patch = json!({"metadata": metadata, "spec": handback.spec});
     handback.writes.push(snapshot.cluster.patch(patch));
@@ -116,10 +122,14 @@ fn obstacles(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &
             "Declare containerPort 4500 in the pod template, which replaces them with members on the usual ports.",
         ),
         (
-            record.site.as_ref().is_some_and(|site| site.others.as_ref().is_none_or(|others| !others.is_empty()))
-                || desired.expects_other_sites(),
-            "it is one site of several, which cannot be handed back yet".into(),
-            "Bring the database down to one site with one region first.",
+            status.failover.as_ref().is_some_and(|it| it.active_region.is_some() || it.drop_region.is_some()),
+            "a failover overrides the regions of the manifests, and the official operator would undo it".into(),
+            "Write the present regions in every site's manifest, and then run `kubectl fdb reset-regions`.",
+        ),
+        (
+            record.site.as_ref().is_some_and(|site| site.upgrade.is_some()),
+            "the sites are committed to a later version".into(),
+            LET_IT_FINISH,
         ),
         (is_moving, "a move between plain text and TLS is under way".into(), LET_IT_FINISH),
         (

@@ -48,6 +48,10 @@ pub const AVOIDS_ANNOTATION: &str = "foundationdb.org/avoided-zones-digest";
 pub const OPEN_ZONE_ANNOTATION: &str = "foundationdb.org/open-zone";
 /// On a cluster with `deletionPolicy: Delete`.
 pub const FINALIZER: &str = "foundationdb.org/delete-data";
+/// On the resource, while another one shares its database and may need it.
+pub const SHARING_FINALIZER: &str = "foundationdb.org/shared-database";
+/// On the resource, with its UID: it may stop or go though that takes down the database that it shares.
+pub const ALLOW_OUTAGE_ANNOTATION: &str = "foundationdb.org/allow-outage";
 /// On a pod or claim: a digest of the settings that it was made from.
 pub const INPUTS_ANNOTATION: &str = "foundationdb.org/inputs-digest";
 /// On a pod: the keys of the labels and annotations that the spec gave it, so that each goes when the spec drops it.

@@ -92,6 +92,17 @@ pub struct Record {
     /// Once the cluster has run as a site it stays one, as other sites may share its database whatever its spec says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<SiteRecord>,
+    /// Set while another resource runs the database too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Sharing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sharing {
+    /// `spec.stopped` and a deletion wait.
+    Needed,
+    /// One of those is asked for, and may go ahead.
+    MayLeave,
 }
 
 /// Where the record was written. Kubernetes gives every object that is restored or copied a new UID.

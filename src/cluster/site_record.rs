@@ -22,6 +22,8 @@ pub struct SiteRecord {
     pub coordinator_silent_since: Option<Timestamp>,
     /// The highest revision of `failover` that the database has had. No recovery is forced for one up to this.
     pub failover_revision: i64,
+    /// The ID of the connection string that was reduced to this site's coordinators, after the loss of its quorum.
+    pub reduced_id: Option<String>,
     /// The later minor version that the sites are committed to, until it is the running one.
     pub upgrade: Option<Version>,
 }

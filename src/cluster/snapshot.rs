@@ -10,7 +10,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DynamicObject, ObjectMeta};
 
 use super::desired::Desired;
-use super::names::{FINALIZER, Names};
+use super::names::{FINALIZER, Names, SHARING_FINALIZER};
 use super::official::Official;
 use super::pod_policy::PodPolicy;
 use super::record::{Home, Record};
@@ -107,7 +107,12 @@ impl Cluster {
         self.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }
 
+    /// A deletion that waits for a shared database is looked after even then, or it would never end.
     pub fn is_skipped(&self) -> bool {
+        self.has_skip() && !(self.is_being_deleted() && self.held_by().any(|name| name == SHARING_FINALIZER))
+    }
+
+    pub fn has_skip(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.skip == Some(true))
     }
 }

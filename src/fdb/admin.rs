@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::sites::changes::{Newcomer, SiteRequest};
+use super::sites::changes::SiteRequest;
+use super::sites::joining::Newcomer;
 use super::{Configuration, Coordinator, Place, ProcessClass, Version};
 
 /// Every request is safe to repeat.
@@ -20,7 +21,9 @@ pub enum Request {
     /// Answered `Done` once someone else has created the database.
     CheckCreated,
     /// Answered `Done` if the database is available, none of its members has an ID with this prefix, and a site can join.
-    CheckJoinable(String, Option<Newcomer>),
+    CheckJoinable(String, Option<Box<Newcomer>>),
+    /// Answered `Done` if the database can bear to lose all of these members at once.
+    CheckCanLeave(Vec<String>),
     Configure(Configuration),
     /// Applies only while the connection string has the ID `from`, so that a stale decision undoes no later change.
     SetCoordinators {
@@ -110,6 +113,7 @@ impl std::fmt::Display for Request {
             Self::CreateDatabase(..) => f.write_str("create the database"),
             Self::CheckCreated => f.write_str("find the database"),
             Self::CheckJoinable(..) => f.write_str("admit the members of this resource"),
+            Self::CheckCanLeave(_) => f.write_str("confirm that the database can do without this resource"),
             Self::Configure(wanted) => write!(f, "configure {}", wanted.arguments().unwrap_or_default()),
             Self::SetCoordinators { to, .. } => {
                 let name =

@@ -7,7 +7,8 @@ use super::admin::Answer::{self, Failed, NotYet, Refused};
 use super::admin::{Listener, Request};
 use super::clients::Clients;
 use super::regions::Layout;
-use super::sites::{self, changes::Newcomer};
+use super::sites::probes::Unreachable;
+use super::sites::{self, joining::Newcomer};
 use super::{Configuration, ConnectionString, Coordinator, DatabaseStatus, Version};
 
 /// `Ok` stands for `Done`, and the error is any other answer.
@@ -19,6 +20,8 @@ pub trait Database {
     async fn status(&self) -> Outcome<DatabaseStatus>;
     /// Waits some seconds for the processes registered with the cluster controller to be enough. False on a timeout.
     async fn wait_for_workers(&self, are_enough: impl Fn(&[IpAddr]) -> bool) -> bool;
+    /// Resolves the name and opens a connection, on which it sends nothing. One that is refused has found its way too.
+    async fn probe(&self, address: &Coordinator) -> Result<(), Unreachable>;
     async fn clients(&self) -> Outcome<Clients>;
     /// The connection string that is stored in the database itself.
     async fn connection_string(&self) -> Outcome<ConnectionString>;
@@ -58,7 +61,8 @@ pub async fn serve(database: &impl Database, request: &Request) -> Answer {
         }
         Request::CreateDatabase(configuration, listeners) => create(database, configuration, listeners).await,
         Request::CheckCreated => check_created(database).await,
-        Request::CheckJoinable(prefix, site) => check_joinable(database, prefix, site.as_ref()).await,
+        Request::CheckJoinable(prefix, site) => check_joinable(database, prefix, site.as_deref()).await,
+        Request::CheckCanLeave(members) => check_can_leave(database, members).await,
         Request::Configure(configuration) => configure(database, configuration).await,
         Request::SetCoordinators { from, to } => set_coordinators(database, from, to).await,
         Request::CheckCoordinators(id) => check_coordinators(database, id).await,
@@ -121,12 +125,22 @@ async fn check_created(database: &impl Database) -> Outcome {
 }
 
 async fn check_joinable(database: &impl Database, prefix: &str, site: Option<&Newcomer>) -> Outcome {
-    let status = database.status().await?;
+    let status = database.status().await;
+    if let Some(newcomer) = site.filter(|_| !status.as_ref().is_ok_and(|status| status.quorum_reachable)) {
+        return Err(sites::joining::explain_silence(database, newcomer).await);
+    }
+    let status = status?;
     status.check_available().map_err(Failed)?;
     let answer = if status.member_with(prefix).is_some() { Refused } else { NotYet };
     status.check_has_no_member(prefix).map_err(answer)?;
     let Some(newcomer) = site else { return Ok(()) };
-    sites::changes::check_joinable(database, &status, newcomer).await
+    sites::joining::check(database, &status, newcomer).await
+}
+
+async fn check_can_leave(database: &impl Database, members: &[String]) -> Outcome {
+    let status = database.status().await?;
+    status.check_can_lose_all_of(members).map_err(NotYet)?;
+    check_storage_runs(database, &status).await
 }
 
 async fn configure(database: &impl Database, configuration: &Configuration) -> Outcome {

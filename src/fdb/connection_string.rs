@@ -67,9 +67,10 @@ impl ConnectionString {
         self.coordinators.iter().any(Coordinator::is_address)
     }
 
-    /// Whether the two name the same coordinators, as their ID says, at different addresses.
+    /// Whether the two name the same coordinators, as their ID says, and `other` has new addresses or only some of them.
     pub fn is_readdressed_in(&self, other: &Self) -> bool {
-        self.id == other.id && self.has_addresses() && self != other
+        let has_fewer = other.coordinators.len() < self.coordinators.len();
+        self.id == other.id && (self.has_addresses() || has_fewer) && self != other
     }
 }
 

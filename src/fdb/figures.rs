@@ -141,6 +141,13 @@ impl Figures {
         Some(self.database.get("moving_bytes")? + self.database.get("queued_to_move_bytes")?)
     }
 
+    /// How long the logs' disks last if nothing leaves them. It takes every log to get every write, which errs on the short side.
+    pub fn log_room_seconds(&self) -> Option<f64> {
+        let logs = self.processes.iter().filter(|process| process.roles.iter().any(|role| role == "log"));
+        let free = logs.filter_map(|process| process.values.get("disk_free_bytes").copied()).reduce(f64::min)?;
+        Some(free / self.database.get("written_bytes_per_second")?.max(1.0))
+    }
+
     pub fn of_member<'a>(&'a self, member: &'a str) -> impl Iterator<Item = &'a ProcessFigures> {
         self.processes.iter().filter(move |process| process.member == member)
     }

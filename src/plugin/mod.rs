@@ -88,6 +88,9 @@ enum Command {
         /// The region that is gone.
         #[arg(long, value_name = "REGION")]
         accept_data_loss_in: String,
+        /// Most coordinators are gone for good too. Go on with only this site's.
+        #[arg(long)]
+        accept_lost_quorum: bool,
         #[command(flatten)]
         options: regions::Options,
     },
@@ -142,8 +145,8 @@ impl Cli {
             Command::Link(options) => link::run(&self.flags, &options).await?,
             Command::Switchover { region, options } => regions::switch_over(&kubectl()?, &region, &options).await?,
             Command::DropRegion { region, options } => regions::drop_region(&kubectl()?, &region, &options).await?,
-            Command::Failover { accept_data_loss_in, options } => {
-                regions::fail_over(&kubectl()?, &accept_data_loss_in, &options).await?
+            Command::Failover { accept_data_loss_in, accept_lost_quorum, options } => {
+                regions::fail_over(&kubectl()?, &accept_data_loss_in, accept_lost_quorum, &options).await?
             }
             Command::ResetRegions(options) => regions::reset(&kubectl()?, &options).await?,
             Command::Recover(options) => recover::recover(&kubectl()?, &options).await?,

@@ -3,17 +3,15 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use kube::Api;
-use kube::api::{Patch, PatchParams};
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::edits::Consent;
-use super::kubectl::{Kubectl, failed};
+use super::kubectl::Kubectl;
 use super::output;
 use super::resource::Seen;
+use crate::api::ClusterStatus;
 use crate::api::sites::{RegionState, RegionStatus};
-use crate::api::{ClusterStatus, FoundationDBCluster};
 use crate::fdb::DatabaseStatus;
 use crate::fdb::figures::Figures;
 use crate::fdb::regions::Failover;
@@ -101,7 +99,7 @@ fn is_dropped(status: &ClusterStatus, id: &str) -> bool {
         && status.regions.iter().flatten().all(|it| it.data_center != id || it.state == RegionState::Unused)
 }
 
-pub async fn fail_over(kubectl: &Kubectl, lost: &str, options: &Options) -> Result<()> {
+pub async fn fail_over(kubectl: &Kubectl, lost: &str, has_lost_quorum: bool, options: &Options) -> Result<()> {
     let seen = Seen::find(kubectl, options.fdb_cluster.as_deref()).await?;
     let (kept, [_, standby]) = (check_other_has_copy(&seen, lost)?, pair(&seen, lost)?);
     let Some(down) = seen.cluster.status.condition("Available").filter(|available| available.status != "True") else {
@@ -118,12 +116,22 @@ pub async fn fail_over(kubectl: &Kubectl, lost: &str, options: &Options) -> Resu
             "This site was down too, and cannot tell how far behind {kept} is. Any commit that has not reached it"
         ),
     };
+    let without_quorum = match has_lost_quorum {
+        true => {
+            " Only this site's coordinators will be kept. IF THE OTHER SITES STILL RUN, THERE WILL BE TWO DATABASES."
+        }
+        false => "",
+    };
     let outlook = format!(
         "The database will recover in {kept}, and {lost} will be given up. {at_risk} MAY BE LOST, \
-         and cannot be had back once {lost} returns."
+         and cannot be had back once {lost} returns.{without_quorum}"
     );
-    let failover =
-        Failover { drop_region: Some(lost.into()), accept_data_loss_in: Some(lost.into()), ..Failover::default() };
+    let failover = Failover {
+        drop_region: Some(lost.into()),
+        accept_data_loss_in: Some(lost.into()),
+        accept_lost_quorum: has_lost_quorum.then_some(true),
+        ..Failover::default()
+    };
     order(kubectl, seen, options, &outlook, failover, |status| is_dropped(status, lost)).await
 }
 
@@ -151,15 +159,7 @@ async fn order(
         return Ok(());
     }
     options.consent.get(outlook)?;
-    let patch = json!([
-        {"op": "test", "path": "/metadata/uid", "value": cluster.metadata.uid},
-        {"op": "test", "path": "/metadata/generation", "value": cluster.metadata.generation},
-        {"op": "add", "path": "/spec/failover", "value": failover},
-    ]);
-    let patch = Patch::<()>::Json(serde_json::from_value(patch).into_diagnostic()?);
-    let api = Api::<FoundationDBCluster>::namespaced(kubectl.client.clone(), &names.namespace);
-    let patched = api.patch_metadata(&names.cluster, &PatchParams::default(), &patch).await;
-    let generation = patched.map_err(|error| failed(&format!("change {names}"), error))?.metadata.generation;
+    let generation = seen.set(kubectl, "failover", json!(failover)).await?;
     say(format!("{names}: spec.failover is now {}.", json!(failover)));
 
     let follow = async {
@@ -210,11 +210,8 @@ pub fn describe(status: &ClusterStatus, figures: &Figures) -> Vec<String> {
     lines
 }
 
-/// As if every log got every write, which errs on the short side.
 fn hours_of_room(figures: &Figures) -> Option<String> {
-    let logs = figures.processes.iter().filter(|process| process.roles.iter().any(|role| role == "log"));
-    let free = logs.filter_map(|process| process.values.get("disk_free_bytes").copied()).reduce(f64::min)?;
-    Some(match free / figures.database.get("written_bytes_per_second")? / 3600.0 {
+    Some(match figures.log_room_seconds()? / 3600.0 {
         hours if hours < 1000.0 => format!("about {hours:.1} hours at the present rate of writes"),
         _ => "over 1000 hours at the present rate of writes".into(),
     })

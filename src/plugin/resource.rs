@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
+use serde_json::{Value, json};
 
 use super::kubectl::{Kubectl, failed};
 use crate::api::FoundationDBCluster;
@@ -17,6 +18,7 @@ use crate::cluster::resources::pod::MAIN_CONTAINER;
 use crate::cluster::snapshot::Cluster;
 use crate::fdb::{ProcessClass, Version};
 use crate::protocol::layout;
+use crate::reconcile::kube_calls::CallError;
 
 #[derive(Debug, clap::Args)]
 pub struct Choice {
@@ -86,6 +88,23 @@ pub fn is_running(pod: &Pod) -> bool {
 }
 
 impl Seen {
+    /// Sets a field of the spec, unless that has changed since it was read. Returns the new generation.
+    pub async fn set(&self, kubectl: &Kubectl, field: &str, value: Value) -> Result<Option<i64>> {
+        let (metadata, names) = (&self.cluster.metadata, self.names());
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
+            {"op": "test", "path": "/metadata/generation", "value": metadata.generation},
+            {"op": "add", "path": format!("/spec/{field}"), "value": value},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(patch).into_diagnostic()?);
+        let api = Api::<FoundationDBCluster>::namespaced(kubectl.client.clone(), &names.namespace);
+        let patched = api.patch_metadata(&names.cluster, &PatchParams::default(), &patch).await.map_err(|error| {
+            let words = CallError::from(error);
+            miette!(help = "If its spec was edited meanwhile, run this again.", "{names} was not changed: {words}")
+        })?;
+        Ok(patched.metadata.generation)
+    }
+
     pub async fn of(kubectl: &Kubectl, object: &DynamicObject) -> Result<Self> {
         let cluster = Cluster::parse(object);
         let ours = ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", cluster.names.cluster));

@@ -119,6 +119,7 @@ pub enum Reason {
     RegionAway,
     CannotFailOver,
     SitesNotLinked,
+    NeededByDatabase,
 
     // Backups and restores.
     ClusterMissing,

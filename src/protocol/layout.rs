@@ -10,6 +10,9 @@ pub const PROGRAMS: &str = "/usr/bin";
 
 /// Holds `fdb-agent`, put there by the init container.
 pub const AGENT: &str = "/var/fdb/agent/bin";
+/// In a site's pods, the file `HOSTS_COPY` of that volume is mounted here.
+pub const HOSTS: &str = "/etc/hosts";
+pub const HOSTS_COPY: &str = "hosts";
 pub const ORDERS: &str = "/var/fdb/agent/orders";
 pub const ACTIVE_TLS: &str = "/var/fdb/agent/tls-active";
 pub const ACCESS: &str = "/var/fdb/agent/access";

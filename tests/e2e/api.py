@@ -24,22 +24,25 @@ KINDS = {
 }
 
 
-@functools.cache
-def credentials():
-    folder = os.environ["LAB_DIR"]
+# The namespaces that are in the second Kubernetes cluster.
+IN_SECOND = set()
+
+
+def credentials(is_second=False):
+    folder = os.environ["LAB_DIR"] + "-second" * is_second
     context = ssl.create_default_context(cafile=f"{folder}/ca.crt")
     context.load_cert_chain(f"{folder}/api.crt", f"{folder}/api.key")
     return context
 
 
 @functools.cache
-def connection_of(thread):
-    return http.client.HTTPSConnection("10.200.0.1", 6443, context=credentials(), timeout=120)
+def connection_of(thread, is_second):
+    return http.client.HTTPSConnection("10.201.0.1" if is_second else "10.200.0.1", 6443, context=credentials(is_second), timeout=120)
 
 
 def call(namespace, kind, rest, method="GET", body=None):
     group, plural = KINDS[kind]
-    connection = connection_of(threading.current_thread())
+    connection = connection_of(threading.current_thread(), namespace in IN_SECOND)
 
     def exchange():
         connection.request(method, f"{group}/namespaces/{namespace}/{plural}{rest}", body, {"Content-Type": "application/merge-patch+json"})

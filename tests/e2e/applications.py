@@ -85,14 +85,14 @@ class Writer:
         count = len(self.commits())
         eventually("more commits", lambda: len(self.commits()) >= count + more, 60 + 2 * more, lambda: str(self.failures()[-3:]))
 
-    def lost_writes(self):
+    def lost_writes(self, may_lose=lambda at: False):
         stored = self.cluster.fdbcli(f"getrange {self.prefix}- {self.prefix}. 100000")
-        return [line[1] for line in self.commits() if f"`{self.prefix}-{line[1]}' is `{line[1]}'" not in stored]
+        return [line[1] for line in self.commits() if f"`{self.prefix}-{line[1]}' is `{line[1]}'" not in stored and not may_lose(int(line[2]))]
 
 
 @contextmanager
-def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,), prefix="written"):
-    """Writes throughout, and checks at the end that every acknowledged write is there."""
+def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,), prefix="written", may_lose=lambda at: False):
+    """Writes throughout, and checks at the end that every acknowledged write is there, unless `may_lose` holds for its time."""
     namespace, done = cluster.namespace, threading.Event()
 
     def keep_mount_fresh():
@@ -111,4 +111,4 @@ def writer(cluster, secret=None, timeout=20, pause=0.5, versions=(lab.VERSION,),
         eventually("the writer to stop", lambda: writing.lines("stopped"))
     finally:
         done.set()
-    assert writing.lost_writes() == []
+    assert writing.lost_writes(may_lose) == []

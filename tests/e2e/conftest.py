@@ -65,6 +65,9 @@ def new_namespace(level="restricted"):
     try:
         yield name
     finally:
+        for cluster in lab.get(name, "fdb"):
+            allowance = f"foundationdb.org/allow-outage={cluster['metadata']['uid']}"
+            lab.kubectl("-n", name, "annotate", "--overwrite", "fdb", cluster["metadata"]["name"], allowance, check=False)
         lab.kubectl("-n", name, "delete", "fdb,jobs", "--all")
         for job in lab.kubectl("-n", name, "get", "fdbbackup,fdbrestore", "-o", "name").split():
             lab.kubectl("-n", name, "patch", job, "--type=merge", "-p", '{"metadata": {"finalizers": null}}', check=False)

@@ -20,8 +20,15 @@ WHICH_FDB = (LAB_DIR / "foundationdb").read_text().strip()
 IS_REAL = WHICH_FDB.startswith("real")
 
 
+def environment(*words):
+    """Its current context is the second Kubernetes cluster if a namespace of that is among the words."""
+    files = [os.environ["KUBECONFIG"], f"{LAB_DIR}-second/admin.conf"]
+    return {**os.environ, "KUBECONFIG": ":".join(reversed(files) if api.IN_SECOND & set(words) else files)} if api.IN_SECOND else os.environ
+
+
 def kubectl(*arguments, stdin=None, check=True):
-    result = subprocess.run(["kubectl", *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=600)
+    words = list(map(str, arguments))
+    result = subprocess.run(["kubectl", *words], input=stdin, env=environment(*words), capture_output=True, text=True, timeout=600)
     if check:
         assert result.returncode == 0, f"kubectl {arguments}: {result.stdout}{result.stderr}"
         return result.stdout

@@ -12,6 +12,7 @@ from lab import eventually, kubectl
 NAMESPACE = "official"
 ACCOUNT = "fdb-kubernetes"
 RBAC = "rbac.authorization.k8s.io"
+LOCK = r"\xff\x02/org.foundationdb.kubernetes-operator/global"
 # Its fixed waits, shortened.
 FLAGS = ["--max-concurrent-reconciles=2", *(f"--minimum-{what}" for what in [
     "recovery-time-for-exclusion=5", "recovery-time-for-inclusion=5", "uptime-for-configuration-changes=5s",
@@ -47,8 +48,8 @@ class Inherited(Cluster):
         return applications.writer(self, "own", timeout=60, pause=2)
 
 
-def logs():
-    return kubectl("-n", NAMESPACE, "logs", "deployment/official", "--tail=15", check=False).stdout
+def logs(lines=15):
+    return kubectl("-n", NAMESPACE, "logs", "deployment/official", f"--tail={lines}", check=False).stdout
 
 
 def binding(kind, role_kind, role, account, namespace):

@@ -3,6 +3,7 @@
 import datetime
 import re
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,99 +12,55 @@ import clusters
 import lab
 import operator_pod
 import pki
-import runbooks
-from clusters import Cluster, general, main_container
+from backups import Backup, Restore, check_restored
+from clusters import TINY, Cluster, general
 from lab import eventually, kubectl
 from plugin import fdb
+from sites import (
+    addresses,
+    coordinators_by_site,
+    has_states,
+    link,
+    lose,
+    manifest,
+    regions_of,
+    roll_together,
+    run,
+    set_up,
+    settle,
+)
 
 pytestmark = [pytest.mark.real_fdb, pytest.mark.long]
-SHORT_GRACE = {"tls": {"gracePeriod": "10s"}}
 
-
-def manifest(sample, site, *changes):
-    (found,) = (item for item in clusters.sample(sample) if item["metadata"]["name"] == site.name)
-    for change in [{"startup": {"lateAfterSeconds": 60}}, SHORT_GRACE, *changes]:
-        found = lab.merged(found, {"spec": change})
-    return found
-
-
-def run(site, heading, block=0, **variables):
-    return runbooks.run(site, heading, block, "regions", **variables)
-
-
-def addresses(sites):
-    return [f"{site.namespace}/{site.name}" for site in sites]
-
-
-def link(sites):
-    return kubectl("fdb", "link", *addresses(sites))
-
-
-def set_up(sample, sites, *changes):
-    for site in reversed(sites):
-        lab.apply(site.namespace, manifest(sample, site, *changes))
+def add_by_gitops(sample, sites):
     for site in sites:
-        site.waits("WaitingForSites")
+        lab.apply(site.namespace, manifest(sample, site))
+    for site in sites:
         eventually("its roots", lambda site=site: lab.get(site.namespace, "configmap", f"{site.name}-roots"))
-    assert not any(site.ready_pods() for site in sites)
-    run(sites[0], "Setting up", SITES=" ".join(addresses(sites)))
-    settle(sites)
-    return sites
-
-
-def settle(sites, seconds=600):
-    for site in sites * 2:
-        site.settled(seconds)
-
-
-def regions_of(namespace, other_namespace):
-    return [Cluster(namespace, "east"), Cluster(other_namespace, "west"), Cluster(other_namespace, "mid")]
-
-
-def has_states(site, seconds=420, **wanted):
-    def holds(status):
-        return {region["dataCenter"]: region["state"] for region in status.get("regions", [])} == wanted
-
-    site.until(f"the regions {wanted}", holds, seconds)
-
-
-def coordinators_by_site(site):
-    return {one["name"]: one["coordinators"] for one in site.status()["sites"]}
-
-
-def lose(site):
-    lab.forbid_new_pods(site.namespace)
-    selector = f"foundationdb.org/managed-cluster={site.name}"
-    kubectl("-n", site.namespace, "delete", "pods", "-l", selector, "--grace-period=1")
-
-
-def roll_together(sites, rolled, sample):
-    """Fails if pods of two sites are ever down at once."""
-    before, total = [site.pod_ids() for site in rolled], {site.name: len(site.pods()) for site in sites}
-    for site in rolled:
-        changed = lab.get(site.namespace, "fdb", site.name)
-        main_container(changed)["env"] = [{"name": "ROLLED", "value": sample}]
-        site.edit({"processes": changed["spec"]["processes"]})
-
-    def is_done():
-        down = [{site.name for site in sites if len(site.ready_pods()) < total[site.name]} for _ in range(2)]
-        assert len(down[0] & down[1]) <= 1, down
-        return not any(site.pod_ids() & old for site, old in zip(rolled, before, strict=True))
-
-    eventually("the rolls", is_done, 1200, lambda: "".join(site.describe() for site in rolled))
+    by_name = {site.name: site for site in sites}
+    for item in filter(None, lab.documents(kubectl("fdb", "link", "--print", *addresses(sites)))):
+        if item["kind"] == "FoundationDBCluster":
+            item = lab.merged(manifest(sample, by_name[item["metadata"]["name"]]), item)
+        lab.apply(item["metadata"]["namespace"], item)
     settle(sites)
 
 
-def test_two_regions_switch_over_lose_one_drop_it_and_take_it_back(namespace, other_namespace, record_property):
-    east, west, mid = sites = set_up("regions", regions_of(namespace, other_namespace))
-    has_states(mid, east="Active", west="Standby")
-    assert coordinators_by_site(west) == {"east": 3, "mid": 3, "west": 3}
-    assert len({site.secret("tls-ca")["tls.key"] for site in sites}) == 3
-    eventually("no warning", lambda: not any(site.status().get("problems") for site in sites), 180, east.describe)
-    with (
-        applications.writer(east, timeout=90, pause=2, prefix="east") as in_east,
-        applications.writer(west, timeout=90, pause=2, prefix="west") as in_west,
-    ):
+def test_a_second_region_is_added_switched_to_left_alone_and_joined_again(namespace, other_namespace, record_property):
+    east, west, mid = sites = regions_of(namespace, other_namespace)
+    alone = {"usable_regions": 1, "regions": [{"datacenters": [{"id": "east", "priority": 2}]}]}
+    lab.apply(east.namespace, manifest("regions", east, {"databaseConfiguration": alone}))
+    east.settled().fill()
+    with ExitStack() as stack:
+        in_east = stack.enter_context(applications.writer(east, timeout=90, pause=2, prefix="east"))
+        add_by_gitops("regions", sites)
+        has_states(mid, east="Active", west="Standby")
+        assert coordinators_by_site(west) == {"east": 3, "mid": 3, "west": 3}
+        assert len({site.secret("tls-ca")["tls.key"] for site in sites}) == 3
+        eventually("no warning", lambda: not any(site.status().get("problems") for site in sites), 180, east.describe)
+        assert in_east.failures() == []
+        record_property("longest gap in adding the region", in_east.longest_gap())
+
+        in_west = stack.enter_context(applications.writer(west, timeout=90, pause=2, prefix="west"))
         rehearsal = ["fdb", "switchover", "-n", mid.namespace, "-c", "mid", "west", "--dry-run"]
         eventually("west to be fit", lambda: "can take over" in kubectl(*rehearsal, check=False).stdout)
         run(mid, "Switching over", REGION="west")
@@ -134,7 +91,7 @@ def test_two_regions_switch_over_lose_one_drop_it_and_take_it_back(namespace, ot
         has_states(west, east="Active", west="Standby")
         in_east.goes_on()
         settle(sites)
-    assert coordinators_by_site(east) == {"east": 3, "mid": 3, "west": 3}
+    assert coordinators_by_site(east) == {"east": 3, "mid": 3, "west": 3} and east.is_filled()
 
 
 def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, two_series, record_property):
@@ -159,7 +116,7 @@ def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, tw
             assert [site.incarnations() for site in sites] == before
             assert in_east.failures() == in_west.failures() == []
 
-            roll_together(sites, [west, mid], "regions")
+            roll_together(sites, [west, mid])
 
             upgrade = {"version": new}
             for site in (east, west):
@@ -175,29 +132,54 @@ def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, tw
             assert [process["version"] for process in west.database()["processes"].values()] == [new] * 11
 
 
-def test_a_forced_failover_loses_no_more_than_it_said(namespace, other_namespace):
+def test_a_forced_failover_loses_no_more_than_it_said(namespace, other_namespace, record_property):
     east, west, mid = sites = regions_of(namespace, other_namespace)
     regions = manifest("regions", east)["spec"]["databaseConfiguration"]["regions"]
     no_mode = {"regions": [{"datacenters": region["datacenters"]} for region in regions]}
     set_up("regions", sites, {"databaseConfiguration": no_mode})
     assert "loses commits" in west.problem("CannotFailOver")["message"]
-    west.fill()
-    filled_at = time.time()
-    lab.throughout("the database is up", lambda: mid.condition("Available")["status"] == "True", 50)
+    writing = applications.writer(west, timeout=30, pause=0.5, may_lose=lambda at: at >= int(since))
+    with writing as writer:
+        west.fill()
+        filled_at = time.time()
+        lab.throughout("the database is up", lambda: mid.condition("Available")["status"] == "True", 50)
 
-    lose(east)
-    west.until("an outage", lambda status: clusters.condition(status, "Available").get("status") == "False")
-    assert "not available" in fdb(west, "drop-region", "-c", "west", "east", "--yes", expect=2)
-    said = fdb(west, "failover", "-c", "west", "--accept-data-loss-in", "east", "--dry-run")
-    since = datetime.datetime.fromisoformat(re.search(r"since (\S+) MAY BE LOST", said)[1])
-    run(west, "A region is lost", 2, REGION="east")
-    assert since.timestamp() > filled_at and west.is_filled()
-    west.put("after", "failover")
+        lose(east)
+        west.until("an outage", lambda status: clusters.condition(status, "Available").get("status") == "False")
+        assert "not available" in fdb(west, "drop-region", "-c", "west", "east", "--yes", expect=2)
+        said = fdb(west, "failover", "-c", "west", "--accept-data-loss-in", "east", "--dry-run")
+        since = datetime.datetime.fromisoformat(re.search(r"since (\S+) MAY BE LOST", said)[1]).timestamp()
+        run(west, "A region is lost", 2, REGION="east")
+        assert since > filled_at and west.is_filled()
+        west.put("after", "failover")
+    record_property("writes that were lost", f"{len(writer.lost_writes())} of {len(writer.commits())}")
 
     lab.allow_new_pods(east.namespace)
     settle(sites)
     has_states(east, west="Active")
     assert east.has("after", "failover")
+
+
+def test_the_last_site_goes_on_without_the_quorum(namespace, other_namespace):
+    east, west, mid = sites = [Cluster(namespace, "east"), Cluster(other_namespace, "west"), Cluster(namespace, "mid")]
+    set_up("regions", sites)
+    has_states(west.fill(), east="Active", west="Standby")
+    lab.throughout("the database is up", lambda: west.condition("Available")["status"] == "True", 15)
+    earlier = west.status()["connectionString"].split("@")[0]
+    for site in (east, mid):
+        lose(site)
+    west.problem("DatabaseUnavailable", containing="no quorum")
+
+    run(west, "The quorum is lost too", REGION="east")
+    assert west.is_filled()
+    west.put("after", "failover")
+    eventually("another ID", lambda: not west.status().get("connectionString", earlier).startswith(earlier), 240, west.describe)
+    west.settled(300)
+
+    lab.allow_new_pods(namespace)
+    settle(sites)
+    has_states(east, west="Active")
+    assert east.has("after", "failover") and mid.has("after", "failover")
 
 
 def test_each_site_is_one_zone(namespace):
@@ -206,7 +188,23 @@ def test_each_site_is_one_zone(namespace):
     assert one.database()["configuration"]["redundancy_mode"] == "double"
     assert set(one.zones().values()) == set(coordinators_by_site(one)) == {"one", "two", "three"}
     with applications.writer(one, timeout=60, pause=2):
-        roll_together(sites, [two, three], "kubernetes-clusters")
+        roll_together(sites, [two, three])
+
+
+def test_a_site_stops_or_goes_only_once_the_others_can_do_without_it(namespace):
+    one, two, three = set_up("kubernetes-clusters", [Cluster(namespace, name) for name in ["one", "two", "three"]])
+    one.fill().whole().stop()
+    two.edit({"stopped": True})
+    two.problem("NeededByDatabase")
+    kubectl("-n", namespace, "delete", "fdb", "two", "--wait=false")
+    lab.throughout("it runs", lambda: len(two.ready_pods()) == 2, 20)
+    assert three.is_filled()
+
+    three.stop()
+    eventually("it to go", lambda: not lab.get(namespace, "fdb", "two") and not two.pods())
+    for site in (one, three):
+        site.edit({"stopped": None})
+    assert eventually("the data", lambda: one.condition("Available").get("status") == "True" and one.is_filled(), 240)
 
 
 def test_each_site_is_one_data_hall(namespace):
@@ -215,3 +213,18 @@ def test_each_site_is_one_data_hall(namespace):
     assert coordinators_by_site(sites[1]) == {"hall-a": 3, "hall-b": 3, "hall-c": 3}
     sites[0].whole().stop()
     assert sites[1].is_filled()
+
+
+def test_sites_share_one_secret_and_one_that_joined_makes_the_backup(namespace, store):
+    one, two, three = sites = [Cluster(namespace, name) for name in ["one", "two", "three"]]
+    lab.put_secret(namespace, "shared", pki.Identity("db", pki.authority()).files())
+    set_up("kubernetes-clusters", sites, {"tls": {"secretRef": {"name": "shared"}}})
+    store.offer(namespace)
+    lab.put_secret(namespace, "own", {**lab.read_secret(namespace, "shared"), **two.secret("client")})
+    with applications.writer(one.fill(), "own", timeout=60, pause=2) as writer:
+        backup = Backup(namespace).create({"clusterName": "two"}).ready(400)
+        covered = time.time()
+        backup.covers(covered + 2)
+    copy = Cluster(namespace, "restored").create(TINY)
+    Restore(namespace).create().ready(400)
+    check_restored(three, copy, writer, covered)

@@ -17,7 +17,7 @@ use fdb_operator::protocol::{Listeners, Report};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::model::database::Connection;
+use crate::model::connection::Connection;
 use crate::model::world::World;
 use crate::support::*;
 

@@ -7,6 +7,7 @@ mod model {
     pub mod agent;
     pub mod api;
     pub mod backups;
+    pub mod connection;
     pub mod database;
     pub mod effects;
     pub mod hand_over;
@@ -15,7 +16,9 @@ mod model {
     pub mod network;
     pub mod official;
     pub mod operator;
+    pub mod regions;
     pub mod rules;
+    pub mod sites;
     pub mod storage;
     pub mod view;
     pub mod world;
@@ -38,6 +41,7 @@ mod operations;
 mod partial_status;
 mod placement;
 mod platforms;
+mod regions;
 mod rewiring;
 mod rolling;
 mod seeds;

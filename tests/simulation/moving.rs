@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::world::World;
+use crate::model::world::{CLUSTER, World};
 use crate::support::*;
 
 /// A database whose processes belong to no pod that the operator sees, and a new resource that names it.
@@ -66,5 +66,31 @@ fn nothing_starts_with_ids_or_a_tls_mode_that_do_not_fit() {
         assert!(world.starts.is_empty());
         world.edit_spec(json!({"processGroupIDPrefix": "new", "mainContainer": {"enableTls": false}}));
         world.run_until(|status| status.is("Ready"));
+    }
+}
+
+#[test]
+fn a_resource_that_shares_a_database_is_stopped_or_deleted_only_once_it_is_drained() {
+    let mut start = guest(json!({}));
+    start.run_until(|status| status.is("Ready"));
+    let own = std::collections::BTreeSet::from_iter(start.ids.values().cloned());
+    start.database.shards[0] = own.iter().take(2).cloned().collect();
+    let leavings: [fn(&mut World); 3] = [
+        |world| world.edit_spec(json!({"stopped": true})),
+        |world| world.delete(CLUSTER, "db"),
+        |world| {
+            world.edit_spec(json!({"skip": true}));
+            world.delete(CLUSTER, "db");
+        },
+    ];
+    for leave in leavings {
+        let mut world = start.clone();
+        leave(&mut world);
+        until_problem(&mut world, "NeededByDatabase");
+        world.run_for(300);
+        assert_eq!(world.database.up.len(), 6);
+        world.database.excluded.clone_from(&own);
+        world.run_for(120);
+        assert!(world.objects.pods.is_empty() && world.is_available());
     }
 }

@@ -6,6 +6,7 @@ use fdb_operator::protocol::bundle_from;
 use fdb_operator::tls::{Bundle, validate};
 use serde_json::{Value, json};
 
+use crate::model::sites::AllSites;
 use crate::model::world::{Fault, World};
 
 pub const ORDER: [&str; 5] = ["storage-3", "log-2", "storage-2", "log-1", "storage-1"];
@@ -141,4 +142,42 @@ pub fn forget_copies(world: &mut World) {
         .for_each(|name| world.merge("PersistentVolumeClaim", name, &patch));
     let volumes = Vec::from_iter(world.objects.volumes.keys().cloned());
     volumes.iter().for_each(|name| world.merge("PersistentVolume", name, &patch));
+}
+
+fn site(name: &str, changes: [Value; 3]) -> Value {
+    let mut spec = plain(json!({"processGroupIDPrefix": name, "routing": {"dnsDomain": format!("{name}.test")}}));
+    changes.iter().for_each(|change| json_patch::merge(&mut spec, change));
+    spec
+}
+
+/// The manifests of east, west, and mid, which is the satellite of both.
+pub fn two_regions(change: &Value) -> Vec<Value> {
+    let region = |id: &str, priority: i64, other: &str| {
+        let satellites = [json!({"id": "mid", "priority": 1, "satellite": 1}), json!({"id": other, "satellite": 1})];
+        let data_centers = json!([{"id": id, "priority": priority}, satellites[0], satellites[1]]);
+        json!({"datacenters": data_centers, "satellite_redundancy_mode": "one_satellite_double", "satellite_logs": 2})
+    };
+    let regions = [region("east", 2, "west"), region("west", 1, "east")];
+    let common = json!({"databaseConfiguration": {"usable_regions": 2, "regions": regions}});
+    let own = |(name, storage, log)| {
+        let own = json!({"dataCenter": name, "processCounts": {"storage": storage, "log": log}});
+        site(name, [common.clone(), own, change.clone()])
+    };
+    [("east", 3, -1), ("west", 3, -1), ("mid", -1, 3)].map(own).into()
+}
+
+/// The manifests of three sites that are one zone each.
+pub fn three_zones(change: &Value) -> Vec<Value> {
+    let own = |name| {
+        let domain = json!({"faultDomain": {"key": "foundationdb.org/kubernetes-cluster", "value": name}});
+        site(name, [domain, json!({"processCounts": {"storage": 1, "log": 1}}), change.clone()])
+    };
+    ["one", "two", "three"].map(own).into()
+}
+
+pub fn linked(specs: &[Value]) -> AllSites {
+    let mut all = AllSites::new(specs);
+    all.ask_to_create();
+    all.settle();
+    all
 }

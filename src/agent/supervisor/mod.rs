@@ -95,7 +95,7 @@ pub struct Supervisor {
     changed_at: watch::Sender<Option<Timestamp>>,
     database: Option<Result<DatabaseStatus, String>>,
     /// The task that looks up the coordinators' names, with those names.
-    dns_check: Option<(Vec<String>, OwnedTask)>,
+    dns_check: Option<(Vec<String>, bool, OwnedTask)>,
     dns_faults: Vec<dns::Fault>,
     low_on_space: bool,
     /// The data is at the top of the volume, as the official operator's split image leaves it.
@@ -297,14 +297,16 @@ impl Supervisor {
         // Before the start their pods may have no names yet, and a resolver would remember the miss for fdbserver too.
         let named = coordinators.into_iter().flatten().filter(|one| !one.is_address() && self.start.is_some());
         let names: Vec<String> = named.map(|coordinator| coordinator.host.clone()).collect();
-        if self.dns_check.as_ref().is_none_or(|(followed, _)| *followed != names) {
+        let is_site = self.orders.get().is_some_and(|orders| orders.is_site);
+        if self.dns_check.as_ref().is_none_or(|(followed, was_site, _)| (followed, *was_site) != (&names, is_site)) {
             let check = dns_check::watch(
                 self.settings.path(dns::RESOLV_CONF),
+                is_site.then(|| self.settings.path(crate::protocol::layout::HOSTS)),
                 names.clone(),
                 self.settings.server_ip().unwrap_or(self.settings.ip),
                 self.events.clone(),
             );
-            self.dns_check = Some((names, OwnedTask::spawn(check)));
+            self.dns_check = Some((names, is_site, OwnedTask::spawn(check)));
         }
     }
 

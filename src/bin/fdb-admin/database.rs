@@ -10,6 +10,7 @@ use fdb_operator::fdb::admin::Arguments;
 use fdb_operator::fdb::changes::{Database, Outcome};
 use fdb_operator::fdb::hand_over::RUN_LOCALITY;
 use fdb_operator::fdb::regions::{Layout, is_plain_id};
+use fdb_operator::fdb::sites::probes::Unreachable;
 use fdb_operator::fdb::{
     Configuration, ConnectionString, Coordinator, DatabaseStatus, MEMBER_LOCALITY, cli, clients, ip_of,
 };
@@ -36,6 +37,7 @@ const BACKUP_STATE: [&[u8]; 6] = [
 ];
 const UNREADABLE_ID: &str = "a data centre's ID has a character that fdbcli would misread";
 const FDBCLI_TIMEOUT: Duration = Duration::from_secs(25);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const WORKERS_PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct RealDatabase {
@@ -151,6 +153,16 @@ impl Database for RealDatabase {
     async fn configure_regions(&self, layout: &Layout, force: bool) -> Outcome {
         let arguments = layout.arguments().ok_or_else(|| Refused(UNREADABLE_ID.into()))?;
         self.command(&format!("configure {}{arguments}", if force { "FORCE " } else { "" })).await
+    }
+
+    async fn probe(&self, Coordinator { host, port, .. }: &Coordinator) -> Result<(), Unreachable> {
+        let found = tokio::time::timeout(PROBE_TIMEOUT, tokio::net::lookup_host(format!("{host}:{port}"))).await;
+        let addresses = Vec::from_iter(found.ok().and_then(Result::ok).ok_or(Unreachable::Name)?);
+        match tokio::time::timeout(PROBE_TIMEOUT, tokio::net::TcpStream::connect(addresses.as_slice())).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(error)) if error.kind() == std::io::ErrorKind::ConnectionRefused => Ok(()),
+            _ => Err(Unreachable::Route),
+        }
     }
 
     async fn force_recovery(&self, data_center: &str) -> Outcome {

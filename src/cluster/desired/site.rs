@@ -115,6 +115,11 @@ impl Desired {
                 "failover.acceptDataLossIn",
                 "it must name the same region as dropRegion",
             ),
+            (
+                failover.is_some_and(|it| it.accept_lost_quorum == Some(true) && it.accept_data_loss_in.is_none()),
+                "failover.acceptLostQuorum",
+                "it needs acceptDataLossIn",
+            ),
         ];
         let found = faults.into_iter().filter(|(holds, ..)| *holds);
         problems.extend(found.map(|(_, field, cause)| invalid(&format!("spec.{field}"), cause)));

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::api::ClusterStatus;
+use crate::api::sites::RegionState;
 use crate::exposition::Scope;
 use crate::fdb::figures::{Figure, Figures, OF_DATABASE, OF_PROCESS, Values};
 use crate::protocol::WATCH_SECONDS;
@@ -33,11 +34,16 @@ pub fn expose(scope: &mut Scope, status: &ClusterStatus, figures: Option<&Figure
         );
     }
     for region in status.regions.iter().flatten() {
-        let mut scope = scope.with(&[("region", &region.data_center), ("state", &region.state.to_string())]);
-        scope.gauge("fdb_database_region", "1 for each region, with its state as last seen", 1);
+        let (state, at_risk) = (region.state.to_string(), region.at_risk.to_string());
+        let mut scope = scope.with(&[("region", &region.data_center), ("state", &state), ("at_risk", &at_risk)]);
+        scope.gauge("fdb_database_region", "1 for each region, with its state and what its loss would cost", 1);
     }
     let Some(figures) = figures else { return };
     expose_values(scope, "fdb_database", OF_DATABASE, &figures.database);
+    let is_one_away = status.regions.iter().flatten().any(|region| region.state == RegionState::Away);
+    if let Some(seconds) = figures.log_room_seconds().filter(|_| is_one_away) {
+        scope.gauge("fdb_database_log_room_seconds", "How long the logs' disks last while a region is away", seconds);
+    }
     for process in &figures.processes {
         let mut scope = scope.with(&[
             ("process", &process.id),

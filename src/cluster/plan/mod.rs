@@ -99,6 +99,9 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let Some((desired, record)) = open(snapshot, &mut out) else { return out.into_plan() };
     let mut members = member::members(snapshot, record);
     let facts = &Facts::new(snapshot, &desired, record, &mut members);
+    if snapshot.cluster.has_skip() {
+        return only_leave(facts, out);
+    }
 
     let mut revised = record.clone();
     let may_go_on = revise(facts, &mut out, &mut revised);
@@ -116,13 +119,24 @@ fn open<'a>(snapshot: &'a Snapshot, out: &mut Output) -> Option<(Arc<Desired>, &
         deletion::carry_out(snapshot, out);
         return None;
     }
-    deletion::keep_finalizer(snapshot, out);
+    deletion::keep_finalizers(snapshot, out);
     let mut problems = snapshot.operator.problems.clone();
     let desired = working_spec(snapshot, &mut problems);
     out.problems(problems);
     let record = record::open(snapshot, desired.as_ref()?, out)?;
-    let desired = full_disks::with_room_to_move(snapshot, record, desired?);
+    let desired = leaving::without_early_stop(snapshot, record, desired?)?;
+    let desired = full_disks::with_room_to_move(snapshot, record, desired);
     Some((buggify::without_leftovers(snapshot, record, desired, out)?, record))
+}
+
+/// For a resource with `spec.skip` that has been deleted while it shares its database.
+fn only_leave(facts: &Facts, mut out: Output) -> Plan {
+    let tls = tls::plan(facts, &mut Output::new(facts.snapshot));
+    let gate = Gate::new(facts).with_tls(&tls);
+    leaving::plan(facts, &gate, &mut out);
+    sites::lock::plan(facts, &gate, &mut out, true);
+    sites::note::plan(facts, &gate, &mut out, &tls);
+    out.finish(facts)
 }
 
 /// Brings the record up to date with the spec and the database. Returns whether the other steps may run.
@@ -201,6 +215,8 @@ fn keep_up(facts: &Facts, mut output: Output, revised: &Record) -> Plan {
     let budgets = other_budgets::check(facts, out);
     upgrade::plan(facts, &gate, out, is_guarded);
     roll::plan(facts, &gate, out, is_guarded);
+    leaving::plan(facts, &gate, out);
+    sites::founding::answer_probes(facts, &gate, out);
     sites::lock::plan(facts, &gate, out, is_guarded);
     sites::note::plan(facts, &gate, out, &tls);
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::ClusterStatus;
-use crate::api::sites::{RegionState, RegionStatus, SiteState, SiteStatus};
+use crate::api::sites::{AtRisk, RegionState, RegionStatus, SiteState, SiteStatus};
 use crate::api::status::to_second;
 use crate::cluster::plan::{own_site_names, working_spec};
 use crate::cluster::record::Record;
@@ -52,12 +52,13 @@ fn regions(snapshot: &Snapshot, live: &DatabaseStatus, layout: &Layout) -> Vec<R
             priority,
             has_copy,
             behind_since: is_behind.then_some(since),
+            at_risk: AtRisk::Nothing,
             if_lost: String::new(),
         }
     }));
     let others = Vec::from_iter(all.iter().map(|own| all.iter().find(|it| it.data_center != own.data_center).cloned()));
     for ((own, other), region) in all.iter_mut().zip(others).zip(layout.regions()) {
-        own.if_lost = loss(region, own, other.filter(|other| other.has_copy));
+        (own.at_risk, own.if_lost) = loss(region, own, other.filter(|other| other.has_copy));
         if own.state != RegionState::Away && live.quorum_rests_on(&[region.id.as_str()].into()) {
             own.if_lost += "; and the quorum of coordinators";
         }
@@ -65,20 +66,21 @@ fn regions(snapshot: &Snapshot, live: &DatabaseStatus, layout: &Layout) -> Vec<R
     all
 }
 
-fn loss(region: &Region, own: &RegionStatus, other: Option<RegionStatus>) -> String {
+fn loss(region: &Region, own: &RegionStatus, other: Option<RegionStatus>) -> (AtRisk, String) {
     match other {
-        _ if own.state != RegionState::Active => "no data".into(),
-        None => "all of the data".into(),
+        _ if own.state != RegionState::Active => (AtRisk::Nothing, "no data".into()),
+        None => (AtRisk::Everything, "all of the data".into()),
         Some(other) => {
             let unsent = other
                 .behind_since
                 .map_or("up to 5 s of commits".into(), |since| format!("the commits since {}", since.0));
             match region.satellites.mode {
-                _ if other.state == RegionState::Away => {
-                    format!("all of the data until {} is back, and then {unsent}", other.data_center)
-                }
-                Some(_) => format!("no data, or {unsent} if its satellites go too"),
-                None => unsent,
+                _ if other.state == RegionState::Away => (
+                    AtRisk::Everything,
+                    format!("all of the data until {} is back, and then {unsent}", other.data_center),
+                ),
+                Some(_) => (AtRisk::Nothing, format!("no data, or {unsent} if its satellites go too")),
+                None => (AtRisk::Commits, unsent),
             }
         }
     }
@@ -97,7 +99,9 @@ fn sites(snapshot: &Snapshot, record: &Record, live: &DatabaseStatus, told: &Sit
                 _ if own.contains(name) => SiteState::This,
                 _ if desired.bars(name) => SiteState::Barred,
                 _ if !running.contains(name) => SiteState::Away,
-                None => SiteState::Unknown,
+                None if !live.is_official(name) => SiteState::Unknown,
+                None => SiteState::Official,
+                Some(_) if live.is_official(name) => SiteState::Official,
                 Some(note) if note.wants == wants => SiteState::Agrees,
                 Some(_) => SiteState::Differs,
             },

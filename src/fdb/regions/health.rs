@@ -50,7 +50,7 @@ impl DatabaseStatus {
     }
 
     /// How many zones the region's satellites have beyond their need. `None` if they hold no logs.
-    fn spare_satellite_zones(&self, region: &Region, without: &[String]) -> Option<isize> {
+    pub(in crate::fdb) fn spare_satellite_zones(&self, region: &Region, without: &[String]) -> Option<isize> {
         let (satellites, needed) = region.satellites.mode?.spread();
         let mut zones = Vec::from_iter(region.satellites.ids().map(|id| self.log_zones(id, without)));
         zones.sort_unstable();

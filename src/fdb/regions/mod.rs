@@ -203,4 +203,7 @@ pub struct Failover {
     /// that region has.
     #[schemars(length(max = 63))]
     pub accept_data_loss_in: Option<String>,
+    /// With `acceptDataLossIn`, if most coordinators are gone too: this site's own become the only ones. Should the others
+    /// still run, or return before the recovery is over, there are two databases.
+    pub accept_lost_quorum: Option<bool>,
 }

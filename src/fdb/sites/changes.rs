@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::lock::Claimant;
-use super::{FAILOVER, NOTES, Note, PREFIX, Sites, called};
-use crate::fdb::admin::Answer::{Failed, NotYet, Refused};
+use super::{FAILOVER, NOTES, Note, PREFIX, Sites, called, key, probes};
+use crate::fdb::admin::Answer::{Failed, NotYet};
 use crate::fdb::changes::{Database, Outcome};
 use crate::fdb::regions::{Failover, Layout, RegionStep};
 use crate::fdb::safety::require;
@@ -29,6 +29,11 @@ pub enum SiteRequest {
         away: Vec<String>,
     },
     ReleaseLock(Claimant),
+    /// Tries the address that a joining site has named, and stores the outcome under the name of this site.
+    AnswerProbe {
+        newcomer: String,
+        site: String,
+    },
     /// Stores it, unless the database has a revision that is as high.
     SetFailover(Failover),
     /// Takes `step` if that is still the next towards `target`, and the failover in force still has this revision.
@@ -42,16 +47,6 @@ pub enum SiteRequest {
         kept: String,
         lost: String,
     },
-}
-
-/// A site that is about to start its processes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Newcomer {
-    /// Set if its manifest has regions.
-    pub data_center: Option<String>,
-    /// What the DNS names of its pods end with.
-    pub dns_suffix: String,
-    pub note: Note,
 }
 
 impl SiteRequest {
@@ -68,15 +63,12 @@ impl std::fmt::Display for SiteRequest {
             Self::LeaveNote { .. } => f.write_str("store this site's note"),
             Self::TakeLock { .. } => f.write_str("take the lock"),
             Self::ReleaseLock(_) => f.write_str("release the lock"),
+            Self::AnswerProbe { newcomer, .. } => write!(f, "try to reach {}", called(newcomer)),
             Self::SetFailover(failover) => write!(f, "store revision {} of spec.failover", failover.revision),
             Self::ChangeRegions { step, .. } => f.write_str(&step.purpose),
             Self::ForceRecovery { kept, lost } => write!(f, "force a recovery in {kept}, without {lost}"),
         }
     }
-}
-
-fn key(name: &str) -> Vec<u8> {
-    [PREFIX, name.as_bytes()].concat()
 }
 
 pub async fn read(database: &impl Database) -> Outcome<Sites> {
@@ -88,6 +80,7 @@ pub async fn serve(database: &impl Database, request: &SiteRequest) -> Outcome {
         SiteRequest::LeaveNote { claimant, names, note } => leave_note(database, claimant, names, note).await,
         SiteRequest::TakeLock { claimant, now, seconds, away } => claimant.take(database, *now, *seconds, away).await,
         SiteRequest::ReleaseLock(claimant) => claimant.release(database).await,
+        SiteRequest::AnswerProbe { newcomer, site } => probes::answer(database, newcomer, site).await,
         SiteRequest::SetFailover(failover) => set_failover(database, failover).await,
         SiteRequest::ChangeRegions { step, target, revision } => {
             change_regions(database, step, target, *revision).await
@@ -96,34 +89,14 @@ pub async fn serve(database: &impl Database, request: &SiteRequest) -> Outcome {
     }
 }
 
-pub async fn check_joinable(database: &impl Database, status: &DatabaseStatus, newcomer: &Newcomer) -> Outcome {
-    let sites = read(database).await?;
-    let mut names = status.processes.iter().filter_map(|process| process.address.as_ref());
-    if let Some(twin) = names.find(|address| address.host.ends_with(&newcomer.dns_suffix)) {
-        return Err(Refused(format!("it has a process called {:.253}, as this site's would be", twin.host)));
-    }
-    // Until the database has regions, it gives data and roles to every process, in whichever data centre.
-    if newcomer.data_center.is_some() && status.usable_regions().next().is_none() {
-        return Err(NotYet("the database has no regions yet; set them in the manifest of the first site".into()));
-    }
-    let distrusts = |one: &Note, other: &Note| one.trusts.as_ref().is_some_and(|all| !other.serves.is_subset(all));
-    for (name, note) in sites.notes.iter().filter(|(name, _)| status.listed_sites().contains(name.as_str())) {
-        let link = "yet; run `kubectl fdb link`";
-        require(!distrusts(note, &newcomer.note), format!("{} does not trust this site's CA {link}", called(name)))
-            .and(require(!distrusts(&newcomer.note, note), format!("this site does not trust {} {link}", called(name))))
-            .map_err(NotYet)?;
-        let grace =
-            format!("the applications of {} have its spec.tls.gracePeriod to trust this site's CA", called(name));
-        require(note.newly_trusts.is_disjoint(&newcomer.note.serves), grace).map_err(NotYet)?;
-    }
-    Ok(())
-}
-
 async fn leave_note(database: &impl Database, claimant: &Claimant, names: &BTreeSet<String>, note: &Note) -> Outcome {
     for name in names {
         let key = key(&format!("{NOTES}{name}"));
         let stored = database.read(&key).await?;
         let earlier: Note = stored.as_ref().and_then(|value| serde_json::from_slice(value).ok()).unwrap_or_default();
+        if note.is_taking_over {
+            claimant.clear_pending(database).await?;
+        }
         // Only what is new is applied, so that a manifest that is behind does not undo another site's entry.
         for (site, is_barred) in note.deny_list.iter().filter(|(site, it)| earlier.deny_list.get(*site) != Some(it)) {
             claimant.set_barred(database, site, *is_barred).await?;

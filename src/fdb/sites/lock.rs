@@ -9,6 +9,18 @@ use crate::fdb::changes::{Database, Outcome};
 
 pub const DEFAULT_PREFIX: &[u8] = b"\xff\x02/org.foundationdb.kubernetes-operator";
 
+/// Where the official operator lists each site's unfinished work, with `synchronizationMode: global`.
+const PENDING: [&str; 8] = [
+    "pendingForRemoval",
+    "pendingForExclusion",
+    "pendingForInclusion",
+    "pendingForRestart",
+    "readyForExclusion",
+    "readyForInclusion",
+    "readyForRestart",
+    "processAddresses",
+];
+
 /// A site, and the prefix of the official operator's keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claimant {
@@ -51,6 +63,16 @@ impl Claimant {
     pub(super) async fn set_barred(&self, database: &impl Database, site: &str, is_barred: bool) -> Outcome {
         let key = self.key(&format!("denyList/{site}"));
         database.replace(&key, database.read(&key).await?.as_deref(), is_barred.then_some(site.as_bytes())).await
+    }
+
+    /// Clears what the official operator has listed for this site. Nobody else would, and the other sites wait for it.
+    pub(super) async fn clear_pending(&self, database: &impl Database) -> Outcome {
+        for list in PENDING.map(|list| self.key(&format!("{list}/{}/", self.site))) {
+            for (member, value) in database.under(&list).await? {
+                database.replace(&[&list, member.as_bytes()].concat(), Some(&value), None).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes or extends the lock. It is also taken from the sites in `away`, which can no longer release it.

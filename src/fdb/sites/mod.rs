@@ -3,7 +3,10 @@
 
 pub mod changes;
 mod coordinators;
+pub mod joining;
+mod leaving;
 pub mod lock;
+pub mod probes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,11 +15,14 @@ use serde::{Deserialize, Serialize};
 use super::backup::{escape, unescape};
 use super::regions::Failover;
 use super::{DatabaseStatus, Version};
+use probes::Probe;
 
-/// Under it are `failover`, and `sites/<name>` for each site's note. The values are JSON.
+/// Under it are `failover`, `sites/<name>` for each site's note, and `probes/<name>` while a site joins.
+/// The values are JSON.
 pub const PREFIX: &[u8] = b"\xff\x02/fdb-operator/";
 const FAILOVER: &str = "failover";
 const NOTES: &str = "sites/";
+const PROBES: &str = "probes/";
 const MOST_KEYS: usize = 100;
 
 /// What a site wants and has. A root is named by [`crate::tls::Certificate::short_id`].
@@ -37,6 +43,10 @@ pub struct Note {
     pub is_committed: bool,
     /// It has work that needs the lock.
     pub wants_lock: bool,
+    /// It is being taken over from the official operator.
+    pub is_taking_over: bool,
+    /// It is asked to stop, or has been deleted.
+    pub is_leaving: bool,
     /// Its `lockOptions.denyList`, as last applied: whether each site is barred.
     pub deny_list: BTreeMap<String, bool>,
 }
@@ -47,6 +57,12 @@ pub struct Sites {
     /// By site name.
     pub notes: BTreeMap<String, Note>,
     pub failover: Failover,
+    /// By the name of the site that is joining.
+    pub probes: BTreeMap<String, Probe>,
+}
+
+fn key(name: &str) -> Vec<u8> {
+    [PREFIX, name.as_bytes()].concat()
 }
 
 impl Sites {
@@ -56,6 +72,8 @@ impl Sites {
         for (key, value) in pairs.into_iter().take(MOST_KEYS) {
             if let Some(name) = key.strip_prefix(NOTES).filter(|name| name.len() <= 63) {
                 sites.notes.insert(name.into(), serde_json::from_slice(&value).unwrap_or_default());
+            } else if let Some(name) = key.strip_prefix(PROBES).filter(|name| name.len() <= 63) {
+                sites.probes.extend(serde_json::from_slice(&value).map(|probe| (name.into(), probe)));
             } else if key == FAILOVER {
                 sites.failover = serde_json::from_slice(&value).unwrap_or_default();
             }
@@ -92,5 +110,11 @@ impl DatabaseStatus {
     pub fn listed_sites(&self) -> BTreeSet<&str> {
         let staying = self.processes.iter().filter(|one| !one.member.is_empty() && !one.is_being_drained());
         staying.map(|process| site_of(&process.member)).collect()
+    }
+
+    /// Whether the official operator has started a process of the site. Any note is then from before a hand-back, or the
+    /// take-over has not finished.
+    pub fn is_official(&self, site: &str) -> bool {
+        self.processes.iter().any(|process| process.is_official && site_of(&process.member) == site)
     }
 }

@@ -20,6 +20,7 @@ use document::Document;
 const LONGEST_LAG_SECONDS: f64 = 30.0;
 /// Within this lag, a storage server counts as up to date. An idle database has a lag of about two seconds.
 const CENSUS_LAG_SECONDS: f64 = 5.0;
+const OFFICIAL_OPTION: &str = "--seed_cluster_file=/var/dynamic-conf/fdb.cluster";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,6 +38,8 @@ pub struct DatabaseStatus {
     pub active_region: Option<String>,
     /// A round number of seconds that the region which is not active lags by less than.
     pub standby_lag_under: Option<u32>,
+    /// While a region is away: a round number of hours that the logs' disks last at least, at the present rate of writes.
+    pub log_room_hours: Option<u32>,
     /// Recovery has finished, so no log of an earlier generation is needed, and every log answers.
     pub logs_are_whole: bool,
     /// The last recovery has recruited every log, though it may not have finished.
@@ -125,6 +128,9 @@ pub struct ListedProcess {
     pub command_digest: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_on_host_network: bool,
+    /// It was started by the official operator's monitor.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_official: bool,
     pub excluded: bool,
     /// It is excluded for a hand-over, which moves no data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -212,6 +218,7 @@ impl ListedProcess {
             ip: ip_of(&process.address),
             command_digest: command_digest(&command_line),
             is_on_host_network: command_line.split(' ').any(|option| option == super::HOST_NETWORK_OPTION),
+            is_official: command_line.split(' ').any(|option| option == OFFICIAL_OPTION),
             excluded: process.excluded.unwrap_or_default(),
             is_handing_over,
             has_roles: !roles.is_empty(),
@@ -257,7 +264,7 @@ impl DatabaseStatus {
         unreachable_coordinators.sort();
         let tolerance = (cluster.fault_tolerance.max_zone_failures_without_losing_availability)
             .min(cluster.fault_tolerance.max_zone_failures_without_losing_data);
-        Ok(Self {
+        let status = Self {
             available: client.database_status.available && (is_full == Some(false) || is_stalled == Some(false)),
             is_out_of_space: is_full == Some(true) && is_stalled == Some(true),
             healthy: client.database_status.healthy,
@@ -268,6 +275,7 @@ impl DatabaseStatus {
             region_data,
             active_region: cluster.active_primary_dc.filter(|id| !id.is_empty()),
             standby_lag_under,
+            log_room_hours: None,
             latest_protocol,
             sites: None,
             logs_are_whole,
@@ -287,7 +295,8 @@ impl DatabaseStatus {
             configuration: cluster.configuration.map(|configuration| configuration.settings),
             processes,
             messages: client.messages.into_iter().map(|message| message.description).collect(),
-        })
+        };
+        Ok(Self { log_room_hours: status.away_region().and_then(|_| regions::log_room_hours(output)), ..status })
     }
 
     pub fn processes_of<'a>(&'a self, member: &'a str) -> impl Iterator<Item = &'a ListedProcess> {

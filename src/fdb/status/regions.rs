@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use super::DataState;
 use super::document::Cluster;
+use crate::fdb::figures::Figures;
 
 const ROUND_LAGS: [u32; 4] = [5, 30, 300, 3600];
+const ROUND_HOURS: [u32; 6] = [168, 24, 6, 3, 1, 0];
 
 fn has_two_copies(cluster: &Cluster) -> bool {
     cluster.configuration.as_ref().is_some_and(|configuration| configuration.settings.usable_regions > Some(1))
@@ -41,4 +43,9 @@ pub fn standby_lag_under(cluster: &Cluster) -> Option<u32> {
     let lags: Option<Vec<f64>> = servers.map(|server| server.data_lag.as_ref()?.seconds).collect();
     let worst = lags?.into_iter().reduce(f64::max)?.max(cluster.datacenter_lag.seconds?);
     Some(ROUND_LAGS.into_iter().find(|round| worst < f64::from(*round)).unwrap_or(u32::MAX))
+}
+
+pub fn log_room_hours(output: &[u8]) -> Option<u32> {
+    let hours = Figures::parse(output)?.log_room_seconds()? / 3600.0;
+    ROUND_HOURS.into_iter().find(|round| hours >= f64::from(*round))
 }

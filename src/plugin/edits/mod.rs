@@ -8,18 +8,16 @@ use std::io::Write;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use miette::{IntoDiagnostic, Result, miette};
+use miette::{Result, miette};
 use serde_json::json;
 
 use super::kubectl::{Kubectl, failed};
 use super::resource::{Seen, is_running};
-use crate::api::FoundationDBCluster;
 use crate::api::status::ProcessGroup;
 use crate::cluster::member::{list, node_name};
 use crate::protocol::layout;
-use crate::reconcile::kube_calls::CallError;
 use crate::terminal::say;
 use selection::{Chosen, Scope, Selection};
 
@@ -169,17 +167,7 @@ async fn list_for_removal(kubectl: &Kubectl, chosen: &[Chosen<'_>], removal: &Re
         };
         // Drop the IDs of members that have gone: the list's length is limited, and an ID is never used again.
         let kept = listed.into_iter().flatten().filter(|id| cluster.status.member(id).is_some());
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": cluster.metadata.uid},
-            {"op": "test", "path": "/metadata/generation", "value": cluster.metadata.generation},
-            {"op": "add", "path": format!("/spec/{field}"), "value": BTreeSet::from_iter(kept.chain(ids(one)))},
-        ]);
-        let patch = Patch::<()>::Json(serde_json::from_value(patch).into_diagnostic()?);
-        let api = Api::<FoundationDBCluster>::namespaced(kubectl.client.clone(), &names.namespace);
-        api.patch_metadata(&names.cluster, &PatchParams::default(), &patch).await.map_err(|error| {
-            let words = CallError::from(error);
-            miette!(help = "If its spec was edited meanwhile, run this again.", "{names} was not changed: {words}")
-        })?;
+        one.seen.set(kubectl, field, json!(BTreeSet::from_iter(kept.chain(ids(one))))).await?;
         say(format!("{names}: {} listed in spec.{field}. `kubectl fdb status --watch` follows it.", list(ids(one))));
     }
     Ok(())

@@ -1,19 +1,18 @@
 //! Where the copies really are, and what status makes of that, with the lags of a real database.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use fdb_operator::fdb::admin::Answer;
-use fdb_operator::fdb::changes::{self, Outcome};
 use fdb_operator::fdb::*;
 use fdb_operator::protocol::option_value;
 use jiff::Timestamp;
 
 use super::agent::Agent;
 use super::kubernetes::bare;
+use super::regions::Standby;
+use super::sites::member_at;
 use super::world::World;
 
-const SHARDS: usize = 5;
+pub const SHARDS: usize = 5;
 /// A process that has died stays listed for this long.
 const LISTED_SECONDS: i64 = 4;
 /// Until then the data is called healthy without it, and nothing is copied.
@@ -22,9 +21,9 @@ const RECOVERY_SECONDS: i64 = 3;
 const POLL_LAG_SECONDS: i64 = 5;
 
 /// After the name of a storage server whose volume is gone. The database still counts on it for a while.
-const LOST: &str = " (lost)";
+pub const LOST: &str = " (lost)";
 
-type Members = BTreeSet<String>;
+pub type Members = BTreeSet<String>;
 
 #[derive(Clone, Debug)]
 struct Seen {
@@ -45,15 +44,30 @@ pub struct Database {
     pub shards: Vec<Members>,
     pub logs: Members,
     /// They are needed until the recovery that began at that time has finished.
-    old_logs: Option<(Members, Timestamp)>,
+    pub old_logs: Option<(Members, Timestamp)>,
     pub excluded: Members,
     /// They get no log, and keep their data.
     pub excluded_runs: BTreeSet<String>,
     pub maintenance: Option<(String, Timestamp)>,
     /// The keys that operators and tools share.
     pub keys: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// It keeps one region's name, and no second copy.
     pub layout: regions::Layout,
+    /// The region of `shards` and `logs`, once there are regions.
+    pub active: Option<String>,
+    pub standby: Option<Standby>,
+    pub satellite_logs: Members,
+    /// The regions whose loss somebody has accepted.
+    pub forsaken_regions: BTreeSet<String>,
+    /// The site that is cut off from the others.
+    pub cut: Option<String>,
+    /// The first of these sites can open no connection to the second.
+    pub blocked: Option<(String, String)>,
+    /// What each process of each site speaks.
+    pub protocols: BTreeMap<String, (u32, u32)>,
+    /// The members of all sites whose pods are not being deleted.
+    pub staying: Members,
+    /// The members that an operator has taken down while they served, and when.
+    pub taken_down: BTreeMap<String, Timestamp>,
     /// The processes that can be reached now.
     pub up: Members,
     /// Each member as it was last seen, and when.
@@ -63,7 +77,7 @@ pub struct Database {
     pub clients: clients::Clients,
     /// For how long after a recovery it cannot say whether it has every copy.
     pub counting_seconds: i64,
-    recovered_at: Option<Timestamp>,
+    pub recovered_at: Option<Timestamp>,
     /// A storage server is some seconds behind.
     pub is_catching_up: bool,
     /// For how long a new process is listed without its localities.
@@ -80,16 +94,16 @@ pub struct Database {
 
 impl Database {
     pub fn holds_data(&self, member: &str) -> bool {
-        self.shards
-            .iter()
-            .chain([&self.logs])
+        self.all_shards()
+            .chain([&self.logs, &self.satellite_logs])
             .chain(self.old_logs.iter().map(|(logs, _)| logs))
             .any(|holders| holders.contains(member))
     }
 
     pub fn lose_volume(&mut self, member: &str) {
         let lost = format!("{member}{LOST}");
-        for holders in self.shards.iter_mut().filter(|holders| holders.contains(member)) {
+        let of_standby = self.standby.iter_mut().flat_map(|standby| &mut standby.shards);
+        for holders in self.shards.iter_mut().chain(of_standby).filter(|holders| holders.contains(member)) {
             holders.remove(member);
             holders.insert(lost.clone());
         }
@@ -117,6 +131,14 @@ impl Database {
         self.seen.get(member).map_or("", |seen| &seen.process.zone)
     }
 
+    pub fn data_center(&self, member: &str) -> &str {
+        self.seen.get(member).map_or("", |seen| &seen.process.data_center)
+    }
+
+    pub fn ever_seen(&self) -> impl Iterator<Item = &String> {
+        self.seen.keys()
+    }
+
     /// Whether every key could be read and a quorum would answer, with only these members.
     pub fn survives_on(&self, is_left: impl Fn(&str) -> bool) -> bool {
         let coordinators = self.coordinators();
@@ -124,7 +146,7 @@ impl Database {
             && self.shards.iter().chain([&self.logs]).all(|holders| holders.iter().any(|member| is_left(member)))
     }
 
-    fn zones(&self, members: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<&str> {
+    pub fn zones(&self, members: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<&str> {
         let mut zones = Vec::from_iter(members.into_iter().map(|member| self.zone(member.as_ref())));
         zones.sort_unstable();
         zones.dedup();
@@ -137,11 +159,22 @@ impl Database {
     }
 
     /// Those of the first class before the others, which are a last resort.
-    fn recruits(&self, classes: [&'static str; 2]) -> impl Iterator<Item = &String> {
+    pub fn recruits(&self, classes: [&'static str; 2]) -> impl Iterator<Item = &String> {
+        self.recruits_in(self.active.as_deref(), classes)
+    }
+
+    fn recruits_in<'a>(
+        &'a self,
+        place: Option<&'a str>,
+        classes: [&'static str; 2],
+    ) -> impl Iterator<Item = &'a String> {
         let of_class = move |class| {
             self.up.iter().filter(move |member| bare(member).starts_with(class) && !self.excluded.contains(*member))
         };
-        classes.into_iter().flat_map(of_class)
+        classes
+            .into_iter()
+            .flat_map(of_class)
+            .filter(move |member| place.is_none_or(|id| id == self.data_center(member)))
     }
 
     fn is_handing_over(&self, member: &str) -> bool {
@@ -149,18 +182,22 @@ impl Database {
             && self.seen.get(member).is_some_and(|seen| self.excluded_runs.contains(&seen.run))
     }
 
-    fn log_recruits(&self) -> impl Iterator<Item = &String> {
-        self.recruits(["log", "storage"]).filter(|member| !self.is_handing_over(member))
+    fn log_recruits<'a>(&'a self, place: Option<&'a str>) -> impl Iterator<Item = &'a String> {
+        self.recruits_in(place, ["log", "storage"]).filter(|member| !self.is_handing_over(member))
     }
 
-    fn recruit_logs(&self) -> Option<Members> {
+    pub fn recruit_logs(&self) -> Option<Members> {
+        self.recruit_logs_in(self.active.as_deref())
+    }
+
+    pub fn recruit_logs_in(&self, place: Option<&str>) -> Option<Members> {
         let mut zones = BTreeSet::new();
-        let spread = self.log_recruits().filter(|member| zones.insert(self.zone(member)));
+        let spread = self.log_recruits(place).filter(|member| zones.insert(self.zone(member)));
         Some(spread.take(self.replicas()).cloned().collect::<Members>()).filter(|logs| logs.len() == self.replicas())
     }
 
     /// Whether the database has yet to give up on it.
-    fn counts(&self, member: &str, now: Timestamp) -> bool {
+    pub fn counts(&self, member: &str, now: Timestamp) -> bool {
         self.maintenance.as_ref().is_some_and(|(zone, _)| zone == self.zone(member))
             || self.seen.get(member).is_some_and(|seen| now.duration_since(seen.at).as_secs() < FAILURE_SECONDS)
     }
@@ -182,7 +219,7 @@ impl Database {
     }
 
     /// One step for one shard. Returns whether there was any to take.
-    fn move_data(&mut self, now: Timestamp) -> bool {
+    pub fn move_data(&mut self, now: Timestamp) -> bool {
         for index in 0..self.shards.len() {
             let holders = &self.shards[index];
             let good: Vec<&String> =
@@ -218,26 +255,34 @@ impl Database {
 }
 
 impl World {
-    fn answers(&self, coordinator: &Coordinator) -> bool {
+    pub fn answers(&self, coordinator: &Coordinator) -> bool {
+        if let Some(site) = &self.site {
+            let member = member_at(&coordinator.host);
+            return match self.is_cut_off() {
+                true => sites::site_of(&member) == site.name && self.database.protocols.contains_key(&member),
+                false => self.database.up.contains(&member),
+            };
+        }
         (!self.dns_is_down || coordinator.is_address())
             && self
                 .agent_at(coordinator)
                 .is_some_and(|agent| self.database.up.contains(&agent.report.member) && agent.listens(coordinator.tls))
     }
 
-    fn members_at(&self, coordinators: &[Coordinator]) -> Members {
+    pub fn members_at(&self, coordinators: &[Coordinator]) -> Members {
         let member = |one: &Coordinator| match one.ip() {
             Some(ip) => match self.agents.values().find(|agent| agent.ip == ip && agent.report.is_listening()) {
                 Some(agent) => Some(agent.report.member.clone()),
                 // One that is away at creation gets its state when it comes.
                 None => Some(self.member_of(self.record.as_ref()?.addresses.get(&ip)?).into()),
             },
+            None if self.site.is_some() => Some(member_at(&one.host)),
             None => Some(self.member_of(one.host.split_once('.').unwrap().0).into()),
         };
         coordinators.iter().filter_map(member).collect()
     }
 
-    fn has_quorum(&self, string: &ConnectionString) -> bool {
+    pub fn has_quorum(&self, string: &ConnectionString) -> bool {
         string.coordinators.iter().filter(|coordinator| self.answers(coordinator)).count()
             > string.coordinators.len() / 2
     }
@@ -262,6 +307,7 @@ impl World {
             && self.can_recover()
             && database.logs.is_subset(&database.up)
             && !database.has_crowded_logs()
+            && database.has_satellite_logs()
     }
 
     /// A full member has data, and the ratekeeper, which may be on any process, keeps the usual reserve.
@@ -275,7 +321,12 @@ impl World {
 
     fn choose_protocol(&mut self) -> Option<(u32, u32)> {
         let coordinators = &self.database.string.as_ref()?.coordinators;
-        let spoken = || coordinators.iter().filter_map(|one| self.agent_at(one)?.protocol());
+        let spoken = || {
+            coordinators.iter().filter_map(|one| match self.site {
+                Some(_) => self.database.protocols.get(&member_at(&one.host)).copied(),
+                None => self.agent_at(one)?.protocol(),
+            })
+        };
         let of_most =
             spoken().find(|protocol| spoken().filter(|other| other == protocol).count() > coordinators.len() / 2);
         self.database.protocol = of_most.or(self.database.protocol);
@@ -286,8 +337,10 @@ impl World {
         self.check_versions();
         let protocol = self.choose_protocol();
         self.pass_on_cluster_files();
+        let (now, is_cut_off) = (self.true_time(), self.is_cut_off());
         let reachable = self.agents.iter().filter(|(pod, agent)| {
             agent.report.is_listening()
+                && !is_cut_off
                 && self.is_routed(pod, agent)
                 && agent.file.as_ref().is_none_or(|file| self.finds_database(file))
                 && protocol.is_none_or(|spoken| agent.protocol() == Some(spoken))
@@ -298,15 +351,18 @@ impl World {
         reachable.sort_by_key(|(_, agent)| &agent.report.member);
         let Database { up, seen, .. } = &mut self.database;
         let members = reachable.iter().map(|(_, agent)| &agent.report.member);
-        if !members.clone().eq(up.iter()) {
-            *up = members.cloned().collect();
+        let is_own = |member: &String| self.site.as_ref().is_none_or(|site| sites::site_of(member) == site.name);
+        if !members.clone().eq(up.iter().filter(|member| is_own(member))) {
+            up.retain(|member| !is_own(member));
+            up.extend(members.cloned());
         }
+        let domain = self.record.as_ref().map_or("cluster.local", |record| &record.dns_domain);
         for (pod, agent @ Agent { report, ip, .. }) in reachable {
             let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)
                 && (known.process.ip, &known.process.command_digest, &known.process.zone) == (ip, digest, &report.zone)
             {
-                known.at = self.now;
+                known.at = now;
                 continue;
             }
             let process = ListedProcess {
@@ -319,28 +375,32 @@ impl World {
                     .find_map(|run| option_value(&run.arguments, "locality_dcid"))
                     .unwrap_or_default()
                     .into(),
-                address: format!("{pod}.db.prod.svc.cluster.local:4501").parse().ok(),
+                address: format!("{pod}.db.prod.svc.{domain}:4501").parse().ok(),
                 ip,
                 command_digest: digest.clone(),
+                is_official: agent.is_monitor,
                 ..ListedProcess::default()
             };
             seen.insert(
                 report.member.clone(),
-                Seen {
-                    process,
-                    run: agent.run_id().unwrap(),
-                    servers: report.processes.len(),
-                    since: self.now,
-                    at: self.now,
-                },
+                Seen { process, run: agent.run_id().unwrap(), servers: report.processes.len(), since: now, at: now },
             );
         }
     }
 
     pub fn run_database(&mut self) {
-        let now = self.now;
         self.note_processes();
+        self.run_roles();
+        self.poll();
+    }
+
+    pub fn run_roles(&mut self) {
+        let now = self.true_time();
         self.database.maintenance.take_if(|(_, until)| *until <= now);
+        if self.database.string.as_ref().is_some_and(|string| self.database.active.is_some() && self.has_quorum(string))
+        {
+            self.database.choose_region(now);
+        }
         if self.can_recover() {
             self.database.recover(now);
         }
@@ -349,14 +409,21 @@ impl World {
             && !self.is_out_of_space()
             && !self.database.move_data(now)
             && self.database.old_logs.is_none();
-        self.polls.push_back((now, self.fresh_status()));
+        if self.is_available() {
+            self.database.is_at_rest &= !self.database.feed_standby(now);
+        }
+    }
+
+    pub fn poll(&mut self) {
+        self.polls.push_back((self.now, self.fresh_status()));
         while self.polls.len() > 1 && self.seconds_since(self.polls[0].0) > POLL_LAG_SECONDS {
             self.polls.pop_front();
         }
     }
 
     pub fn fresh_status(&self) -> DatabaseStatus {
-        let (database, now) = (&self.database, self.now);
+        let (database, now) = (&self.database, self.true_time());
+        let seconds_since = |time| now.duration_since(time).as_secs();
         let Some(string) = database.string.clone().or_else(|| self.record.as_ref()?.connection_string.clone()) else {
             return DatabaseStatus::default();
         };
@@ -365,10 +432,10 @@ impl World {
         let listed = database
             .seen
             .iter()
-            .filter(|(member, seen)| self.seconds_since(seen.at) < LISTED_SECONDS && !member.ends_with(LOST));
+            .filter(|(member, seen)| seconds_since(seen.at) < LISTED_SECONDS && !member.ends_with(LOST));
         let processes = listed.flat_map(|(member, seen)| {
             let (age, stores) =
-                (self.seconds_since(seen.since), database.shards.iter().any(|holders| holders.contains(member)));
+                (seconds_since(seen.since), database.all_shards().any(|holders| holders.contains(member)));
             (0..seen.servers).map(move |number| ListedProcess {
                 member: if age < database.nameless_seconds { String::new() } else { member.clone() },
                 excluded: database.excluded.contains(member) || database.is_handing_over(member),
@@ -397,217 +464,62 @@ impl World {
 
         let copies =
             |holders: &Members| database.zones(holders.iter().filter(|member| database.counts(member, now))).len();
-        let is_counting = database.recovered_at.is_some_and(|at| self.seconds_since(at) < database.counting_seconds);
+        let is_counting = database.recovered_at.is_some_and(|at| seconds_since(at) < database.counting_seconds);
         // No news of the data is taken for good news.
         let fewest = if is_counting { database.replicas() } else { database.shards.iter().map(copies).min().unwrap() };
         let servers = status.processes.iter().filter(|process| process.storage_servers > 0);
         let census = servers.fold(configuration.redundancy.to_string(), |all, one| all + " " + &one.member + &one.zone);
-        let spare_log_zones = database.zones(database.log_recruits()).len().saturating_sub(database.replicas());
+        let spare_log_zones =
+            database.zones(database.log_recruits(database.active.as_deref())).len().saturating_sub(database.replicas());
         let spare_coordinator_zones =
             if database.zones(coordinators).len() == coordinators.len() { coordinators.len() / 2 } else { 0 };
         let spare_replicas = (database.replicas() - 1).saturating_sub(database.maintenance.iter().count());
-        let is_draining = database.shards.iter().flatten().any(|member| database.excluded.contains(member));
+        let is_draining = database.all_shards().flatten().any(|member| database.excluded.contains(member));
         let is_site = self.record.as_ref().is_some_and(|record| record.site.is_some());
         let lists_the_dead = status.processes.iter().any(|process| !database.up.contains(&process.member));
         let has_ended = |run: &&String| {
-            let is_listed = |seen: &Seen| seen.run == **run && self.seconds_since(seen.at) < LISTED_SECONDS;
+            let is_listed = |seen: &Seen| seen.run == **run && seconds_since(seen.at) < LISTED_SECONDS;
             !status.lacks_process_details && !status.processes.is_empty() && !database.seen.values().any(is_listed)
         };
-        DatabaseStatus {
-            ended_hand_overs: database.excluded_runs.iter().filter(has_ended).cloned().collect(),
-            has_recruited_logs: true,
-            available: !self.is_out_of_space(),
-            is_out_of_space: self.is_out_of_space(),
-            healthy: fewest >= database.replicas(),
-            full_replication: true,
-            fault_tolerance: [fewest.saturating_sub(1), spare_log_zones, spare_coordinator_zones, spare_replicas]
-                .into_iter()
-                .min()
-                .unwrap() as u32,
-            data: match () {
-                () if is_counting => DataState::Unknown,
-                () if fewest == 0 => DataState::MissingData,
-                () if fewest < database.replicas() => DataState::Healing,
-                () if is_draining => DataState::Draining,
-                () => DataState::Healthy,
+        database.with_standby(
+            now,
+            DatabaseStatus {
+                ended_hand_overs: database.excluded_runs.iter().filter(has_ended).cloned().collect(),
+                has_recruited_logs: true,
+                available: !self.is_out_of_space(),
+                is_out_of_space: self.is_out_of_space(),
+                healthy: fewest >= database.replicas(),
+                full_replication: true,
+                fault_tolerance: [fewest.saturating_sub(1), spare_log_zones, spare_coordinator_zones, spare_replicas]
+                    .into_iter()
+                    .min()
+                    .unwrap() as u32,
+                data: match () {
+                    () if is_counting => DataState::Unknown,
+                    () if fewest == 0 => DataState::MissingData,
+                    () if fewest < database.replicas() => DataState::Healing,
+                    () if is_draining => DataState::Draining,
+                    () => DataState::Healthy,
+                },
+                logs_are_whole: database.old_logs.is_none(),
+                census: (!database.is_catching_up).then_some(census),
+                doubts: lists_the_dead.then(|| "unreachable_processes".into()).into_iter().collect(),
+                maintenance_zone: database.maintenance.clone().map(|(zone, _)| zone),
+                excluded: database.excluded.clone(),
+                connection_string: Some(string),
+                active_region: database.active.clone(),
+                sites: is_site.then(|| sites::Sites::from_keys(database.under(sites::PREFIX))),
+                configuration: Some(LiveConfiguration {
+                    redundancy_mode: Some(configuration.redundancy.to_string()),
+                    storage_engine: configuration.engine.token(configuration.version).map(Into::into),
+                    storage_migration_type: configuration.migration.map(|kind| kind.to_string()),
+                    logs: Some(configuration.logs.into()),
+                    usable_regions: Some(1),
+                    regions: Some(database.layout.regions().to_vec()).filter(|regions| !regions.is_empty()),
+                    ..LiveConfiguration::default()
+                }),
+                ..status
             },
-            logs_are_whole: database.old_logs.is_none(),
-            census: (!database.is_catching_up).then_some(census),
-            doubts: lists_the_dead.then(|| "unreachable_processes".into()).into_iter().collect(),
-            maintenance_zone: database.maintenance.clone().map(|(zone, _)| zone),
-            excluded: database.excluded.clone(),
-            connection_string: Some(string),
-            active_region: database.layout.preferred().map(|region| region.id.clone()),
-            sites: is_site.then(|| sites::Sites::from_keys(database.under(sites::PREFIX))),
-            configuration: Some(LiveConfiguration {
-                redundancy_mode: Some(configuration.redundancy.to_string()),
-                storage_engine: configuration.engine.token(configuration.version).map(Into::into),
-                storage_migration_type: configuration.migration.map(|kind| kind.to_string()),
-                logs: Some(configuration.logs.into()),
-                usable_regions: Some(1),
-                regions: Some(database.layout.regions().to_vec()).filter(|regions| !regions.is_empty()),
-                ..LiveConfiguration::default()
-            }),
-            ..status
-        }
-    }
-}
-
-/// What `fdb-admin` talks to. Like FoundationDB, it does as it is told, whatever comes of it.
-pub struct Connection<'a>(pub RefCell<&'a mut World>, pub &'a ConnectionString);
-
-impl Connection<'_> {
-    fn with<T>(&self, operation: impl FnOnce(&mut Database, Timestamp) -> T) -> Outcome<T> {
-        let mut world = self.0.borrow_mut();
-        let now = world.now;
-        if world.is_available() {
-            Ok(operation(&mut world.database, now))
-        } else {
-            Err(Answer::Failed("timed out".into()))
-        }
-    }
-}
-
-impl changes::Database for Connection<'_> {
-    async fn status(&self) -> Outcome<DatabaseStatus> {
-        Ok(self.0.borrow().fresh_status())
-    }
-
-    async fn wait_for_workers(&self, are_enough: impl Fn(&[std::net::IpAddr]) -> bool) -> bool {
-        self.status()
-            .await
-            .is_ok_and(|status| are_enough(&Vec::from_iter(status.processes.iter().filter_map(|process| process.ip))))
-    }
-
-    async fn clients(&self) -> Outcome<clients::Clients> {
-        self.with(|database, _| database.clients.clone())
-    }
-
-    async fn connection_string(&self) -> Outcome<ConnectionString> {
-        self.with(|database, _| database.string.clone().unwrap())
-    }
-
-    async fn still_draining(&self) -> Outcome<Vec<String>> {
-        self.with(|database, _| {
-            database.shards.iter().flatten().filter(|member| database.excluded.contains(*member)).cloned().collect()
-        })
-    }
-
-    async fn storage_servers(&self) -> Outcome<usize> {
-        self.with(|database, _| database.shards.iter().flatten().collect::<BTreeSet<_>>().len())
-    }
-
-    async fn first_with_storage<'a>(&self, members: &[&'a String]) -> Outcome<Option<&'a String>> {
-        self.with(|database, _| {
-            let holders = || database.shards.iter().flatten().map(|holder| holder.trim_end_matches(LOST));
-            members.iter().copied().find(|member| holders().any(|holder| holder == *member))
-        })
-    }
-
-    async fn storage_servers_with(&self, locality: &str) -> Outcome<usize> {
-        self.with(|database, _| {
-            let is_there = |member: &&String| database.seen[*member].process.data_center == locality;
-            database.shards.iter().flatten().filter(is_there).collect::<BTreeSet<_>>().len()
-        })
-    }
-
-    async fn configure_regions(&self, layout: &regions::Layout, force: bool) -> Outcome {
-        assert!(!force && layout.regions().len() == 1, "tests/regions.rs has the model of two regions");
-        self.with(|database, _| database.layout = layout.clone())
-    }
-
-    async fn force_recovery(&self, data_center: &str) -> Outcome {
-        panic!("rule 16: a recovery is forced in {data_center}, with one region");
-    }
-
-    async fn commit(&self) -> Outcome {
-        self.with(|_, _| ())
-    }
-
-    async fn forget_backups(&self) -> Outcome {
-        self.with(|_, _| ())
-    }
-
-    async fn create(&self, configuration: &Configuration) -> Outcome {
-        let holders = self.0.borrow().members_at(&self.1.coordinators);
-        let database = &mut self.0.borrow_mut().database;
-        if let Some(existing) = &database.string {
-            assert_eq!(existing.id, self.1.id, "rule 1: a second database");
-            return Ok(());
-        }
-        database.configuration = Some(configuration.clone());
-        database.logs = database.recruit_logs().ok_or(Answer::Failed("timed out".into()))?;
-        database.shards = vec![database.recruits(["storage", "log"]).take(1).cloned().collect(); SHARDS];
-        database.string = Some(self.1.clone());
-        database.coordinators_by_id.insert(self.1.id.clone(), holders);
-        Ok(())
-    }
-
-    async fn configure(&self, configuration: &Configuration) -> Outcome {
-        self.with(|database, _| {
-            database.configuration = Some(configuration.clone());
-            let zones = database
-                .seen
-                .keys()
-                .filter(|member| !bare(member).starts_with("stateless") && !database.excluded.contains(*member));
-            assert!(database.zones(zones).len() >= database.replicas(), "a configuration that cannot be met");
-        })
-    }
-
-    async fn set_coordinators(&self, coordinators: &[Coordinator]) -> Outcome {
-        if !coordinators.iter().all(|coordinator| self.0.borrow().answers(coordinator)) {
-            return Err(Answer::Refused("error 2117".into()));
-        }
-        let holders = self.0.borrow().members_at(coordinators);
-        self.with(|database, _| {
-            let string = database.string.as_mut().unwrap();
-            (string.id, string.coordinators) = (format!("{}x", string.id), coordinators.to_vec());
-            database.coordinators_by_id.insert(string.id.clone(), holders);
-        })?;
-        Err(Answer::NotYet("Transaction may or may not have committed".into()))
-    }
-
-    async fn exclude(&self, members: &[String]) -> Outcome {
-        if self.0.borrow().database.has_no_room {
-            return Err(Answer::Refused(
-                "ERROR: This exclude may cause the total available space to drop below 10%.".into(),
-            ));
-        }
-        self.with(|database, _| database.excluded.extend(members.iter().cloned()))
-    }
-
-    async fn include(&self, members: &[String]) -> Outcome {
-        self.with(|database, _| database.excluded.retain(|member| !members.contains(member)))
-    }
-
-    async fn include_runs(&self, runs: &BTreeSet<String>) -> Outcome {
-        self.with(|database, _| database.excluded_runs.retain(|run| !runs.contains(run)))
-    }
-
-    async fn read(&self, key: &[u8]) -> Outcome<Option<Vec<u8>>> {
-        self.with(|database, _| database.keys.get(key).cloned())
-    }
-
-    async fn under(&self, prefix: &[u8]) -> Outcome<Vec<(String, Vec<u8>)>> {
-        self.with(|database, _| database.under(prefix))
-    }
-
-    async fn replace(&self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) -> Outcome {
-        if self.read(key).await?.as_deref() != old {
-            return Err(Answer::NotYet("another client was quicker".into()));
-        }
-        self.with(|database, _| match new {
-            Some(value) => drop(database.keys.insert(key.into(), value.into())),
-            None => drop(database.keys.remove(key)),
-        })
-    }
-
-    async fn set_maintenance(&self, zone: &str, seconds: Option<u32>) -> Outcome {
-        self.with(|database, now| match seconds {
-            Some(seconds) => {
-                database.maintenance = Some((zone.into(), now + jiff::SignedDuration::from_secs(seconds.into())))
-            }
-            None => drop(database.maintenance.take_if(|(current, _)| current == zone)),
-        })
+        )
     }
 }

@@ -19,7 +19,7 @@ use kube::api::ObjectMeta;
 use kube::core::Status;
 
 use super::api::admit;
-use super::database::Connection;
+use super::connection::Connection;
 use super::world::World;
 
 const TIMED_OUT: &str = "timed out";
@@ -115,12 +115,12 @@ impl Effects for Simulated<'_> {
         self.call(obey).await.flatten().ok_or(TIMED_OUT.into())
     }
 
-    /// The world goes on meanwhile, for as many ticks as fit.
+    /// The world goes on meanwhile, for as many ticks as fit. A site cannot go on without the others.
     async fn wait_until_listening(&self, pod: &str, within: Duration) -> bool {
         let world = &mut **self.world.borrow_mut();
         let deadline = world.now + within;
         let listens = |world: &World| world.agents.get(pod).is_some_and(|agent| agent.report.is_listening());
-        while !self.has_died() && !listens(world) && world.now + world.tick <= deadline {
+        while !self.has_died() && !listens(world) && world.site.is_none() && world.now + world.tick <= deadline {
             world.advance();
         }
         listens(world)

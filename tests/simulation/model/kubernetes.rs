@@ -171,6 +171,9 @@ impl World {
             let mut volumes = spec(&self.objects.pods[name]).volumes.iter().flatten();
             let secret = self.objects.secrets.get(HAND_WIRED).filter(|_| volumes.any(|one| one.name == HAND_WIRED));
             agent.mounted = secret.and_then(|secret| bundle_from(&text_entries(secret)));
+            if let Some(site) = self.site.as_ref().filter(|site| site.is_one_zone) {
+                agent.report.zone.clone_from(&site.name);
+            }
             agent.report.volume_version = self.volume_versions.get(&claim_name(name)).copied();
             self.ids.insert(name.into(), agent.report.member.clone());
             self.witness.last_running_nodes.insert(name.into(), agent.node.clone());
@@ -223,6 +226,7 @@ impl World {
         };
         let nodes: Vec<String> = match self.volumes.get(&claim_name(name)).filter(|_| !self.has_network_volumes) {
             Some(node) => vec![node.clone()],
+            None if let Some(site) = &self.site => vec![format!("{}-{}", site.name, bare(name))],
             None if self.nodes == 0 => vec![bare(name).into()],
             None => (1..=self.nodes)
                 .map(|number| format!("n{number}"))

@@ -26,6 +26,8 @@ pub struct Operator {
     pub shuffles: bool,
     pub agent_image: String,
     pub is_traced: bool,
+    /// Why `fdb-admin` last answered "not yet".
+    pub last_refusal: String,
     pub view: Option<Box<Snapshot>>,
     pace: Pace,
     rest: Option<Rest>,
@@ -91,7 +93,7 @@ impl World {
         for (action, outcome) in plan.actions.iter().zip(outcomes) {
             match outcome {
                 Outcome::Done | Outcome::Overtaken => taken.push(action.to_string()),
-                Outcome::NotYet(_) => {}
+                Outcome::NotYet(why) => self.operator.last_refusal = why,
                 Outcome::Failed(problem) => failures.push(*problem),
             }
         }

@@ -29,6 +29,15 @@ pub fn check_is_public(place: &str, text: &str) {
     assert!(!text.contains("PRIVATE KEY") && !text.contains(PASSWORD), "rule 9: {place} holds a key or a password");
 }
 
+pub fn check_mutual_trust(servers: &[&Bundle], holders: &[&Bundle], now: Timestamp) {
+    for (server, peer) in servers.iter().flat_map(|server| holders.iter().map(move |peer| (server, peer))) {
+        for (shown, validated_by) in [(server, peer), (peer, server)] {
+            let verdict = validate(shown.trusting(&validated_by.roots()).client_files(), "", now);
+            assert!(verdict.accepted.is_some(), "rule 5: {:?}", verdict.findings);
+        }
+    }
+}
+
 fn each_text(value: &Value, visit: &impl Fn(&str)) {
     match value {
         Value::String(text) => visit(text),
@@ -129,7 +138,7 @@ impl World {
                 );
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
-            (Verb::Delete, "Pod") => self.check_takedown(self.member_of(name)),
+            (Verb::Delete, "Pod") => self.check_takedown(&self.member_of(name).to_owned()),
             (Verb::Delete, "Service") => {
                 let address = self.object(kind, name).unwrap()["spec"]["clusterIP"].to_string();
                 let advertises_it = |pod: Value| pod.to_string().contains(&address);
@@ -245,7 +254,7 @@ impl World {
         }
     }
 
-    fn check_takedown(&self, member: &str) {
+    fn check_takedown(&mut self, member: &str) {
         let (spec, database) = (self.spec(), &self.database);
         let orders =
             self.objects.config_maps.get("db-orders").map(|orders| &orders.data.as_ref().unwrap()["orders.json"]);
@@ -258,16 +267,22 @@ impl World {
         let holders = self.agents.values().filter(|agent| !agent.report.member.contains("stateless"));
         let zones = BTreeSet::from_iter(holders.map(|agent| &agent.report.zone));
         let has_no_way_up = zones.len() < database.replicas() && !self.fresh_status().available;
-        if is_exempt || is_unknowable || has_no_way_up || !is_needed || !is_well || !database.up.contains(member) {
+        if is_exempt || has_no_way_up || !is_needed || !is_well || !database.up.contains(member) {
             return;
         }
+        self.check_is_only_site_to_disrupt(member);
+        if is_unknowable {
+            return;
+        }
+        let database = &self.database;
         let is_left = |other: &str| {
             database.up.contains(other)
                 && database.zone(other) != database.zone(member)
-                && self.agents.iter().any(|(pod, agent)| {
-                    agent.report.member == other
-                        && self.objects.pods.get(pod).map_or(agent.pod_uid.is_none(), |pod| !is_ending(pod))
-                })
+                && (self.is_elsewhere(other) && database.staying.contains(other)
+                    || self.agents.iter().any(|(pod, agent)| {
+                        agent.report.member == other
+                            && self.objects.pods.get(pod).map_or(agent.pod_uid.is_none(), |pod| !is_ending(pod))
+                    }))
         };
         assert!(database.survives_on(is_left), "rule 3: the database cannot bear to lose {member}: {database:?}");
     }
@@ -313,12 +328,7 @@ impl World {
         if holders.iter().copied().eq(&self.witness.trusting) {
             return;
         }
-        for (server, peer) in servers.iter().flat_map(|server| holders.iter().map(move |peer| (server, peer))) {
-            for (shown, validated_by) in [(server, peer), (peer, server)] {
-                let verdict = validate(shown.trusting(&validated_by.roots()).client_files(), "", self.now);
-                assert!(verdict.accepted.is_some(), "rule 5: {:?}", verdict.findings);
-            }
-        }
+        check_mutual_trust(&servers, &holders, self.now);
         self.witness.trusting = holders.into_iter().cloned().collect();
     }
 }

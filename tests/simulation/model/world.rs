@@ -15,6 +15,7 @@ use super::database::Database;
 use super::installations::Installations;
 use super::operator::Operator;
 use super::rules::Witness;
+use super::sites::Site;
 use super::storage::Disk;
 
 pub const CLUSTER: &str = "FoundationDBCluster";
@@ -81,6 +82,8 @@ pub struct World {
     pub official_runs: bool,
     /// The database was there before the resource.
     pub is_guest: bool,
+    /// Set if it is one of [`super::sites::AllSites`].
+    pub site: Option<Site>,
     /// By pod name.
     pub agents: BTreeMap<String, Agent>,
     pub faults: BTreeMap<String, Fault>,
@@ -132,6 +135,7 @@ impl World {
             dns_is_down: false,
             official_runs: false,
             is_guest: false,
+            site: None,
             agents: BTreeMap::new(),
             faults: BTreeMap::new(),
             database: Database::default(),

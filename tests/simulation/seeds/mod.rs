@@ -4,6 +4,7 @@ mod accidents;
 mod backups;
 mod edits;
 mod faults;
+mod sites;
 
 use std::collections::BTreeSet;
 use std::ops::Range;

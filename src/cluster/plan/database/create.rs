@@ -24,7 +24,7 @@ fn is_due(facts: &Facts) -> bool {
 /// The database that is about to be created, so that `fdb-admin` can get ready while the members start.
 pub fn upcoming(facts: &Facts, tls: &TlsState) -> Option<Target> {
     let will_create = is_due(facts) && has_sound_inputs(facts, tls) && facts.desired.automation.may_configure;
-    will_create.then(|| tls.admin_target(facts.record))?
+    will_create.then(|| tls.admin_target(facts, facts.record))?
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, queue: &Queue) {

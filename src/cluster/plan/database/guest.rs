@@ -5,7 +5,7 @@
 //! The other leads once every process that is not its own is excluded.
 
 use crate::cluster::plan::{Facts, Output, Queue, TlsState, create, sites};
-use crate::cluster::record::{Phase, Record};
+use crate::cluster::record::{Phase, Record, Sharing};
 use crate::fdb::admin::Request;
 use crate::fdb::{ConnectionString, ListedProcess};
 use crate::problem::{Problem, Reason, Step};
@@ -32,11 +32,16 @@ pub fn join(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, seed
     if tls.is_changing() {
         return;
     }
-    let join = |record: &mut Record| (record.connection_string, record.phase) = (Some(seed.clone()), Phase::Configured);
+    let Some(present) = facts.members.iter().find(|member| member.report().is_some()) else { return };
+    let newcomer = sites::founding::newcomer(facts, tls, seed, present);
+    let join = |record: &mut Record| {
+        (record.connection_string, record.phase) = (Some(seed.clone()), Phase::Configured);
+        record.sharing = Some(Sharing::Needed);
+    };
     let mut joined = facts.record.clone();
     join(&mut joined);
-    let request = Request::CheckJoinable(format!("{prefix}-"), sites::founding::newcomer(facts, tls));
-    out.check(STEP, tls.admin_target(&joined).as_ref(), request, Some(facts.record_edit(join)));
+    let request = Request::CheckJoinable(format!("{prefix}-"), newcomer);
+    out.check(STEP, tls.admin_target(facts, &joined).as_ref(), request, Some(facts.record_edit(join)));
     out.wait(STEP, WaitReason::WaitingForDatabase, "looking for the database of spec.seedConnectionString");
 }
 

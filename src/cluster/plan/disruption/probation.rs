@@ -74,7 +74,7 @@ pub fn plan(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, opti
                 store(with(false));
             } else {
                 let passed = facts.record_edit(|record| record.probation = with(true));
-                out.check(STEP, tls.admin_target(facts.record).as_ref(), Request::CheckCommits, Some(passed));
+                out.check(STEP, tls.admin_target(facts, facts.record).as_ref(), Request::CheckCommits, Some(passed));
             }
         }
     }

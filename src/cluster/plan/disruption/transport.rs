@@ -34,7 +34,7 @@ pub fn choose_listeners(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsS
     if !lagging.is_empty() {
         return wait(out, &format!("waiting for {lagging}"));
     }
-    if tls.admin_target(facts.record).is_none() || wanted && !tls.can_start {
+    if tls.admin_target(facts, facts.record).is_none() || wanted && !tls.can_start {
         return wait(out, "waiting for TLS files that work");
     }
     if listeners != Listeners::Both {

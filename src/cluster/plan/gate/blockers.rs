@@ -5,8 +5,8 @@ use crate::api::automation::BatchMode;
 use crate::cluster::member::Member;
 use crate::cluster::plan::restart::Cause;
 use crate::cluster::plan::{
-    Facts, coordinators, count, create, guest, health, last_template, node_labels, options, placement, record_copy,
-    restart, roll, sites, start, transport, upgrade, volumes,
+    Facts, coordinators, count, create, guest, health, last_template, leaving, node_labels, options, placement,
+    record_copy, restart, roll, sites, start, transport, upgrade, volumes,
 };
 use crate::cluster::record::Phase;
 use crate::cluster::snapshot::Database;
@@ -58,6 +58,8 @@ pub enum Blocker {
     RegionAway,
     MayRecoverByItself,
     NoOtherCopy,
+    NotSoleSurvivor,
+    CannotLeave,
 
     // The zone that is to be taken down.
     DnsCachesStale,
@@ -184,6 +186,8 @@ impl Blocker {
             (Self::NoOtherCopy, _) => {
                 when(!sites::failover::leaves_a_copy(facts), "that region is not known to have had all of the data")
             }
+            (Self::NotSoleSurvivor, _) => sites::quorum::check_is_sole_survivor(facts).err(),
+            (Self::CannotLeave, _) => by_status(&|live| live.check_can_lose_all_of(&leaving::members(facts)).err()),
 
             (Self::DnsCachesStale, Subject::Zone(zone)) => {
                 when(roll::would_outrun_dns(facts, zone), "DNS caches may still have the old address of a coordinator")

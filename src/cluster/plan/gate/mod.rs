@@ -25,6 +25,8 @@ pub enum Intent {
     ChangeRegions,
     /// Recover in one region, without the commits that only the other has.
     ForceRecovery,
+    /// Go on with only this site's coordinators, after the loss of the quorum.
+    ReduceCoordinators,
     ChangeCoordinators,
     /// Listen for both TLS and plain text.
     OpenListener,
@@ -57,6 +59,8 @@ pub enum Intent {
     DropIdle,
     /// Delete the claim of a member whose pod has been removed.
     DeleteVolume,
+    /// Stop or delete a resource that shares its database.
+    Leave,
     EndOthersMaintenance,
     /// Drop the original's backups from a copy of its database.
     ForgetBackups,
@@ -72,6 +76,7 @@ impl Intent {
             Self::Configure => &[Unavailable, AnotherLeads, SitesDisagree, CannotConfigure, Rolling, NoLock],
             Self::ChangeRegions => &[Unavailable, OfficialSite, Rolling, NoLock],
             Self::ForceRecovery => &[NotCreated, MayRecoverByItself, NoOtherCopy],
+            Self::ReduceCoordinators => &[NotCreated, MayRecoverByItself, NoOtherCopy, NotSoleSurvivor],
             Self::ChangeCoordinators => &[Unavailable, DnsFailing, AnotherLeads, NoLock],
             // Opening needs no available database: the coordinators may be waiting for that very listener.
             Self::OpenListener => &[NotCreated, Shared],
@@ -102,6 +107,7 @@ impl Intent {
             ],
             Self::DropIdle => &[Unavailable, RemovalsForbidden, ForeignData, Coordinating, ClientsBehind],
             Self::DeleteVolume | Self::ForgetBackups => &[Unavailable],
+            Self::Leave => &[Unavailable, Rolling, DataAtRisk, CannotLeave, NoLock],
             Self::EndOthersMaintenance => &[Unavailable, Rolling, NoLock],
         }
     }
@@ -201,7 +207,7 @@ impl<'a> Gate<'a> {
     }
 
     pub fn with_tls(self, tls: &'a TlsState) -> Self {
-        Self { tls: Some(tls), target: tls.admin_target(self.facts.record), ..self }
+        Self { tls: Some(tls), target: tls.admin_target(self.facts, self.facts.record), ..self }
     }
 
     pub fn with_record_current(self, is_record_current: bool) -> Self {

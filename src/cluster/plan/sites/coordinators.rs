@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use strum::IntoEnumIterator;
 
-use super::{check_agreed, check_all_are_ours, edit};
+use super::{check_agreed, check_all_are_ours, edit, quorum};
 use crate::cluster::member::{Member, list};
 use crate::cluster::plan::coordinators::{ABSENCE_PATIENCE, is_going};
 use crate::cluster::plan::{Facts, Gate, Intent, Output, gate};
@@ -57,7 +57,12 @@ fn change<'a>(facts: &Facts<'a>) -> Option<Vec<&'a ListedProcess>> {
     let is_current = |chosen: &Vec<&ListedProcess>| {
         chosen.len() == current.coordinators.len() && chosen.iter().all(|process| live.is_coordinator(process))
     };
-    best(facts, live).filter(|chosen| !is_current(chosen))
+    match best(facts, live)? {
+        chosen if !is_current(&chosen) => Some(chosen),
+        // Only another set gets another ID. The best one follows at once.
+        chosen if quorum::is_reduced(facts, current) && chosen.len() > 1 => Some(chosen[..1].to_vec()),
+        _ => None,
+    }
 }
 
 pub fn are_changing(facts: &Facts) -> bool {

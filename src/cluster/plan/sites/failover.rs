@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{edit, told};
+use super::{edit, quorum, told};
 use crate::cluster::plan::{Facts, Gate, Intent, Output, gate};
 use crate::fdb::admin::Request;
 use crate::fdb::regions::Failover;
@@ -51,7 +51,11 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) -> bool {
         return false;
     }
     match &asked.accept_data_loss_in {
-        Some(lost) if facts.live().is_none() => force_recovery(facts, gate, out, lost),
+        Some(lost) if facts.live().is_none() => {
+            if asked.accept_lost_quorum != Some(true) || !quorum::reduce(facts, gate, out) {
+                force_recovery(facts, gate, out, lost);
+            }
+        }
         _ => {
             let target = gate.target().filter(|_| facts.live().is_some());
             out.check(STEP, target, Request::Site(SiteRequest::SetFailover(asked.clone())), None);

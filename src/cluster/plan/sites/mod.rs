@@ -5,6 +5,7 @@ pub mod failover;
 pub mod founding;
 pub mod lock;
 pub mod note;
+pub mod quorum;
 pub mod regions;
 pub mod trust;
 pub mod upgrade;
@@ -43,7 +44,7 @@ fn edit(out: &mut Output, change: impl Fn(&mut SiteRecord)) {
 
 pub struct Other<'a> {
     pub name: String,
-    /// The official operator leaves none.
+    /// `None` while the official operator has a process of the site.
     pub note: Option<&'a Note>,
     /// The database has long listed none of its processes.
     pub is_away: bool,
@@ -60,7 +61,7 @@ fn others<'a>(facts: &Facts<'a>) -> Result<Vec<Other<'a>>, String> {
     let other = |name: &str| {
         let away_since = known.and_then(|known| *known.get(name)?).filter(|_| !listed.contains(name));
         let is_away = away_since.is_some_and(|since| facts.has_lasted(since, ABSENCE_PATIENCE));
-        Other { name: name.into(), note: told.notes.get(name), is_away }
+        Other { name: name.into(), note: told.notes.get(name).filter(|_| !live.is_official(name)), is_away }
     };
     Ok(names.into_iter().map(other).collect())
 }
@@ -88,7 +89,14 @@ pub fn take_roll_call(facts: &Facts, out: &mut Output) {
     edit(out, |site| site.others = Some(present.clone()));
 }
 
-/// Checks that every other site has left a note. Otherwise the database is left to the official one.
+/// Whether every site has told the others that it is to stop or go, so that the database is meant to be down.
+pub fn are_all_leaving(facts: &Facts) -> bool {
+    let is_leaving = |note: Option<&Note>| note.is_some_and(|note| note.is_leaving);
+    is_leaving(note::stored(facts))
+        && others(facts).is_ok_and(|others| !others.is_empty() && others.iter().all(|other| is_leaving(other.note)))
+}
+
+/// Checks that every other site has left a note. Otherwise the database is left to the official operator.
 pub fn check_all_are_ours(facts: &Facts) -> Check {
     if is_alone(facts) {
         return Ok(());

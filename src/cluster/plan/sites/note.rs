@@ -1,7 +1,7 @@
 //! Keeps this site's note in the database, which tells the other sites what it wants and has.
 
 use super::{lock, own_names, told, trust, upgrade};
-use crate::cluster::plan::{Facts, Gate, Output, TlsState};
+use crate::cluster::plan::{Facts, Gate, Output, TlsState, leaving};
 use crate::fdb::admin::Request;
 use crate::fdb::sites::Note;
 use crate::fdb::sites::changes::SiteRequest;
@@ -28,6 +28,8 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsState) {
         staged,
         is_committed: site.upgrade.is_some() && site.upgrade == staged,
         wants_lock: lock::is_needed_for_work(facts, gate),
+        is_taking_over: facts.record.takeover.is_some(),
+        is_leaving: leaving::is_asked_for(facts),
         deny_list: facts.desired.deny_list(),
         ..trust::note(facts, tls)
     };

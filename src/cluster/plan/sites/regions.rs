@@ -48,10 +48,14 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
 
 fn warn_of_absence(out: &mut Output, live: &DatabaseStatus) {
     let Some(Region { id, .. }) = live.away_region() else { return };
-    let cause = format!("no process runs in {id}, so the logs keep every commit for it until their disks are full");
-    let help = format!(
-        "Bring it back, or run `kubectl fdb drop-region {id}`. `kubectl fdb status` says how long the disks last."
-    );
+    let room = match live.log_room_hours {
+        Some(0) => ", which at the present rate of writes is within an hour".into(),
+        Some(hours) => format!(", which at the present rate of writes takes over {hours} h"),
+        None => String::new(),
+    };
+    let cause =
+        format!("no process runs in {id}, so the logs keep every commit for it until their disks are full{room}");
+    let help = format!("Bring it back, or run `kubectl fdb drop-region {id}`.");
     out.problem(Problem::new(STEP, Reason::RegionAway, cause).help(help));
 }
 

@@ -28,6 +28,7 @@ pub fn staged_elsewhere(facts: &Facts, live: &DatabaseStatus, to: Version) -> Re
     let others = if is_alone(facts) { Vec::new() } else { others(facts)? };
     match others.iter().find(|other| other.is_away || !has_staged(other, to)) {
         Some(Other { name, is_away: true, .. }) => Err(format!("{} is back, or in lockOptions.denyList", called(name))),
+        Some(Other { name, note: None, .. }) => Err(format!("{} is under this operator too", called(name))),
         Some(Other { name, .. }) => Err(format!("{} has staged it too", called(name))),
         None => {
             let members = live.processes.iter().map(|process| process.member.clone());

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::member::list;
-use crate::cluster::names::FINALIZER;
+use crate::cluster::names::{FINALIZER, SHARING_FINALIZER};
 use crate::cluster::plan::{Exemption, Output, is_copy, restored, retention};
+use crate::cluster::record::Sharing;
 use crate::cluster::resources::volume;
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
@@ -20,8 +21,13 @@ fn is_wanted(snapshot: &Snapshot) -> Result<bool, &Problem> {
     snapshot.cluster.spec.as_ref().map(|spec| spec.deletion_policy == Some(DeletionPolicy::Delete))
 }
 
-pub fn keep_finalizer(snapshot: &Snapshot, out: &mut Output) {
-    if snapshot.cluster.is_being_deleted() {
+pub fn keep_finalizers(snapshot: &Snapshot, out: &mut Output) {
+    let is_guarded = snapshot.cluster.held_by().any(|name| name == SHARING_FINALIZER);
+    let is_needed = snapshot.readable_record().map_or(is_guarded, |record| record.sharing == Some(Sharing::Needed));
+    if is_guarded != is_needed && (is_guarded || !snapshot.cluster.is_being_deleted()) {
+        set_finalizer(snapshot, SHARING_FINALIZER, is_needed, out);
+        out.wait(STEP, WaitReason::Preparing, "recording whether the database is shared");
+    } else if snapshot.cluster.is_being_deleted() {
         let cause = format!("the resource has been deleted, and is kept up only until {} goes", holders(snapshot));
         let help = match is_wanted(snapshot) {
             Ok(true) => "Its data is then destroyed. To keep it, set spec.deletionPolicy to Retain.",
@@ -31,7 +37,7 @@ pub fn keep_finalizer(snapshot: &Snapshot, out: &mut Output) {
     } else if let Ok(wanted) = is_wanted(snapshot)
         && wanted != snapshot.cluster.has_finalizer()
     {
-        set_finalizer(snapshot, wanted, out);
+        set_finalizer(snapshot, FINALIZER, wanted, out);
         out.wait(STEP, WaitReason::Preparing, "recording the deletion policy");
     }
 }
@@ -40,15 +46,19 @@ fn holders(snapshot: &Snapshot) -> String {
     format!("the finalizer {}", list(snapshot.cluster.held_by()))
 }
 
-fn set_finalizer(snapshot: &Snapshot, wanted: bool, out: &mut Output) {
+fn set_finalizer(snapshot: &Snapshot, finalizer: &str, wanted: bool, out: &mut Output) {
     let metadata = &snapshot.cluster.metadata;
-    let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != FINALIZER);
-    let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(FINALIZER)).collect::<Vec<_>>()}});
+    let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != finalizer);
+    let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(finalizer)).collect::<Vec<_>>()}});
     out.write(STEP, snapshot.cluster.patch(patch));
 }
 
 pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
     let names = snapshot.names();
+    // The pods are being deleted whatever holds the resource, so there is nothing left to guard.
+    if snapshot.cluster.held_by().any(|name| name == SHARING_FINALIZER) {
+        return set_finalizer(snapshot, SHARING_FINALIZER, false, out);
+    }
     if snapshot.cluster.held_by().next().is_some() {
         let message =
             format!("the resource has been deleted, and is no longer kept up; it waits for {}", holders(snapshot));
@@ -60,7 +70,7 @@ pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
     let record = match (is_wanted(snapshot), &snapshot.record) {
         _ if !snapshot.cluster.has_finalizer() => return,
         (Err(problem), _) => return out.problem(problem.clone()),
-        (Ok(false), _) | (_, None) => return set_finalizer(snapshot, false, out),
+        (Ok(false), _) | (_, None) => return set_finalizer(snapshot, FINALIZER, false, out),
         (_, Some(Ok(record))) => record,
         (_, Some(Err(cause))) => {
             let help = "Restore it, or set spec.deletionPolicy to Retain.";

@@ -4,6 +4,7 @@ pub mod copies;
 pub mod deletion;
 pub mod last_template;
 pub mod last_valid;
+pub mod leaving;
 pub mod newest;
 pub mod record;
 pub mod record_copy;

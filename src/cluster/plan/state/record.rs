@@ -111,6 +111,7 @@ pub fn first(snapshot: &Snapshot, desired: &Desired) -> Record {
         ignores_buggify: false,
         nodes_are_zones_under: None,
         site: None,
+        sharing: None,
         cluster_id: snapshot.nonce.to_lowercase(),
         phase: Phase::Creating,
         connection_string: None,

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 
 use crate::api::cluster::ImageType;
-use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY};
+use crate::cluster::desired::{Desired, HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY, SITE_ZONE_KEY, site_zone};
 use crate::cluster::member::{claim_name, ip_in, list, node_name};
 use crate::cluster::names::{
     CLUSTER_FILE_KEY, CLUSTER_ID_LABEL, MAX_LABEL_BYTES, RUNNING_VERSION_KEY, annotation, label,
@@ -85,10 +85,6 @@ impl Survey<'_> {
         let errors = cluster.spec_problems.iter().filter(|problem| problem.is_error());
         for field in errors.filter_map(|problem| problem.field.as_ref()) {
             self.obstacle(field, "this operator cannot run it", "Have the official operator change it first.");
-        }
-        if self.desired.expects_other_sites() {
-            let help = "Leave it to the official operator. A new site under this one can join its database.";
-            self.obstacle("spec", "it is one site of several, which cannot be taken over yet", help);
         }
         if cluster.status.connection_string.is_some() && cluster.status.configured != Some(true) {
             self.obstacle("status.configured", "the database has not been created yet", LET_IT_FINISH);
@@ -191,6 +187,10 @@ impl Survey<'_> {
         };
         let domains: Option<Vec<String>> = string.coordinators.iter().map(|one| domain_of(&one.host)).collect();
         match domains.as_deref() {
+            // Sites may have the same names under other domains, so only the official operator's own rule tells.
+            _ if self.desired.is_site() && !string.has_addresses() => {
+                self.record.dns_domain = self.desired.dns_domain.as_deref().unwrap_or("cluster.local").into()
+            }
             Some([domain, others @ ..]) if others.iter().all(|other| other == domain) => {
                 self.record.dns_domain.clone_from(domain)
             }
@@ -253,11 +253,12 @@ impl Survey<'_> {
         }
         let key = desired.fault_domain_key.as_str();
         // With the official operator, `faultDomain.key` alone only spreads the pods, and each node is still a zone.
-        if ![HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY].contains(&key) {
+        if ![HOSTNAME_KEY, NO_FAULT_DOMAIN_KEY, SITE_ZONE_KEY].contains(&key) {
             self.record.nodes_are_zones_under = Some(desired.zone_digest.clone());
         }
         let would_move = |(name, pod): &(&String, &Pod)| {
-            let zone = if key == NO_FAULT_DOMAIN_KEY { Some(name.as_str()) } else { node_name(pod) };
+            let zone =
+                site_zone(&desired.spec).or(if key == NO_FAULT_DOMAIN_KEY { Some(name) } else { node_name(pod) });
             official::launch_variable(pod, "FDB_ZONE_ID").is_some_and(|was| Some(was.as_str()) != zone)
         };
         let moving = list(self.found.pods.iter().filter(would_move).map(|(name, _)| name));

@@ -31,6 +31,8 @@ impl PodBuilder<'_> {
         run_agent(&mut container, arguments, ("1", "8Gi"));
         add_missing(&mut container.env, self.variables(), |variable| &variable.name);
         add_missing(&mut container.volume_mounts, volumes::main_mounts(), |mount| &mount.name);
+        let hosts = self.record.site.is_some().then(volumes::hosts_mount);
+        add_missing(&mut container.volume_mounts, hosts, |mount| &mount.mount_path);
         container.readiness_probe.get_or_insert_with(|| readiness_probe(offset));
         container
     }

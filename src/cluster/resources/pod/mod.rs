@@ -65,6 +65,7 @@ impl PodBuilder<'_> {
         rest.extend(record.ip_family.map(|family| family.to_string()));
         rest.extend(record.headless_service.as_deref());
         rest.extend((member.port_offset > 0).then(|| format!("+{}", member.port_offset)));
+        rest.extend(record.site.as_ref().map(|_| "site"));
         // This equals `resources::inputs_digest` of one array, but serializes the template only once for its class.
         crate::tls::digest(["[", &desired.templates(member.class).pod_json, ",", rest.trim_start_matches('[')].concat())
     }

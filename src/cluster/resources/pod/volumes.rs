@@ -50,6 +50,10 @@ pub fn main_mounts() -> Vec<VolumeMount> {
     sidecar_mounts().into_iter().chain(own).collect()
 }
 
+pub fn hosts_mount() -> VolumeMount {
+    VolumeMount { sub_path: Some(layout::HOSTS_COPY.into()), ..mount(AGENT, layout::HOSTS, false) }
+}
+
 fn named(name: &str) -> Volume {
     Volume { name: name.into(), ..Volume::default() }
 }
