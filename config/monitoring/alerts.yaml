@@ -71,6 +71,18 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "Region {{ $labels.region }} of {{ $labels.namespace }}/{{ $labels.name }} is away, and the logs keep every commit for it."
+        - alert: FdbLogsFillingUp
+          expr: min by (namespace, name) (avg_over_time(fdb_database_log_room_seconds[5m])) < 6 * 3600
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "A region of {{ $labels.namespace }}/{{ $labels.name }} is away, and the logs' disks last {{ $value | humanizeDuration }}."
+        - alert: FdbRegionUnprotected
+          expr: count by (namespace, name) (fdb_database_region) == 2 and on (namespace, name) fdb_database_region{at_risk!="Nothing"}
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.namespace }}/{{ $labels.name }} has two regions, and would lose data with the active one."
         - alert: FdbRegionLagging
           expr: max by (namespace, name) (fdb_database_region_lag_seconds) > 30
           for: 10m

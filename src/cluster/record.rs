@@ -101,8 +101,10 @@ pub struct Record {
 pub enum Sharing {
     /// `spec.stopped` and a deletion wait.
     Needed,
-    /// One of those is asked for, and may go ahead.
-    MayLeave,
+    /// It may stop, and its volumes are still needed.
+    MayStop,
+    /// It has been deleted, and may go with all that `deletionPolicy` asks.
+    MayGo,
 }
 
 /// Where the record was written. Kubernetes gives every object that is restored or copied a new UID.

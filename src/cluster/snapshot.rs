@@ -18,8 +18,8 @@ use super::resources::claim::volume_name;
 use crate::api::cert_manager::{self, Certificate, CertificateRequest};
 use crate::api::restore::FoundationDBRestore;
 use crate::api::{ClusterSpec, ClusterStatus, FoundationDBCluster};
-use crate::fdb::DatabaseStatus;
 use crate::fdb::client_folder::ClientFault;
+use crate::fdb::{ConnectionString, DatabaseStatus};
 pub use crate::pod_client::Database;
 use crate::pod_client::{Contact, OperatorTls};
 use crate::problem::{Problem, Reason, Step};
@@ -247,6 +247,25 @@ impl Snapshot {
 
     pub fn names(&self) -> &Names {
         &self.cluster.names
+    }
+
+    /// The connection string for `fdb-admin`. As in a site's pods, the names of a site that is gone must not hold up the
+    /// others (see `agent::hosts`). A name counts once most agents fail on it, as one node's DNS may be broken.
+    pub fn admin_connection_string(&self, record: &Record) -> Option<ConnectionString> {
+        let mut string = record.connection_string.clone()?;
+        let reports = self.agents.values().flatten().filter(|report| record.site.is_some() && report.start.is_some());
+        let mut by_name = BTreeMap::<&str, Vec<_>>::new();
+        for fault in reports.clone().flat_map(|report| &report.dns_faults) {
+            by_name.entry(&fault.name).or_default().push(fault);
+        }
+        let dead_ends =
+            crate::dns::dead_ends(by_name.into_values().filter(|it| 2 * it.len() > reports.clone().count()).flatten());
+        for one in &mut string.coordinators {
+            if let Some(address) = dead_ends.get(one.host.as_str()) {
+                one.host = address.to_string();
+            }
+        }
+        Some(string)
     }
 
     pub fn readable_record(&self) -> Option<&Record> {

@@ -132,7 +132,9 @@ pub async fn fail_over(kubectl: &Kubectl, lost: &str, has_lost_quorum: bool, opt
         accept_lost_quorum: has_lost_quorum.then_some(true),
         ..Failover::default()
     };
-    order(kubectl, seen, options, &outlook, failover, |status| is_dropped(status, lost)).await
+    let id = |status: &ClusterStatus| Some(status.connection_string.as_ref()?.split_once('@')?.0.to_owned());
+    let earlier = id(&seen.cluster.status).filter(|_| has_lost_quorum);
+    order(kubectl, seen, options, &outlook, failover, |status| is_dropped(status, lost) && id(status) != earlier).await
 }
 
 pub async fn reset(kubectl: &Kubectl, options: &Options) -> Result<()> {

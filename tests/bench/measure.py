@@ -17,6 +17,7 @@ import official
 import operator_pod
 import pki
 import planned
+import regions
 import rows
 from instruments import Peak, Samples, family, mebibytes
 from subjects import CA, CLIENT_FILES, Floor, FloorWithInit, Official, Ours
@@ -107,7 +108,7 @@ def measure_creation(samples: Samples, runs: int) -> None:
 
 PARTS = {"floor": measure_floor, "ours": measure_ours, "dns": measure_dns, "official": measure_official, "creation": measure_creation,
          "changes": measure_changes, "rolls": planned.measure_rolls, "cached-rolls": planned.measure_cached_rolls,
-         "drains": planned.measure_drains, "upgrades": planned.measure_upgrades}
+         "drains": planned.measure_drains, "upgrades": planned.measure_upgrades, "regions": regions.measure}
 
 
 def main(part: str, runs: int) -> int:

@@ -9,6 +9,7 @@ from typing import Callable
 
 RUNNING_ROWS = ["every pod lost", "two fewer", "template change", "renewal"]
 QUICK_ROWS = ["knob", "two more"]
+REGION_ROWS = ["switchover: longest gap", "from losing the active region to a commit"]
 # Commits are 50 ms apart, so gaps that differ by less than two of those are the same.
 GAP_RESOLUTION = 0.1
 DELETED_LOG = "deleted log pod, no hand-over: longest gap"
@@ -37,6 +38,10 @@ def quick_gap_is_no_longer(row: str) -> Callable[[Medians], bool]:
     return lambda m: m["changes"][f"ours: {row}: longest gap"] <= m["changes"][f"official: {row}: longest gap"] + GAP_RESOLUTION
 
 
+def matches_no_operator(row: str) -> Callable[[Medians], bool]:
+    return lambda m: m["regions"][f"ours: {row}"] <= 1.2 * m["regions"][f"no operator: {row}"]
+
+
 TARGETS: dict[str, Callable[[Medians], bool]] = {
     "first commit: at most 1.4 times the floor": lambda m: m["creation"]["ours: first commit"] <= 1.4 * m["creation"]["floor: first commit"],
     "roll: a longest pause of at most 0.3 of a deleted log pod's": lambda m: m["rolls"]["roll: longest gap"] <= 0.3 * m["rolls"][DELETED_LOG],
@@ -45,6 +50,7 @@ TARGETS: dict[str, Callable[[Medians], bool]] = {
         lambda m: m["rolls"]["roll: time in pauses"] <= 0.2 * m["rolls"]["roll, no hand-over: time in pauses"],
     "roll: at most 1.2 times as long as without hand-overs": lambda m: m["rolls"]["roll"] <= 1.2 * m["rolls"]["roll, no hand-over"],
     "later series: committed within 15 s of staging": lambda m: m["upgrades"]["later series: from staging to the commit point"] <= 15,
+    **{f"{row}: at most 1.2 times that with no operator": matches_no_operator(row) for row in REGION_ROWS},
     "settled: 5 times faster than official": lambda m: 5 * m["ours"]["settled"] <= m["official"]["settled"],
     "every pod lost: at most 1.5 times the floor": lambda m: m["ours"]["every pod lost"] <= 1.5 * m["floor"]["every pod lost"],
     **{f"{row}: within 1.35 times official's quick runs": keeps_up(row) for row in QUICK_ROWS},

@@ -78,13 +78,22 @@ tests:
       - {expr: *FdbStorageLagging, eval_time: 11m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
   - interval: 1m
     input_series:
-      - {series: 'fdb_database_region{namespace="prod", name="bad", region="east", state="Away"}', values: 1+0x60}
-      - {series: 'fdb_database_region{namespace="prod", name="well", region="east", state="Unused"}', values: 1+0x60}
+      - {series: 'fdb_database_region{namespace="prod", name="bad", region="east", state="Away", at_risk="Nothing"}', values: 1+0x70}
+      - {series: 'fdb_database_region{namespace="prod", name="bad", region="west", state="Active", at_risk="Everything"}', values: 1+0x70}
+      - {series: 'fdb_database_region{namespace="prod", name="alone", region="west", state="Active", at_risk="Everything"}', values: 1+0x70}
+      - {series: 'fdb_database_region{namespace="prod", name="well", region="west", state="Active", at_risk="Nothing"}', values: 1+0x70}
+      - {series: 'fdb_database_log_room_seconds{namespace="prod", name="bad"}', values: 20000+0x60}
+      - {series: 'fdb_database_log_room_seconds{namespace="prod", name="well"}', values: 22000+0x60}
+      - {series: 'fdb_database_region{namespace="prod", name="well", region="east", state="Standby", at_risk="Nothing"}', values: 1+0x70}
       - {series: 'fdb_database_region_lag_seconds{namespace="prod", name="bad"}', values: 31+0x60}
       - {series: 'fdb_database_region_lag_seconds{namespace="prod", name="well"}', values: 5+0x60}
     promql_expr_test:
       - {expr: &FdbRegionAway 'count by (name) (ALERTS{alertname="FdbRegionAway", alertstate="firing"})', eval_time: 4m, exp_samples: []}
       - {expr: *FdbRegionAway, eval_time: 6m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
+      - {expr: &FdbLogsFillingUp 'count by (name) (ALERTS{alertname="FdbLogsFillingUp", alertstate="firing"})', eval_time: 4m, exp_samples: []}
+      - {expr: *FdbLogsFillingUp, eval_time: 6m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
+      - {expr: &FdbRegionUnprotected 'count by (name) (ALERTS{alertname="FdbRegionUnprotected", alertstate="firing"})', eval_time: 59m, exp_samples: []}
+      - {expr: *FdbRegionUnprotected, eval_time: 61m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
       - {expr: &FdbRegionLagging 'count by (name) (ALERTS{alertname="FdbRegionLagging", alertstate="firing"})', eval_time: 9m, exp_samples: []}
       - {expr: *FdbRegionLagging, eval_time: 11m, exp_samples: [{labels: '{name="bad"}', value: 1}]}
   # By the condition.

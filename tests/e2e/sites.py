@@ -38,7 +38,8 @@ def apply(sample, sites, *changes):
         lab.apply(site.namespace, manifest(sample, site, *changes))
     for site in sites:
         site.waits("WaitingForSites")
-        eventually("its roots", lambda site=site: lab.get(site.namespace, "configmap", f"{site.name}-roots"))
+        if site.status()["tls"]["source"] != "HandWired":
+            eventually("its roots", lambda site=site: lab.get(site.namespace, "configmap", f"{site.name}-roots"))
     assert not any(site.ready_pods() for site in sites)
 
 

@@ -71,7 +71,9 @@ def test_a_second_region_is_added_switched_to_left_alone_and_joined_again(namesp
         settle(sites)
 
         lose(east)
-        west.problem("RegionAway", 240)
+        west.problem("RegionAway", 240, "at the present rate of writes")
+        operator_pod.await_metric('fdb_database_region{.*region="west",state="Active",at_risk="Everything"} 1')
+        operator_pod.await_metric("fdb_database_log_room_seconds")
         in_west.goes_on()
         record_property("longest gap in losing the active region", in_west.longest_gap())
         assert "region east: Away" in run(west, "A region is lost")
@@ -206,6 +208,11 @@ def test_a_site_stops_or_goes_only_once_the_others_can_do_without_it(namespace):
         site.edit({"stopped": None})
     assert eventually("the data", lambda: one.condition("Available").get("status") == "True" and one.is_filled(), 240)
 
+    one.edit({"stopped": True})
+    one.problem("NeededByDatabase")
+    run(one, "Stopping or deleting a site")
+    one.waits("Stopped")
+
 
 def test_each_site_is_one_data_hall(namespace):
     sites = set_up("data-halls", [Cluster(namespace, f"hall-{hall}") for hall in "abc"])
@@ -217,8 +224,10 @@ def test_each_site_is_one_data_hall(namespace):
 
 def test_sites_share_one_secret_and_one_that_joined_makes_the_backup(namespace, store):
     one, two, three = sites = [Cluster(namespace, name) for name in ["one", "two", "three"]]
-    lab.put_secret(namespace, "shared", pki.Identity("db", pki.authority()).files())
-    set_up("kubernetes-clusters", sites, {"tls": {"secretRef": {"name": "shared"}}})
+    ca = pki.authority()
+    for name in ["shared", "backups"]:
+        lab.put_secret(namespace, name, pki.Identity(name, ca).files())
+    set_up("kubernetes-clusters", sites, {"tls": {"secretRef": {"name": "shared"}, "backupSecretRef": {"name": "backups"}}})
     store.offer(namespace)
     lab.put_secret(namespace, "own", {**lab.read_secret(namespace, "shared"), **two.secret("client")})
     with applications.writer(one.fill(), "own", timeout=60, pause=2) as writer:

@@ -1,7 +1,8 @@
 //! Three sites, each under its own operator.
 
 use fdb_operator::api::sites::AtRisk;
-use fdb_operator::cluster::names::SHARING_FINALIZER;
+use fdb_operator::cluster::names::{FINALIZER, SHARING_FINALIZER};
+use fdb_operator::dns;
 use fdb_operator::fdb::sites::lock::DEFAULT_PREFIX;
 use fdb_operator::fdb::sites::{PREFIX, Sites};
 use jiff::SignedDuration;
@@ -189,6 +190,46 @@ fn of_two_zones_that_are_deleted_together_one_goes_and_the_other_keeps_its_data(
     all.lose(2);
     all.run_for(600);
     assert_eq!(all.sites.iter().filter(|world| world.objects.claims.len() == 2).count(), 2);
+}
+
+#[test]
+fn a_stopped_site_or_one_that_kubernetes_takes_down_keeps_volumes_that_the_others_need() {
+    let start = linked(&three_zones(&json!({"deletionPolicy": "Delete"})));
+    let claims = |all: &AllSites| Vec::from_iter(all.sites.iter().map(|world| world.objects.claims.len()));
+    let mut all = start.clone();
+    all.each(|world| world.edit_spec(json!({"stopped": true})));
+    all.run_until(|all| all.sites.iter().all(|world| world.objects.pods.is_empty()));
+    all.sites[0].delete(CLUSTER, "db");
+    until_told(&mut all, 0, "may need this resource's processes or volumes");
+    all.run_for(120);
+    assert_eq!(claims(&all), [2; 3]);
+
+    let mut all = start.clone();
+    let finalizers = json!(["foregroundDeletion", FINALIZER, SHARING_FINALIZER]);
+    all.sites[0].edit(json!({"metadata": {"finalizers": finalizers}}));
+    all.sites[0].delete(CLUSTER, "db");
+    all.run_for(120);
+    assert_eq!(all.sites[0].objects.clusters["db"].metadata.finalizers, Some(vec!["foregroundDeletion".into()]));
+    assert_eq!(claims(&all), [2; 3]);
+
+    let mut all = start;
+    all.each(|world| world.delete(CLUSTER, "db"));
+    all.run_until(|all| claims(all) == [0; 3] && all.sites.iter().all(|world| world.objects.clusters.is_empty()));
+}
+
+#[test]
+fn fdb_admin_passes_over_the_names_that_most_agents_get_no_answer_for() {
+    let mut all = regions(json!({}));
+    let mut snapshot = all.at(WEST, |world| world.snapshot(false));
+    let record = snapshot.readable_record().unwrap().clone();
+    let name = "db-storage-1.db.prod.svc.east.test";
+    let lists_it = Vec::from_iter(["db-storage-1", "db-storage-2"].map(|pod| {
+        let fault =
+            dns::Fault { name: name.into(), resolver: ([10, 96, 0, 10], 53).into(), failure: dns::Failure::TimedOut };
+        snapshot.agents.get_mut(pod).unwrap().as_mut().unwrap().dns_faults.push(fault);
+        snapshot.admin_connection_string(&record).unwrap().to_string().contains(name)
+    }));
+    assert_eq!(lists_it, [true, false]);
 }
 
 #[test]

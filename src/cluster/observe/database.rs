@@ -47,5 +47,5 @@ fn target(snapshot: &Snapshot, record: &Record) -> Option<Target> {
         true => Some(snapshot.document::<ActiveTls>(&snapshot.names().active_tls())?.split().0),
         false => None,
     };
-    Some(Target { version: record.running_version, connection_string: record.connection_string.clone()?, tls })
+    Some(Target { version: record.running_version, connection_string: snapshot.admin_connection_string(record)?, tls })
 }

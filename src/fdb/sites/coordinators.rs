@@ -22,7 +22,7 @@ impl DatabaseStatus {
         }
     }
 
-    /// The best coordinators, each in a zone of its own. `None` if the zones are too few. `ranks` has the classes that
+    /// The best coordinators, each in a zone of its own. `None` if the zones are too few to improve on them. `ranks` has the classes that
     /// are selected, the lowest first, and `leaving` are members that go without being excluded.
     pub fn best_coordinators(
         &self,
@@ -55,7 +55,8 @@ impl DatabaseStatus {
             candidates.retain(|other| (&other.data_center, &other.zone) != (&best.data_center, &best.zone));
             chosen.push(best);
         }
-        // Fewer that no one place has a majority of are better than more.
+        // Fewer that no one place has a majority of are better than more, and too few are better than fewer still.
+        let least = least.min(self.connection_string.as_ref().map_or(least, |present| present.coordinators.len() + 1));
         let counts = || (least..=chosen.len()).rev().filter(|count| count % 2 == 1);
         let has_majority = |count: &usize| {
             let places = Vec::from_iter(chosen[..*count].iter().map(|one| self.place_of(one)));

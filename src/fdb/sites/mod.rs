@@ -47,6 +47,7 @@ pub struct Note {
     pub is_taking_over: bool,
     /// It is asked to stop, or has been deleted.
     pub is_leaving: bool,
+    pub is_deleted: bool,
     /// Its `lockOptions.denyList`, as last applied: whether each site is barred.
     pub deny_list: BTreeMap<String, bool>,
 }

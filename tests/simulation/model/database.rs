@@ -356,7 +356,7 @@ impl World {
             up.retain(|member| !is_own(member));
             up.extend(members.cloned());
         }
-        let domain = self.record.as_ref().map_or("cluster.local", |record| &record.dns_domain);
+        let domain = self.site.as_ref().map_or("cluster.local", |site| &site.domain);
         for (pod, agent @ Agent { report, ip, .. }) in reachable {
             let (ip, digest) = (Some(*ip), &report.running().next().unwrap().command_digest);
             if let Some(known) = seen.get_mut(&report.member)

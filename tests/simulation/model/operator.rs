@@ -3,6 +3,7 @@
 use fdb_operator::api::ClusterStatus;
 use fdb_operator::cluster::act::{Outcome, act};
 use fdb_operator::cluster::action::{Action, Change};
+use fdb_operator::cluster::names::SHARING_FINALIZER;
 use fdb_operator::cluster::pace::Pace;
 use fdb_operator::cluster::plan::plan;
 use fdb_operator::cluster::report;
@@ -81,6 +82,7 @@ impl World {
     fn reconcile(&mut self, snapshot: &Snapshot, is_stale: bool) -> Option<ClusterStatus> {
         let (mut plan, versions, mut taken) = (plan(snapshot), self.versions, Vec::new());
         self.operator.rest = None;
+        self.witness.was_held = snapshot.cluster.held_by().any(|name| name == SHARING_FINALIZER);
         if self.operator.shuffles {
             self.random.shuffle(&mut plan.actions);
         }

@@ -50,6 +50,8 @@ fn each_text(value: &Value, visit: &impl Fn(&str)) {
 #[derive(Clone, Default)]
 pub struct Witness {
     pub connection_strings: BTreeSet<String>,
+    /// A finalizer held the resource when this reconcile began.
+    pub was_held: bool,
     pub last_fault: Option<Timestamp>,
     /// By pod.
     pub last_nodes: std::collections::BTreeMap<String, String>,
@@ -79,7 +81,7 @@ impl World {
         let (kind, name) = (write.resource.kind.as_str(), write.name.as_str());
         let cluster = &self.objects.clusters["db"];
         let is_held = cluster.metadata.finalizers.iter().flatten().any(|name| name == OTHERS_FINALIZER);
-        let is_going = is_ending(cluster) && !is_held;
+        let is_going = is_ending(cluster) && !is_held && !self.witness.was_held;
         let is_destroying = is_going && cluster.data["spec"]["deletionPolicy"] == "Delete";
         let listed = cluster.data["spec"]["processGroupsToRemoveWithoutExclusion"].as_array().into_iter().flatten();
         self.witness.forsaken.extend(listed.map(|member| member.as_str().unwrap().into()));
@@ -138,7 +140,7 @@ impl World {
                 );
                 assert!(!self.database.coordinators().contains(member), "rule 4: {member} is a coordinator");
             }
-            (Verb::Delete, "Pod") => self.check_takedown(&self.member_of(name).to_owned()),
+            (Verb::Delete, "Pod") => self.check_takedown(self.member_of(name).to_owned()),
             (Verb::Delete, "Service") => {
                 let address = self.object(kind, name).unwrap()["spec"]["clusterIP"].to_string();
                 let advertises_it = |pod: Value| pod.to_string().contains(&address);
@@ -254,7 +256,8 @@ impl World {
         }
     }
 
-    fn check_takedown(&mut self, member: &str) {
+    fn check_takedown(&mut self, member: String) {
+        let member = member.as_str();
         let (spec, database) = (self.spec(), &self.database);
         let orders =
             self.objects.config_maps.get("db-orders").map(|orders| &orders.data.as_ref().unwrap()["orders.json"]);

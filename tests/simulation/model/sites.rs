@@ -17,6 +17,7 @@ const ABSENCE_SECONDS: i64 = 100;
 #[derive(Clone, Default)]
 pub struct Site {
     pub name: String,
+    pub domain: String,
     pub is_one_zone: bool,
     /// How far its clock is ahead.
     pub skew: SignedDuration,
@@ -107,7 +108,8 @@ impl AllSites {
     pub fn new(specs: &[Value]) -> Self {
         let site = |spec: &Value| {
             let name = spec["processGroupIDPrefix"].as_str().unwrap().into();
-            let site = Site { name, is_one_zone: spec["faultDomain"]["value"].is_string(), ..Site::default() };
+            let domain = spec["routing"]["dnsDomain"].as_str().unwrap().into();
+            let site = Site { name, domain, is_one_zone: spec["faultDomain"]["value"].is_string(), ..Site::default() };
             World { tick: SignedDuration::from_secs(5), is_guest: true, site: Some(site), ..World::new(spec.clone()) }
         };
         Self { sites: specs.iter().map(site).collect(), database: Database::default(), trusting: Vec::new() }
@@ -150,10 +152,14 @@ impl AllSites {
 
     pub fn pass(&mut self) {
         self.advance();
-        let has_all_stopped = self.sites.iter().all(|world| world.spec()["stopped"] == true);
+        let has_all_stopped = self
+            .sites
+            .iter()
+            .all(|world| world.objects.clusters.values().all(|it| it.data["spec"]["stopped"] == true || is_ending(it)));
         self.each(|world| {
-            let may_leave =
-                |world: &World| world.record.as_ref().is_some_and(|it| it.sharing == Some(Sharing::MayLeave));
+            let may_leave = |world: &World| {
+                world.record.as_ref().is_some_and(|it| it.sharing.is_some_and(|it| it != Sharing::Needed))
+            };
             let could_leave = may_leave(world);
             if !world.site.as_ref().unwrap().operator_is_down {
                 world.run_operator();

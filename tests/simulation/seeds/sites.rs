@@ -233,7 +233,18 @@ impl Story {
             });
             all.sites[0].edit_spec(json!({"failover": {"revision": 1000}}));
         }
+        // Good options can be blamed for an outage during their canary. The user is then told to make the edit again.
+        let is_blamed = |world: &World| reasons(&world.status).contains(&"OptionsRejected");
+        all.run_until(|all| {
+            all.link();
+            for world in all.sites.iter_mut().filter(|world| is_blamed(world)) {
+                world.edit_spec(parameters("general", json!([format!("knob_a={}", world.versions)])));
+            }
+            all.sites.iter().all(|world| world.status.is("Ready"))
+        });
         all.settle();
+        // The lock is kept until DNS caches have the address of the last coordinator to start.
+        all.run_for(30);
 
         let database = &all.database;
         assert_eq!(json!(database.configuration.as_ref().unwrap().logs), latest["databaseConfiguration"]["logs"]);

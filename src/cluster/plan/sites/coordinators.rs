@@ -57,12 +57,12 @@ fn change<'a>(facts: &Facts<'a>) -> Option<Vec<&'a ListedProcess>> {
     let is_current = |chosen: &Vec<&ListedProcess>| {
         chosen.len() == current.coordinators.len() && chosen.iter().all(|process| live.is_coordinator(process))
     };
-    match best(facts, live)? {
-        chosen if !is_current(&chosen) => Some(chosen),
+    best(facts, live).filter(|chosen| !is_current(chosen)).or_else(|| {
         // Only another set gets another ID. The best one follows at once.
-        chosen if quorum::is_reduced(facts, current) && chosen.len() > 1 => Some(chosen[..1].to_vec()),
-        _ => None,
-    }
+        let is_other = |one: &&ListedProcess| live.is_coordinator(one) == (current.coordinators.len() > 1);
+        let candidates = live.processes.iter().filter(|one| one.holds_data() && !one.excluded && one.address.is_some());
+        candidates.filter(|_| quorum::is_reduced(facts, current)).find(is_other).map(|one| vec![one])
+    })
 }
 
 pub fn are_changing(facts: &Facts) -> bool {

@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use super::{edit, is_alone, is_site, others};
 use crate::cluster::member::{Member, node_name};
 use crate::cluster::plan::{Facts, Gate, Output, options};
+use crate::cluster::record::Sharing;
 use crate::cluster::site_record::LockRecord;
 use crate::fdb::admin::Request;
 use crate::fdb::sites::changes::SiteRequest;
@@ -36,7 +37,9 @@ fn is_under_way(facts: &Facts) -> bool {
         None => member.stays() && member.has_joined && !facts.has_been_missing_for(member, KEPT_FOR_ABSENCE),
     };
     let is_held = recorded(facts).is_some_and(|lock| lock.granted_at.is_some());
+    let is_leaving = facts.record.sharing.is_some_and(|it| it != Sharing::Needed) && !facts.snapshot.pods.is_empty();
     facts.record.roll.is_some()
+        || is_held && is_leaving
         || options::are_changing(facts)
         || is_held && facts.members.iter().any(|member| options::is_between_runs(facts, member) || is_unsettled(member))
 }

@@ -22,6 +22,7 @@ use crate::fdb::sites::{Note, Sites, called};
 
 /// A new cluster controller lists no process until each has registered again, and a roll can take a whole site.
 const ABSENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+const TIME_TO_READ_NOTES: SignedDuration = SignedDuration::from_secs(20);
 
 pub fn is_site(facts: &Facts) -> bool {
     facts.record.site.is_some()
@@ -89,11 +90,20 @@ pub fn take_roll_call(facts: &Facts, out: &mut Output) {
     edit(out, |site| site.others = Some(present.clone()));
 }
 
-/// Whether every site has told the others that it is to stop or go, so that the database is meant to be down.
-pub fn are_all_leaving(facts: &Facts) -> bool {
-    let is_leaving = |note: Option<&Note>| note.is_some_and(|note| note.is_leaving);
-    is_leaving(note::stored(facts))
-        && others(facts).is_ok_and(|others| !others.is_empty() && others.iter().all(|other| is_leaving(other.note)))
+/// Whether every site is to stop or go, and has had the time to learn that of the others. With `must_be_deleted`, a site
+/// that merely stops does not count.
+pub fn are_all_leaving(facts: &Facts, out: &mut Output, must_be_deleted: bool) -> bool {
+    let is_leaving = |note: Option<&Note>| note.is_some_and(|it| it.is_leaving && (it.is_deleted || !must_be_deleted));
+    let earlier = facts.record.site.as_ref().and_then(|site| site.all_leaving_since);
+    let since = match others(facts) {
+        Ok(others) if !others.is_empty() && others.iter().all(|other| is_leaving(other.note)) => {
+            earlier.or(is_leaving(note::stored(facts)).then_some(facts.now))
+        }
+        Ok(_) => None,
+        Err(_) => earlier,
+    };
+    edit(out, |site| site.all_leaving_since = since);
+    since.is_some_and(|since| facts.has_lasted(since, TIME_TO_READ_NOTES))
 }
 
 /// Checks that every other site has left a note. Otherwise the database is left to the official operator.

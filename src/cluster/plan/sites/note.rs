@@ -30,6 +30,7 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output, tls: &TlsState) {
         wants_lock: lock::is_needed_for_work(facts, gate),
         is_taking_over: facts.record.takeover.is_some(),
         is_leaving: leaving::is_asked_for(facts),
+        is_deleted: facts.snapshot.cluster.is_being_deleted(),
         deny_list: facts.desired.deny_list(),
         ..trust::note(facts, tls)
     };

@@ -31,7 +31,7 @@ pub fn check_is_sole_survivor(facts: &Facts) -> Check {
         () if kept != facts.desired.data_center() => Err("this site is not in the region that is kept".into()),
         () if own.coordinators.is_empty() => Err("this site has no coordinator".into()),
         () if !own.coordinators.iter().all(works) => Err("a coordinator of this site is down".into()),
-        () if all.coordinators.iter().filter(|one| answers(one)).count() > own.coordinators.len() => {
+        () if all.coordinators.len() > own.coordinators.len() + silent.len() => {
             Err("a coordinator of another site answers; stop that site first".into())
         }
         () => Ok(()),

@@ -7,8 +7,7 @@ use serde_json::json;
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::member::list;
 use crate::cluster::names::{FINALIZER, SHARING_FINALIZER};
-use crate::cluster::plan::{Exemption, Output, is_copy, restored, retention};
-use crate::cluster::record::Sharing;
+use crate::cluster::plan::{Exemption, Output, is_copy, leaving, restored, retention};
 use crate::cluster::resources::volume;
 use crate::cluster::snapshot::Snapshot;
 use crate::problem::{Problem, Reason, Step};
@@ -23,7 +22,8 @@ fn is_wanted(snapshot: &Snapshot) -> Result<bool, &Problem> {
 
 pub fn keep_finalizers(snapshot: &Snapshot, out: &mut Output) {
     let is_guarded = snapshot.cluster.held_by().any(|name| name == SHARING_FINALIZER);
-    let is_needed = snapshot.readable_record().map_or(is_guarded, |record| record.sharing == Some(Sharing::Needed));
+    let is_needed = snapshot.readable_record().map_or(is_guarded, |record| leaving::holds_deletion(snapshot, record))
+        && !leaving::is_outage_allowed(&snapshot.cluster);
     if is_guarded != is_needed && (is_guarded || !snapshot.cluster.is_being_deleted()) {
         set_finalizer(snapshot, SHARING_FINALIZER, is_needed, out);
         out.wait(STEP, WaitReason::Preparing, "recording whether the database is shared");
@@ -49,15 +49,19 @@ fn holders(snapshot: &Snapshot) -> String {
 fn set_finalizer(snapshot: &Snapshot, finalizer: &str, wanted: bool, out: &mut Output) {
     let metadata = &snapshot.cluster.metadata;
     let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != finalizer);
-    let patch = json!({"metadata": {"finalizers": others.chain(wanted.then_some(finalizer)).collect::<Vec<_>>()}});
+    let mut all = Vec::from_iter(others.chain(wanted.then_some(finalizer)));
+    // The manual has scripts wait for the first finalizer to be that of the deletion policy.
+    all.sort_by_key(|name| *name == SHARING_FINALIZER);
+    let patch = json!({"metadata": {"finalizers": all}});
     out.write(STEP, snapshot.cluster.patch(patch));
 }
 
 pub fn carry_out(snapshot: &Snapshot, out: &mut Output) {
     let names = snapshot.names();
-    // The pods are being deleted whatever holds the resource, so there is nothing left to guard.
+    // Kubernetes is deleting the pods whatever holds the resource. The volumes can still be kept for the other resources.
     if snapshot.cluster.held_by().any(|name| name == SHARING_FINALIZER) {
-        return set_finalizer(snapshot, SHARING_FINALIZER, false, out);
+        let keeps_data = snapshot.cluster.has_finalizer() && !leaving::is_outage_allowed(&snapshot.cluster);
+        return set_finalizer(snapshot, if keeps_data { FINALIZER } else { SHARING_FINALIZER }, false, out);
     }
     if snapshot.cluster.held_by().next().is_some() {
         let message =

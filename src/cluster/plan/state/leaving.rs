@@ -5,11 +5,10 @@ use std::sync::Arc;
 use crate::api::ClusterSpec;
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::desired::Desired;
-use crate::cluster::member::Member;
 use crate::cluster::names::{ALLOW_OUTAGE_ANNOTATION, annotation};
-use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, guest, options, sites, working_spec};
+use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, guest, is_copy, options, sites, working_spec};
 use crate::cluster::record::{Record, Sharing};
-use crate::cluster::snapshot::Snapshot;
+use crate::cluster::snapshot::{Cluster, Snapshot};
 use crate::fdb::admin::Request;
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
@@ -34,35 +33,54 @@ pub fn members(facts: &Facts) -> Vec<String> {
     facts.members.iter().map(|member| member.id.clone()).collect()
 }
 
-/// Whether there is no database left to keep up. Volumes that are to be destroyed may be needed to bring it back.
+pub fn is_outage_allowed(cluster: &Cluster) -> bool {
+    annotation(&cluster.metadata, ALLOW_OUTAGE_ANNOTATION)
+        .is_some_and(|uid| cluster.metadata.uid.as_deref() == Some(uid))
+}
+
+fn would_destroy(cluster: &Cluster) -> bool {
+    cluster.spec.as_ref().is_ok_and(|spec| spec.deletion_policy == Some(DeletionPolicy::Delete))
+}
+
+/// Whether a deletion must wait. A copy runs nothing, and has volumes of its own.
+pub fn holds_deletion(snapshot: &Snapshot, record: &Record) -> bool {
+    let is_needed = match record.sharing {
+        Some(Sharing::Needed) => true,
+        Some(Sharing::MayStop) => would_destroy(&snapshot.cluster),
+        Some(Sharing::MayGo) | None => false,
+    };
+    is_needed && !is_copy(snapshot, record)
+}
+
 fn is_down_already(facts: &Facts) -> bool {
-    let destroys = facts.desired.spec.deletion_policy == Some(DeletionPolicy::Delete);
-    let is_down = facts.snapshot.status().is_some() && options::is_in_outage(facts);
-    let runs = |member: &Member| member.pod_is_ready() || member.works();
-    (is_down || facts.snapshot.pods.is_empty() && !facts.members.iter().any(runs))
-        && !(destroys && facts.snapshot.cluster.is_being_deleted())
+    facts.snapshot.status().is_some() && options::is_in_outage(facts) || facts.snapshot.pods.is_empty()
+}
+
+fn is_shared(facts: &Facts) -> bool {
+    let mut other_sites = facts.record.site.iter().flat_map(|site| site.others.iter().flatten());
+    let is_known = facts.live().is_some_and(|live| live.check_whole().is_ok());
+    other_sites.next().is_some() || guest::is_shared(facts) || !is_known && facts.record.sharing.is_some()
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
-    let (metadata, sharing) = (&facts.snapshot.cluster.metadata, facts.record.sharing);
-    let has_other_sites =
-        facts.record.site.as_ref().and_then(|site| site.others.as_ref()).is_some_and(|it| !it.is_empty());
-    let is_shared = match facts.live().filter(|live| live.check_whole().is_ok()) {
-        _ if has_other_sites || guest::is_shared(facts) => true,
-        Some(_) => false,
-        None => sharing.is_some(),
+    let (cluster, sharing) = (&facts.snapshot.cluster, facts.record.sharing);
+    let set = |record: &mut Record, sharing| {
+        record.sharing = sharing;
+        record.site.iter_mut().for_each(|site| site.all_leaving_since = None);
     };
-    if !is_asked_for(facts) || !is_shared && sharing == Some(Sharing::Needed) {
-        return out.edit_record(|record| record.sharing = is_shared.then_some(Sharing::Needed));
+    if !is_asked_for(facts) || !is_shared(facts) {
+        return out.edit_record(|record| set(record, is_shared(facts).then_some(Sharing::Needed)));
     }
-    if sharing == Some(Sharing::MayLeave) {
+    // Volumes may be needed to bring the database back, so its being down lets them stop and not go.
+    let destroys = cluster.is_being_deleted() && would_destroy(cluster);
+    let wanted = if destroys { Sharing::MayGo } else { Sharing::MayStop };
+    if sharing == Some(wanted) || sharing == Some(Sharing::MayGo) {
         return;
     }
-    let let_go = |record: &mut Record| record.sharing = Some(Sharing::MayLeave);
-    let is_allowed =
-        annotation(metadata, ALLOW_OUTAGE_ANNOTATION).is_some_and(|uid| metadata.uid.as_deref() == Some(uid));
+    let let_go = |record: &mut Record| set(record, Some(wanted));
     out.wait(STEP, WaitReason::Stopping, "checking that the database can do without this resource");
-    if is_allowed || is_down_already(facts) || sites::are_all_leaving(facts) {
+    if sites::are_all_leaving(facts, out, destroys) || is_outage_allowed(cluster) || is_down_already(facts) && !destroys
+    {
         return out.edit_record(let_go);
     }
     match gate.permit(Intent::Leave) {
@@ -72,10 +90,10 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
         Err(blocked) if blocked.by == Blocker::NoLock => {}
         Err(blocked) => {
             let cause =
-                format!("another resource shares the database, so these processes go on running: {}", blocked.why);
+                format!("the database is shared, and may need this resource's processes or volumes: {}", blocked.why);
             let help = format!(
-                "Switch over or exclude them first, or stop every site. To take the database down, annotate this resource with {ALLOW_OUTAGE_ANNOTATION}={}.",
-                metadata.uid.as_deref().unwrap_or_default()
+                "Switch over or exclude them first, or stop every site. To go ahead at the risk of an outage, or of the data, annotate this resource with {ALLOW_OUTAGE_ANNOTATION}={}.",
+                cluster.metadata.uid.as_deref().unwrap_or_default()
             );
             out.problem(Problem::new(STEP, Reason::NeededByDatabase, cause).help(help));
         }

@@ -71,15 +71,7 @@ impl TlsState {
     /// How `fdb-admin` reaches the database. `None` while there is no connection string or TLS file to use.
     pub fn admin_target(&self, facts: &Facts, record: &Record) -> Option<Target> {
         let tls = if record.tls.in_use() { Some(self.admin.clone()?) } else { None };
-        let mut connection_string = record.connection_string.clone()?;
-        // As in a site's pods, the names of a site that is gone must not hold up the others (see `agent::hosts`).
-        let faults = facts.reports().flat_map(|report| &report.dns_faults).filter(|_| record.site.is_some());
-        let dead_ends = crate::dns::dead_ends(faults);
-        for one in &mut connection_string.coordinators {
-            if let Some(address) = dead_ends.get(one.host.as_str()) {
-                one.host = address.to_string();
-            }
-        }
+        let connection_string = facts.snapshot.admin_connection_string(record)?;
         Some(Target { version: record.running_version, connection_string, tls })
     }
 }
