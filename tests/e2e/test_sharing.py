@@ -26,13 +26,16 @@ def test_a_database_moves_to_another_resource(cluster, other_namespace):
 
     lab.put_secret(other_namespace, "own", {**files, "cluster-file": seed})
     with applications.writer(guest, "own", timeout=60, pause=2) as writer:
-        cluster.edit({"skip": True})
+        cluster.edit({"stopped": True})
+        cluster.problem("NeededByDatabase")
+        cluster.edit({"skip": True, "stopped": None})
         cluster.waits("Skipped")
         guest.fdbcli("exclude no_wait locality_instance_id:old-storage-1 locality_instance_id:old-stateless-1")
         guest.until("its own coordinators", lambda status: other_namespace in status.get("connectionString", ""))
         guest.fdbcli("exclude locality_instance_id:old-storage-1 locality_instance_id:old-stateless-1")
         writer.goes_on()
-        cluster.delete()
+        kubectl("-n", cluster.namespace, "delete", "fdb", cluster.name, "--timeout=180s")
+        eventually("its pods to go", lambda: not cluster.pods())
     assert guest.settled().is_filled()
 
 

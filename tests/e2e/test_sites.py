@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import applications
+import cert_manager
 import clusters
 import lab
 import operator_pod
@@ -237,3 +238,13 @@ def test_sites_share_one_secret_and_one_that_joined_makes_the_backup(namespace, 
     copy = Cluster(namespace, "restored").create(TINY)
     Restore(namespace).create().ready(400)
     check_restored(three, copy, writer, covered)
+
+
+def test_sites_share_one_issuer(namespace, record_property):
+    record_property("cert-manager is real", cert_manager.IS_REAL)
+    with cert_manager.installed(), cert_manager.running():
+        lab.put_secret(namespace, "company-ca", pki.authority().files())
+        lab.apply(namespace, lab.manifest("cert-manager.io/v1", "Issuer", "company", spec={"ca": {"secretName": "company-ca"}}))
+        sites = [Cluster(namespace, name) for name in ["one", "two", "three"]]
+        set_up("kubernetes-clusters", sites, {"tls": {"certManager": {"issuerRef": {"name": "company"}}}})
+        assert "is `world'" in applications.run_sample(namespace, "three-client")
