@@ -218,6 +218,12 @@ pub async fn run(flags: &Flags, options: &Options) -> Result<()> {
         sites = read_all(flags, options).await?;
     }
     link(&sites, options).await?;
+    let wanted = || sites.iter().filter_map(|site| site.seen.cluster.desired.as_ref());
+    let regions = wanted().flat_map(|desired| desired.layout.regions());
+    let places = BTreeSet::from_iter(regions.flat_map(|region| region.satellites.ids().chain([region.id.as_str()])));
+    for id in places.into_iter().filter(|id| wanted().all(|desired| desired.data_center() != Some(id))) {
+        say(format!("# The regions list {id}, and no site in it was named. Run this again with every site."));
+    }
     if seed(&sites)?.is_none() {
         say("# No site has an available database, so there is no seed to give. For a new database, add --create.");
     }

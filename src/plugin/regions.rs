@@ -9,7 +9,7 @@ use serde_json::json;
 use super::edits::Consent;
 use super::kubectl::Kubectl;
 use super::output;
-use super::resource::Seen;
+use super::resource::{Seen, is_running};
 use crate::api::ClusterStatus;
 use crate::api::sites::{RegionState, RegionStatus};
 use crate::fdb::DatabaseStatus;
@@ -38,12 +38,16 @@ pub struct Options {
 
 /// The named region and the other one, as the site last saw them.
 fn pair<'a>(seen: &'a Seen, id: &str) -> Result<[&'a RegionStatus; 2]> {
+    if !seen.pods.values().any(is_running) {
+        let help = "Name a site that runs, with --namespace and --fdb-cluster.";
+        return Err(miette!(help = help, "{} runs no process, so it does not know the database's state", seen.names()));
+    }
     match seen.cluster.status.regions.as_deref().unwrap_or_default() {
         [named, other] | [other, named] if named.data_center == id => Ok([named, other]),
         [first, second] => {
             Err(miette!("there is no region {id:?}; there are {} and {}", first.data_center, second.data_center))
         }
-        _ => Err(miette!("the database of {} does not have two regions", seen.names())),
+        _ => Err(miette!("{} has not seen a database with two regions", seen.names())),
     }
 }
 
@@ -61,7 +65,13 @@ pub async fn switch_over(kubectl: &Kubectl, id: &str, options: &Options) -> Resu
     let outlook = match (named.state, live.check_can_take_over(id)) {
         (RegionState::Active, _) => format!("{id} is active already, and will stay so while it works."),
         (RegionState::Unused, _) => {
-            return Err(miette!(help = "Set usable_regions to 2 in every site.", "{id} has no copy of the data"));
+            let help = match seen.cluster.status.failover.as_ref().is_some_and(|it| it.drop_region.is_some()) {
+                true => "It was dropped. `kubectl fdb reset-regions` fills it again.",
+                false => {
+                    "It is filled once every site has usable_regions: 2. `kubectl fdb status` shows how far that is."
+                }
+            };
+            return Err(miette!(help = help, "{id} has no copy of the data"));
         }
         (_, Ok(())) => format!(
             "{id} can take over from {} now. Commits pause for some seconds, and none is lost.",
@@ -89,6 +99,10 @@ pub async fn drop_region(kubectl: &Kubectl, id: &str, options: &Options) -> Resu
 fn check_other_has_copy(seen: &Seen, id: &str) -> Result<String> {
     let [_, kept] = pair(seen, id)?;
     match kept.has_copy {
+        true if kept.state == RegionState::Away && seen.cluster.status.is("Available") => {
+            let help = "Name the region that is lost, not the one to keep.";
+            Err(miette!(help = help, "{} is away, and {id} serves, so nothing was changed", kept.data_center))
+        }
         true => Ok(kept.data_center.clone()),
         false => Err(miette!("{id} has the only copy of the data, so nothing was changed")),
     }
@@ -141,7 +155,11 @@ pub async fn reset(kubectl: &Kubectl, options: &Options) -> Result<()> {
     let seen = Seen::find(kubectl, options.fdb_cluster.as_deref()).await?;
     let outlook = "The regions will follow the manifests again. One that was dropped is filled anew, and the one with the \
         highest priority then becomes active.";
-    order(kubectl, seen, options, outlook, Failover::default(), |_| true).await
+    order(kubectl, seen, options, outlook, Failover::default(), |_| true).await?;
+    say(
+        "Filling a region takes as long as copying the data. Until `kubectl fdb status` shows it as Standby, it has no copy.",
+    );
+    Ok(())
 }
 
 /// Sets `spec.failover` under the next revision, and follows status until the database has it and `is_done`.
@@ -195,7 +213,7 @@ async fn order(
 pub fn describe(status: &ClusterStatus, figures: &Figures) -> Vec<String> {
     let mut lines = Vec::from_iter(status.regions.iter().flatten().map(|region| {
         let detail = match (region.state, figures.database.get("region_lag_seconds")) {
-            (RegionState::Standby, Some(lag)) => format!(", {lag:.1} s behind"),
+            (RegionState::Standby, Some(lag)) => format!(", {:.1} s behind", lag.max(0.0).abs()),
             (RegionState::Away, _) => {
                 hours_of_room(figures).map(|hours| format!(", and the logs' disks last {hours}")).unwrap_or_default()
             }
@@ -208,13 +226,16 @@ pub fn describe(status: &ClusterStatus, figures: &Figures) -> Vec<String> {
         let name = crate::fdb::sites::called(&site.name);
         format!("{name}{place}: {}, {} processes, {} coordinators", site.state, site.processes, site.coordinators)
     }));
+    if !lines.is_empty() && !status.is("Available") {
+        lines.insert(0, "as this site last saw them, before it lost the database:".into());
+    }
     lines.extend(status.failover.iter().map(|failover| format!("failover in force: {}", json!(failover))));
     lines
 }
 
 fn hours_of_room(figures: &Figures) -> Option<String> {
     Some(match figures.log_room_seconds()? / 3600.0 {
-        hours if hours < 1000.0 => format!("about {hours:.1} hours at the present rate of writes"),
-        _ => "over 1000 hours at the present rate of writes".into(),
+        hours if hours < 168.0 => format!("about {hours:.1} hours at the present rate of writes"),
+        _ => "over 168 hours at the present rate of writes".into(),
     })
 }

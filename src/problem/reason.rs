@@ -119,6 +119,7 @@ pub enum Reason {
     RegionAway,
     CannotFailOver,
     SitesNotLinked,
+    SiteAway,
     NeededByDatabase,
 
     // Backups and restores.
@@ -201,6 +202,7 @@ impl Reason {
             | Self::RegionAway
             | Self::CannotFailOver
             | Self::SitesNotLinked
+            | Self::SiteAway
             | Self::SecretInManifest
             | Self::StoreNotVerified
             | Self::TimesNotSaved

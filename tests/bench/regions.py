@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import lab
 import network_policy
@@ -17,6 +17,7 @@ from conftest import new_namespace
 from instruments import Samples, call, path_of, require
 from subjects import CA
 
+PROCESSES = 13
 # Another recovery can follow the first.
 AFTERMATH_SECONDS = 10
 
@@ -35,7 +36,7 @@ class Regions:
 
     def rest_in(self, region: str) -> None:
         def is_at_rest() -> bool:
-            return self.is_active(region) and self.database.serves_on(11) and self.database.has_every_copy()
+            return self.is_active(region) and self.database.serves_on(PROCESSES) and self.database.has_every_copy()
 
         require(f"the database to rest in {region}", is_at_rest, 600, 2)
 
@@ -83,12 +84,14 @@ def lose_active_region(samples: Samples, label: str, regions: Regions) -> None:
         began = time.monotonic()
         require("a commit", lambda: regions.database.commit_after(began + 1), 600)
         samples.add(f"{label}: from losing the active region to a commit", regions.database.commit_after(began + 1) - began)
-        require("west to serve", lambda: regions.is_active("west"), 120, 1)
+        # With coordinators out of reach, status takes longer than the client waits for it.
+        require("west to serve", lambda: regions.west.database().get("active_primary_dc") == "west", 120, 1)
     regions.rest_in("east")
 
 
 def measure(samples: Samples, runs: int) -> None:
-    with new_namespace() as namespace:
+    with new_namespace() as namespace, ExitStack() as afterwards:
+        afterwards.callback(operator_pod.scale, 1)
         regions = Regions(namespace)
         regions.rest_in("east")
         for _ in range(runs):

@@ -46,6 +46,11 @@ def add_by_gitops(sample, sites):
     settle(sites)
 
 
+def rehearse(site):
+    command = ["fdb", "switchover", "-n", site.namespace, "-c", site.name, site.name, "--dry-run"]
+    eventually("it to be fit to take over", lambda: "can take over" in kubectl(*command, check=False).stdout, 240)
+
+
 def test_a_second_region_is_added_switched_to_left_alone_and_joined_again(namespace, other_namespace, record_property):
     east, west, mid = sites = regions_of(namespace, other_namespace)
     alone = {"usable_regions": 1, "regions": [{"datacenters": [{"id": "east", "priority": 2}]}]}
@@ -62,14 +67,20 @@ def test_a_second_region_is_added_switched_to_left_alone_and_joined_again(namesp
         record_property("longest gap in adding the region", in_east.longest_gap())
 
         in_west = stack.enter_context(applications.writer(west, timeout=90, pause=2, prefix="west"))
-        rehearsal = ["fdb", "switchover", "-n", mid.namespace, "-c", "mid", "west", "--dry-run"]
-        eventually("west to be fit", lambda: "can take over" in kubectl(*rehearsal, check=False).stdout)
+        rehearse(west)
         run(mid, "Switching over", REGION="west")
         eventually("west to serve", lambda: east.database().get("active_primary_dc") == "west")
         run(west, "Switching over", 1)
         has_states(west, east="Active", west="Standby")
         record_property("longest gap in switching over and back", in_west.longest_gap())
         settle(sites)
+
+        mid.stop()
+        west.problem("SiteAway", 180, "site mid")
+        in_east.goes_on()
+        mid.edit({"stopped": None})
+        settle(sites)
+        rehearse(west)
 
         lose(east)
         west.problem("RegionAway", 240, "at the present rate of writes")
@@ -79,9 +90,11 @@ def test_a_second_region_is_added_switched_to_left_alone_and_joined_again(namesp
         record_property("longest gap in losing the active region", in_west.longest_gap())
         assert "region east: Away" in run(west, "A region is lost")
         assert "is available" in fdb(west, "failover", "-c", "west", "--accept-data-loss-in", "east", expect=2)
+        assert "east is away" in fdb(west, "drop-region", "-c", "west", "west", "--yes", expect=2)
+        assert "runs no process" in fdb(east, "failover", "--accept-data-loss-in", "west", "--yes", expect=2)
         before = west.pod_ids()
         kubectl("-n", west.namespace, "delete", "pod", "west-storage-2")
-        eventually("the pod to be repaired", lambda: len(west.ready_pods()) == 4 and west.pod_ids() != before)
+        eventually("the pod to be repaired", lambda: len(west.ready_pods()) == 5 and west.pod_ids() != before)
         in_west.goes_on()
 
         run(west, "A region is lost", 1, REGION="east")
@@ -132,7 +145,7 @@ def test_two_regions_change_a_ca_roll_and_upgrade(namespace, other_namespace, tw
             has_states(mid, east="Active", west="Standby")
             record_property("longest gap", in_west.longest_gap())
             settle(sites, 900)
-            assert [process["version"] for process in west.database()["processes"].values()] == [new] * 11
+            assert [process["version"] for process in west.database()["processes"].values()] == [new] * 13
 
 
 def test_a_forced_failover_loses_no_more_than_it_said(namespace, other_namespace, record_property):

@@ -164,6 +164,14 @@ fn a_site_stops_only_if_the_database_can_spare_it_or_all_stop_or_that_is_allowed
     all.sites[WEST].edit_spec(json!({"stopped": true}));
     all.run_until(|all| all.sites.iter().all(|world| world.objects.pods.is_empty()));
 
+    // An outage that begins meanwhile is no reason to stop, and one that came first is.
+    let mut all = start.clone();
+    all.lose(MID);
+    all.run_for(300);
+    assert!(!all.is_available() && runs(&all, EAST));
+    all.sites[WEST].edit_spec(json!({"stopped": true}));
+    all.run_until(|all| !runs(all, WEST));
+
     let allow = |all: &mut AllSites, uid| {
         all.sites[EAST].edit(json!({"metadata": {"annotations": {"foundationdb.org/allow-outage": uid}}}))
     };
@@ -230,6 +238,36 @@ fn fdb_admin_passes_over_the_names_that_most_agents_get_no_answer_for() {
         snapshot.admin_connection_string(&record).unwrap().to_string().contains(name)
     }));
     assert_eq!(lists_it, [true, false]);
+}
+
+#[test]
+fn an_upgrade_waits_for_a_site_that_has_staged_it_and_has_just_been_cut_off() {
+    let mut all = regions(json!({}));
+    all.sites[WEST].edit_spec(json!({"processCounts": {"storage": 4}}));
+    all.settle();
+    let upgrade = json!({"version": "7.4.6"});
+    all.sites[MID].edit_spec(upgrade.clone());
+    until_told(&mut all, MID, "has staged it too");
+    all.run_for(30);
+    all.database.cut = Some("mid".into());
+    all.each(|world| world.edit_spec(upgrade.clone()));
+    all.run_for(300);
+    assert!(all.sites.iter().all(|world| world.record.as_ref().unwrap().site.as_ref().unwrap().upgrade.is_none()));
+    assert_eq!(all.database.protocol, Some((7, 3)));
+    all.mend();
+    all.settle();
+    assert_eq!(all.database.protocol, Some((7, 4)));
+}
+
+#[test]
+fn the_satellite_stops_only_once_the_other_region_has_room_for_its_logs() {
+    let mut all = regions(json!({}));
+    until_told(&mut all, EAST, "no other satellite has the zones to stand in for mid");
+    all.sites[MID].edit_spec(json!({"stopped": true}));
+    until_told(&mut all, MID, "no other satellite has room for the logs of east");
+    all.sites[WEST].edit_spec(json!({"processCounts": {"storage": 4}}));
+    until_told(&mut all, EAST, "site mid runs no process");
+    assert!(all.is_available() && !runs(&all, MID));
 }
 
 #[test]

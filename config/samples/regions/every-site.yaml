@@ -15,7 +15,7 @@ spec:
       - datacenters:
           - {id: east, priority: 2}
           - {id: mid, priority: 1, satellite: 1}
-          - {id: west, priority: 0, satellite: 1} # for when mid is lost
+          - {id: west, priority: 0, satellite: 1} # for when mid is lost; it then needs four storage or log pods
         satellite_redundancy_mode: one_satellite_double
         satellite_logs: 2
       - datacenters:

@@ -6,7 +6,7 @@ metadata:
 spec:
   processGroupIDPrefix: east
   dataCenter: east
-  processCounts: {storage: 3, log: -1, stateless: 1}
+  processCounts: {storage: 3, log: 1, stateless: 1}
 ---
 apiVersion: apps.foundationdb.org/v1beta2
 kind: FoundationDBCluster
@@ -16,7 +16,7 @@ metadata:
 spec:
   processGroupIDPrefix: west
   dataCenter: west
-  processCounts: {storage: 3, log: -1, stateless: 1}
+  processCounts: {storage: 3, log: 1, stateless: 1}
 ---
 apiVersion: apps.foundationdb.org/v1beta2
 kind: FoundationDBCluster

@@ -60,7 +60,7 @@ fn regions(snapshot: &Snapshot, live: &DatabaseStatus, layout: &Layout) -> Vec<R
     for ((own, other), region) in all.iter_mut().zip(others).zip(layout.regions()) {
         (own.at_risk, own.if_lost) = loss(region, own, other.filter(|other| other.has_copy));
         if own.state != RegionState::Away && live.quorum_rests_on(&[region.id.as_str()].into()) {
-            own.if_lost += "; and the quorum of coordinators";
+            own.if_lost += ", and the quorum of coordinators would go with it";
         }
     }
     all

@@ -1,6 +1,6 @@
 //! What status says of each region. FoundationDB's own totals hide it: they add up all data centres.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::{Layout, Region};
 use crate::fdb::safety::{Check, require};
@@ -42,19 +42,41 @@ impl DatabaseStatus {
         part
     }
 
-    /// How many zones of the data centre can take logs, leaving out the members in `without`.
-    fn log_zones(&self, data_center: &str, without: &[String]) -> usize {
+    /// For each zone of the data centre that can take logs, how many processes can. It leaves out the members in `without`.
+    fn log_places(&self, data_center: &str, without: &[String]) -> BTreeMap<&str, usize> {
         let usable = self.processes.iter().filter(|one| !one.excluded && !without.contains(&one.member));
-        let there = usable.filter(|one| one.data_center == data_center && one.holds_data());
-        BTreeSet::from_iter(there.map(|one| &one.zone)).len()
+        let mut zones = BTreeMap::new();
+        for process in usable.filter(|one| one.data_center == data_center && one.holds_data()) {
+            *zones.entry(process.zone.as_str()).or_default() += 1;
+        }
+        zones
+    }
+
+    fn log_zones(&self, data_center: &str, without: &[String]) -> usize {
+        self.log_places(data_center, without).len()
+    }
+
+    /// In the other region, FoundationDB first sets aside a process for each copy of that region's own logs.
+    fn satellite_zones(&self, data_center: &str, without: &[String]) -> usize {
+        let zones = self.log_places(data_center, without);
+        let is_region = self.layout().is_some_and(|layout| layout.region(data_center).is_some());
+        let set_aside = self.redundancy().filter(|_| is_region).map_or(0, |mode| mode.replicas());
+        zones.len() - zones.values().filter(|processes| **processes == 1).count().min(set_aside)
     }
 
     /// How many zones the region's satellites have beyond their need. `None` if they hold no logs.
     pub(in crate::fdb) fn spare_satellite_zones(&self, region: &Region, without: &[String]) -> Option<isize> {
         let (satellites, needed) = region.satellites.mode?.spread();
-        let mut zones = Vec::from_iter(region.satellites.ids().map(|id| self.log_zones(id, without)));
+        let mut zones = Vec::from_iter(region.satellites.ids().map(|id| self.satellite_zones(id, without)));
         zones.sort_unstable();
         Some(zones.into_iter().nth_back(satellites - 1).unwrap_or(0).cast_signed() - needed.cast_signed())
+    }
+
+    /// A satellite that the region, if active, would stop without. `two_satellite` modes fall back on one.
+    pub fn vital_satellite<'a>(&self, region: &'a Region) -> Option<&'a str> {
+        let (_, needed) = region.satellites.mode?.spread();
+        let mut able = region.satellites.ids().filter(|id| self.satellite_zones(id, &[]) >= needed);
+        able.next().filter(|_| able.next().is_none())
     }
 
     /// How many zones every usable region, and its satellites, could lose and still recruit logs. `None` with no regions.

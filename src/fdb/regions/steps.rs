@@ -78,7 +78,7 @@ impl DatabaseStatus {
             self.check_has_room(active)?;
             let to = listing(false);
             let names = Vec::from_iter(to.regions.iter().map(|region| region.id.as_str())).join(" and ");
-            return step(to, format!("list {names} in the regions"));
+            return step(to, format!("set the regions to {names}"));
         }
         has_room.and(has_satellites)?;
         let second = second.ok_or("the priorities allow no region to serve")?;

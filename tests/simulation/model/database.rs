@@ -187,12 +187,13 @@ impl Database {
     }
 
     pub fn recruit_logs(&self) -> Option<Members> {
-        self.recruit_logs_in(self.active.as_deref())
+        self.recruit_logs_in(self.active.as_deref(), &Members::new())
     }
 
-    pub fn recruit_logs_in(&self, place: Option<&str>) -> Option<Members> {
+    pub fn recruit_logs_in(&self, place: Option<&str>, taken: &Members) -> Option<Members> {
         let mut zones = BTreeSet::new();
-        let spread = self.log_recruits(place).filter(|member| zones.insert(self.zone(member)));
+        let spread =
+            self.log_recruits(place).filter(|member| !taken.contains(*member) && zones.insert(self.zone(member)));
         Some(spread.take(self.replicas()).cloned().collect::<Members>()).filter(|logs| logs.len() == self.replicas())
     }
 
@@ -429,6 +430,11 @@ impl World {
         };
         let silent = string.coordinators.iter().filter(|coordinator| !self.answers(coordinator));
         let coordinators = &database.coordinators();
+        // A site that an upgrade has left behind learns only what the coordinators speak.
+        let spoken = self.record.as_ref().map(|record| record.running_version.protocol());
+        if self.site.is_some() && !self.is_cut_off() && database.protocol > spoken {
+            return DatabaseStatus { latest_protocol: database.protocol, ..DatabaseStatus::default() };
+        }
         let listed = database
             .seen
             .iter()

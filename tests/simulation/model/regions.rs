@@ -41,7 +41,14 @@ impl Database {
     /// Empty if the region needs none, and `None` if it cannot have them.
     fn recruit_satellite_logs(&self, region: &Region) -> Option<Members> {
         match region.satellites.mode.filter(|_| self.layout.has_two_copies) {
-            Some(_) => region.satellites.ids().find_map(|id| self.recruit_logs_in(Some(id))),
+            // A region keeps some of its processes for its own logs.
+            Some(_) => region.satellites.ids().find_map(|id| {
+                let own = self
+                    .layout
+                    .region(id)
+                    .map_or(Some(Members::new()), |_| self.recruit_logs_in(Some(id), &Members::new()))?;
+                self.recruit_logs_in(Some(id), &own)
+            }),
             None => Some(Members::new()),
         }
     }
@@ -58,7 +65,7 @@ impl Database {
 
     fn can_serve(&self, region: &Region, shards: &[Members]) -> bool {
         self.can_read(shards)
-            && self.recruit_logs_in(Some(&region.id)).is_some()
+            && self.recruit_logs_in(Some(&region.id), &Members::new()).is_some()
             && self.recruit_satellite_logs(region).is_some()
     }
 
@@ -104,7 +111,7 @@ impl Database {
     /// One step of the standby's, while the database is available. Returns whether it is still behind.
     pub fn feed_standby(&mut self, now: Timestamp) -> bool {
         let Some(id) = self.standby.as_ref().map(|standby| standby.id.clone()) else { return false };
-        let has_logs = self.recruit_logs_in(Some(&id)).is_some();
+        let has_logs = self.recruit_logs_in(Some(&id), &Members::new()).is_some();
         self.swap_regions();
         let has_moved = has_logs && self.move_data(now);
         let is_fed = has_logs && self.can_read(&self.shards);
@@ -121,7 +128,7 @@ impl Database {
         let Some(standby) = &self.standby else { return status };
         status.configuration.iter_mut().for_each(|live| live.usable_regions = Some(2));
         status.full_replication = standby.is_filled;
-        if self.recruit_logs_in(Some(&standby.id)).is_none() {
+        if self.recruit_logs_in(Some(&standby.id), &Members::new()).is_none() {
             status.region_data.clear();
             let (data, fault_tolerance) = (DataState::Unknown, 0);
             return DatabaseStatus {
@@ -150,7 +157,8 @@ impl Database {
             assert!(self.layout.regions().iter().all(is_kept), "REGIONS_CHANGED");
             assert!(eligible.len() == 1, "MULTIPLE_ACTIVE_REGIONS");
         }
-        if !force && to.regions().iter().any(|region| self.recruit_logs_in(Some(&region.id)).is_none()) {
+        if !force && to.regions().iter().any(|region| self.recruit_logs_in(Some(&region.id), &Members::new()).is_none())
+        {
             return Err(Answer::Refused("Not enough processes exist to support the specified configuration".into()));
         }
         let filled = self.standby.as_ref().filter(|standby| standby.is_filled && to.has_two_copies);
@@ -165,20 +173,16 @@ impl Database {
     }
 
     pub fn force_recovery(&mut self, kept: &str) -> Outcome {
-        let lost = self.layout.other_than(kept).filter(|_| self.layout.region(kept).is_some());
-        let is_active = self.active.as_deref() == Some(kept);
-        let Some(lost) = lost.cloned().or(is_active.then(Region::default)) else {
-            panic!("rule 16: a recovery is forced in {kept}, which is no region");
-        };
-        assert!(lost.id.is_empty() || self.forsaken_regions.contains(&lost.id), "rule 16: nobody gave {} up", lost.id);
-        let shards = self.standby.as_ref().filter(|it| !is_active && it.is_filled).map(|standby| &standby.shards);
-        assert!(is_active || shards.is_some(), "rule 16: {kept} has no copy");
-        if !self.can_read(shards.unwrap_or(&self.shards)) || self.recruit_logs_in(Some(kept)).is_none() {
+        // It does nothing in a region that has no logs, or is the active one.
+        let standby = self.standby.as_ref().filter(|standby| standby.id == kept);
+        let Some(standby) = standby else { return Err(Answer::Failed("timed out".into())) };
+        let lost = self.active.as_ref().unwrap();
+        assert!(self.forsaken_regions.contains(lost), "rule 16: nobody has given {lost} up");
+        assert!(standby.is_filled, "rule 16: {kept} has no copy");
+        if !self.can_read(&standby.shards) || self.recruit_logs_in(Some(kept), &Members::new()).is_none() {
             return Err(Answer::Failed("timed out".into()));
         }
-        if !is_active {
-            self.serve_from_standby(self.recovered_at.unwrap_or(Timestamp::UNIX_EPOCH));
-        }
+        self.serve_from_standby(self.recovered_at.unwrap_or(Timestamp::UNIX_EPOCH));
         let barred = |region: &Region| Region { priority: if region.id == kept { 1 } else { -1 }, ..region.clone() };
         (self.layout, self.standby) = (Layout::new(self.layout.regions().iter().map(barred), false), None);
         Ok(())

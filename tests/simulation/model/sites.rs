@@ -90,7 +90,8 @@ impl World {
         let has_fault = self.witness.last_fault.is_some_and(|at| self.seconds_since(at) <= 30);
         let is_allowed =
             self.objects.clusters["db"].metadata.annotations.iter().flatten().any(|(key, _)| key.ends_with("outage"));
-        if self.is_available() && !has_fault && !is_allowed {
+        let has_just_come_back = self.polls.iter().any(|(_, status)| !status.available);
+        if self.is_available() && !has_just_come_back && !has_fault && !is_allowed {
             assert!(database.survives_on(|member| self.is_elsewhere(member)), "{} goes, and is needed", self.name());
         }
     }

@@ -57,7 +57,8 @@ fn help(facts: &Facts, pods_have_errors: bool) -> &'static str {
     } else if facts.record.tls.in_use() && facts.members.iter().all(Member::has_official_pod) {
         "If applications can reach it, check that the pods have the TLS files that their Secrets have now."
     } else if !sites::is_alone(facts) {
-        "Check the other sites, and the network to them. If the active region is lost, follow docs/regions.md."
+        "Check the other sites, and the network to them. The active region needs a satellite with room for its logs. If \
+            the active region is lost, follow docs/regions.md."
     } else if facts.members.iter().any(|member| got_new_options_around(member, began)) {
         "It began just after the processes were given new options. If that edit is the cause, undo it."
     } else {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{check_agreed, failover};
+use super::{check_agreed, failover, others};
 use crate::cluster::desired::REGIONS_FIELD;
+use crate::cluster::names::Names;
 use crate::cluster::plan::{Facts, Gate, Intent, Output, gate};
 use crate::fdb::DatabaseStatus;
 use crate::fdb::admin::Request;
 use crate::fdb::regions::{Layout, Region};
+use crate::fdb::sites::called;
 use crate::fdb::sites::changes::SiteRequest;
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
@@ -17,7 +19,7 @@ const STEP: Step = Step::ChangeRegions;
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
     let Some(live) = facts.live().filter(|_| facts.record.site.is_some()) else { return };
     let (wanted, present) = (&facts.desired.layout, live.layout().unwrap_or_default());
-    warn_of_absence(out, live);
+    warn_of_absence(facts, out, live);
     if wanted.regions().is_empty() {
         let problem = Problem::new(STEP, Reason::ChangeNotApplied, "the database has regions, and cannot do without");
         let problem = problem.field(REGIONS_FIELD).help("List at least the active region.");
@@ -46,8 +48,16 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
     }
 }
 
-fn warn_of_absence(out: &mut Output, live: &DatabaseStatus) {
-    let Some(Region { id, .. }) = live.away_region() else { return };
+fn warn_of_absence(facts: &Facts, out: &mut Output, live: &DatabaseStatus) {
+    let Some(Region { id, .. }) = live.away_region() else {
+        for site in others(facts).into_iter().flatten().filter(|other| other.is_away) {
+            let cause = format!("{} runs no process, so the database may not bear another loss", called(&site.name));
+            let help = "Bring it back. If it is gone for good, name it in spec.lockOptions.denyList.";
+            out.problem(Problem::new(Step::MeetSites, Reason::SiteAway, cause).help(help));
+        }
+        return;
+    };
+    let Names { namespace, cluster } = facts.names;
     let room = match live.log_room_hours {
         Some(0) => ", which at the present rate of writes is within an hour".into(),
         Some(hours) => format!(", which at the present rate of writes takes over {hours} h"),
@@ -55,7 +65,7 @@ fn warn_of_absence(out: &mut Output, live: &DatabaseStatus) {
     };
     let cause =
         format!("no process runs in {id}, so the logs keep every commit for it until their disks are full{room}");
-    let help = format!("Bring it back, or run `kubectl fdb drop-region {id}`.");
+    let help = format!("Bring it back, or run `kubectl fdb drop-region -n {namespace} -c {cluster} {id}`.");
     out.problem(Problem::new(STEP, Reason::RegionAway, cause).help(help));
 }
 
@@ -66,14 +76,12 @@ fn warn_of_layout(out: &mut Output, live: &DatabaseStatus, layout: &Layout) {
     let mut warn = |cause: String, help: &str| {
         out.problem(Problem::new(STEP, Reason::CannotFailOver, cause).field(REGIONS_FIELD).help(help));
     };
-    let eligible = || layout.regions().iter().filter(|region| region.priority >= 0);
-    let satellites = Vec::from_iter(BTreeSet::from_iter(eligible().flat_map(|region| region.satellites.ids())));
-    if let [only] = satellites[..]
-        && eligible().all(|region| region.satellites.mode.is_some())
-    {
+    let eligible =
+        layout.regions().iter().filter(|region| region.priority >= 0 && live.check_lists_processes().is_ok());
+    for only in BTreeSet::from_iter(eligible.filter_map(|region| live.vital_satellite(region))) {
         warn(
-            format!("{only} is the only satellite, so the database stops with it"),
-            "List the other region as a second one.",
+            format!("no other satellite has the zones to stand in for {only}, so the database can stop with it"),
+            "List the other region as a second one. It needs storage or log pods for those logs beside its own.",
         );
     }
     for region @ Region { id, satellites, .. } in layout.regions() {

@@ -26,8 +26,12 @@ fn has_staged(other: &Other, to: Version) -> bool {
 /// The other sites' members, if all of those sites have staged the version. Otherwise what to wait for.
 pub fn staged_elsewhere(facts: &Facts, live: &DatabaseStatus, to: Version) -> Result<Vec<String>, String> {
     let others = if is_alone(facts) { Vec::new() } else { others(facts)? };
-    match others.iter().find(|other| other.is_away || !has_staged(other, to)) {
-        Some(Other { name, is_away: true, .. }) => Err(format!("{} is back, or in lockOptions.denyList", called(name))),
+    // One that has only just gone does not count as away yet, and would be left behind all the same.
+    let listed = live.listed_sites();
+    match others.iter().find(|other| !listed.contains(other.name.as_str()) || !has_staged(other, to)) {
+        Some(Other { name, .. }) if !listed.contains(name.as_str()) => {
+            Err(format!("{} is back, or in lockOptions.denyList", called(name)))
+        }
         Some(Other { name, note: None, .. }) => Err(format!("{} is under this operator too", called(name))),
         Some(Other { name, .. }) => Err(format!("{} has staged it too", called(name))),
         None => {

@@ -52,8 +52,14 @@ pub fn holds_deletion(snapshot: &Snapshot, record: &Record) -> bool {
     is_needed && !is_copy(snapshot, record)
 }
 
-fn is_down_already(facts: &Facts) -> bool {
-    facts.snapshot.status().is_some() && options::is_in_outage(facts) || facts.snapshot.pods.is_empty()
+/// An outage that begins while this resource is held back does not count, as its stopping would make that worse.
+fn was_down_already(facts: &Facts) -> bool {
+    let (status, step) = (&facts.snapshot.cluster.status, STEP.to_string());
+    let held_since =
+        status.waiting_for.iter().flatten().find(|wait| wait.step == step).and_then(|wait| wait.since.as_ref());
+    let came_first =
+        status.condition("Available").is_some_and(|down| held_since.is_none_or(|it| down.last_transition_time <= *it));
+    facts.snapshot.status().is_some() && options::is_in_outage(facts) && came_first || facts.snapshot.pods.is_empty()
 }
 
 fn is_shared(facts: &Facts) -> bool {
@@ -79,7 +85,9 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
     }
     let let_go = |record: &mut Record| set(record, Some(wanted));
     out.wait(STEP, WaitReason::Stopping, "checking that the database can do without this resource");
-    if sites::are_all_leaving(facts, out, destroys) || is_outage_allowed(cluster) || is_down_already(facts) && !destroys
+    if sites::are_all_leaving(facts, out, destroys)
+        || is_outage_allowed(cluster)
+        || was_down_already(facts) && !destroys
     {
         return out.edit_record(let_go);
     }
