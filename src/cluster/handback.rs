@@ -131,6 +131,18 @@ fn obstacles(snapshot: &Snapshot, desired: &Desired, record: &Record, members: &
             "the sites are committed to a later version".into(),
             LET_IT_FINISH,
         ),
+        (
+            desired.layout.regions().iter().any(|it| it.satellites.mode.is_some() && it.satellites.logs.is_none()),
+            "satellite_logs is unset, for which the official operator would remove the satellites' log pods".into(),
+            "Set it in every site's manifest.",
+        ),
+        (
+            desired.layout.has_two_copies
+                && record.connection_string.as_ref().is_some_and(|string| string.coordinators.len() != 9),
+            "the official operator would keep the lock until it had nine coordinators".into(),
+            "Give three places pods with volumes in three zones each.",
+        ),
+        (snapshot.cluster.is_being_deleted(), "it has been deleted, and would go at once".into(), LET_IT_FINISH),
         (is_moving, "a move between plain text and TLS is under way".into(), LET_IT_FINISH),
         (
             tls.is_managed(),

@@ -20,8 +20,8 @@ pub struct SiteRecord {
     pub gave_way_at: Option<Timestamp>,
     /// Since when some coordinator has not answered.
     pub coordinator_silent_since: Option<Timestamp>,
-    /// Since when every site has been known to be leaving.
-    pub all_leaving_since: Option<Timestamp>,
+    /// Since when every site has been known to be leaving, and whether that was by deletion.
+    pub all_leaving: Option<(Timestamp, bool)>,
     /// The highest revision of `failover` that the database has had. No recovery is forced for one up to this.
     pub failover_revision: i64,
     /// The ID of the connection string that was reduced to this site's coordinators, after the loss of its quorum.

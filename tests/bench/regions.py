@@ -61,7 +61,9 @@ def cut_off(site: Cluster) -> Iterator[None]:
 
     def on_every_node(script: str) -> None:
         for node in network_policy.NODES:
-            subprocess.run(["nsenter", f"--net=/run/netns/{lab.LAB_DIR.name}-{node}", "nft", "-f", "-"], input=script, text=True, check=True)
+            subprocess.run(
+                ["nsenter", f"--net=/run/netns/{lab.LAB_DIR.name}-{node}", "nft", "-f", "-"], input=script, text=True, check=True
+            )
 
     on_every_node(f"table ip cut {{\nchain drops {{\n{chain}\n}}\n}}\n")
     try:

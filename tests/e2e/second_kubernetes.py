@@ -36,7 +36,7 @@ def running() -> Iterator[str]:
 def dropping(rule: str) -> Iterator[None]:
     """Drops the packets that go from the first cluster to the second, and match this rule of nftables."""
     table = f"drops_{uuid.uuid4().hex}"
-    chain = f"chain drops {{\n type filter hook postrouting priority 0\n oifname \"other\" {rule} drop\n}}"
+    chain = f'chain drops {{\n type filter hook postrouting priority 0\n oifname "other" {rule} drop\n}}'
     subprocess.run(["nft", "-f", "-"], input=f"table ip {table} {{\n{chain}\n}}\n", text=True, check=True)
     try:
         yield

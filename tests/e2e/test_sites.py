@@ -33,6 +33,7 @@ from sites import (
 
 pytestmark = [pytest.mark.real_fdb, pytest.mark.long]
 
+
 def add_by_gitops(sample, sites):
     for site in sites:
         lab.apply(site.namespace, manifest(sample, site))

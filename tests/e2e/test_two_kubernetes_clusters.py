@@ -74,7 +74,11 @@ def test_the_link_a_cut_and_a_failover(far_namespace, namespace, record_property
 
 def test_sites_under_both_operators_share_a_database(outside_file, far_namespace, permissive_namespace, record_property):
     dist = outside_file("UPSTREAM_OPERATOR_DIST", "manager").parent
-    one, two, three = sites = [Inherited(permissive_namespace, "one"), Inherited(permissive_namespace, "two"), Cluster(far_namespace, "three")]
+    one, two, three = sites = [
+        Inherited(permissive_namespace, "one"),
+        Inherited(permissive_namespace, "two"),
+        Cluster(far_namespace, "three"),
+    ]
     files = pki.Identity("db", pki.authority()).files()
     for namespace in (permissive_namespace, far_namespace):
         official.add_account(namespace)
@@ -84,7 +88,9 @@ def test_sites_under_both_operators_share_a_database(outside_file, far_namespace
     common = {key: wired[key] for key in ["mainContainer", "processes"]} | {"minimumUptimeSecondsForBounce": 10}
     set_up("kubernetes-clusters", sites, common)
     claims = one.fill().whole().claim_ids()
-    states = lambda: {site["name"]: site["state"] for site in three.status().get("sites", [])}
+
+    def states():
+        return {site["name"]: site["state"] for site in three.status().get("sites", [])}
 
     lab.put_secret(far_namespace, "own", {**files, "cluster-file": three.status()["connectionString"]})
     with applications.writer(three, "own", timeout=60, pause=2) as writer, one_at_a_time(sites) as turns:

@@ -11,7 +11,7 @@ use fdb_operator::problem::Problem;
 use serde_json::{Value, json};
 
 use crate::model::storage::is_retained;
-use crate::model::world::{CLAIM, Fault, World};
+use crate::model::world::{CLAIM, CLUSTER, Fault, World};
 use crate::support::*;
 
 fn official(image_type: &str, change: Value) -> World {
@@ -174,6 +174,35 @@ fn prepare(world: &mut World) -> Result<Handback, Vec<Problem>> {
     (snapshot.pods, snapshot.claims) = (world.objects.pods.clone(), world.objects.claims.clone());
     snapshot.cluster.status = world.status.clone();
     handback::plan(&snapshot, snapshot.cluster.desired.as_ref().unwrap(), world.record.as_ref().unwrap())
+}
+
+#[test]
+fn a_site_is_handed_back_only_as_the_official_operator_would_keep_it() {
+    let start = linked(&two_regions(&json!({})));
+    let obstacle = |change: fn(&mut World)| {
+        let refused = start.clone().at(0, |world| {
+            change(world);
+            prepare(world).err()
+        });
+        refused.map(|problems| problems[0].cause.clone()).unwrap_or_default()
+    };
+    assert_eq!(obstacle(|_| {}), "");
+    assert!(obstacle(|world| world.delete(CLUSTER, "db")).contains("deleted"));
+    let dropped: fn(&mut World) =
+        |world| world.status.failover = serde_json::from_value(json!({"revision": 1, "dropRegion": "west"})).ok();
+    assert!(obstacle(dropped).contains("would undo it"));
+    let no_count: fn(&mut World) = |world| {
+        let mut spec = world.spec().clone();
+        spec["databaseConfiguration"]["regions"][0].as_object_mut().unwrap().remove("satellite_logs");
+        world.set_spec(spec);
+    };
+    assert!(obstacle(no_count).contains("satellite_logs"));
+    let seven: fn(&mut World) = |world| {
+        let record = world.record.as_mut().unwrap();
+        record.connection_string.as_mut().unwrap().coordinators.truncate(7);
+        world.status.connection_string = record.published_connection_string();
+    };
+    assert!(obstacle(seven).contains("nine coordinators"));
 }
 
 #[test]

@@ -216,6 +216,10 @@ impl World {
             self.database.string.is_none() || self.is_guest || after.has_started(),
             "rule 1: a new record over old data"
         );
+        assert!(
+            after.sharing.is_none() || self.is_guest || after.site.is_some(),
+            "rule 17: a lone cluster is held back"
+        );
         self.witness.latest_minor_version =
             self.witness.latest_minor_version.max(Some(after.running_version.protocol()));
         self.witness.connection_strings.extend(after.connection_string.iter().map(|string| string.id.clone()));

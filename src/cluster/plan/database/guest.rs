@@ -45,11 +45,12 @@ pub fn join(facts: &Facts, out: &mut Output, tls: &TlsState, queue: &Queue, seed
     out.wait(STEP, WaitReason::WaitingForDatabase, "looking for the database of spec.seedConnectionString");
 }
 
+pub fn is_foreign(facts: &Facts, process: &ListedProcess) -> bool {
+    !process.is_being_drained() && facts.record.parse_id(&process.member).is_none()
+}
+
 pub fn is_shared(facts: &Facts) -> bool {
-    let is_foreign = |process: &ListedProcess| {
-        (!process.excluded || process.is_handing_over) && facts.record.parse_id(&process.member).is_none()
-    };
-    facts.live().is_some_and(|live| live.processes.iter().any(is_foreign))
+    facts.live().is_some_and(|live| live.processes.iter().any(|process| is_foreign(facts, process)))
 }
 
 pub fn another_leads(facts: &Facts) -> bool {

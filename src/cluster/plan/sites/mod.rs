@@ -94,7 +94,8 @@ pub fn take_roll_call(facts: &Facts, out: &mut Output) {
 /// that merely stops does not count.
 pub fn are_all_leaving(facts: &Facts, out: &mut Output, must_be_deleted: bool) -> bool {
     let is_leaving = |note: Option<&Note>| note.is_some_and(|it| it.is_leaving && (it.is_deleted || !must_be_deleted));
-    let earlier = facts.record.site.as_ref().and_then(|site| site.all_leaving_since);
+    let earlier = facts.record.site.as_ref().and_then(|site| site.all_leaving);
+    let earlier = earlier.filter(|(_, are_deleted)| *are_deleted || !must_be_deleted).map(|(since, _)| since);
     let since = match others(facts) {
         Ok(others) if !others.is_empty() && others.iter().all(|other| is_leaving(other.note)) => {
             earlier.or(is_leaving(note::stored(facts)).then_some(facts.now))
@@ -102,7 +103,7 @@ pub fn are_all_leaving(facts: &Facts, out: &mut Output, must_be_deleted: bool) -
         Ok(_) => None,
         Err(_) => earlier,
     };
-    edit(out, |site| site.all_leaving_since = since);
+    edit(out, |site| site.all_leaving = since.map(|since| (since, must_be_deleted)));
     since.is_some_and(|since| facts.has_lasted(since, TIME_TO_READ_NOTES))
 }
 

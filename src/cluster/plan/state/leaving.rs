@@ -10,6 +10,7 @@ use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, guest, is_copy,
 use crate::cluster::record::{Record, Sharing};
 use crate::cluster::snapshot::{Cluster, Snapshot};
 use crate::fdb::admin::Request;
+use crate::fdb::{ListedProcess, ProcessClass};
 use crate::problem::{Problem, Reason, Step};
 use crate::reconcile::WaitReason;
 
@@ -64,18 +65,33 @@ fn was_down_already(facts: &Facts) -> bool {
 
 fn is_shared(facts: &Facts) -> bool {
     let mut other_sites = facts.record.site.iter().flat_map(|site| site.others.iter().flatten());
-    let is_known = facts.live().is_some_and(|live| live.check_whole().is_ok());
-    other_sites.next().is_some() || guest::is_shared(facts) || !is_known && facts.record.sharing.is_some()
+    // Any process has no ID for its first seconds, and a tester holds nothing.
+    let is_anothers = |one: &ListedProcess| {
+        !one.member.is_empty() && one.class.parse::<ProcessClass>().is_ok() && guest::is_foreign(facts, one)
+    };
+    let may_be = || {
+        let mut coordinators = facts.record.connection_string.iter().flat_map(|string| &string.coordinators);
+        let is_own = |host: &String| facts.members.iter().any(|member| facts.is_at(member, host));
+        let has_joined = facts.desired.routing.seed.is_some() && coordinators.any(|one| !is_own(&one.host));
+        facts.record.sharing.is_some()
+            || has_joined
+            || facts.record.takeover.is_some() && facts.desired.expects_other_sites()
+    };
+    other_sites.next().is_some()
+        || facts.live().is_some_and(|live| live.processes.iter().any(is_anothers))
+        || facts.live().is_none_or(|live| live.check_whole().is_err()) && may_be()
 }
 
 pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
     let (cluster, sharing) = (&facts.snapshot.cluster, facts.record.sharing);
     let set = |record: &mut Record, sharing| {
         record.sharing = sharing;
-        record.site.iter_mut().for_each(|site| site.all_leaving_since = None);
+        record.site.iter_mut().for_each(|site| site.all_leaving = None);
     };
     if !is_asked_for(facts) || !is_shared(facts) {
-        return out.edit_record(|record| set(record, is_shared(facts).then_some(Sharing::Needed)));
+        // One that had stopped before it was known to share is not started again.
+        let known = if facts.desired.spec.stopped == Some(true) { Sharing::MayStop } else { Sharing::Needed };
+        return out.edit_record(|record| set(record, is_shared(facts).then_some(known)));
     }
     // Volumes may be needed to bring the database back, so its being down lets them stop and not go.
     let destroys = cluster.is_being_deleted() && would_destroy(cluster);
