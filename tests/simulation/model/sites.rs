@@ -158,15 +158,14 @@ impl AllSites {
             .iter()
             .all(|world| world.objects.clusters.values().all(|it| it.data["spec"]["stopped"] == true || is_ending(it)));
         self.each(|world| {
-            let may_leave = |world: &World| {
-                world.record.as_ref().is_some_and(|it| it.sharing.is_some_and(|it| it != Sharing::Needed))
-            };
-            let could_leave = may_leave(world);
+            let sharing = |world: &World| world.record.as_ref().and_then(|record| record.sharing);
+            // One that was stopped before it knew of another site stopped as any lone cluster does.
+            let was_needed = sharing(world) == Some(Sharing::Needed);
             if !world.site.as_ref().unwrap().operator_is_down {
                 world.run_operator();
                 world.publish();
             }
-            if may_leave(world) && !could_leave && !has_all_stopped {
+            if was_needed && sharing(world).is_some_and(|it| it != Sharing::Needed) && !has_all_stopped {
                 world.check_can_be_spared();
             }
         });
