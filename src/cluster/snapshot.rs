@@ -112,6 +112,11 @@ impl Cluster {
         self.has_skip() && !(self.is_being_deleted() && self.held_by().any(|name| name == SHARING_FINALIZER))
     }
 
+    /// Whether the annotation holds this resource's UID, so that it was not inherited from a copy or a manifest.
+    pub fn is_marked(&self, key: &str) -> bool {
+        super::names::annotation(&self.metadata, key).is_some_and(|uid| self.metadata.uid.as_deref() == Some(uid))
+    }
+
     pub fn has_skip(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.skip == Some(true))
     }

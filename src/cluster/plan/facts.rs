@@ -16,7 +16,7 @@ use crate::cluster::record::{Phase, Record};
 use crate::cluster::resources::MetaBuilder;
 use crate::cluster::snapshot::Snapshot;
 use crate::fdb::{DatabaseStatus, RedundancyMode};
-use crate::problem::Problem;
+use crate::problem::{Problem, Step};
 use crate::protocol::{Access, ActiveTls, Generations, MemberOrders, Orders, Report};
 use crate::reconcile::Write;
 
@@ -230,6 +230,12 @@ impl<'a> Facts<'a> {
             self.deadline.update(|earlier| Some(earlier.map_or(time, |earlier| earlier.min(time))));
         }
         self.now >= time
+    }
+
+    /// Since when the stored status has shown this step waiting.
+    pub fn waiting_since(&self, step: Step) -> Option<Timestamp> {
+        let (mut waits, step) = (self.snapshot.cluster.status.waiting_for.iter().flatten(), step.to_string());
+        Some(waits.find(|wait| wait.step == step)?.since.as_ref()?.0)
     }
 
     pub fn has_lasted(&self, since: Timestamp, duration: SignedDuration) -> bool {

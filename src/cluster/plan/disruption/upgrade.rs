@@ -194,10 +194,7 @@ fn try_image(facts: &Facts, out: &mut Output, is_guarded: bool) -> String {
 }
 
 fn await_staging(facts: &Facts, out: &mut Output, members: &[&Member]) -> String {
-    let (version, step) = (wanted(facts), STEP.to_string());
-    let mut waits = facts.snapshot.cluster.status.waiting_for.iter().flatten();
-    let since =
-        waits.find(|wait| wait.step == step).and_then(|wait| wait.since.as_ref()).map_or(facts.now, |time| time.0);
+    let (version, since) = (wanted(facts), facts.waiting_since(STEP).unwrap_or(facts.now));
     let is_overdue = facts.has_lasted(since, STAGING_PATIENCE);
     // Every pod would say the same of one bad image, so the first speaks for all.
     if let Some((member, (cause, help))) =

@@ -81,10 +81,14 @@ pub fn may_recover_by_itself(facts: &Facts) -> bool {
     facts.live().is_some() || available.is_none_or(|it| !facts.has_lasted(it.last_transition_time.0, OWN_RECOVERY))
 }
 
+/// The region that a forced recovery would keep.
+pub fn kept_region<'a>(facts: &Facts<'a>) -> Option<&'a str> {
+    let lost = facts.desired.spec.failover.as_ref()?.accept_data_loss_in.as_ref()?;
+    Some(&facts.desired.layout.other_than(lost)?.id)
+}
+
 /// Whether the region that is to remain was last seen with all of the data. A database that is down does not tell.
 pub fn leaves_a_copy(facts: &Facts) -> bool {
-    let lost = facts.desired.spec.failover.as_ref().and_then(|asked| asked.accept_data_loss_in.as_ref());
-    let kept = lost.and_then(|lost| facts.desired.layout.other_than(lost));
     let mut regions = facts.snapshot.cluster.status.regions.iter().flatten();
-    kept.is_some_and(|kept| regions.any(|region| region.data_center == kept.id && region.has_copy))
+    kept_region(facts).is_some_and(|kept| regions.any(|region| region.data_center == kept && region.has_copy))
 }

@@ -2,7 +2,7 @@
 
 use super::{is_site, own_names, told, trust};
 use crate::cluster::member::Member;
-use crate::cluster::names::{CREATE_ANNOTATION, annotation};
+use crate::cluster::names::CREATE_ANNOTATION;
 use crate::cluster::plan::{Facts, Gate, Output, TlsState};
 use crate::fdb::RedundancyMode::{self, Double, Single, Triple};
 use crate::fdb::admin::Request;
@@ -16,8 +16,7 @@ use crate::reconcile::WaitReason;
 /// Whether a site with no seed must wait for one. One of several cannot tell a new database from one that it has lost
 /// touch with, so it creates none unasked.
 pub fn awaits_seed(facts: &Facts, out: &mut Output) -> bool {
-    let (desired, metadata) = (facts.desired, &facts.snapshot.cluster.metadata);
-    let is_asked = annotation(metadata, CREATE_ANNOTATION).is_some_and(|uid| metadata.uid.as_deref() == Some(uid));
+    let (desired, is_asked) = (facts.desired, facts.snapshot.cluster.is_marked(CREATE_ANNOTATION));
     let why = match desired.layout.preferred() {
         _ if desired.spec.failover.is_some() => "spec.failover shows that the database exists already".into(),
         Some(first) if desired.data_center() != Some(&first.id) => {

@@ -23,8 +23,7 @@ fn reduced(facts: &Facts) -> Option<ConnectionString> {
 pub fn check_is_sole_survivor(facts: &Facts) -> Check {
     let (own, all) = reduced(facts).zip(facts.record.connection_string.as_ref()).ok_or("this site has them all")?;
     let silent = &facts.snapshot.status().ok_or("the coordinators have not been asked")?.unreachable_coordinators;
-    let lost = facts.desired.spec.failover.as_ref().and_then(|asked| asked.accept_data_loss_in.as_ref());
-    let kept = lost.and_then(|lost| facts.desired.layout.other_than(lost)).map(|region| region.id.as_str());
+    let kept = super::failover::kept_region(facts);
     let answers = |one: &Coordinator| !silent.iter().any(|address| address.starts_with(&one.host));
     let works = |one: &Coordinator| answers(one) && holder(facts, one).is_some_and(Member::works);
     match () {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::ClusterSpec;
 use crate::api::cluster::DeletionPolicy;
 use crate::cluster::desired::Desired;
-use crate::cluster::names::{ALLOW_OUTAGE_ANNOTATION, annotation};
+use crate::cluster::names::ALLOW_OUTAGE_ANNOTATION;
 use crate::cluster::plan::{Blocker, Facts, Gate, Intent, Output, guest, is_copy, options, sites, working_spec};
 use crate::cluster::record::{Record, Sharing};
 use crate::cluster::snapshot::{Cluster, Snapshot};
@@ -35,8 +35,7 @@ pub fn members(facts: &Facts) -> Vec<String> {
 }
 
 pub fn is_outage_allowed(cluster: &Cluster) -> bool {
-    annotation(&cluster.metadata, ALLOW_OUTAGE_ANNOTATION)
-        .is_some_and(|uid| cluster.metadata.uid.as_deref() == Some(uid))
+    cluster.is_marked(ALLOW_OUTAGE_ANNOTATION)
 }
 
 fn would_destroy(cluster: &Cluster) -> bool {
@@ -55,11 +54,8 @@ pub fn holds_deletion(snapshot: &Snapshot, record: &Record) -> bool {
 
 /// An outage that begins while this resource is held back does not count, as its stopping would make that worse.
 fn was_down_already(facts: &Facts) -> bool {
-    let (status, step) = (&facts.snapshot.cluster.status, STEP.to_string());
-    let held_since =
-        status.waiting_for.iter().flatten().find(|wait| wait.step == step).and_then(|wait| wait.since.as_ref());
-    let came_first =
-        status.condition("Available").is_some_and(|down| held_since.is_none_or(|it| down.last_transition_time <= *it));
+    let (available, held_since) = (facts.snapshot.cluster.status.condition("Available"), facts.waiting_since(STEP));
+    let came_first = available.is_some_and(|down| held_since.is_none_or(|since| down.last_transition_time.0 <= since));
     facts.snapshot.status().is_some() && options::is_in_outage(facts) && came_first || facts.snapshot.pods.is_empty()
 }
 
@@ -88,10 +84,11 @@ pub fn plan(facts: &Facts, gate: &Gate, out: &mut Output) {
         record.sharing = sharing;
         record.site.iter_mut().for_each(|site| site.all_leaving = None);
     };
-    if !is_asked_for(facts) || !is_shared(facts) {
+    let is_shared = is_shared(facts);
+    if !is_shared || !is_asked_for(facts) {
         // One that had stopped before it was known to share is not started again.
         let known = if facts.desired.spec.stopped == Some(true) { Sharing::MayStop } else { Sharing::Needed };
-        return out.edit_record(|record| set(record, is_shared(facts).then_some(known)));
+        return out.edit_record(|record| set(record, is_shared.then_some(known)));
     }
     // Volumes may be needed to bring the database back, so its being down lets them stop and not go.
     let destroys = cluster.is_being_deleted() && would_destroy(cluster);
